@@ -1,0 +1,1 @@
+//! The Convoy daemon: paces and carries one host's flows.

@@ -1,0 +1,1 @@
+//! Turns file trees into checksummed, resumable byte streams and back.

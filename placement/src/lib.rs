@@ -1,0 +1,1 @@
+//! Task placement, entropy ranking and stability analysis, free of I/O and clocks.

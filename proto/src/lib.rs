@@ -1,0 +1,1 @@
+//! Convoy's gRPC API and transport security.

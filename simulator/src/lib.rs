@@ -1,0 +1,1 @@
+//! Coflow traces, a fluid simulator and experiment reports.

@@ -1,0 +1,1 @@
+//! Reads text and CSV files as people and spreadsheets save them.

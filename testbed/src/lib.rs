@@ -1,0 +1,1 @@
+//! Live replay, emulated networks and benchmarks for Convoy.
