@@ -1,5 +1,38 @@
 //! Coflow scheduling policies and rate allocation, free of I/O and clocks.
+//!
+//! ```
+//! use convoy_scheduler::*;
+//!
+//! let route = Route { source: HostId(0), destination: HostId(1) };
+//! let mut history = History::new(Timestamp::default());
+//! history.flow_joined(route);
+//! let flows = [Flow { route, sent: Bytes(0), size: None }];
+//!
+//! let allocation = Scheduler::new(Settings::default()).allocate(
+//!     Timestamp::default(),
+//!     &Fabric::uniform(2, Rate::mbit(100.0)),
+//!     &mut [Active { history: &mut history, flows: &flows }],
+//! );
+//! assert_eq!(allocation.rates, [Rate::mbit(100.0)]);
+//! ```
 
+mod allocator;
+mod coflow;
+mod fabric;
+mod history;
+mod layout;
+mod max_min;
+mod policy;
+mod scheduler;
+mod settings;
+mod snapshot;
 mod units;
 
+pub use coflow::{Active, Flow, Tracked};
+pub use fabric::{Fabric, HostId, Route};
+pub use history::History;
+pub use layout::Layout;
+pub use policy::{Policy, Review};
+pub use scheduler::{Allocation, Scheduler};
+pub use settings::{Alpha, FairQueue, Settings, SettingsError};
 pub use units::{Bytes, Rate, Timestamp, UnitError};

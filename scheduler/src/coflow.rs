@@ -1,0 +1,100 @@
+//! Coflows as callers describe them, and as policies see them.
+
+use crate::{Bytes, History, Layout, Route, fabric::Path, layout::Load};
+
+/// A flow that wants bandwidth.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Flow {
+    pub route: Route,
+    pub sent: Bytes,
+    /// The size that the flow declared, if any.
+    pub size: Option<Bytes>,
+}
+
+impl Flow {
+    const LEAST_GUESS: Bytes = Bytes(1_000_000);
+    const OVERRUN: Bytes = Bytes(65_536);
+
+    /// What a policy that sees sizes takes to be left: never zero, so the flow keeps moving.
+    pub(crate) fn remaining(&self) -> Bytes {
+        match self.size {
+            Some(size) if size > self.sent => size - self.sent,
+            Some(_) => Self::OVERRUN,
+            None => self.sent.max(Self::LEAST_GUESS),
+        }
+    }
+}
+
+/// A coflow and those of its flows that want bandwidth now.
+#[derive(Debug)]
+pub struct Active<'a> {
+    pub history: &'a mut History,
+    pub flows: &'a [Flow],
+}
+
+/// A coflow whose flows the caller keeps indexed between allocations, as a simulator can.
+#[derive(Debug)]
+pub struct Tracked<'a> {
+    pub history: &'a mut History,
+    pub layout: &'a Layout,
+    /// Bytes left in each flow of the layout, all above zero.
+    pub remaining: &'a [f64],
+}
+
+/// What a size-blind policy is told about a coflow.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Observed<'a> {
+    /// Position in arrival order.
+    pub index: usize,
+    /// Where its flows start among the rates.
+    pub first: usize,
+    pub history: &'a History,
+    pub paths: &'a [Path],
+    /// Unfinished flows on each port that has any.
+    pub counts: &'a [Load],
+}
+
+/// What a policy that sees sizes is told about a coflow.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Known<'a> {
+    pub observed: Observed<'a>,
+    /// Bytes left in each flow.
+    pub remaining: &'a [f64],
+    /// Bytes left on each port that has any.
+    pub bytes: &'a [Load],
+}
+
+/// A coflow with a weight on each flow: 1 when observed, its remaining bytes when known.
+pub(crate) trait Weighted {
+    fn observed(&self) -> &Observed<'_>;
+    fn loads(&self) -> &[Load];
+    fn weights(&self) -> impl Iterator<Item = f64>;
+}
+
+impl Weighted for Observed<'_> {
+    fn observed(&self) -> &Observed<'_> {
+        self
+    }
+
+    fn loads(&self) -> &[Load] {
+        self.counts
+    }
+
+    fn weights(&self) -> impl Iterator<Item = f64> {
+        self.paths.iter().map(|_| 1.0)
+    }
+}
+
+impl Weighted for Known<'_> {
+    fn observed(&self) -> &Observed<'_> {
+        &self.observed
+    }
+
+    fn loads(&self) -> &[Load] {
+        self.bytes
+    }
+
+    fn weights(&self) -> impl Iterator<Item = f64> {
+        self.remaining.iter().copied()
+    }
+}

@@ -1,0 +1,9 @@
+//! Dominant resource fairness: the yardstick for isolation. It leaves spare capacity unused.
+
+use super::{Allocate, Allocator, Known, Review, Round, Rule};
+
+pub(super) const RULE: Rule = Rule { allocate: Allocate::Sighted(allocate), review: Review::Never };
+
+fn allocate(_: &mut Round, coflows: &mut [Known], ports: &mut Allocator) {
+    ports.level(coflows, 1.0);
+}

@@ -1,0 +1,9 @@
+//! Max-min fairness among flows, whatever coflow they belong to.
+
+use super::{Allocate, Allocator, Observed, Review, Round, Rule};
+
+pub(super) const RULE: Rule = Rule { allocate: Allocate::Blind(allocate), review: Review::Never };
+
+fn allocate(_: &mut Round, coflows: &mut [Observed], ports: &mut Allocator) {
+    ports.fill(coflows);
+}

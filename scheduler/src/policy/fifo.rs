@@ -1,0 +1,9 @@
+//! Earliest arrival first.
+
+use super::{Allocate, Allocator, Observed, Review, Round, Rule};
+
+pub(super) const RULE: Rule = Rule { allocate: Allocate::Blind(allocate), review: Review::Never };
+
+fn allocate(_: &mut Round, coflows: &mut [Observed], ports: &mut Allocator) {
+    ports.fill_each(coflows);
+}

@@ -1,0 +1,10 @@
+//! NC-DRF (Wang and Wang, 2018): equal progress, with flow counts standing in for sizes.
+
+use super::{Allocate, Allocator, Observed, Review, Round, Rule};
+
+pub(super) const RULE: Rule = Rule { allocate: Allocate::Blind(allocate), review: Review::Never };
+
+fn allocate(_: &mut Round, coflows: &mut [Observed], ports: &mut Allocator) {
+    ports.level(coflows, 1.0);
+    ports.fill(coflows);
+}

@@ -1,0 +1,10 @@
+//! FairCloud's PS-P (Popa et al., 2012): every coflow on a port gets the same part of it.
+
+use super::{Allocate, Allocator, Observed, Review, Round, Rule};
+
+pub(super) const RULE: Rule = Rule { allocate: Allocate::Blind(allocate), review: Review::Never };
+
+fn allocate(_: &mut Round, coflows: &mut [Observed], ports: &mut Allocator) {
+    ports.split_ports(coflows, 1.0);
+    ports.fill(coflows);
+}
