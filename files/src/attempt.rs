@@ -1,0 +1,78 @@
+//! Keeps the writers of one root out of each other's way.
+
+use std::collections::HashMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use twox_hash::XxHash3_64;
+
+use crate::error::Error;
+
+/// Which attempt at a transfer may touch the disk. It is locked for the length of each call, so an
+/// old writer that is still in a call cannot overlap its successor.
+pub(crate) type Turn = Arc<Mutex<u64>>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Attempts {
+    turns: Mutex<HashMap<Arc<str>, Turn>>,
+    /// The transfer that is writing each final path, by the path's hash.
+    claims: Mutex<HashMap<u64, Arc<str>>>,
+}
+
+/// One writer's place among the others, given up when it is dropped.
+pub(crate) struct Attempt {
+    all: Arc<Attempts>,
+    transfer: Arc<str>,
+    pub(crate) turn: Turn,
+    pub(crate) number: u64,
+    claimed: Vec<u64>,
+}
+
+impl Attempt {
+    /// Ends any earlier attempt at `transfer`, waiting for a call that it has under way.
+    pub(crate) fn begin(all: &Arc<Attempts>, transfer: &str) -> Self {
+        let transfer = Arc::<str>::from(transfer);
+        let turn = all.turns.lock().entry(transfer.clone()).or_default().clone();
+        let number = {
+            let mut current = turn.lock();
+            *current += 1;
+            *current
+        };
+        Self { all: all.clone(), transfer, turn, number, claimed: Vec::new() }
+    }
+
+    pub(crate) fn claim(&mut self, path: &Path) -> Result<(), Error> {
+        let key = XxHash3_64::oneshot(path.as_os_str().as_bytes());
+        let mut claims = self.all.claims.lock();
+        if let Some(other) = claims.get(&key).filter(|owner| **owner != self.transfer) {
+            return Err(Error::Clash { path: path.into(), other: other.to_string() });
+        }
+        claims.insert(key, self.transfer.clone());
+        self.claimed.push(key);
+        Ok(())
+    }
+}
+
+impl Drop for Attempt {
+    fn drop(&mut self) {
+        let mut claims = self.all.claims.lock();
+        for key in &self.claimed {
+            // A later attempt at the same transfer may have taken the claim over.
+            if claims.get(key).is_some_and(|owner| Arc::ptr_eq(owner, &self.transfer)) {
+                claims.remove(key);
+            }
+        }
+        if claims.is_empty() {
+            claims.shrink_to_fit();
+        }
+        drop(claims);
+
+        let mut turns = self.all.turns.lock();
+        drop(std::mem::take(&mut self.turn));
+        if turns.get(&self.transfer).is_some_and(|turn| Arc::strong_count(turn) == 1) {
+            turns.remove(&self.transfer);
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! A file checksum that can go on from a kept prefix.
+
+use std::fs::File;
+use std::hash::Hasher;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use twox_hash::XxHash3_64;
+
+use crate::format::Prefix;
+
+pub(crate) const BLOCK: u64 = 256 << 10;
+
+struct Chain {
+    length: u64,
+    /// The digest of the whole blocks so far.
+    blocks: u64,
+    hasher: XxHash3_64,
+}
+
+impl Chain {
+    fn at(length: u64, blocks: u64) -> Self {
+        let mut hasher = XxHash3_64::new();
+        hasher.write(&blocks.to_le_bytes());
+        Self { length, blocks, hasher }
+    }
+
+    fn update(&mut self, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let (now, later) = bytes.split_at(bytes.len().min((BLOCK - self.length % BLOCK) as usize));
+            self.hasher.write(now);
+            self.length += now.len() as u64;
+            if self.length.is_multiple_of(BLOCK) {
+                *self = Self::at(self.length, self.hasher.finish());
+            }
+            bytes = later;
+        }
+    }
+}
+
+/// The digest of one file, and the check of any prefix that it took on trust.
+pub(crate) struct Digest {
+    chain: Chain,
+    unchecked: Option<(Prefix, Chain)>,
+}
+
+impl Digest {
+    pub(crate) fn after(prefix: Option<Prefix>) -> Self {
+        let Prefix { length, digest, .. } = prefix.unwrap_or_default();
+        Self { chain: Chain::at(length, digest), unchecked: prefix.map(|prefix| (prefix, Chain::at(0, 0))) }
+    }
+
+    pub(crate) fn length(&self) -> u64 {
+        self.chain.length
+    }
+
+    pub(crate) fn update(&mut self, bytes: &[u8]) {
+        self.chain.update(bytes);
+    }
+
+    pub(crate) fn value(&self) -> [u8; 8] {
+        self.chain.hasher.finish().to_le_bytes()
+    }
+
+    pub(crate) fn whole_blocks(&self, stamp: u64) -> Prefix {
+        Prefix { length: self.length() / BLOCK * BLOCK, digest: self.chain.blocks, stamp }
+    }
+
+    /// Reads more of the kept prefix: enough to have read it all by the time that the file reaches
+    /// `size`, in step with the new bytes. Returns false if the prefix proves wrong.
+    pub(crate) fn check_prefix(&mut self, file: &File, size: u64) -> io::Result<bool> {
+        let Some((prefix, seen)) = &mut self.unchecked else { return Ok(true) };
+        let (added, to_add) = (self.chain.length - prefix.length, size - prefix.length);
+        let due = if added == to_add {
+            prefix.length
+        } else {
+            // Capped, so that a long prefix with little left to add does not hold up the first bytes.
+            prefix.length.min(added.saturating_mul(prefix.length.div_ceil(to_add).min(16)))
+        };
+        let mut buffer = vec![0; (due - seen.length).min(BLOCK) as usize];
+        while seen.length < due {
+            let piece = &mut buffer[..(due - seen.length).min(BLOCK) as usize];
+            match file.read_exact_at(piece, seen.length) {
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(false),
+                other => other?,
+            }
+            seen.update(piece);
+        }
+        Ok(seen.length < prefix.length || seen.blocks == prefix.digest)
+    }
+}
