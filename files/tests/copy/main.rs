@@ -1,0 +1,10 @@
+//! Copies between real directories, through the public API.
+
+#![allow(clippy::unwrap_used)]
+
+mod confinement;
+mod naming;
+mod resources;
+mod resume;
+mod round_trip;
+mod sides;
