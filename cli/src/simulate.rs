@@ -1,8 +1,30 @@
+//! The commands that work on traces and results, with no cluster.
+
+mod settings;
+mod sim;
+
+use convoy_simulator::Error;
+pub(crate) use settings::SettingsArgs;
+
+use crate::exit;
+
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    Sim(sim::Args),
+}
 
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        match self {}
+        match self {
+            Self::Sim(args) => args.run(),
+        }
+    }
+}
+
+/// Gives an error of the simulator crate its exit code.
+pub(crate) fn failure(error: Error) -> anyhow::Error {
+    match error {
+        Error::Input(_) => exit::bad_input(error),
+        _ => error.into(),
     }
 }

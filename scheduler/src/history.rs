@@ -53,6 +53,11 @@ impl History {
         self.sent = self.sent.max(total_sent);
     }
 
+    /// The largest total observed.
+    pub fn sent(&self) -> Bytes {
+        self.sent
+    }
+
     pub fn arrival(&self) -> Timestamp {
         self.arrival
     }

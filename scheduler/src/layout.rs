@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    Route,
+    HostId, Route,
     fabric::{Path, Port},
 };
 
@@ -32,18 +32,29 @@ impl Layout {
         Self { paths, counts: counts.into_iter().map(|(port, weight)| Load { port, weight }).collect() }
     }
 
-    /// Removes a flow as [`Vec::swap_remove`] does, and returns its route.
-    pub fn swap_remove(&mut self, flow: usize) -> Route {
-        let path = self.paths.swap_remove(flow);
-        for port in [path.up, path.down] {
+    pub fn route(&self, flow: usize) -> Route {
+        let Path { up, down } = self.paths[flow];
+        Route { source: HostId(up / 2), destination: HostId(down / 2) }
+    }
+
+    /// Removes flows, given in ascending order. The others keep their order.
+    pub fn remove(&mut self, flows: &[usize]) {
+        for port in flows.iter().flat_map(|&flow| [self.paths[flow].up, self.paths[flow].down]) {
             if let Ok(at) = self.counts.binary_search_by_key(&port, |load| load.port) {
                 self.counts[at].weight -= 1.0;
-                if self.counts[at].weight == 0.0 {
-                    self.counts.remove(at);
-                }
             }
         }
-        Route { source: crate::HostId(path.up / 2), destination: crate::HostId(path.down / 2) }
+        self.counts.retain(|load| load.weight > 0.0);
+        Self::remove_from(&mut self.paths, flows);
+    }
+
+    /// Does to a list with an item per flow what [`remove`](Self::remove) does to a layout.
+    pub fn remove_from<T: Copy>(items: &mut Vec<T>, flows: &[usize]) {
+        for (gone, &flow) in flows.iter().enumerate() {
+            let end = flows.get(gone + 1).copied().unwrap_or(items.len());
+            items.copy_within(flow + 1..end, flow - gone);
+        }
+        items.truncate(items.len() - flows.len());
     }
 }
 
