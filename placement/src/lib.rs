@@ -1,1 +1,42 @@
 //! Task placement, entropy ranking and stability analysis, free of I/O and clocks.
+//!
+//! ```
+//! use convoy_placement::{Grouping, Job, Node, Operator, Problem, Strategy, Stream};
+//!
+//! let job = Job::new(
+//!     vec![Operator::new("read", 2, 1.0), Operator::new("parse", 2, 1.0)],
+//!     vec![Stream::new("read", "parse", Grouping::Forward, 80.0)],
+//! );
+//! let problem = Problem::new(&job, &[Node::new("a", 2.0), Node::new("b", 2.0)])?;
+//! let assignment = problem.place(Strategy::Refine)?;
+//! assert_eq!(problem.evaluate(&assignment)?.cut, 0.0);
+//! # Ok::<(), convoy_placement::Error>(())
+//! ```
+
+mod batch;
+mod drawing;
+mod error;
+mod flux;
+mod graph;
+mod job;
+mod layout;
+mod node;
+mod online;
+mod problem;
+mod rank;
+mod review;
+mod search;
+pub mod stability;
+mod strategy;
+mod svg;
+mod t3;
+mod workers;
+
+pub use batch::{BatchHost, Chooser, place_batch};
+pub use error::Error;
+pub use job::{Grouping, Job, MAX_TASKS, Operator, Stream};
+pub use node::{MAX_NODES, Node};
+pub use problem::{Assignment, Evaluation, Measurements, NodeUse, PairRate, Problem, Seat};
+pub use rank::{Formula, Rank, Window};
+pub use review::{Move, Reason};
+pub use strategy::Strategy;
