@@ -1,8 +1,51 @@
+//! `place`, `rank` and `stability`.
+
+mod job_file;
+mod kubernetes;
+mod placement;
+mod rank;
+mod stability;
+
+use std::{
+    fmt::Display,
+    fs::{self, File},
+    io::{self, Write},
+    path::Path,
+};
+
+use anyhow::Context;
+
+use crate::exit::bad_input;
+
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    Place(placement::Args),
+    Rank(rank::Args),
+    Stability(stability::Args),
+}
 
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        match self {}
+        match self {
+            Self::Place(args) => args.run(),
+            Self::Rank(args) => args.run(),
+            Self::Stability(args) => args.run(),
+        }
     }
+}
+
+/// Reads a user's file. Any failure is bad input, and names the file.
+fn read<T, E: Display>(path: &Path, parse: impl FnOnce(File) -> Result<T, E>) -> anyhow::Result<T> {
+    let fault = |cause: &dyn Display| bad_input(format_args!("{}: {cause}", path.display()));
+    parse(File::open(path).map_err(|error| fault(&error))?).map_err(|error| fault(&error))
+}
+
+fn write_svg(path: &Path, svg: &str) -> anyhow::Result<()> {
+    fs::write(path, svg).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Tells the user of an assumption, apart from the result.
+fn note(text: impl Display) {
+    // A closed stderr is no reason to withhold the result.
+    let _ = writeln!(io::stderr(), "note: {text}");
 }

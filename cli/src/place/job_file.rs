@@ -1,0 +1,28 @@
+//! Reads a job in the format that its file's name gives.
+
+use std::path::Path;
+
+use convoy_placement::{Error, Job};
+
+const MAX_BYTES: u64 = 32_000_000;
+
+/// TOML for `.toml`, Flux for `.yaml`, `.yml` and `.flux`, and JSON otherwise.
+pub(crate) fn read(path: &Path) -> anyhow::Result<Job> {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let mut job = super::read(path, |file| -> Result<Job, Error> {
+        let text = convoy_table::read_text(file, MAX_BYTES)?;
+        match extension.to_str() {
+            Some("toml") => Job::from_toml(&text),
+            Some("yaml" | "yml" | "flux") => {
+                let (job, assumptions) = Job::from_flux(&text)?;
+                assumptions.into_iter().for_each(super::note);
+                Ok(job)
+            }
+            _ => Job::from_json(&text),
+        }
+    })?;
+    if job.name.is_empty() {
+        job.name = "job".into();
+    }
+    Ok(job)
+}

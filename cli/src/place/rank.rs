@@ -1,0 +1,76 @@
+//! `convoy rank`.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use convoy_placement::{Formula, Rank, Window};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{exit::bad_input, output};
+
+/// Rank hosts by how much steady CPU they have to spare
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  convoy rank samples.csv --formula paper")]
+pub(crate) struct Args {
+    /// Rows of host,cores,ghz,utilization (percent), in time order
+    #[arg(value_name = "SAMPLES.csv")]
+    samples: Option<PathBuf>,
+    /// scaled or paper
+    #[arg(long, default_value_t)]
+    formula: Formula,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Host {
+    name: String,
+    #[serde(flatten)]
+    factors: Rank,
+}
+
+/// Each host's samples, when no file gives them.
+fn live_windows() -> anyhow::Result<BTreeMap<String, Window>> {
+    Err(bad_input("give a file of samples with the header host,cores,ghz,utilization"))
+}
+
+impl Args {
+    pub(super) fn run(self) -> anyhow::Result<()> {
+        let windows = match &self.samples {
+            Some(path) => super::read(path, Window::read_csv)?,
+            None => live_windows()?,
+        };
+        let ranked =
+            windows.into_iter().map(|(name, window)| Host { name, factors: window.rank(self.formula) });
+        let mut hosts: Vec<Host> = ranked.collect();
+        hosts.sort_by(|a, b| b.factors.rank.total_cmp(&a.factors.rank));
+        if self.json {
+            return output::json(&json!({ "formula": self.formula, "hosts": hosts }));
+        }
+        let mut table =
+            output::table(["host", "rank", "cores", "GHz", "in use", "entropy", "swing", "samples", ""]);
+        for Host { name, factors } in hosts {
+            let remarks = [
+                factors.erratic.then_some("erratic"),
+                factors.ghz_assumed.then_some("GHz assumed"),
+                factors.entropy_assumed.then_some("too few samples"),
+            ];
+            table.add_row([
+                name,
+                format!("{:.3}", factors.rank),
+                format!("{:.2}", factors.cores),
+                format!("{:.2}", factors.ghz),
+                format!("{:.1}%", 100.0 * factors.utilization),
+                format!("{:.3}", factors.entropy),
+                format!("{:.3}", factors.swing),
+                factors.samples.to_string(),
+                remarks.into_iter().flatten().collect::<Vec<_>>().join(", "),
+            ]);
+        }
+        output::line(format_args!(
+            "{}\n\nrank = cores × GHz × (1 − in use) × (1 − entropy × swing)",
+            table.trim_fmt()
+        ))
+    }
+}
