@@ -85,7 +85,7 @@ impl TreeWriter {
     /// Removes what `transfer` staged and remembered, and ends any writer of it. Committed files stay.
     ///
     /// What was staged is found from the transfer alone, whatever the target.
-    pub fn discard(root: &Root, _target: &Path, transfer: &str) -> Result<(), Error> {
+    pub fn discard(root: &Root, transfer: &str) -> Result<(), Error> {
         staging::discard(root, transfer)
     }
 

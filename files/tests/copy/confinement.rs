@@ -26,10 +26,7 @@ fn paths_that_leave_the_root_are_refused() {
         assert!(matches!((&read, &written), (Some(Error::Outside(_)), Some(Error::Outside(_)))), "{path}");
     }
     for transfer in ["", "..", "a/b"] {
-        assert!(matches!(
-            TreeWriter::discard(&sides.receiver, Path::new("x"), transfer),
-            Err(Error::TransferId(_))
-        ));
+        assert!(matches!(TreeWriter::discard(&sides.receiver, transfer), Err(Error::TransferId(_))));
     }
 }
 

@@ -69,7 +69,7 @@ impl Sides {
     }
 
     pub(crate) fn discard(&self) {
-        TreeWriter::discard(&self.receiver, Path::new("dst"), "t").unwrap();
+        TreeWriter::discard(&self.receiver, "t").unwrap();
     }
 
     /// Checks that `dst` is a copy of `src`, and that a discard leaves nothing else.
