@@ -1,0 +1,13 @@
+//! Sizes past which a request is refused.
+
+pub const HOSTS: usize = 10_000;
+pub const FLOWS_PER_COFLOW: usize = 1_000_000;
+pub const RUNNING_COFLOWS: usize = 100_000;
+pub const RUNNING_FLOWS: usize = 5_000_000;
+/// Bytes in a host's name: one DNS label, so that it fits in a certificate.
+pub const HOST_NAME: usize = 63;
+/// Bytes in a coflow's name, an idempotency key or an address.
+pub const NAME: usize = 300;
+pub const PATH: usize = 4096;
+/// A shared coflow with this many flows gives its name to a new one.
+pub const SHARED_FLOWS: usize = 10_000;

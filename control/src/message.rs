@@ -1,0 +1,129 @@
+//! What a daemon and the coordinator tell each other.
+//!
+//! Messages hold only what changed, and are numbered from 1 within a session. A repeat is ignored. A gap
+//! ends the session, and the next one starts by telling everything again.
+
+use std::{sync::Arc, time::Duration};
+
+use convoy_scheduler::{Bytes, Rate};
+
+use crate::{CoflowId, FlowId, Payload, Token};
+
+/// The version of these messages and of the data frames.
+pub const PROTOCOL: u32 = 1;
+
+/// Reports that a daemon may send ahead of the coordinator's acknowledgement. This bounds every queue between them.
+pub(crate) const REPORT_WINDOW: u64 = 8;
+
+/// The least rate of an open stream, and of any flow that has given its grant back.
+pub(crate) const FLOOR: Rate = Rate(16_000.0);
+
+/// A message was lost, or its session has been replaced.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("the session is out of step")]
+pub struct OutOfStep;
+
+/// Moves `last` on to `number`, and says whether that message is new.
+pub(crate) fn advance(last: &mut u64, number: u64) -> Result<bool, OutOfStep> {
+    match number.saturating_sub(*last) {
+        0 => Ok(false),
+        1 => {
+            *last = number;
+            Ok(true)
+        }
+        _ => Err(OutOfStep),
+    }
+}
+
+/// How a daemon opens a session.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Hello {
+    pub name: String,
+    /// Drawn anew each time the daemon starts.
+    pub incarnation: u64,
+    /// Where peers reach its data port.
+    pub address: String,
+    pub link: Rate,
+    /// The share of `link` to hand out, where it is not the coordinator's default.
+    pub utilization: Option<f64>,
+    pub version: String,
+    pub protocol: u32,
+    /// The most files that the process may hold open.
+    pub file_limit: u64,
+}
+
+/// A daemon's news.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Report {
+    pub number: u64,
+    /// It has bytes to send, and so will report often.
+    pub sending: bool,
+    /// It is shutting down, and takes no new flows.
+    pub draining: bool,
+    pub round_trip: Option<Duration>,
+    pub progress: Vec<Progress>,
+    /// Flows that arrived whole, with their length.
+    pub received: Vec<(FlowId, Bytes)>,
+    pub failed: Vec<(FlowId, String)>,
+}
+
+/// The state of a flow at its sender. Counts are cumulative.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Progress {
+    pub flow: FlowId,
+    pub sent: Bytes,
+    /// Its length, where only the sender could find that out.
+    pub size: Option<Bytes>,
+    /// The most it can use, if it has been leaving its grant unused.
+    pub demand: Option<Rate>,
+    /// The last byte has left.
+    pub drained: bool,
+    /// Granted bytes that went unsent although the flow had them ready.
+    pub shortfall: Bytes,
+}
+
+/// The coordinator's orders for one host.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Schedule {
+    pub number: u64,
+    /// The last report received.
+    pub acknowledged: u64,
+    /// The last report that the grants take into account.
+    pub reflects: u64,
+    /// How often to report while sending.
+    pub interval: Duration,
+    /// How long the grants hold if nothing follows.
+    pub lifetime: Duration,
+    /// How long to keep trying a peer that has stopped answering.
+    pub patience: Duration,
+    /// The share of the host's link that is handed out.
+    pub uplink: Rate,
+    /// False under the `tcp` policy.
+    pub paced: bool,
+    pub alpha: f64,
+    /// In a session's first schedule, every coflow that the host has a part in. All others are over.
+    pub keep: Vec<(CoflowId, Token)>,
+    pub assignments: Vec<Assignment>,
+    pub grants: Vec<(FlowId, Rate)>,
+    /// The coflows that the host sends for, most urgent first, each with its queue.
+    pub order: Option<Vec<(CoflowId, u8)>>,
+    /// Flows that are over while their coflow goes on, each with the reason if it failed.
+    pub stopped: Vec<(FlowId, String)>,
+    /// Coflows to forget, each with the reason if it did not complete.
+    pub ended: Vec<(CoflowId, String)>,
+}
+
+/// A flow that the host sends, receives or both.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Assignment {
+    pub flow: FlowId,
+    pub token: Token,
+    pub source: Arc<str>,
+    pub destination: Arc<str>,
+    /// The destination's data port.
+    pub address: Arc<str>,
+    pub payload: Payload,
+    /// No byte of it can have been sent yet, so there is no need to ask the receiver where to start.
+    pub fresh: bool,
+    pub unpaced: bool,
+}

@@ -1,0 +1,106 @@
+//! What the coordinator shows of coflows and hosts.
+
+use std::{fmt, time::Duration};
+
+use convoy_scheduler::{Bytes, Rate};
+use serde::{Deserialize, Serialize};
+
+use crate::{CoflowId, FlowSpec};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Running,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Running => "running",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        })
+    }
+}
+
+/// A coflow at a glance.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub id: CoflowId,
+    pub name: String,
+    pub status: Status,
+    /// Why it did not complete; in a shared coflow, why a flow last failed.
+    pub reason: String,
+    pub open: bool,
+    /// Since the Unix epoch.
+    pub submitted: Duration,
+    /// From submission to the confirmation of the last byte. Only a completed coflow has one.
+    pub cct: Option<Duration>,
+    /// Its size, as far as that is known.
+    pub bytes: Bytes,
+    pub sent: Bytes,
+    /// Granted bytes that senders were too slow to use.
+    pub shortfall: Bytes,
+    pub rate: Rate,
+    pub flows: u32,
+    pub finished_flows: u32,
+    pub failed_flows: u32,
+    /// Counted from 0, the most urgent.
+    pub queue: u8,
+    /// How often it has started afresh after being idle.
+    pub restarts: u32,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct FlowView {
+    pub index: u32,
+    pub spec: FlowSpec,
+    pub sent: Bytes,
+    pub rate: Rate,
+    pub status: Status,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HostState {
+    Up,
+    /// Finishing its flows before it stops.
+    Draining,
+    /// Connected, but late with its reports.
+    Silent,
+    #[default]
+    Down,
+}
+
+impl fmt::Display for HostState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Up => "up",
+            Self::Draining => "draining",
+            Self::Silent => "silent",
+            Self::Down => "down",
+        })
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct HostView {
+    pub name: String,
+    pub state: HostState,
+    pub address: String,
+    pub link: Rate,
+    /// The share of `link` that is handed out.
+    pub usable: Rate,
+    /// Granted on the uplink.
+    pub sending: Rate,
+    /// Granted on the downlink.
+    pub receiving: Rate,
+    pub version: String,
+    pub file_limit: u64,
+    pub round_trip: Option<Duration>,
+}
