@@ -1,0 +1,44 @@
+//! Connections to the coordinator.
+
+use std::{error::Error, sync::Arc, time::Duration};
+
+use hyper_util::rt::TokioIo;
+use tonic::transport::{Channel, Endpoint};
+
+use crate::security::{Identity, Security};
+
+/// Shorter than the kernel's first retry of a lost SYN, so that dialling again finds a healed path sooner.
+const DIAL_TIMEOUT: Duration = Duration::from_millis(900);
+
+/// A channel to the coordinator at `address` that connects when it is used, and again after a break.
+pub fn channel(address: &str, security: &Security) -> Channel {
+    let target = Arc::new((address.to_owned(), security.clone()));
+    let connector = tower::service_fn(move |_: http::Uri| {
+        let target = target.clone();
+        async move {
+            let (address, security) = &*target;
+            security.dial(address, &Identity::Coordinator, DIAL_TIMEOUT, |_| Ok(())).await.map(TokioIo::new)
+        }
+    });
+    Endpoint::from_static("http://coordinator.convoy")
+        .http2_keep_alive_interval(Duration::from_secs(5))
+        .keep_alive_timeout(Duration::from_secs(10))
+        .connect_with_connector_lazy(connector)
+}
+
+/// The root cause of a failed call. The layers above it say little more than "transport error".
+pub fn describe(status: &tonic::Status) -> String {
+    let root = std::iter::successors(status.source(), |&error| error.source()).last();
+    root.map_or_else(|| status.message().to_owned(), ToString::to_string)
+}
+
+/// Refuses anything but `HOST:PORT`, and returns it otherwise.
+pub fn check_address(address: &str) -> Result<String, String> {
+    let authority = address.parse::<http::uri::Authority>().ok().filter(|_| !address.contains('@'));
+    match authority {
+        Some(parts) if !parts.host().is_empty() && parts.port_u16().is_some_and(|port| port > 0) => {
+            Ok(address.into())
+        }
+        _ => Err(format!("{address:?} is not an address; write HOST:PORT, such as 127.0.0.1:7400")),
+    }
+}

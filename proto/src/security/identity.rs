@@ -1,0 +1,76 @@
+//! The role and name in a certificate.
+//!
+//! They are written as a DNS name (`coordinator.convoy`, `NAME.host.convoy`, `NAME.client.convoy` or
+//! `NAME.reader.convoy`), so that rustls's ordinary check of a server's name also checks its role.
+
+use std::{
+    fmt, io,
+    path::{Path, PathBuf},
+};
+
+use rustls::pki_types::{CertificateDer, ServerName};
+
+pub(super) const UNNAMED: &str = "the certificate names no Convoy role; make one with `convoy certs`";
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Identity {
+    Coordinator,
+    Host(String),
+    Client(String),
+    /// A client that may look and change nothing.
+    Reader(String),
+}
+
+impl Identity {
+    /// The client that `convoy certs` always makes.
+    pub fn admin() -> Self {
+        Self::Client("admin".into())
+    }
+
+    pub(super) fn of(certificate: &CertificateDer<'_>) -> Option<Self> {
+        let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
+        certificate.valid_dns_names().find_map(|name| match name.strip_suffix(".convoy")? {
+            "coordinator" => Some(Self::Coordinator),
+            rest => match rest.rsplit_once('.')? {
+                (name, "host") => Some(Self::Host(name.into())),
+                (name, "client") => Some(Self::Client(name.into())),
+                (name, "reader") => Some(Self::Reader(name.into())),
+                _ => None,
+            },
+        })
+    }
+
+    /// The role and the name, of all but the coordinator.
+    pub(super) fn parts(&self) -> Option<(&'static str, &str)> {
+        match self {
+            Self::Coordinator => None,
+            Self::Host(name) => Some(("host", name)),
+            Self::Client(name) => Some(("client", name)),
+            Self::Reader(name) => Some(("reader", name)),
+        }
+    }
+
+    pub(super) fn dns_name(&self) -> String {
+        self.parts().map_or("coordinator.convoy".into(), |(role, name)| format!("{name}.{role}.convoy"))
+    }
+
+    pub(super) fn server_name(&self) -> io::Result<ServerName<'static>> {
+        self.dns_name().try_into().map_err(io::Error::other)
+    }
+
+    /// Where an authority at `root` keeps this identity's files.
+    pub fn folder(&self, root: &Path) -> PathBuf {
+        self.parts().map_or(root.join("coordinator"), |(role, name)| root.join(format!("{role}s")).join(name))
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Coordinator => f.write_str("the coordinator"),
+            Self::Host(name) => write!(f, "host {name:?}"),
+            Self::Client(name) => write!(f, "client {name:?}"),
+            Self::Reader(name) => write!(f, "read-only client {name:?}"),
+        }
+    }
+}
