@@ -1,1 +1,115 @@
-//! The Convoy coordinator.
+//! The Convoy coordinator: the sync loop, the gRPC services and the durable state.
+
+mod api;
+mod engine;
+mod store;
+
+use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
+
+use convoy_control::Cluster;
+use convoy_proto::security::{Identity, Listener, Security};
+use convoy_scheduler::Settings;
+use tokio_util::sync::CancellationToken;
+
+pub use self::store::StoreError;
+use self::{
+    engine::{Clock, Engine},
+    store::Store,
+};
+
+/// The most connections at once: one for each host at the limit, and as many again for clients.
+const CONNECTIONS: usize = 2 * convoy_control::limits::HOSTS;
+
+#[non_exhaustive]
+pub struct Config {
+    pub listen: SocketAddr,
+    pub state_dir: PathBuf,
+    pub security: Security,
+    pub cluster: convoy_control::Config,
+    /// A change made at run time outlasts a restart, unless these differ from what they were then.
+    pub settings: Settings,
+    /// Calls a second that each client may make.
+    pub request_rate: u32,
+}
+
+impl Config {
+    pub fn new(listen: SocketAddr, state_dir: PathBuf) -> Self {
+        Self {
+            listen,
+            state_dir,
+            security: Security::default(),
+            cluster: convoy_control::Config::default(),
+            settings: Settings::default(),
+            request_rate: 20_000,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("{0}")]
+    Config(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// A coordinator that has its port and its state, and is ready to serve.
+pub struct Coordinator {
+    listener: Listener,
+    engine: Arc<Engine>,
+    request_rate: u32,
+}
+
+impl Coordinator {
+    pub fn open(config: Config) -> Result<Self, Error> {
+        check(&config).map_err(|error| Error::Config(error.to_string()))?;
+        let (store, saved, changed) = Store::open(&config.state_dir, config.settings.clone())?;
+        let listener = Listener::bind(config.listen, &config.security, CONNECTIONS)?;
+        if changed.as_ref().is_some_and(|changed| *changed != config.settings) {
+            tracing::info!("using the policy settings that were changed at run time");
+        }
+        let (clock, settings) = (Clock::start(), changed.unwrap_or(config.settings));
+        tracing::info!(
+            address = %listener.address(),
+            policy = %settings.policy,
+            state = %config.state_dir.display(),
+            restored = saved.running.len(),
+            "coordinator listening"
+        );
+        let cluster = Cluster::new(config.cluster, settings, saved, clock.now());
+        Ok(Self {
+            listener,
+            engine: Arc::new(Engine::new(cluster, store, clock)),
+            request_rate: config.request_rate,
+        })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.listener.address()
+    }
+
+    /// Serves until `stop` is cancelled, then finishes its writes. Daemons carry on without it.
+    ///
+    /// It gives up if a write fails, because it could no longer keep what it accepts.
+    pub async fn run(self, stop: CancellationToken) -> Result<(), Error> {
+        let serve = api::serve(self.listener, self.engine.clone(), self.request_rate);
+        tokio::select! {
+            outcome = self.engine.run(stop) => Ok(outcome?),
+            outcome = serve => Ok(outcome?),
+        }
+    }
+}
+
+fn check(config: &Config) -> Result<(), Box<dyn std::error::Error>> {
+    config.settings.validate()?;
+    config.cluster.validate()?;
+    config.security.check_listen(config.listen)?;
+    config.security.expect(&Identity::Coordinator)?;
+    if config.request_rate == 0 {
+        return Err("the request rate must be at least 1".into());
+    }
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! The gRPC server.
+
+mod cluster;
+mod coflows;
+mod gate;
+mod sync;
+
+use std::{io, sync::Arc, time::Duration};
+
+use convoy_proto::{
+    DESCRIPTORS, MESSAGE_LIMIT,
+    security::Listener,
+    v1::{
+        cluster_server::ClusterServer, coflows_server::CoflowsServer, daemon_sync_server::DaemonSyncServer,
+    },
+};
+use futures_util::stream;
+use tonic::transport::Server;
+use tower::{ServiceBuilder, limit::GlobalConcurrencyLimitLayer};
+
+use self::gate::GateLayer;
+use crate::engine::Engine;
+
+/// Calls being answered at once; more are refused. A stream counts only until its first message.
+const CONCURRENT_CALLS: usize = 10_000;
+const STREAMS_PER_CONNECTION: u32 = 200_000;
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+const PING: Duration = Duration::from_secs(10);
+
+/// Every service is a view of the one engine.
+#[derive(Clone)]
+struct Api {
+    engine: Arc<Engine>,
+}
+
+pub(crate) async fn serve(listener: Listener, engine: Arc<Engine>, request_rate: u32) -> io::Result<()> {
+    let api = Api { engine };
+    let (health, health_service) = tonic_health::server::health_reporter();
+    health.set_serving::<CoflowsServer<Api>>().await;
+    health.set_serving::<ClusterServer<Api>>().await;
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let guards = ServiceBuilder::new()
+        .layer(GateLayer::new(request_rate))
+        .load_shed()
+        .layer(GlobalConcurrencyLimitLayer::new(CONCURRENT_CALLS));
+    // Any HTTP/2 client answers pings, so one that is silent for several is dead or is no such thing.
+    let incoming = stream::unfold(listener, |mut listener| async {
+        Some((io::Result::Ok(listener.next().await.limit_silence(PING * 3)), listener))
+    });
+    Server::builder()
+        .http2_keepalive_interval(Some(PING))
+        .http2_keepalive_timeout(Some(PING))
+        .max_concurrent_streams(STREAMS_PER_CONNECTION)
+        .timeout(CALL_TIMEOUT)
+        .layer(guards)
+        .add_service(health_service)
+        .add_service(reflection().build_v1().map_err(io::Error::other)?)
+        .add_service(reflection().build_v1alpha().map_err(io::Error::other)?)
+        .add_service(CoflowsServer::new(api.clone()).max_decoding_message_size(MESSAGE_LIMIT))
+        .add_service(ClusterServer::new(api.clone()))
+        .add_service(DaemonSyncServer::new(api).max_decoding_message_size(MESSAGE_LIMIT))
+        .serve_with_incoming(incoming)
+        .await
+        .map_err(io::Error::other)
+}

@@ -1,0 +1,117 @@
+//! Decides, before its body is read, whether a call may be made: by the caller's role, and by its rate.
+
+use std::{
+    future::{Ready, ready},
+    net::IpAddr,
+    num::NonZeroU32,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use convoy_proto::security::{Identity, Peer};
+use futures_util::future::Either;
+use governor::{DefaultKeyedRateLimiter, Quota};
+use tonic::{Status, body::Body};
+use tower::{Layer, Service};
+
+/// Callers remembered before those who have been quiet are forgotten.
+const CALLERS: usize = 50_000;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Access {
+    /// Health and reflection.
+    Any,
+    Read,
+    Write,
+    Daemon,
+}
+
+/// A call is taken to change something unless its name says otherwise, so a new one is safe by default.
+fn access(path: &str) -> Access {
+    let (service, method) = path.rsplit_once('/').unwrap_or_default();
+    if service.starts_with("/grpc.") {
+        Access::Any
+    } else if service.starts_with("/convoy.v1.Daemon") {
+        Access::Daemon
+    } else if ["Get", "List", "Watch"].iter().any(|verb| method.starts_with(verb)) {
+        Access::Read
+    } else {
+        Access::Write
+    }
+}
+
+fn permits(identity: &Identity, access: Access) -> bool {
+    matches!(
+        (identity, access),
+        (_, Access::Any)
+            | (Identity::Host(_), Access::Daemon)
+            | (Identity::Client(_), Access::Read | Access::Write)
+            | (Identity::Reader(_), Access::Read)
+    )
+}
+
+#[derive(Clone)]
+pub(super) struct GateLayer {
+    rate: NonZeroU32,
+    limiter: Arc<DefaultKeyedRateLimiter<(Option<Identity>, IpAddr)>>,
+}
+
+impl GateLayer {
+    pub(super) fn new(rate: u32) -> Self {
+        let rate = NonZeroU32::new(rate).unwrap_or(NonZeroU32::MIN);
+        Self { rate, limiter: Arc::new(DefaultKeyedRateLimiter::keyed(Quota::per_second(rate))) }
+    }
+
+    fn check(&self, peer: Option<&Peer>, path: &str) -> Result<(), Status> {
+        let peer = peer.ok_or_else(|| Status::unauthenticated("the connection has no peer"))?;
+        let access = access(path);
+        if let Some(identity) = peer.identity.as_ref().filter(|identity| !permits(identity, access)) {
+            return Err(Status::permission_denied(format!(
+                "the certificate of {identity} may not call {path}"
+            )));
+        }
+        // A busy client on a daemon's machine must not keep that daemon from reconnecting.
+        if access == Access::Daemon {
+            return Ok(());
+        }
+        if self.limiter.len() > CALLERS {
+            self.limiter.retain_recent();
+        }
+        self.limiter.check_key(&(peer.identity.clone(), peer.address.ip())).map_err(|_| {
+            Status::resource_exhausted(format!("past the limit of {} calls a second", self.rate))
+        })
+    }
+}
+
+impl<S> Layer<S> for GateLayer {
+    type Service = Gate<S>;
+
+    fn layer(&self, inner: S) -> Gate<S> {
+        Gate { rules: self.clone(), inner }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Gate<S> {
+    rules: GateLayer,
+    inner: S,
+}
+
+impl<S: Service<http::Request<Body>, Response = http::Response<Body>>> Service<http::Request<Body>>
+    for Gate<S>
+{
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = Either<S::Future, Ready<Result<S::Response, S::Error>>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: http::Request<Body>) -> Self::Future {
+        match self.rules.check(request.extensions().get(), request.uri().path()) {
+            Ok(()) => Either::Left(self.inner.call(request)),
+            Err(status) => Either::Right(ready(Ok(status.into_http()))),
+        }
+    }
+}

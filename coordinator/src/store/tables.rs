@@ -1,0 +1,38 @@
+//! The stored format. Values are JSON, of the types named here.
+//!
+//! A change that an earlier release could not read, or that makes old files read differently, needs a new
+//! [`FORMAT`], a migration, and a fixture in `tests/fixtures`.
+
+use convoy_scheduler::Settings;
+use redb::TableDefinition;
+use serde::{Deserialize, Serialize};
+
+pub(super) const FORMAT: u64 = 1;
+
+/// [`FORMAT_KEY`] and [`LAST_ID_KEY`].
+pub(super) const COUNTERS: TableDefinition<&str, u64> = TableDefinition::new("counters");
+pub(super) const FORMAT_KEY: &str = "format";
+pub(super) const LAST_ID_KEY: &str = "last_id";
+
+/// One [`Changed`], or nothing.
+pub(super) const SETTINGS: TableDefinition<(), &[u8]> = TableDefinition::new("settings");
+/// A `HostRecord` by name.
+pub(super) const HOSTS: TableDefinition<&str, &[u8]> = TableDefinition::new("hosts");
+/// A `Header` by coflow.
+pub(super) const COFLOWS: TableDefinition<u64, &[u8]> = TableDefinition::new("coflows");
+/// A `Summary` by coflow.
+pub(super) const RESULTS: TableDefinition<u64, &[u8]> = TableDefinition::new("results");
+/// A `Batch` of at most [`PAGE`] flows, by coflow and first index.
+pub(super) const FLOWS: TableDefinition<(u64, u32), &[u8]> = TableDefinition::new("flows");
+/// The bytes and status of [`PAGE`] flows of an ended coflow, by coflow and first index.
+pub(super) const OUTCOMES: TableDefinition<(u64, u32), &[u8]> = TableDefinition::new("outcomes");
+
+/// Flows are stored in pages so that listing some does not read them all.
+pub(super) const PAGE: usize = 1024;
+
+/// Settings changed at run time, and those that the coordinator had been started with.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Changed {
+    pub(super) launch: Settings,
+    pub(super) settings: Settings,
+}
