@@ -1,0 +1,181 @@
+//! The far end of a forwarded connection: this daemon's own connection to the target.
+
+use std::{io, ops::RangeInclusive, str::FromStr, sync::Arc, time::Duration};
+
+use bytes::{Bytes, BytesMut};
+use convoy_control::FlowId;
+use convoy_proto::security::within;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{
+        TcpStream,
+        tcp::{ReadHalf, WriteHalf},
+    },
+};
+
+use crate::{
+    host::Host,
+    receive::{Drain, Piece},
+    send::Spout,
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const READ_SIZES: RangeInclusive<usize> = 16 * 1024..=256 * 1024;
+
+/// Targets that a daemon may connect to: `HOST:PORT`, or `HOST:FIRST-LAST` for a range of ports.
+///
+/// The host is matched as written, and not by what it resolves to, so a client cannot reach more by way of DNS.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Allowed {
+    host: String,
+    ports: RangeInclusive<u16>,
+}
+
+impl FromStr for Allowed {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = || {
+            let (host, ports) = text.rsplit_once(':')?;
+            let (first, last) = ports.split_once('-').unwrap_or((ports, ports));
+            convoy_proto::check_address(&format!("{host}:{first}")).ok().filter(|_| !host.contains('*'))?;
+            let ports = first.parse().ok()?..=last.parse().ok()?;
+            (!ports.is_empty()).then(|| Self { host: host.to_owned(), ports })
+        };
+        parse().ok_or_else(|| {
+            format!("{text:?} is not a target; write HOST:PORT or HOST:FIRST-LAST, such as 127.0.0.1:873")
+        })
+    }
+}
+
+impl Allowed {
+    fn covers(&self, target: &str) -> bool {
+        target.rsplit_once(':').is_some_and(|(host, port)| {
+            host.eq_ignore_ascii_case(&self.host) && port.parse().is_ok_and(|port| self.ports.contains(&port))
+        })
+    }
+}
+
+/// Delivers the flow `request` to `target`, and sends back what it answers as the next flow.
+pub(crate) fn connect(host: &Arc<Host>, request: FlowId, target: &str, drain: Drain) {
+    let reply = request.coflow().flow(request.index() + 1);
+    let (mut request_fate, mut reply_fate) = (host.streams.fate(request), host.streams.fate(reply));
+    let (host, target, spout) = (host.clone(), target.to_owned(), host.streams.await_reply(reply));
+    tokio::spawn(async move {
+        // Waiting for the reply flow first means that both are known here, so that both can be failed.
+        let Ok(spout) = spout.await else { return };
+        let mut stream = match dial(&host, &target).await {
+            Ok(stream) => stream,
+            Err(reason) => {
+                return [request, reply].into_iter().for_each(|flow| host.fail(flow, reason.clone()));
+            }
+        };
+        let (reader, writer) = stream.split();
+        let lost = |error: io::Error| format!("the connection to {target} broke: {error}");
+        let up = async {
+            tokio::select! {
+                biased;
+                reason = request_fate.failure() => Err(reason),
+                // A target may stop reading and still have more to say, so the reply goes on.
+                outcome = deliver(drain, writer) => {
+                    outcome.unwrap_or_else(|error| host.fail(request, lost(error)));
+                    Ok(())
+                }
+            }
+        };
+        let down = async {
+            tokio::select! {
+                biased;
+                reason = reply_fate.failure() => return Err(reason),
+                outcome = collect(reader, spout) => outcome.map_err(lost)?,
+            }
+            reply_fate.wait().await
+        };
+        if let Err(reason) = tokio::try_join!(up, down) {
+            // A reset, so that the target does not take a request cut short for a whole one.
+            let _ = socket2::SockRef::from(&stream).set_linger(Some(Duration::ZERO));
+            [request, reply].into_iter().for_each(|flow| host.fail(flow, reason.clone()));
+        }
+    });
+}
+
+async fn dial(host: &Host, target: &str) -> Result<TcpStream, String> {
+    let name = &host.config.name;
+    if !host.config.allow_forward.iter().any(|allowed| allowed.covers(target)) {
+        return Err(format!(
+            "host {name:?} may not connect to {target}; start its daemon with --allow-forward {target}"
+        ));
+    }
+    let connect = async {
+        let stream = TcpStream::connect(target).await?;
+        stream.set_nodelay(true)?;
+        Ok(stream)
+    };
+    within(CONNECT_TIMEOUT, connect)
+        .await
+        .map_err(|error| format!("host {name:?} cannot connect to {target}: {error}"))
+}
+
+async fn deliver(mut drain: Drain, mut writer: WriteHalf<'_>) -> io::Result<()> {
+    let mut length = 0;
+    while let Some(piece) = drain.next().await {
+        match piece {
+            Piece::Data(bytes) => {
+                writer.write_all(&bytes).await?;
+                length += bytes.len() as u64;
+                drain.consumed(bytes.len());
+            }
+            Piece::End => {
+                // The target has every byte, even if it has closed without waiting to hear that there are no more.
+                let _ = writer.shutdown().await;
+                drain.complete(length);
+                break;
+            }
+            Piece::Attempt { .. } => {}
+        }
+    }
+    Ok(())
+}
+
+async fn collect(mut reader: ReadHalf<'_>, spout: Spout) -> io::Result<()> {
+    let (mut buffer, mut piece) = (BytesMut::new(), Bytes::new());
+    while spout.pour(piece).await.is_ok() {
+        reader.readable().await?;
+        if buffer.capacity() < *READ_SIZES.start() {
+            buffer.reserve(spout.appetite().clamp(4 * READ_SIZES.start(), *READ_SIZES.end()));
+        }
+        if reader.read_buf(&mut buffer).await? == 0 {
+            let _ = spout.finish().await;
+            break;
+        }
+        piece = buffer.split().freeze();
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_listed_host_and_ports_are_covered() {
+        let allowed: Allowed = "Store:8000-8002".parse().unwrap();
+        for (target, expected) in [
+            ("store:8000", true),
+            ("STORE:8002", true),
+            ("store:8003", false),
+            ("store.other:8000", false),
+            ("store", false),
+            ("store:8000-8001", false),
+        ] {
+            assert_eq!(allowed.covers(target), expected, "{target}");
+        }
+    }
+
+    #[test]
+    fn a_target_needs_a_host_and_ports() {
+        for text in ["", "store", ":80", "store:", "store:0", "store:9-8", "store:70000", "*:80"] {
+            assert!(text.parse::<Allowed>().is_err(), "{text}");
+        }
+    }
+}

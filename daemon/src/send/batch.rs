@@ -1,0 +1,63 @@
+//! Frames waiting to be written, with large payloads left where they are.
+
+use std::{
+    collections::VecDeque,
+    io::{self, IoSlice},
+};
+
+use bytes::{Buf, Bytes, BytesMut};
+use convoy_proto::frame::Frame;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+
+/// A smaller body is cheaper to copy than to give a slice of its own.
+const COPY_BELOW: usize = 4096;
+const SLICES: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Batch {
+    parts: VecDeque<Bytes>,
+    tail: BytesMut,
+    /// Bytes pushed since the batch was last written out.
+    size: usize,
+}
+
+impl Batch {
+    pub(super) fn size(&self) -> usize {
+        self.size
+    }
+
+    pub(super) fn push(&mut self, frame: Frame) {
+        let (header, body) = frame.into_parts();
+        self.size += header.len() + body.len();
+        self.tail.extend_from_slice(&header);
+        if body.len() < COPY_BELOW {
+            self.tail.extend_from_slice(&body);
+        } else {
+            self.parts.extend([self.tail.split().freeze(), body]);
+        }
+    }
+
+    /// Writes everything. If this is cancelled, the next call goes on where it stopped.
+    pub(super) async fn write_to(&mut self, writer: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+        if !self.tail.is_empty() {
+            self.parts.push_back(self.tail.split().freeze());
+        }
+        while !self.parts.is_empty() {
+            let slices: Vec<IoSlice<'_>> =
+                self.parts.iter().take(SLICES).map(|part| IoSlice::new(part)).collect();
+            let mut written = writer.write_vectored(&slices).await?;
+            if written == 0 {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
+            while let Some(whole) = self.parts.pop_front_if(|part| part.len() <= written) {
+                written -= whole.len();
+            }
+            if let Some(part) = self.parts.front_mut() {
+                part.advance(written);
+            }
+        }
+        writer.flush().await?;
+        self.size = 0;
+        Ok(())
+    }
+}
