@@ -1,1 +1,43 @@
 //! Client library for a Convoy cluster.
+//!
+//! ```no_run
+//! use convoy_client::{Client, Flow, Submission};
+//! use tokio::io::AsyncWriteExt;
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let client = Client::connect("127.0.0.1:7400").await?;
+//!
+//! // A coflow whose flows are all known.
+//! let flows = [Flow::generated("a", "c", 10_000_000), Flow::files("b", "logs", "c", "archive/")];
+//! let id = client.submit(Submission::new(flows).name("nightly")).await?.id;
+//! println!("{:?} ms", client.wait(id).await?.cct_ms);
+//!
+//! // One that flows join as it runs.
+//! let coflow = client.open(Submission::new([])).await?;
+//! let (stream, mut writer) = coflow.stream("a", "b").await?;
+//! let mut reader = client.reader(stream).await?; // usually in another process, on host b
+//! let write = async {
+//!     writer.write_all(b"hello").await?;
+//!     writer.shutdown().await
+//! };
+//! let mut received = Vec::new();
+//! tokio::try_join!(write, tokio::io::copy(&mut reader, &mut received))?;
+//! client.wait(coflow.close().await?.id).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod client;
+mod coflows;
+mod error;
+mod open;
+mod request;
+mod state;
+mod stream;
+
+pub use client::{Client, Options};
+pub use error::Error;
+pub use open::OpenCoflow;
+pub use request::{Flow, SettingsChange, Submission};
+pub use state::{Accepted, Cluster, Coflow, FlowKind, FlowState, Host, HostState, Settings, Status};
+pub use stream::{StreamId, StreamReader, StreamWriter};

@@ -1,0 +1,281 @@
+//! What the coordinator answers. These serialize to the JSON that `convoy --json` prints.
+
+use std::fmt;
+
+use convoy_proto::v1::{self, flow::Payload};
+use convoy_scheduler::Rate;
+use serde::Serialize;
+
+use crate::StreamId;
+
+/// Where submitted flows went.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Accepted {
+    /// The coflow's number.
+    pub id: u64,
+    /// The index of the first of the flows in the coflow. The others follow in order.
+    pub first_flow: u32,
+}
+
+impl Accepted {
+    pub(crate) fn read(accepted: v1::Accepted) -> Self {
+        Self { id: accepted.id, first_flow: accepted.first_flow }
+    }
+
+    /// The `nth` of the submitted flows, from 0, as a stream.
+    pub fn stream(self, nth: u32) -> StreamId {
+        StreamId { coflow: self.id, flow: self.first_flow.saturating_add(nth) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    Running,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+impl Status {
+    fn read(status: v1::Status) -> Self {
+        match status {
+            v1::Status::Running => Self::Running,
+            v1::Status::Completed => Self::Completed,
+            v1::Status::Cancelled => Self::Cancelled,
+            v1::Status::Failed | v1::Status::Unspecified => Self::Failed,
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Coflow {
+    pub id: u64,
+    pub name: String,
+    pub status: Status,
+    /// Why it did not complete. In a running shared coflow, why a flow last failed.
+    pub reason: Option<String>,
+    pub open: bool,
+    /// Since the Unix epoch, on the coordinator's clock.
+    pub submitted_ms: f64,
+    /// From submission to the receivers' confirmation of the last byte. Only a completed coflow has one.
+    pub cct_ms: Option<f64>,
+    /// Its size, as far as that is known.
+    pub bytes: u64,
+    pub sent_bytes: u64,
+    /// Granted bytes that senders were too slow to use.
+    pub shortfall_bytes: u64,
+    /// Granted now.
+    pub rate_mbit: f64,
+    pub flows: u32,
+    pub finished_flows: u32,
+    pub failed_flows: u32,
+    /// Counted from 1, the most urgent.
+    pub queue: u32,
+    /// How often a shared coflow has started afresh after being idle.
+    pub restarts: u32,
+}
+
+impl Coflow {
+    pub(crate) fn read(coflow: v1::Coflow) -> Self {
+        Self {
+            id: coflow.id,
+            status: Status::read(coflow.status()),
+            name: coflow.name,
+            reason: Some(coflow.reason).filter(|reason| !reason.is_empty()),
+            open: coflow.open,
+            submitted_ms: coflow.submitted_ms,
+            cct_ms: coflow.cct_ms,
+            bytes: coflow.bytes,
+            sent_bytes: coflow.sent_bytes,
+            shortfall_bytes: coflow.shortfall_bytes,
+            rate_mbit: Rate(coflow.rate).as_mbit(),
+            flows: coflow.flows,
+            finished_flows: coflow.finished_flows,
+            failed_flows: coflow.failed_flows,
+            queue: coflow.queue,
+            restarts: coflow.restarts,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FlowKind {
+    Generated,
+    Files,
+    Stream,
+    /// From the client of a forwarded connection to its target.
+    Request,
+    Reply,
+}
+
+impl fmt::Display for FlowKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct FlowState {
+    pub index: u32,
+    pub source: String,
+    pub destination: String,
+    pub kind: FlowKind,
+    pub status: Status,
+    pub sent_bytes: u64,
+    /// Granted now.
+    pub rate_mbit: f64,
+}
+
+impl FlowState {
+    pub(crate) fn read(state: v1::FlowState) -> Self {
+        let (status, flow) = (Status::read(state.status()), state.flow.unwrap_or_default());
+        Self {
+            index: state.index,
+            source: flow.source,
+            destination: flow.destination,
+            kind: match flow.payload {
+                Some(Payload::Bytes(_)) | None => FlowKind::Generated,
+                Some(Payload::Files(_)) => FlowKind::Files,
+                Some(Payload::Stream(_)) => FlowKind::Stream,
+                Some(Payload::RequestTo(_)) => FlowKind::Request,
+                Some(Payload::Reply(_)) => FlowKind::Reply,
+            },
+            status,
+            sent_bytes: state.sent_bytes,
+            rate_mbit: Rate(state.rate).as_mbit(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum HostState {
+    Up,
+    /// Finishing its flows before it stops.
+    Draining,
+    /// Connected, but late with its reports.
+    Silent,
+    Down,
+}
+
+impl fmt::Display for HostState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Host {
+    pub name: String,
+    pub state: HostState,
+    /// Where peers reach its data port.
+    pub address: String,
+    pub link_mbit: f64,
+    /// The share of the link that is handed out.
+    pub usable_mbit: f64,
+    /// Granted on the uplink.
+    pub sending_mbit: f64,
+    /// Granted on the downlink.
+    pub receiving_mbit: f64,
+    pub version: String,
+    /// The most files that the daemon may hold open.
+    pub file_limit: u64,
+    /// From its last idle heartbeat to the answer.
+    pub round_trip_ms: Option<f64>,
+}
+
+impl Host {
+    fn read(host: v1::Host) -> Self {
+        Self {
+            state: match host.state() {
+                v1::HostState::Up => HostState::Up,
+                v1::HostState::Draining => HostState::Draining,
+                v1::HostState::Silent => HostState::Silent,
+                v1::HostState::Down | v1::HostState::Unspecified => HostState::Down,
+            },
+            name: host.name,
+            address: host.address,
+            link_mbit: Rate(host.link).as_mbit(),
+            usable_mbit: Rate(host.usable).as_mbit(),
+            sending_mbit: Rate(host.sending).as_mbit(),
+            receiving_mbit: Rate(host.receiving).as_mbit(),
+            version: host.version,
+            file_limit: host.file_limit,
+            round_trip_ms: host.round_trip_ms,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Settings {
+    pub policy: String,
+    /// The fair queue's guaranteed share: a number from 0 to 1, or `auto`.
+    pub alpha: String,
+    /// The port occupancy above which a coflow goes to the fair queue.
+    pub beta: f64,
+    /// How the fair queue shares: `nc-drf`, `ps-p` or `fair`.
+    pub fair_queue: String,
+    pub queues: u32,
+    /// Bytes sent at which a coflow leaves the first queue.
+    pub first_threshold: u64,
+    /// Each threshold over the one before.
+    pub threshold_factor: f64,
+}
+
+impl Settings {
+    pub(crate) fn read(settings: v1::Settings) -> Self {
+        Self {
+            policy: settings.policy().into(),
+            alpha: settings.alpha().into(),
+            beta: settings.beta(),
+            fair_queue: settings.fair_queue().into(),
+            queues: settings.queues(),
+            first_threshold: settings.first_threshold(),
+            threshold_factor: settings.threshold_factor(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Cluster {
+    /// The coordinator's release.
+    pub version: String,
+    pub settings: Settings,
+    pub sync_ms: f64,
+    /// The sync interval in force: longer than `sync_ms` while the coordinator is overloaded.
+    pub interval_ms: f64,
+    /// The fair queue's share in force.
+    pub alpha: f64,
+    /// In order of name.
+    pub hosts: Vec<Host>,
+}
+
+impl Cluster {
+    pub(crate) fn read(state: v1::ClusterState) -> Self {
+        Self {
+            version: state.version,
+            settings: Settings::read(state.settings.unwrap_or_default()),
+            sync_ms: state.sync_ms,
+            interval_ms: state.interval_ms,
+            alpha: state.alpha,
+            hosts: state.hosts.into_iter().map(Host::read).collect(),
+        }
+    }
+}
