@@ -26,5 +26,6 @@ pub(crate) fn code(outcome: anyhow::Result<()>) -> ExitCode {
     }
     // With stderr gone too, the code is all that is left to say.
     let _ = io::Write::write_fmt(&mut io::stderr(), format_args!("error: {error:#}\n"));
-    ExitCode::from(if error.is::<BadInput>() { 2 } else { 1 })
+    let invalid = matches!(error.downcast_ref(), Some(convoy_client::Error::Invalid(_)));
+    ExitCode::from(if invalid || error.is::<BadInput>() { 2 } else { 1 })
 }

@@ -1,5 +1,6 @@
 //! The flags that tune a policy.
 
+use convoy_client::SettingsChange;
 use convoy_scheduler::{Alpha, Bytes, FairQueue, Settings};
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -20,6 +21,18 @@ impl SettingsArgs {
         settings.alpha = self.alpha.unwrap_or(settings.alpha);
         settings.beta = self.beta.unwrap_or(settings.beta);
         self.queues.apply(settings);
+    }
+
+    /// The same overrides, for a running coordinator.
+    pub(crate) fn change(&self) -> SettingsChange {
+        let mut change = SettingsChange::default();
+        change.alpha = self.alpha.map(|alpha| alpha.to_string());
+        change.beta = self.beta;
+        change.fair_queue = self.queues.fair_queue.map(|rule| rule.to_string());
+        change.queues = self.queues.queues.map(u32::from);
+        change.first_threshold = self.queues.first_threshold.map(|size| size.0);
+        change.threshold_factor = self.queues.threshold_factor;
+        change
     }
 }
 

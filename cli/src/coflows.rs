@@ -1,0 +1,53 @@
+//! The commands that submit coflows and look at a cluster.
+
+mod outcome;
+mod policy;
+mod show;
+mod status;
+mod submit;
+
+pub(crate) use outcome::{Follow, Labels};
+
+use crate::{connect::Connect, process};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    Status(status::Args),
+    Submit(submit::Args),
+    /// Wait for a coflow to end, through restarts of the coordinator too
+    #[command(after_help = "Example:\n  convoy wait 7")]
+    Wait(Target),
+    Show(show::Args),
+    /// Stop a coflow
+    #[command(after_help = "Example:\n  convoy cancel 7")]
+    Cancel(Target),
+    Policy(policy::Args),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Target {
+    /// The coflow's number
+    id: u64,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+impl Command {
+    pub(crate) fn run(self, connect: &Connect) -> anyhow::Result<()> {
+        process::block_on(async {
+            match self {
+                Self::Status(args) => args.run(connect).await,
+                Self::Submit(args) => args.run(connect).await,
+                Self::Wait(Target { id, json }) => {
+                    outcome::wait(&connect.patient_client().await?, id, json).await
+                }
+                Self::Show(args) => args.run(connect).await,
+                Self::Cancel(Target { id, json }) => {
+                    outcome::print(&connect.client().await?.cancel(id).await?, json)
+                }
+                Self::Policy(args) => args.run(connect).await,
+            }
+        })
+    }
+}

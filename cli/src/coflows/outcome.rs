@@ -1,0 +1,107 @@
+//! Following a coflow to its end, and saying how it went.
+
+use anyhow::bail;
+use convoy_client::{Client, Coflow, Status, Submission};
+use convoy_scheduler::{Bytes, Rate};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::{output, process};
+
+/// A coflow that leaves more than this share of its grants unused was not limited by the schedule.
+const NOTABLE_SHORTFALL: f64 = 0.02;
+
+/// The flags that name a new coflow.
+#[derive(clap::Args)]
+pub(crate) struct Labels {
+    /// A label for the coflow
+    #[arg(long)]
+    name: Option<String>,
+    /// Running the command again with the same key gives the same coflow, and not a second one
+    #[arg(long, visible_alias = "idempotency-key")]
+    key: Option<String>,
+}
+
+impl Labels {
+    pub(crate) fn apply(self, submission: Submission) -> Submission {
+        submission.name(self.name.unwrap_or_default()).idempotency_key(self.key.unwrap_or_default())
+    }
+}
+
+/// The flags of a command that submits a coflow and waits for it.
+#[derive(clap::Args)]
+pub(crate) struct Follow {
+    /// Print the coflow's number and return without waiting
+    #[arg(long)]
+    detach: bool,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+impl Follow {
+    /// Submits, and waits unless detached. Ctrl-C cancels the coflow.
+    pub(crate) async fn submit(&self, client: &Client, submission: Submission) -> anyhow::Result<()> {
+        let id = client.submit(submission).await?.id;
+        match (self.detach, self.json) {
+            (true, true) => output::json(&client.get(id).await?),
+            (true, false) => output::line(id),
+            (false, json) => {
+                let stop = process::stop_signal()?;
+                match stop.run_until_cancelled(wait(client, id, json)).await {
+                    Some(outcome) => outcome,
+                    None => conclude(&client.cancel(id).await?, json),
+                }
+            }
+        }
+    }
+}
+
+pub(super) async fn wait(client: &Client, id: u64, json: bool) -> anyhow::Result<()> {
+    let style = ProgressStyle::with_template("{wide_bar} {decimal_bytes}/{decimal_total_bytes} {msg}")?;
+    let bar = ProgressBar::no_length().with_style(style);
+    let progress = |coflow: &Coflow| {
+        bar.set_length(coflow.bytes);
+        bar.set_position(coflow.sent_bytes);
+        bar.set_message(format!("at {}, queue {}", Rate::mbit(coflow.rate_mbit), coflow.queue));
+    };
+    let coflow = if bar.is_hidden() { client.wait(id).await } else { client.watch(id, progress).await };
+    bar.finish_and_clear();
+    conclude(&coflow?, json)
+}
+
+fn conclude(coflow: &Coflow, json: bool) -> anyhow::Result<()> {
+    if json || coflow.status == Status::Completed {
+        print(coflow, json)?;
+    }
+    if coflow.status != Status::Completed {
+        bail!("{}", describe(coflow));
+    }
+    let (unused, sent) = (coflow.shortfall_bytes as f64, coflow.sent_bytes as f64);
+    if unused > NOTABLE_SHORTFALL * sent {
+        tracing::warn!(
+            "senders used only {:.0}% of their grants or less: the coflow was bound by the CPU, a disk, or a link slower than its --link",
+            100.0 * sent / (sent + unused)
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn print(coflow: &Coflow, json: bool) -> anyhow::Result<()> {
+    if json { output::json(coflow) } else { output::line(describe(coflow)) }
+}
+
+fn describe(coflow: &Coflow) -> String {
+    let Coflow { id, flows, finished_flows, queue, .. } = coflow;
+    let (bytes, sent, plural) =
+        (Bytes(coflow.bytes), Bytes(coflow.sent_bytes), if *flows == 1 { "" } else { "s" });
+    match (coflow.status, coflow.cct_ms) {
+        (_, Some(cct)) => format!("coflow {id} completed in {cct:.1} ms: {bytes} in {flows} flow{plural}"),
+        (Status::Running, _) => {
+            format!(
+                "coflow {id} is running in queue {queue}: {sent} of {bytes} sent, {finished_flows} of {flows} flow{plural} done"
+            )
+        }
+        (Status::Cancelled, _) => format!("coflow {id} was cancelled after {sent} of {bytes}"),
+        (status, _) => format!("coflow {id} {status}: {}", coflow.reason.as_deref().unwrap_or_default()),
+    }
+}

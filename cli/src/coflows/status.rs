@@ -1,0 +1,82 @@
+//! `convoy status`.
+
+use std::cmp::Reverse;
+
+use convoy_client::{Cluster, Coflow};
+use convoy_scheduler::{Bytes, Rate};
+
+use crate::{connect::Connect, output};
+
+/// Show the hosts, the running coflows and the latest results
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  convoy status --json")]
+pub(crate) struct Args {
+    /// How many of the newest coflows to show, beside all that are running [default: 20, or 1000 with --json]
+    #[arg(long, value_name = "COUNT")]
+    last: Option<usize>,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(serde::Serialize)]
+struct State {
+    #[serde(flatten)]
+    cluster: Cluster,
+    coflows: Vec<Coflow>,
+}
+
+impl Args {
+    pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
+        let client = connect.client().await?;
+        let last = self.last.unwrap_or(if self.json { 1000 } else { 20 });
+        let (cluster, mut coflows, running) =
+            tokio::try_join!(client.cluster(), client.list(last), client.running())?;
+        coflows.extend(running);
+        coflows.sort_by_key(|coflow| Reverse(coflow.id));
+        coflows.dedup_by_key(|coflow| coflow.id);
+        if self.json {
+            return output::json(&State { cluster, coflows });
+        }
+
+        output::line(format_args!(
+            "policy {}, sync every {:.0} ms\n",
+            cluster.settings.policy, cluster.interval_ms
+        ))?;
+        if cluster.hosts.is_empty() {
+            output::line("no hosts; start one with `convoy daemon --name NAME`")?;
+        } else {
+            output::line(host_table(&cluster))?;
+        }
+        if coflows.is_empty() { Ok(()) } else { output::line(format_args!("\n{}", coflow_table(&coflows))) }
+    }
+}
+
+fn host_table(cluster: &Cluster) -> comfy_table::Table {
+    let mut table = output::table(["host", "state", "address", "link", "sending", "receiving"]);
+    for host in &cluster.hosts {
+        let rates =
+            [host.link_mbit, host.sending_mbit, host.receiving_mbit].map(|rate| Rate::mbit(rate).to_string());
+        table.add_row(
+            [host.name.clone(), host.state.to_string(), host.address.clone()].into_iter().chain(rates),
+        );
+    }
+    table
+}
+
+fn coflow_table(coflows: &[Coflow]) -> comfy_table::Table {
+    let mut table = output::table(["coflow", "name", "status", "queue", "flows done", "sent", "size", "CCT"]);
+    for coflow in coflows {
+        table.add_row([
+            coflow.id.to_string(),
+            coflow.name.clone(),
+            coflow.status.to_string(),
+            coflow.queue.to_string(),
+            format!("{}/{}", coflow.finished_flows, coflow.flows),
+            Bytes(coflow.sent_bytes).to_string(),
+            Bytes(coflow.bytes).to_string(),
+            coflow.cct_ms.map(|cct| format!("{cct:.1} ms")).unwrap_or_default(),
+        ]);
+    }
+    table
+}

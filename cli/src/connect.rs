@@ -1,0 +1,37 @@
+//! How commands find the coordinator.
+
+use std::{path::PathBuf, time::Duration};
+
+use convoy_client::{Client, Options};
+use convoy_proto::{DEFAULT_COORDINATOR, check_address};
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub(crate) struct Connect {
+    /// The coordinator's address
+    #[arg(long, global = true, env = "CONVOY_COORDINATOR", default_value = DEFAULT_COORDINATOR)]
+    #[arg(value_name = "HOST:PORT", value_parser = check_address)]
+    pub(crate) coordinator: String,
+    /// Use mutual TLS, with a folder made by `convoy certs`
+    #[arg(long, global = true, env = "CONVOY_TLS", value_name = "DIR")]
+    pub(crate) tls: Option<PathBuf>,
+}
+
+impl Connect {
+    pub(crate) fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.tls.clone_from(&self.tls);
+        options
+    }
+
+    pub(crate) async fn client(&self) -> anyhow::Result<Client> {
+        Ok(Client::connect_with(&self.coordinator, &self.options()).await?)
+    }
+
+    /// For a command that may well start while the coordinator is restarting.
+    pub(crate) async fn patient_client(&self) -> anyhow::Result<Client> {
+        let mut options = self.options();
+        options.connect_wait = Duration::from_secs(10);
+        Ok(Client::connect_with(&self.coordinator, &options).await?)
+    }
+}

@@ -1,0 +1,71 @@
+//! `convoy certs`.
+
+use std::{
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+
+use convoy_control::check_host_name;
+use convoy_proto::security::{Authority, Identity};
+
+use crate::{exit::bad_input, output};
+
+/// Make a certificate authority, and certificates for the coordinator, hosts and clients
+///
+/// The first run makes the authority, the coordinator's certificate and one for the client `admin`. Later runs
+/// add or replace the ones that they name. Give each machine only its own folder, and keep ca.key to yourself.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  convoy certs --out certs --host w1,w2,w3 --reader dashboard")]
+pub(crate) struct Args {
+    /// The authority's folder
+    #[arg(long, default_value = "certs", value_name = "DIR")]
+    out: PathBuf,
+    /// Hosts, by their daemons' names
+    #[arg(long, visible_alias = "hosts", value_delimiter = ',', value_name = "NAME[,NAME...]")]
+    host: Vec<String>,
+    /// Clients that may submit and change things
+    #[arg(long, value_delimiter = ',', value_name = "NAME[,NAME...]")]
+    client: Vec<String>,
+    /// Clients that may only look
+    #[arg(long, value_delimiter = ',', value_name = "NAME[,NAME...]")]
+    reader: Vec<String>,
+    /// Replace the coordinator's certificate too
+    #[arg(long)]
+    renew_coordinator: bool,
+    /// More DNS names or addresses for the coordinator's certificate, for browsers and other programs
+    #[arg(long, value_delimiter = ',', value_name = "NAME[,NAME...]")]
+    alias: Vec<String>,
+    /// How long the certificates last
+    #[arg(long, default_value = "1year", value_name = "TIME", value_parser = humantime::parse_duration)]
+    valid: Duration,
+}
+
+impl Args {
+    pub(super) fn run(self) -> anyhow::Result<()> {
+        for name in self.host.iter().chain(&self.client).chain(&self.reader) {
+            check_host_name(name).map_err(bad_input)?;
+        }
+        let expires =
+            SystemTime::now().checked_add(self.valid).ok_or_else(|| bad_input("--valid is too long"))?;
+        let authority = Authority::open(&self.out).map_err(bad_input)?;
+        let missing = |identity: &Identity| !identity.folder(&self.out).exists();
+        let coordinator = missing(&Identity::Coordinator) || self.renew_coordinator || !self.alias.is_empty();
+        let identities = (coordinator.then_some(Identity::Coordinator).into_iter())
+            .chain(Some(Identity::admin()).filter(missing))
+            .chain(self.host.into_iter().map(Identity::Host))
+            .chain(self.client.into_iter().map(Identity::Client))
+            .chain(self.reader.into_iter().map(Identity::Reader));
+
+        let local = ["localhost".to_owned(), "127.0.0.1".to_owned()];
+        let mut table = output::table(["for", "--tls"]);
+        for identity in identities {
+            let aliases = match identity {
+                Identity::Coordinator => [&local[..], &self.alias].concat(),
+                _ => Vec::new(),
+            };
+            let folder = authority.issue(&identity, &aliases, expires).map_err(bad_input)?;
+            table.add_row([identity.to_string(), folder.display().to_string()]);
+        }
+        output::line(table)
+    }
+}

@@ -1,0 +1,74 @@
+//! `convoy daemon`.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use convoy_daemon::{Allowed, Config, Daemon, Error};
+use convoy_proto::security::Identity;
+use convoy_scheduler::Rate;
+
+use super::{Server, announce, listen_address};
+use crate::{connect::Connect, exit::bad_input, process};
+
+/// Run a host's daemon, which paces and carries its flows
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  convoy daemon --name w1 --link 1Gbit --root /srv/data")]
+pub(crate) struct Args {
+    /// The host's name in the cluster
+    #[arg(long, env = "CONVOY_NAME", required_unless_present = "config")]
+    name: Option<String>,
+    /// The address for data from other daemons; port 0 takes a free one
+    #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDR", value_parser = listen_address)]
+    listen: SocketAddr,
+    /// Where other daemons reach that port, as HOST or HOST:PORT [default: the address that faces the coordinator]
+    #[arg(long, value_name = "ADDR")]
+    advertise: Option<String>,
+    /// The line rate of the host's link, in each direction
+    #[arg(long, default_value = "1Gbit", value_name = "RATE")]
+    link: Rate,
+    /// The share of the link that is handed out [default: the coordinator's]
+    #[arg(long, value_name = "SHARE")]
+    utilization: Option<f64>,
+    /// The only folder that `convoy cp` may read and write on this host [default: none]
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+    /// A target that forwarded connections may reach, as HOST:PORT or HOST:FIRST-LAST; may be repeated
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
+    allow_forward: Vec<Allowed>,
+    /// TCP congestion control for data [default: cubic, where the kernel allows it]
+    #[arg(long, value_name = "NAME")]
+    congestion: Option<String>,
+    /// How long to go on with running flows after SIGTERM
+    #[arg(long, default_value = "10s", value_name = "TIME", value_parser = humantime::parse_duration)]
+    drain: Duration,
+    /// Threads for the data path, for links faster than one core can fill
+    #[arg(long, default_value_t = 1, value_name = "COUNT", value_parser = clap::value_parser!(u8).range(1..))]
+    threads: u8,
+    #[command(flatten)]
+    server: Server,
+}
+
+impl Args {
+    pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
+        let name =
+            self.name.ok_or_else(|| bad_input("a daemon needs --name, or `name` in its config file"))?;
+        let mut config = Config::new(name, self.link);
+        config.security = self.server.start(connect, &Identity::Host(config.name.clone()))?;
+        config.coordinator.clone_from(&connect.coordinator);
+        config.listen = self.listen;
+        config.advertise = self.advertise;
+        config.utilization = self.utilization;
+        config.root = self.root;
+        config.allow_forward = self.allow_forward;
+        config.congestion = self.congestion;
+        config.drain = self.drain;
+        process::block_on_threads(self.threads.into(), async {
+            let stop = process::stop_signal()?;
+            let daemon = Daemon::open(config).map_err(|error| match error {
+                Error::Config(_) => bad_input(error),
+                _ => error.into(),
+            })?;
+            announce(daemon.address());
+            Ok(daemon.run(stop).await?)
+        })
+    }
+}

@@ -1,0 +1,197 @@
+//! A cluster of real processes on loopback, for tests.
+
+#![allow(dead_code, unreachable_pub, clippy::unwrap_used, reason = "each test binary uses a part of this")]
+
+use std::{
+    collections::HashMap,
+    io::{BufRead, BufReader},
+    path::PathBuf,
+    process::{Child, Command, Output, Stdio},
+    time::{Duration, Instant},
+};
+
+use convoy_client::{Client, Options};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// The binary, with none of the user's Convoy settings.
+pub fn convoy() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_convoy"));
+    command.env_remove("CONVOY_COORDINATOR").env_remove("CONVOY_TLS").env_remove("CONVOY_NAME");
+    command
+}
+
+/// Waits for a condition, for much longer than it should take.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(25));
+    }
+}
+
+/// The exit code, and stderr.
+pub fn complaint(output: &Output) -> (i32, String) {
+    (output.status.code().unwrap_or(-1), String::from_utf8_lossy(&output.stderr).into_owned())
+}
+
+/// A child that is killed when this is dropped.
+pub struct Process {
+    pub child: Child,
+    /// Where it listens, if it is a server.
+    pub address: String,
+}
+
+impl Process {
+    pub fn spawn(command: &mut Command) -> Self {
+        Self { child: command.spawn().unwrap(), address: String::new() }
+    }
+
+    /// Starts a coordinator or a daemon, and waits until it listens.
+    pub fn serve(command: &mut Command) -> Self {
+        let quiet = std::env::var("CONVOY_LOG").unwrap_or("error".into());
+        command.arg("--exit-with-stdin").env("CONVOY_LOG", quiet).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let (mut process, mut line) = (Self::spawn(command), String::new());
+        BufReader::new(process.child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        process.address = line.trim().strip_prefix("listening on ").expect("the server did not start").into();
+        process
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub struct Cluster {
+    pub daemons: HashMap<String, Process>,
+    pub coordinator: Option<Process>,
+    pub address: String,
+    /// The authority's folder, if the cluster uses TLS.
+    pub tls: Option<PathBuf>,
+    flags: Vec<String>,
+    pub folder: TempDir,
+}
+
+impl Cluster {
+    /// A coordinator with these flags, and no daemons.
+    pub fn new(flags: &[&str]) -> Self {
+        Self::start(flags, None)
+    }
+
+    /// A coordinator, and a daemon with these flags for each name.
+    pub fn of(names: &[&str], daemon_flags: &[&str]) -> Self {
+        let mut cluster = Self::new(&[]);
+        names.iter().for_each(|name| cluster.add(name, daemon_flags));
+        cluster
+    }
+
+    /// Like `new`, with TLS and certificates for `hosts` and for the reader `viewer`.
+    pub fn secure(flags: &[&str], hosts: &[&str]) -> Self {
+        Self::start(flags, Some(hosts))
+    }
+
+    fn start(flags: &[&str], certified: Option<&[&str]>) -> Self {
+        let folder = TempDir::new().unwrap();
+        let tls = certified.map(|hosts| {
+            let certs = folder.path().join("certs");
+            let mut command = convoy();
+            command.args(["certs", "--reader", "viewer", "--host", &hosts.join(","), "--out"]).arg(&certs);
+            assert!(command.output().unwrap().status.success());
+            certs
+        });
+        // A loopback address of its own, so that no other socket takes its port while it restarts.
+        let pick = getrandom::u32().unwrap().to_le_bytes();
+        let address = format!("127.{}.{}.{}:0", pick[0] % 200 + 1, pick[1], pick[2] % 250 + 1);
+        let flags = flags.iter().map(|flag| flag.to_string()).collect();
+        let mut cluster = Self { daemons: HashMap::new(), coordinator: None, address, tls, flags, folder };
+        cluster.restart_coordinator();
+        cluster
+    }
+
+    pub fn state_dir(&self) -> PathBuf {
+        self.folder.path().join("state")
+    }
+
+    /// Kills the coordinator if it is running, and starts it again with the same address and state.
+    pub fn restart_coordinator(&mut self) {
+        self.coordinator = None;
+        let mut command = convoy();
+        command.args(["coordinator", "--listen", &self.address, "--state-dir"]).arg(self.state_dir()).args(&self.flags);
+        let coordinator = Process::serve(command.envs(self.tls.iter().map(|tls| ("CONVOY_TLS", tls))));
+        self.address = coordinator.address.clone();
+        self.coordinator = Some(coordinator);
+    }
+
+    /// The folder that a daemon started by `add` serves.
+    pub fn root(&self, name: &str) -> PathBuf {
+        let root = self.folder.path().join("roots").join(name);
+        std::fs::create_dir_all(&root).unwrap();
+        root
+    }
+
+    /// Starts a daemon, in place of any of that name, and waits until it is up.
+    pub fn add(&mut self, name: &str, flags: &[&str]) {
+        self.daemons.remove(name);
+        let daemon = Process::serve(self.command(&["daemon", "--name", name, "--root"]).arg(self.root(name)).args(flags));
+        let advertised = flags.contains(&"--advertise");
+        eventually("the daemon is up", || {
+            let host = self.host(name);
+            host["state"] == "up" && (advertised || host["address"] == daemon.address)
+        });
+        self.daemons.insert(name.into(), daemon);
+    }
+
+    /// A host as `status` shows it, or null.
+    pub fn host(&self, name: &str) -> Value {
+        let hosts = self.json(&["status", "--last", "0"])["hosts"].take();
+        hosts.as_array().unwrap().iter().find(|host| host["name"] == name).cloned().unwrap_or_default()
+    }
+
+    /// The binary with these arguments, pointed at this cluster.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = convoy();
+        command.args(arguments).env("CONVOY_COORDINATOR", &self.address);
+        command.envs(self.tls.iter().map(|tls| ("CONVOY_TLS", tls)));
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Output {
+        self.command(arguments).output().unwrap()
+    }
+
+    /// What a command that succeeds prints with `--json`.
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        let output = self.command(arguments).arg("--json").output().unwrap();
+        assert!(output.status.success(), "{arguments:?}: {:?}", complaint(&output));
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    /// Runs a command that submits a coflow with `--detach`, and returns the coflow's number.
+    #[track_caller]
+    pub fn detach(&self, arguments: &[&str]) -> String {
+        self.json(&[arguments, &["--detach"]].concat())["id"].to_string()
+    }
+
+    /// Waits until a coflow has sent at least `bytes`.
+    #[track_caller]
+    pub fn await_sent(&self, id: &str, bytes: u64) {
+        eventually("the coflow has moved", || self.json(&["show", id])["sent_bytes"].as_u64().unwrap() >= bytes);
+    }
+
+    pub async fn client(&self) -> Client {
+        let mut options = Options::default();
+        options.tls.clone_from(&self.tls);
+        options.connect_wait = Duration::from_secs(10);
+        Client::connect_with(&self.address, &options).await.unwrap()
+    }
+}
