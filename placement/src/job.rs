@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 
 use crate::{
     Error, Node,
@@ -36,7 +36,7 @@ pub struct Job {
     #[serde(default)]
     pub streams: Vec<Stream>,
     /// The most tasks in one worker process.
-    #[serde(default = "default_tasks_per_worker")]
+    #[serde(default = "default_tasks_per_worker", deserialize_with = "whole")]
     pub tasks_per_worker: usize,
     /// The program and arguments of the user's own worker.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -47,6 +47,16 @@ fn default_tasks_per_worker() -> usize {
     5
 }
 
+/// Scripts write counts such as `2.0`.
+fn whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    match f64::deserialize(deserializer)? {
+        count if count >= 0.0 && count.fract() == 0.0 => Ok(count as usize),
+        other => Err(D::Error::custom(format_args!(
+            "a count of tasks must be a whole number above 0, not {other}"
+        ))),
+    }
+}
+
 /// One step of a job, run as parallel tasks.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -55,6 +65,7 @@ pub struct Operator {
     /// Unique in the job.
     pub name: String,
     /// How many tasks run it.
+    #[serde(deserialize_with = "whole")]
     pub tasks: usize,
     /// Each task's load, in cores.
     pub load: f64,

@@ -13,9 +13,11 @@ use crate::{graph::Graph, layout::Layout};
 
 const WORK_PER_TASK: usize = 55_000;
 /// Larger jobs get no more work than one of this many tasks.
-const MAX_TASKS_PAID: usize = 4_000;
+const MAX_TASKS_PAID: usize = 2_500;
 /// Several short coolings beat one long one.
 const ROUND_WORK_PER_TASK: usize = 12_000;
+/// How hot rounds start, in turn. Cool ones keep the outline of the best layout; hot ones melt it.
+const HEATS: [f64; 4] = [1.0, 0.4, 3.0, 1.5];
 /// Temperatures in one cooling.
 const STEPS: usize = 60;
 /// Further steps' worth of work, to polish the best layout at the end of a round.
@@ -24,7 +26,7 @@ const POLISH: usize = 4;
 /// The work that a search of this many tasks may do.
 pub(crate) fn effort(tasks: usize) -> usize {
     // Work is cheap for small jobs, and one misplaced task costs them most.
-    let small = (tasks * tasks / 12).min(60);
+    let small = (tasks * tasks / 9).min(80);
     small.max(tasks).min(MAX_TASKS_PAID) * WORK_PER_TASK
 }
 
@@ -49,8 +51,7 @@ fn search<'a>(start: Layout<'a>, goal: &mut impl Goal, work: usize) -> Layout<'a
     goal.start(&start);
     let mut mover = Mover::new(start);
     for round in 0..rounds {
-        // Every other round is only warm, and keeps the outline of the best layout.
-        let hot = if round % 2 == 1 { hot * 0.4 } else { hot };
+        let hot = hot * HEATS[round % HEATS.len()];
         for step in 0..STEPS {
             let temperature = hot * (cold / hot).powf(step as f64 / (STEPS - 1) as f64);
             mover.run(goal, temperature, step_work);

@@ -10,6 +10,7 @@ const JSON: &str = r#"{"name": "count", "tasks_per_worker": 2, "command": ["work
 #[test]
 fn a_job_is_the_same_after_a_round_trip_through_json_or_toml() {
     let job = Job::from_json(JSON).unwrap();
+    assert_eq!(Job::from_json(&JSON.replace(r#""tasks": 2"#, r#""tasks": 2.0"#)).unwrap(), job);
     assert_eq!(job.nodes[0].link, Some(125.0));
     assert_eq!(Job::from_json(&serde_json::to_string(&job).unwrap()).unwrap(), job);
     assert_eq!(Job::from_toml(&toml::to_string(&job).unwrap()).unwrap(), job);
@@ -28,6 +29,7 @@ fn a_faulty_job_is_refused_with_the_cause() {
         (r#""tasks": 2"#, r#""tasks": 0"#, "at least 1 task"),
         (r#"worker": 2"#, r#"worker": 0"#, "tasks_per_worker must be at least 1"),
         (r#""worker", "--fast""#, "", "command is empty"),
+        (r#""tasks": 2"#, r#""tasks": 2.5"#, "whole number"),
         ("global", "globe", "unknown grouping"),
         ("slots", "slot", "unknown field `slot`"),
         ("1Gbit", "100M", "ambiguous"),

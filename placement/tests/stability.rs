@@ -96,6 +96,7 @@ fn a_faulty_workflow_is_refused_with_its_line() {
         ("a,1,b\nb,1,a", "line 2: this job waits on a cycle"),
         ("a,1,\nb,1,c", "line 3: after names the unknown job \"c\""),
         ("a,1,\na,1,", "line 3: job \"a\" must be unique"),
+        ("a,1,\nb,2,\nTotal,3,", "line 4: job \"Total\" looks like the sum"),
         ("a,-1,", "line 2: runtime"),
     ] {
         let message =

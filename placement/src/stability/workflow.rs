@@ -55,6 +55,12 @@ impl Workflow {
             if !RUNTIMES.contains(&runtime) {
                 return Err(row.invalid(1, format_args!("must be within {RUNTIMES:?}")).into());
             }
+            let is_sum = || (workflow.runtimes.iter().sum::<f64>() / runtime - 1.0).abs() < 1e-3;
+            if ["total", "sum"].contains(&name.to_lowercase().as_str()) && row.get(2).is_none() && is_sum() {
+                return Err(row
+                    .invalid(0, "looks like the sum of the rows above; remove or rename it")
+                    .into());
+            }
             let job = workflow.add(runtime);
             if name.contains(parts) || numbers.insert(name.to_owned(), job).is_some() {
                 return Err(row.invalid(0, "must be unique, with no space, comma, semicolon or bar").into());
