@@ -14,10 +14,8 @@ use crate::{graph::Graph, layout::Layout};
 const WORK_PER_TASK: usize = 55_000;
 /// Larger jobs get no more work than one of this many tasks.
 const MAX_TASKS_PAID: usize = 2_500;
-/// Several short coolings beat one long one.
-const ROUND_WORK_PER_TASK: usize = 12_000;
 /// How hot rounds start, in turn. Cool ones keep the outline of the best layout; hot ones melt it.
-const HEATS: [f64; 4] = [1.0, 0.4, 3.0, 1.5];
+const HEATS: [f64; 4] = [1.0, 0.4, 2.0, 1.5];
 /// Temperatures in one cooling.
 const STEPS: usize = 60;
 /// Further steps' worth of work, to polish the best layout at the end of a round.
@@ -46,7 +44,9 @@ pub(crate) fn even_links(start: Layout<'_>, work: usize) -> Layout<'_> {
 fn search<'a>(start: Layout<'a>, goal: &mut impl Goal, work: usize) -> Layout<'a> {
     let graph = start.graph;
     let Some((hot, cold)) = temperatures(graph).filter(|_| start.bins.len() > 1) else { return start };
-    let rounds = (work / (graph.tasks.len() * ROUND_WORK_PER_TASK)).max(1);
+    // A small job needs many tries to find the right outline; a large one needs time to settle.
+    let round_work = graph.tasks.len() * (50 * graph.tasks.len()).clamp(2_500, 12_000);
+    let rounds = (work / round_work).max(1);
     let step_work = work / rounds / (STEPS + POLISH);
     goal.start(&start);
     let mut mover = Mover::new(start);
