@@ -62,7 +62,7 @@ fn run(Cli { logging, connect, command }: Cli) -> anyhow::Result<()> {
         Command::Transfer(command) => command.run(&connect),
         Command::Experiments(command) => command.run(&connect),
         Command::Simulate(command) => command.run(),
-        Command::Place(command) => command.run(),
+        Command::Place(command) => command.run(&connect),
         Command::Jobs(command) => command.run(&connect),
         Command::Operate(command) => command.run(&connect),
     }

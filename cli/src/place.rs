@@ -15,7 +15,7 @@ use std::{
 
 use anyhow::Context;
 
-use crate::exit::bad_input;
+use crate::{connect::Connect, exit::bad_input};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -25,10 +25,10 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    pub(crate) fn run(self) -> anyhow::Result<()> {
+    pub(crate) fn run(self, connect: &Connect) -> anyhow::Result<()> {
         match self {
             Self::Place(args) => args.run(),
-            Self::Rank(args) => args.run(),
+            Self::Rank(args) => args.run(connect),
             Self::Stability(args) => args.run(),
         }
     }

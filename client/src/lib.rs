@@ -30,6 +30,7 @@
 mod client;
 mod coflows;
 mod error;
+mod loads;
 mod open;
 mod request;
 mod state;
@@ -37,6 +38,7 @@ mod stream;
 
 pub use client::{Client, Options};
 pub use error::Error;
+pub use loads::HostLoad;
 pub use open::OpenCoflow;
 pub use request::{Flow, SettingsChange, Submission};
 pub use state::{Accepted, Cluster, Coflow, FlowKind, FlowState, Host, HostState, Settings, Status};

@@ -11,7 +11,8 @@ use convoy_proto::{
     DESCRIPTORS, MESSAGE_LIMIT,
     security::Listener,
     v1::{
-        cluster_server::ClusterServer, coflows_server::CoflowsServer, daemon_sync_server::DaemonSyncServer,
+        cluster_server::ClusterServer, coflows_server::CoflowsServer, daemon_loads_server::DaemonLoadsServer,
+        daemon_sync_server::DaemonSyncServer, ranking_server::RankingServer,
     },
 };
 use futures_util::stream;
@@ -19,7 +20,7 @@ use tonic::transport::Server;
 use tower::{ServiceBuilder, limit::GlobalConcurrencyLimitLayer};
 
 use self::gate::GateLayer;
-use crate::engine::Engine;
+use crate::{engine::Engine, loads::Loads};
 
 /// Calls being answered at once; more are refused. A stream counts only until its first message.
 const CONCURRENT_CALLS: usize = 10_000;
@@ -34,6 +35,7 @@ struct Api {
 }
 
 pub(crate) async fn serve(listener: Listener, engine: Arc<Engine>, request_rate: u32) -> io::Result<()> {
+    let loads = Loads::new(engine.clone());
     let api = Api { engine };
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<CoflowsServer<Api>>().await;
@@ -62,6 +64,8 @@ pub(crate) async fn serve(listener: Listener, engine: Arc<Engine>, request_rate:
         .add_service(reflection().build_v1alpha().map_err(io::Error::other)?)
         .add_service(CoflowsServer::new(api.clone()).max_decoding_message_size(MESSAGE_LIMIT))
         .add_service(ClusterServer::new(api.clone()))
+        .add_service(RankingServer::new(loads.clone()))
+        .add_service(DaemonLoadsServer::new(loads))
         .add_service(DaemonSyncServer::new(api).max_decoding_message_size(MESSAGE_LIMIT))
         .serve_with_incoming(incoming)
         .await

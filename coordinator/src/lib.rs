@@ -2,6 +2,7 @@
 
 mod api;
 mod engine;
+mod loads;
 mod store;
 
 use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};

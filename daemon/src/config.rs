@@ -16,7 +16,7 @@ use convoy_scheduler::Rate;
 use socket2::{Domain, Socket, Type};
 use tokio::net::UdpSocket;
 
-use crate::Allowed;
+use crate::{Allowed, Cpu};
 
 #[non_exhaustive]
 pub struct Config {
@@ -38,6 +38,7 @@ pub struct Config {
     pub congestion: Option<String>,
     /// How long it goes on with its flows once told to stop.
     pub drain: Duration,
+    pub cpu: Cpu,
 }
 
 impl Config {
@@ -54,11 +55,13 @@ impl Config {
             security: Security::default(),
             congestion: None,
             drain: Duration::from_secs(10),
+            cpu: Cpu::default(),
         }
     }
 
     pub(crate) fn check(&self) -> Result<(), Box<dyn std::error::Error>> {
         check_host_name(&self.name)?;
+        self.cpu.check()?;
         self.security.check_listen(self.listen)?;
         self.security.expect(&Identity::Host(self.name.clone()))?;
         if let Some(share) = self.utilization.filter(|share| !(*share > 0.0 && *share <= 1.0)) {

@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 
 use crate::{
     Config, attach, copy, forward,
+    monitor::Monitor,
     receive::Inbox,
     send::{Cap, Outbox},
     streams::Streams,
@@ -25,6 +26,7 @@ pub(crate) struct Host {
     pub(crate) inbox: Inbox,
     pub(crate) streams: Streams,
     pub(crate) cap: Cap,
+    pub(crate) monitor: Monitor,
     /// How long to keep trying a peer that has stopped answering.
     pub(crate) patience: Mutex<Duration>,
     /// Rung when the state machine's next tick has come forward.
@@ -38,6 +40,7 @@ impl Host {
         Self {
             agent: Mutex::new(Agent::new(&config.name)),
             cap: Cap::new(config.link),
+            monitor: Monitor::new(&config),
             config,
             root,
             outbox: Outbox::default(),

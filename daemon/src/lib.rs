@@ -5,6 +5,7 @@ mod config;
 mod copy;
 mod forward;
 mod host;
+mod monitor;
 mod receive;
 mod send;
 mod streams;
@@ -19,7 +20,7 @@ use rustix::process::{Resource, getrlimit};
 use tokio_util::sync::CancellationToken;
 
 use self::host::Host;
-pub use self::{config::Config, forward::Allowed};
+pub use self::{config::Config, forward::Allowed, monitor::Cpu};
 
 /// The most connections to the data port at once.
 const CONNECTIONS: usize = 50_000;
@@ -90,6 +91,7 @@ impl Daemon {
         tokio::select! {
             () = drain => Ok(()),
             () = receive::accept(&host, listener) => Ok(()),
+            never = host.monitor.sample() => match never {},
             error = sync::run(&host, hello, address) => Err(error),
         }
     }

@@ -14,7 +14,7 @@ use convoy_proto::{
     v1::{self, daemon_sync_client::DaemonSyncClient},
 };
 use parking_lot::Mutex;
-use tokio::{sync::mpsc, time::timeout};
+use tokio::{sync::mpsc, task::JoinSet, time::timeout};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Code, Status};
 
@@ -106,10 +106,14 @@ async fn session(
     let (sender, requests) = mpsc::unbounded_channel();
     let _ = sender.send(hello.into());
     *reports.lock() = Some(sender);
-    let mut client = DaemonSyncClient::new(channel(&host.config.coordinator, &host.config.security))
-        .max_decoding_message_size(MESSAGE_LIMIT);
+    let channel = channel(&host.config.coordinator, &host.config.security);
+    let mut client = DaemonSyncClient::new(channel.clone()).max_decoding_message_size(MESSAGE_LIMIT);
     let call = client.sync(UnboundedReceiverStream::new(requests));
     let mut schedules = timeout(FIRST_ANSWER, call).await.map_err(silent)??.into_inner();
+    // What else the daemon has to say shares the connection, and ends with the session.
+    let mut calls = JoinSet::new();
+    let (reporter, shared) = (host.clone(), channel.clone());
+    calls.spawn(async move { reporter.monitor.report(shared).await });
 
     let mut patience = FIRST_ANSWER;
     loop {

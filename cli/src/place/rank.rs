@@ -6,13 +6,13 @@ use convoy_placement::{Formula, Rank, Window};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{exit::bad_input, output};
+use crate::{connect::Connect, output, process};
 
 /// Rank hosts by how much steady CPU they have to spare
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  convoy rank samples.csv --formula paper")]
+#[command(after_help = "Example:\n  convoy rank\n  convoy rank samples.csv --formula paper")]
 pub(crate) struct Args {
-    /// Rows of host,cores,ghz,utilization (percent), in time order
+    /// Rows of host,cores,ghz,utilization (percent), in time order [default: the live hosts]
     #[arg(value_name = "SAMPLES.csv")]
     samples: Option<PathBuf>,
     /// scaled or paper
@@ -30,16 +30,18 @@ struct Host {
     factors: Rank,
 }
 
-/// Each host's samples, when no file gives them.
-fn live_windows() -> anyhow::Result<BTreeMap<String, Window>> {
-    Err(bad_input("give a file of samples with the header host,cores,ghz,utilization"))
+async fn live_windows(connect: &Connect) -> anyhow::Result<BTreeMap<String, Window>> {
+    let loads = connect.client().await?.loads().await?.into_iter();
+    Ok(loads
+        .map(|load| (load.name, Window { cores: load.cores, ghz: load.ghz, samples: load.utilization }))
+        .collect())
 }
 
 impl Args {
-    pub(super) fn run(self) -> anyhow::Result<()> {
+    pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
         let windows = match &self.samples {
             Some(path) => super::read(path, Window::read_csv)?,
-            None => live_windows()?,
+            None => process::block_on(live_windows(connect))?,
         };
         let ranked =
             windows.into_iter().map(|(name, window)| Host { name, factors: window.rank(self.formula) });
@@ -47,6 +49,9 @@ impl Args {
         hosts.sort_by(|a, b| b.factors.rank.total_cmp(&a.factors.rank));
         if self.json {
             return output::json(&json!({ "formula": self.formula, "hosts": hosts }));
+        }
+        if hosts.is_empty() {
+            return output::line("no host is up; start one with `convoy daemon`");
         }
         let mut table =
             output::table(["host", "rank", "cores", "GHz", "in use", "entropy", "swing", "samples", ""]);

@@ -43,6 +43,15 @@ pub(crate) struct Args {
     /// Threads for the data path, for links faster than one core can fill
     #[arg(long, default_value_t = 1, value_name = "COUNT", value_parser = clap::value_parser!(u8).range(1..))]
     threads: u8,
+    /// The cores to offer to jobs [default: those that its cgroup and cpuset allow]
+    #[arg(long, value_name = "CORES")]
+    cores: Option<f64>,
+    /// The most workers to run at once [default: no limit]
+    #[arg(long, value_name = "COUNT")]
+    slots: Option<u32>,
+    /// How often to sample the CPU; a rank covers the last 30 samples
+    #[arg(long, default_value = "1s", value_name = "TIME", value_parser = humantime::parse_duration)]
+    sample_interval: Duration,
     #[command(flatten)]
     server: Server,
 }
@@ -61,6 +70,9 @@ impl Args {
         config.allow_forward = self.allow_forward;
         config.congestion = self.congestion;
         config.drain = self.drain;
+        config.cpu.cores = self.cores;
+        config.cpu.slots = self.slots;
+        config.cpu.sample_interval = self.sample_interval;
         process::block_on_threads(self.threads.into(), async {
             let stop = process::stop_signal()?;
             let daemon = Daemon::open(config).map_err(|error| match error {
