@@ -1,1 +1,3 @@
 //! Live replay, emulated networks and benchmarks for Convoy.
+
+pub mod bench;

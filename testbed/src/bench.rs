@@ -1,0 +1,52 @@
+//! Benchmarks, each measured beside its baseline in one run.
+//!
+//! A benchmark is a module with `async fn run(setup: &Setup) -> Result<Vec<Row>, Error>` and a line in [`ALL`].
+
+mod hardware;
+mod row;
+mod setup;
+
+use futures_util::future::LocalBoxFuture;
+use serde::Serialize;
+
+pub use self::{
+    hardware::Hardware,
+    row::{Row, Target},
+    setup::{Error, Setup},
+};
+
+/// Every benchmark, in the order in which they run.
+#[rustfmt::skip]
+pub const ALL: &[Benchmark] = &[
+    // Benchmark { name: "idle", about: "An idle daemon's CPU and memory", run: |setup| Box::pin(idle::run(setup)) },
+];
+
+/// One named measurement.
+pub struct Benchmark {
+    pub name: &'static str,
+    pub about: &'static str,
+    run: fn(&Setup) -> LocalBoxFuture<'_, Result<Vec<Row>, Error>>,
+}
+
+/// How a benchmark ended.
+#[derive(Debug, Serialize)]
+#[serde(tag = "outcome", rename_all = "snake_case")]
+pub enum Outcome {
+    Measured { rows: Vec<Row> },
+    Skipped { reason: String },
+    Failed { reason: String },
+}
+
+impl Benchmark {
+    /// Runs the benchmark. Dropping the future stops it and removes what it made.
+    pub async fn run(&self, setup: &Setup) -> Outcome {
+        match (self.run)(setup).await {
+            Ok(rows) => match rows.iter().find(|row| !row.is_measured()) {
+                Some(row) => Outcome::Failed { reason: format!("no valid sample of {:?}", row.what) },
+                None => Outcome::Measured { rows },
+            },
+            Err(Error::Skipped(reason)) => Outcome::Skipped { reason },
+            Err(Error::Failed(reason)) => Outcome::Failed { reason },
+        }
+    }
+}
