@@ -25,8 +25,10 @@ pub const ALL: &[Benchmark] = &[
 pub struct Benchmark {
     pub name: &'static str,
     pub about: &'static str,
-    run: fn(&Setup) -> LocalBoxFuture<'_, Result<Vec<Row>, Error>>,
+    run: fn(&Setup) -> Measuring<'_>,
 }
+
+type Measuring<'a> = LocalBoxFuture<'a, Result<Vec<Row>, Error>>;
 
 /// How a benchmark ended.
 #[derive(Debug, Serialize)]
