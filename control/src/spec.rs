@@ -1,5 +1,7 @@
 //! What a client asks the cluster to carry.
 
+mod clash;
+
 use std::{hash::Hasher, time::Duration};
 
 use convoy_scheduler::Bytes;
@@ -115,7 +117,7 @@ pub(crate) fn check_flows(flows: &[FlowSpec]) -> Result<(), Refusal> {
             )));
         }
     }
-    Ok(())
+    clash::check(flows)
 }
 
 /// Tells a repeated request from another that reuses its key. Stored, so the layout must not change.
