@@ -69,6 +69,10 @@ impl Store {
             .mode(0o700)
             .create(folder)
             .map_err(|error| io(error.to_string()))?;
+        // redb would take an empty file for a new one, and all that was in it would be lost unremarked.
+        if path.metadata().is_ok_and(|file| file.len() == 0) {
+            return Err(damaged("it is empty".into()));
+        }
         let opened = Database::builder().set_cache_size(CACHE).set_check_integrity_on_open(true).create(path);
         let database = opened.map_err(|error| match error {
             DatabaseError::DatabaseAlreadyOpen => StoreError::InUse(folder.into()),

@@ -52,7 +52,11 @@ impl Process {
     /// Starts a coordinator or a daemon, and waits until it listens.
     pub fn serve(command: &mut Command) -> Self {
         let quiet = std::env::var("CONVOY_LOG").unwrap_or("error".into());
-        command.arg("--exit-with-stdin").env("CONVOY_LOG", quiet).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command
+            .arg("--exit-with-stdin")
+            .env("CONVOY_LOG", quiet)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         let (mut process, mut line) = (Self::spawn(command), String::new());
         BufReader::new(process.child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         process.address = line.trim().strip_prefix("listening on ").expect("the server did not start").into();
@@ -77,7 +81,7 @@ pub struct Cluster {
     pub address: String,
     /// The authority's folder, if the cluster uses TLS.
     pub tls: Option<PathBuf>,
-    flags: Vec<String>,
+    pub flags: Vec<String>,
     pub folder: TempDir,
 }
 
@@ -125,7 +129,10 @@ impl Cluster {
     pub fn restart_coordinator(&mut self) {
         self.coordinator = None;
         let mut command = convoy();
-        command.args(["coordinator", "--listen", &self.address, "--state-dir"]).arg(self.state_dir()).args(&self.flags);
+        command
+            .args(["coordinator", "--listen", &self.address, "--state-dir"])
+            .arg(self.state_dir())
+            .args(&self.flags);
         let coordinator = Process::serve(command.envs(self.tls.iter().map(|tls| ("CONVOY_TLS", tls))));
         self.address = coordinator.address.clone();
         self.coordinator = Some(coordinator);
@@ -141,7 +148,9 @@ impl Cluster {
     /// Starts a daemon, in place of any of that name, and waits until it is up.
     pub fn add(&mut self, name: &str, flags: &[&str]) {
         self.daemons.remove(name);
-        let daemon = Process::serve(self.command(&["daemon", "--name", name, "--root"]).arg(self.root(name)).args(flags));
+        let daemon = Process::serve(
+            self.command(&["daemon", "--name", name, "--root"]).arg(self.root(name)).args(flags),
+        );
         let advertised = flags.contains(&"--advertise");
         eventually("the daemon is up", || {
             let host = self.host(name);
@@ -185,7 +194,9 @@ impl Cluster {
     /// Waits until a coflow has sent at least `bytes`.
     #[track_caller]
     pub fn await_sent(&self, id: &str, bytes: u64) {
-        eventually("the coflow has moved", || self.json(&["show", id])["sent_bytes"].as_u64().unwrap() >= bytes);
+        eventually("the coflow has moved", || {
+            self.json(&["show", id])["sent_bytes"].as_u64().unwrap() >= bytes
+        });
     }
 
     pub async fn client(&self) -> Client {

@@ -30,7 +30,8 @@ impl Cluster {
         line.round_trip = report.round_trip;
         let answer =
             line.last_report - line.acknowledged >= REPORT_WINDOW / 2 || now - line.told_at >= RENEWAL;
-        if std::mem::take(&mut line.silent) {
+        // A first report brings back the bytes sent, without which the last round was blind.
+        if std::mem::take(&mut line.silent) || report.number == 1 {
             self.cadence.hurry(now);
         }
         let host = &mut self.hosts[session.host.0 as usize];

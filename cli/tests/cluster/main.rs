@@ -1,0 +1,11 @@
+//! Real coordinators and daemons, driven as users drive them.
+
+#![allow(clippy::unwrap_used)]
+
+mod coflows;
+mod recovery;
+mod security;
+mod servers;
+mod store;
+#[path = "../support/mod.rs"]
+mod support;

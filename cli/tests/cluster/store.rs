@@ -1,0 +1,101 @@
+//! What the coordinator keeps on disk.
+
+use std::{fs, path::Path};
+
+use serde_json::json;
+
+use crate::support::{Cluster, complaint, convoy};
+
+fn refusal(state_dir: &Path) -> (i32, String) {
+    let mut command = convoy();
+    complaint(
+        &command
+            .args(["coordinator", "--listen", "127.0.0.1:0", "--state-dir"])
+            .arg(state_dir)
+            .output()
+            .unwrap(),
+    )
+}
+
+#[test]
+fn results_keys_and_changed_settings_outlast_a_crash() {
+    let mut cluster = Cluster::of(&["a", "b"], &[]);
+    let submit = ["submit", "--flow", "a,b,1kB", "--key", "nightly"];
+    let first = cluster.json(&submit);
+    cluster.json(&["policy", "forecast", "--alpha", "auto"]);
+    cluster.restart_coordinator();
+
+    assert_eq!(cluster.json(&submit), first);
+    let (code, said) = complaint(&cluster.run(&["submit", "--flow", "a,b,2kB", "--key", "nightly"]));
+    assert!(code == 2 && said.contains("was used for other flows"), "{said}");
+    let settings = cluster.json(&["policy"]);
+    assert_eq!((&settings["policy"], &settings["alpha"]), (&json!("forecast"), &json!("auto")));
+}
+
+#[test]
+fn new_flags_win_over_settings_changed_at_run_time() {
+    let mut cluster = Cluster::new(&[]);
+    cluster.json(&["policy", "forecast"]);
+    for (flags, expected) in [(vec!["--policy=aalo".to_owned()], "aalo"), (Vec::new(), "ostb")] {
+        cluster.flags = flags;
+        cluster.restart_coordinator();
+        assert_eq!(cluster.json(&["policy"])["policy"], expected);
+    }
+}
+
+#[test]
+fn the_history_is_bounded_and_numbers_are_not_reused() {
+    let mut cluster = Cluster::new(&["--history", "2"]);
+    cluster.add("a", &[]);
+    (0..4).for_each(|_| drop(cluster.json(&["submit", "--flow", "a,a,1"])));
+    cluster.restart_coordinator();
+    cluster.add("a", &[]);
+    assert_eq!(cluster.json(&["submit", "--flow", "a,a,1"])["id"], 5);
+    assert_eq!(cluster.json(&["status"])["coflows"].as_array().unwrap().len(), 2);
+    assert!(complaint(&cluster.run(&["show", "1"])).1.contains("dropped out of the history"));
+}
+
+#[test]
+fn a_second_coordinator_on_the_same_folder_is_refused() {
+    let cluster = Cluster::new(&[]);
+    let (code, said) = refusal(&cluster.state_dir());
+    assert!(code == 1 && said.contains("another coordinator is using"), "{said}");
+}
+
+#[test]
+fn a_damaged_store_is_refused() {
+    let mut cluster = Cluster::of(&["a"], &[]);
+    cluster.json(&["submit", "--flow", "a,a,1", "--name", "a-name-to-find"]);
+    cluster.json(&["policy", "fair"]);
+    cluster.coordinator = None;
+    let path = cluster.state_dir().join("state.redb");
+    let whole = fs::read(&path).unwrap();
+    let mut flipped = whole.clone();
+    (0..whole.len()).filter(|&at| whole[at..].starts_with(b"a-name-to-find")).for_each(|at| flipped[at] ^= 1);
+    for (how, bytes) in [
+        ("garbage", vec![7; 9000]),
+        ("cut short", whole[..5000].to_vec()),
+        ("emptied", Vec::new()),
+        ("one bit", flipped),
+    ] {
+        fs::write(&path, bytes).unwrap();
+        let (code, said) = refusal(&cluster.state_dir());
+        assert!(code == 2 && said.contains("is damaged"), "{how}: {said}");
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let database = redb::Database::create(folder.path().join("state.redb")).unwrap();
+    let transaction = database.begin_write().unwrap();
+    transaction
+        .open_table(redb::TableDefinition::<&str, u64>::new("counters"))
+        .unwrap()
+        .insert("format", 999)
+        .unwrap();
+    transaction.commit().unwrap();
+    drop(database);
+    let (code, said) = refusal(folder.path());
+    assert!(code == 2 && said.contains("format 999, which is newer"), "{said}");
+}

@@ -1,0 +1,180 @@
+//! What rates flows really get, between syncs and without a coordinator too.
+
+use convoy_control::{CoflowId, HostState, Status};
+use convoy_scheduler::{Policy, Rate, Settings};
+
+use crate::world::{World, ms};
+
+const ENDLESS: u64 = 1 << 40;
+/// What is handed out of 100 Mbit/s.
+const USABLE: f64 = 11.5e6;
+
+fn world(policy: Policy, megabits: &[f64]) -> World {
+    let links: Vec<Rate> = megabits.iter().copied().map(Rate::mbit).collect();
+    World::new(0, Settings { policy, ..Settings::default() }, &links)
+}
+
+#[track_caller]
+fn assert_near(actual: f64, expected: f64, share: f64) {
+    assert!((actual - expected).abs() <= share * expected, "{actual} is not within {share} of {expected}");
+}
+
+fn cct(world: &World, id: CoflowId) -> f64 {
+    world.results[&id].cct.unwrap().as_secs_f64()
+}
+
+#[test]
+fn flows_take_as_long_as_their_share_of_the_link_allows() {
+    for (flows, seconds) in
+        [(&[(0, 2, 23_000_000)][..], 2.0), (&[(0, 2, 23_000_000), (1, 2, 23_000_000)], 4.0)]
+    {
+        let mut world = world(Policy::Ostb, &[100.0; 3]);
+        let id = world.submit(flows);
+        world.run(ms(4200));
+        assert_near(cct(&world, id), seconds, 0.005);
+    }
+}
+
+#[test]
+fn an_empty_flow_and_a_full_port_hold_nothing_up() {
+    for policy in Policy::ALL.iter().copied().filter(|&policy| policy != Policy::Tcp) {
+        let mut world = world(policy, &[100.0; 3]);
+        world.submit(&[(0, 1, 8_000_000)]);
+        world.run(ms(20));
+        let id = world.submit(&[(0, 1, 0), (0, 2, 10_000_000)]);
+        for _ in 0..1000 {
+            world.step();
+            assert!(world.loads().concat().iter().all(|&load| load <= USABLE * 1.000_001), "{policy}");
+        }
+        assert_eq!((world.results.len(), world.results[&id].status), (2, Status::Completed), "{policy}");
+    }
+}
+
+#[test]
+fn a_hundred_flows_on_a_slow_link_each_advance_every_second() {
+    let mut world = world(Policy::Ostb, &[10.0; 2]);
+    let id = world.submit(&[(0, 1, ENDLESS); 100]);
+    let sent = |world: &World| world.machines[0].sending.values().map(|flow| flow.offset).collect::<Vec<_>>();
+    world.run(ms(1000));
+    let start: u64 = sent(&world).iter().sum();
+    for _ in 0..4 {
+        let before = sent(&world);
+        world.run(ms(1000));
+        assert!(sent(&world).iter().zip(before).all(|(&now, before)| now > before));
+    }
+    assert_near((sent(&world).iter().sum::<u64>() - start) as f64 / 4.0, USABLE / 10.0, 0.05);
+    assert_eq!(world.cluster().summary(id).unwrap().shortfall.0, 0);
+}
+
+#[test]
+fn a_wide_coflow_alone_gets_the_whole_link() {
+    let mut world = world(Policy::Ostb, &[100.0; 3]);
+    let id = world.submit(&[(0, 1, ENDLESS), (1, 2, ENDLESS), (2, 0, ENDLESS)]);
+    world.run(ms(50));
+    assert_eq!(world.cluster().summary(id).unwrap().queue, 9);
+    world.loads().concat().into_iter().for_each(|load| assert_near(load, USABLE, 1e-6));
+}
+
+#[test]
+fn seven_senders_do_not_exceed_a_slower_receiver() {
+    let mut world = world(Policy::Ostb, &[100.0, 1000.0, 1000.0, 1000.0, 1000.0, 1000.0, 1000.0, 1000.0]);
+    let id = world.submit(&(1..8).map(|sender| (sender, 0, sender as u64 * 500_000)).collect::<Vec<_>>());
+    for _ in 0..700 {
+        world.step();
+        assert!(world.loads()[0][1] <= USABLE * 1.000_001);
+    }
+    assert_near(cct(&world, id), 14e6 / USABLE, 0.02);
+}
+
+#[test]
+fn a_small_coflow_preempts_one_that_has_been_demoted() {
+    let mut world = world(Policy::Ostb, &[100.0; 4]);
+    let bulk = world.submit(&[(0, 1, ENDLESS)]);
+    world.run(ms(1000));
+    let small = world.submit(&[(2, 1, 1_150_000)]);
+    world.step();
+    assert_eq!(world.rate(0, bulk.flow(0)), 0.0);
+    world.run(ms(120));
+    assert_near(cct(&world, small), 0.1, 0.05);
+    assert_near(world.rate(0, bulk.flow(0)), USABLE, 1e-6);
+}
+
+#[test]
+fn a_finished_flow_hands_its_rate_to_the_next_without_the_coordinator() {
+    let mut world = world(Policy::Fifo, &[100.0; 3]);
+    world.submit(&[(0, 1, 1_150_000)]);
+    let (elsewhere, next) = (world.submit(&[(0, 2, ENDLESS)]), world.submit(&[(0, 1, ENDLESS)]));
+    let last = world.submit(&[(0, 1, ENDLESS)]);
+    world.run(ms(20));
+    world.crash_coordinator();
+    world.run(ms(100));
+    assert_eq!([elsewhere, next, last].map(|id| world.rate(0, id.flow(0))), [0.0, USABLE, 0.0]);
+}
+
+#[test]
+fn a_new_flow_starts_in_the_top_queue_before_it_is_scheduled() {
+    let mut world = world(Policy::Ostb, &[100.0; 4]);
+    let bulk = world.submit(&[(0, 1, ENDLESS)]);
+    world.run(ms(1000));
+    // An expensive round puts the next one off.
+    world.coordinator.as_mut().unwrap().round_took(ms(100));
+    world.run(ms(20));
+    world.coordinator.as_mut().unwrap().round_took(ms(100));
+    let new = world.submit(&[(0, 2, ENDLESS)]);
+    world.step();
+    assert_eq!(world.cluster().summary(new).unwrap().rate.0, 0.0);
+    assert_eq!([bulk, new].map(|id| world.rate(0, id.flow(0))), [0.0, USABLE]);
+}
+
+#[test]
+fn without_a_coordinator_the_link_is_shared_evenly_and_its_return_restores_the_schedule() {
+    let mut world = world(Policy::Ostb, &[100.0; 4]);
+    let bulk = world.submit(&[(0, 1, ENDLESS)]);
+    world.run(ms(10_000));
+    let later = world.submit(&[(0, 2, ENDLESS)]);
+    world.run(ms(50));
+    let rates = |world: &World| [bulk, later].map(|id| world.rate(0, id.flow(0)));
+    let before = world.cluster().summary(bulk).unwrap();
+
+    world.crash_coordinator();
+    world.run(ms(1200));
+    assert_eq!(rates(&world), [USABLE / 2.0; 2]);
+
+    world.start_coordinator();
+    world.run(ms(10));
+    assert_eq!(rates(&world), [0.0, USABLE]);
+    let after = world.cluster().summary(bulk).unwrap();
+    assert_eq!((after.submitted, after.queue), (before.submitted, 2));
+    assert!(after.sent > before.sent);
+}
+
+#[test]
+fn a_frozen_host_holds_no_bandwidth() {
+    for frozen in [0, 1] {
+        let mut world = world(Policy::Fifo, &[100.0; 4]);
+        world.submit(&[(0, 1, ENDLESS)]);
+        let flows = [(2, 1, ENDLESS), (0, 3, ENDLESS)];
+        let (behind, sender) = (world.submit(&flows[frozen..=frozen]), flows[frozen].0);
+        world.run(ms(50));
+        assert_eq!(world.rate(sender, behind.flow(0)), 0.0);
+        world.machines[frozen].stalled = world.now + ms(60_000);
+        world.run(ms(700));
+        assert_near(world.rate(sender, behind.flow(0)), USABLE, 0.005);
+    }
+}
+
+#[test]
+fn a_host_that_stays_away_fails_its_coflows_with_the_reason() {
+    let mut world = world(Policy::Ostb, &[100.0; 3]);
+    let (doomed, other) = (world.submit(&[(0, 1, ENDLESS)]), world.submit(&[(0, 2, ENDLESS)]));
+    world.run(ms(50));
+    world.restart_daemon(1, ms(60_000), true);
+    world.run(ms(29_000));
+    assert_eq!((world.results.len(), world.cluster().host_state("1")), (0, HostState::Down));
+    world.run(ms(1200));
+    assert_eq!(
+        world.results[&doomed].reason,
+        "flow 0 from 0 to 1: host \"1\" has not been heard from for 30s"
+    );
+    assert!(world.cluster().is_running(other));
+}
