@@ -1,0 +1,43 @@
+//! Child processes that do not outlive this one.
+
+use std::{
+    io::{self, BufRead, BufReader},
+    os::unix::process::CommandExt,
+    process::{Child, Command, Stdio},
+};
+
+/// A child that is killed when this is dropped. Its stdin is a pipe that closes however this process dies, which
+/// the child must take as the order to exit.
+pub(crate) struct Process(Child);
+
+impl Process {
+    pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
+        // In a group of its own it misses the terminal's Ctrl-C, so this process decides the order of stopping.
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn().map(Self)
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.0.id()
+    }
+
+    /// Waits for the first line that it prints, which is empty if it ends without one.
+    pub(crate) fn first_line(&mut self) -> io::Result<String> {
+        let mut line = String::new();
+        if let Some(stdout) = &mut self.0.stdout {
+            BufReader::new(stdout).read_line(&mut line)?;
+        }
+        Ok(line.trim().to_owned())
+    }
+
+    pub(crate) fn has_ended(&mut self) -> bool {
+        !matches!(self.0.try_wait(), Ok(None))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // These fail only if it has already gone.
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
