@@ -55,6 +55,11 @@ impl Allocator {
         std::mem::take(&mut self.rates)
     }
 
+    /// How many ports there are.
+    pub(crate) fn count(&self) -> usize {
+        self.capacity.len()
+    }
+
     pub(crate) fn capacity(&self, port: Port) -> f64 {
         self.capacity[port as usize]
     }
@@ -171,7 +176,7 @@ impl Allocator {
     }
 
     /// Whether all of the coflow's uplinks are full, or all of its downlinks.
-    pub(crate) fn is_shut_out(&self, coflow: &Observed) -> bool {
+    fn is_shut_out(&self, coflow: &Observed) -> bool {
         let mut open = [false; 2];
         !coflow.counts.iter().any(|load| {
             open[usize::from(is_uplink(load.port))] |= self.free[load.port as usize] > 0.0;

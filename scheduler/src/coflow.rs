@@ -37,6 +37,8 @@ pub struct Active<'a> {
 pub struct Tracked<'a> {
     pub history: &'a mut History,
     pub layout: &'a Layout,
+    /// Bytes sent by each flow of the layout.
+    pub sent: &'a [f64],
     /// Bytes left in each flow of the layout, all above zero.
     pub remaining: &'a [f64],
 }
@@ -50,6 +52,8 @@ pub(crate) struct Observed<'a> {
     pub first: usize,
     pub history: &'a History,
     pub paths: &'a [Path],
+    /// Bytes sent by each flow.
+    pub sent: &'a [f64],
     /// Unfinished flows on each port that has any.
     pub counts: &'a [Load],
 }

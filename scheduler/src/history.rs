@@ -5,16 +5,16 @@ use rustc_hash::FxHashSet;
 use crate::{
     Bytes, Policy, Route, Settings, Timestamp,
     fabric::{Path, Port},
+    pilots::Pilots,
 };
 
 /// A coflow's past. It holds only what can be seen without knowing sizes.
 #[derive(Debug, Clone)]
 pub struct History {
     arrival: Timestamp,
-    pub(crate) sent: Bytes,
+    sent: Bytes,
     pub(crate) joined: u64,
-    pub(crate) finished: u64,
-    pub(crate) finished_bytes: Bytes,
+    pub(crate) pilots: Pilots,
     ports: FxHashSet<Port>,
     wide: bool,
     queue: u8,
@@ -26,8 +26,7 @@ impl History {
             arrival,
             sent: Bytes(0),
             joined: 0,
-            finished: 0,
-            finished_bytes: Bytes(0),
+            pilots: Pilots::default(),
             ports: FxHashSet::default(),
             wide: false,
             queue: 0,
@@ -38,13 +37,13 @@ impl History {
     pub fn flow_joined(&mut self, route: Route) {
         let path = Path::from(route);
         self.ports.extend([path.up, path.down]);
+        self.pilots.consider(path);
         self.joined += 1;
     }
 
     /// Counts a flow that ended after sending `length`.
-    pub fn flow_finished(&mut self, _route: Route, length: Bytes) {
-        self.finished += 1;
-        self.finished_bytes += length;
+    pub fn flow_finished(&mut self, route: Route, length: Bytes) {
+        self.pilots.finished(route.into(), length.0 as f64);
     }
 
     /// Notes the bytes sent by all flows so far. A total below an earlier one is ignored, so a

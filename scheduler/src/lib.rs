@@ -22,6 +22,7 @@ mod fabric;
 mod history;
 mod layout;
 mod max_min;
+mod pilots;
 mod policy;
 mod scheduler;
 mod settings;

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Alpha, Settings, SettingsError, Timestamp,
+    Alpha, Settings, SettingsError,
     allocator::Allocator,
     coflow::{Known, Observed},
     settings::by_name,
@@ -51,6 +51,7 @@ policies! {
     Sebf, sebf, "sebf", "Smallest remaining bottleneck first.";
     Sincronia, sincronia, "sincronia", "Sincronia's primal-dual order.";
     Utopia, utopia, "utopia", "Smallest first, and none later than under `drf`.";
+    ForecastMean, forecast_mean, "forecast-mean", "`forecast` without its pilots, for comparison.";
 }
 
 /// A policy's definition: each policy's file holds one, named `RULE`.
@@ -77,20 +78,18 @@ pub enum Review {
 
 /// The circumstances of one allocation.
 pub(crate) struct Round<'a> {
-    #[expect(dead_code, reason = "no policy ranks by age yet")]
-    pub now: Timestamp,
     pub settings: &'a Settings,
     /// The fair queue's share, which OSTB replaces when it is automatic.
     pub alpha: f64,
 }
 
 impl<'a> Round<'a> {
-    pub(crate) fn new(now: Timestamp, settings: &'a Settings) -> Self {
+    pub(crate) fn new(settings: &'a Settings) -> Self {
         let alpha = match settings.alpha {
             Alpha::Fixed(share) => share,
             Alpha::Auto => 0.0,
         };
-        Self { now, settings, alpha }
+        Self { settings, alpha }
     }
 }
 

@@ -38,13 +38,15 @@ impl Scheduler {
     }
 
     /// Shares the fabric among coflows given in arrival order, and updates their queues.
-    pub fn allocate(&mut self, now: Timestamp, fabric: &Fabric, coflows: &mut [Active]) -> Allocation {
+    ///
+    /// No present policy depends on the time.
+    pub fn allocate(&mut self, _now: Timestamp, fabric: &Fabric, coflows: &mut [Active]) -> Allocation {
         let hosts = fabric.present_hosts();
         coflows.iter_mut().for_each(|coflow| coflow.history.requeue(&self.core.settings, hosts));
         self.snapshot.take(fabric, coflows, self.core.settings.policy.sees_sizes());
         let observed = self.snapshot.observed(coflows);
         let mut allocation = Allocation::default();
-        self.core.run(now, fabric, observed, |coflow| self.snapshot.remaining(coflow), &mut allocation);
+        self.core.run(fabric, observed, |coflow| self.snapshot.remaining(coflow), &mut allocation);
         self.snapshot.restore(coflows, &mut allocation.rates);
         allocation
     }
@@ -54,7 +56,6 @@ impl Scheduler {
     /// Every port of the fabric must have capacity, and every route must lie within it.
     pub fn allocate_tracked(
         &mut self,
-        now: Timestamp,
         fabric: &Fabric,
         coflows: &mut [Tracked],
         allocation: &mut Allocation,
@@ -62,12 +63,12 @@ impl Scheduler {
         let hosts = fabric.uplinks.len();
         coflows.iter_mut().for_each(|coflow| coflow.history.requeue(&self.core.settings, hosts));
         let mut flows = 0;
-        let observed = coflows.iter().enumerate().map(|(index, Tracked { history, layout, .. })| {
+        let observed = coflows.iter().enumerate().map(|(index, Tracked { history, layout, sent, .. })| {
             let first = flows;
             flows += layout.paths.len();
-            Observed { index, first, history, paths: &layout.paths, counts: &layout.counts }
+            Observed { index, first, history, paths: &layout.paths, sent, counts: &layout.counts }
         });
-        self.core.run(now, fabric, observed.collect(), |coflow| coflows[coflow].remaining, allocation);
+        self.core.run(fabric, observed.collect(), |coflow| coflows[coflow].remaining, allocation);
     }
 }
 
@@ -82,14 +83,13 @@ struct Core {
 impl Core {
     fn run<'a>(
         &mut self,
-        now: Timestamp,
         fabric: &Fabric,
         mut coflows: Vec<Observed<'a>>,
         remaining: impl Fn(usize) -> &'a [f64],
         allocation: &mut Allocation,
     ) {
         self.allocator.begin(fabric, &coflows, std::mem::take(&mut allocation.rates));
-        let mut round = Round::new(now, &self.settings);
+        let mut round = Round::new(&self.settings);
         allocation.order.clear();
         match self.settings.policy.rule().allocate {
             Allocate::Blind(allocate) => {

@@ -15,6 +15,7 @@ pub(crate) struct Snapshot {
     usable: Vec<bool>,
     paths: Vec<Path>,
     counts: Vec<Load>,
+    sent: Vec<f64>,
     remaining: Vec<f64>,
     /// Each coflow's part of `paths` and of `counts`.
     spans: Vec<(Range<usize>, Range<usize>)>,
@@ -28,6 +29,7 @@ impl Snapshot {
         self.tally.cover(fabric.port_slots());
         self.paths.clear();
         self.counts.clear();
+        self.sent.clear();
         self.remaining.clear();
         self.spans.clear();
         for coflow in coflows {
@@ -35,6 +37,7 @@ impl Snapshot {
             for flow in coflow.flows.iter().filter(|flow| can_move(&self.usable, flow)) {
                 self.paths.push(flow.route.into());
                 self.tally.add_flow(flow.route.into(), 1.0);
+                self.sent.push(flow.sent.0 as f64);
                 if with_sizes {
                     self.remaining.push(flow.remaining().0 as f64);
                 }
@@ -51,7 +54,8 @@ impl Snapshot {
                 index,
                 first: paths.start,
                 history: coflow.history,
-                paths: &self.paths[paths],
+                paths: &self.paths[paths.clone()],
+                sent: &self.sent[paths],
                 counts: &self.counts[counts],
             })
             .collect()

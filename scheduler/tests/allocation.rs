@@ -83,6 +83,20 @@ fn the_fair_queue_gets_alpha_under_pressure_and_the_whole_link_alone() {
 }
 
 #[test]
+fn automatic_alpha_favours_whichever_side_has_sent_less() {
+    let settings = Settings { alpha: Alpha::Auto, ..Settings::default() };
+    for (wide, narrow, expected) in
+        [(0, 0, 0.5), (0, 90 * MB, 0.75), (90 * MB, 0, 0.25), (0, 90_000 * MB, 0.9)]
+    {
+        let after = |sent| Flow { sent: Bytes(sent), ..flow(0, 1, 0) };
+        let coflows = [vec![after(wide), flow(1, 0, 0)], vec![after(narrow)]];
+        let allocation = allocate(settings.clone(), &Fabric::uniform(2, Rate::mbit(1.0)), &coflows);
+        assert!((allocation.alpha - expected).abs() < 1e-9, "{allocation:?}");
+        assert_mbit(&allocation, &[expected, 1.0, 1.0 - expected]);
+    }
+}
+
+#[test]
 fn seven_senders_share_a_slower_receiver() {
     let mut fabric = Fabric::uniform(8, Rate::mbit(1000.0));
     fabric.downlinks[7] = Rate::mbit(70.0);
@@ -108,6 +122,42 @@ fn nc_drf_gives_each_flow_of_the_papers_example_a_third() {
     let coflows = [vec![flow(0, 0, 10), flow(1, 0, 5)], vec![flow(0, 0, 5), flow(0, 1, 10)]];
     let allocation = allocate(under(Policy::NcDrf), &Fabric::uniform(2, Rate::mbit(3.0)), &coflows);
     assert_mbit(&allocation, &[1.0; 4]);
+}
+
+#[test]
+fn forecast_ranks_by_the_lengths_of_finished_pilots() {
+    let shuffle: Vec<Flow> = (0..16).map(|nth| flow(nth % 4, 4 + nth / 4, 0)).collect();
+    let (pilots, others): (Vec<Flow>, Vec<Flow>) =
+        shuffle.iter().partition(|flow| flow.route.source.0 + 4 == flow.route.destination.0);
+    let [mut long, mut short] = [100 * MB, 10 * MB].map(|length| {
+        let mut history = history(&shuffle);
+        pilots.iter().for_each(|pilot| history.flow_finished(pilot.route, Bytes(length)));
+        history
+    });
+    let mut active = [&mut long, &mut short].map(|history| Active { history, flows: &others });
+    let fabric = Fabric::uniform(8, Rate::mbit(100.0));
+    let allocation =
+        Scheduler::new(under(Policy::Forecast)).allocate(Timestamp::default(), &fabric, &mut active);
+    assert_eq!(allocation.order, [1, 0]);
+}
+
+#[test]
+fn forecast_follows_a_coflow_that_grows_after_its_first_flow_ended() {
+    let mut growing = history(&[flow(0, 1, 0)]);
+    growing.flow_finished(flow(0, 1, 0).route, Bytes(1000));
+    let late: Vec<Flow> = (0..3).map(|source| Flow { sent: Bytes(200 * MB), ..flow(source, 1, 0) }).collect();
+    late.iter().for_each(|flow| growing.flow_joined(flow.route));
+    growing.observe(Bytes(600 * MB));
+    let fresh = [flow(0, 1, 0)];
+    let mut active = [
+        Active { history: &mut growing, flows: &late },
+        Active { history: &mut history(&fresh), flows: &fresh },
+    ];
+    let fabric = Fabric::uniform(3, Rate::mbit(100.0));
+    let allocation =
+        Scheduler::new(under(Policy::Forecast)).allocate(Timestamp::default(), &fabric, &mut active);
+    assert_eq!(allocation.order, [1, 0]);
+    assert_mbit(&allocation, &[2.5 / 3.0, 2.5 / 3.0, 2.5 / 3.0, 97.5]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use convoy_scheduler::{Allocation, Bytes, Fabric, Rate, Review, Scheduler, Settings, Timestamp};
+use convoy_scheduler::{Allocation, Bytes, Fabric, Rate, Review, Scheduler, Settings};
 
 use crate::{
     Coflow, Simulation, Trace,
@@ -15,6 +15,8 @@ const EXACT_WIDTH: usize = 256;
 const SHORTEST_REVIEW: f64 = 0.01;
 /// Such a policy's ranks change slowly once coflows are old, so it waits this share of the youngest's age.
 const REVIEW_AGE_SHARE: f64 = 0.25;
+/// The share of an interval within which a time counts as on a sync.
+const SLACK: f64 = 1e-6;
 
 /// Each coflow's completion time in seconds, in the trace's order.
 pub(crate) fn completion_times(trace: &Trace, simulation: &Simulation, settings: Settings) -> Vec<f64> {
@@ -78,9 +80,8 @@ impl Fluid<'_> {
 
     /// Allocates, and moves on to the next event.
     fn step(&mut self) {
-        let now = Timestamp(self.origin) + Duration::try_from_secs_f64(self.now).unwrap_or(Duration::MAX);
         let mut tracked: Vec<_> = self.transfers.iter_mut().map(Transfer::tracked).collect();
-        self.scheduler.allocate_tracked(now, &self.fabric, &mut tracked, &mut self.allocation);
+        self.scheduler.allocate_tracked(&self.fabric, &mut tracked, &mut self.allocation);
         let mut rest = self.allocation.rates.as_slice();
         let plans: Vec<(&[Rate], Outlook)> = (self.transfers.iter())
             .map(|transfer| {
@@ -144,11 +145,18 @@ impl Fluid<'_> {
                 (youngest * REVIEW_AGE_SHARE).max(least)
             }
         };
+        // Far from the origin, a shorter wait would not move the clock.
+        self.until_sync(wait).max(self.now * 1e-13)
+    }
+
+    /// Seconds until the first sync that is still to come and at least `wait` away.
+    fn until_sync(&self, wait: f64) -> f64 {
         let sync = self.simulation.sync.as_secs_f64();
-        let on_sync =
-            (((self.now + wait) / sync - SLACK).ceil().max((self.now / sync + SLACK).floor() + 1.0)) * sync;
-        // Far enough from the origin, the clock is too coarse to tell one sync from the next.
-        if sync > 0.0 && on_sync > self.now { on_sync - self.now } else { wait.max(sync).max(1e-12) }
+        if sync == 0.0 {
+            return wait;
+        }
+        let next = (self.now / sync + SLACK).floor() + 1.0;
+        ((self.now + wait) / sync - SLACK).ceil().max(next) * sync - self.now
     }
 
     /// The time of the last sync that is not after `time`.
@@ -157,6 +165,3 @@ impl Fluid<'_> {
         if time / sync < 1e15 { ((time / sync + SLACK).floor() * sync).min(time) } else { time }
     }
 }
-
-/// The share of an interval within which a time counts as on a sync.
-const SLACK: f64 = 1e-6;

@@ -19,6 +19,7 @@ pub(crate) struct Transfer {
     pub history: History,
     layout: Layout,
     sizes: Vec<Bytes>,
+    sent_by_flow: Vec<f64>,
     remaining: Vec<f64>,
 }
 
@@ -45,7 +46,17 @@ impl Transfer {
         let sizes: Vec<Bytes> = flows().map(|(_, size)| size).collect();
         let remaining = sizes.iter().map(|size| size.0 as f64).collect();
         let layout = Layout::new(flows().map(|(route, _)| route));
-        Self { index, arrival, patience, sent: 0.0, history, layout, sizes, remaining }
+        Self {
+            index,
+            arrival,
+            patience,
+            sent: 0.0,
+            history,
+            layout,
+            sent_by_flow: vec![0.0; sizes.len()],
+            sizes,
+            remaining,
+        }
     }
 
     pub(crate) fn flows(&self) -> usize {
@@ -53,7 +64,12 @@ impl Transfer {
     }
 
     pub(crate) fn tracked(&mut self) -> Tracked<'_> {
-        Tracked { history: &mut self.history, layout: &self.layout, remaining: &self.remaining }
+        Tracked {
+            history: &mut self.history,
+            layout: &self.layout,
+            sent: &self.sent_by_flow,
+            remaining: &self.remaining,
+        }
     }
 
     pub(crate) fn outlook(&self, rates: &[Rate]) -> Outlook {
@@ -90,6 +106,7 @@ impl Transfer {
         self.sent += outlook.rate * seconds;
         // A hair more than is due, so that rounding cannot leave a sliver of the flow that set the step.
         let seconds = seconds * (1.0 + 1e-12);
+        self.sent_by_flow.iter_mut().zip(rates).for_each(|(sent, rate)| *sent += rate.0 * seconds);
         ended.clear();
         for (flow, (left, rate)) in self.remaining.iter_mut().zip(rates).enumerate() {
             *left -= rate.0 * seconds;
@@ -106,6 +123,7 @@ impl Transfer {
         }
         self.layout.remove(ended);
         Layout::remove_from(&mut self.sizes, ended);
+        Layout::remove_from(&mut self.sent_by_flow, ended);
         Layout::remove_from(&mut self.remaining, ended);
     }
 }
