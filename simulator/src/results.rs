@@ -80,6 +80,31 @@ impl Run {
             notes: Vec::new(),
         }
     }
+
+    /// Its settings, as pairs of a name and a value.
+    pub(crate) fn conditions(&self) -> Vec<(&str, String)> {
+        let Settings { alpha, beta, fair_queue, queues, first_threshold, threshold_factor, .. } =
+            self.settings;
+        let seed = self.seed.map_or(String::new(), |seed| format!(", seed {seed}"));
+        let trace = format!(
+            "{}{seed}, hash {}, {} hosts, stretch {}",
+            self.trace, self.trace_hash, self.hosts, self.stretch
+        );
+        let scheduler = format!(
+            "alpha {alpha}, beta {beta}, fair queue {fair_queue}, {queues} queues from {first_threshold} \
+             by factors of {threshold_factor}, sync {} ms",
+            self.sync_ms
+        );
+        let mut pairs = vec![
+            ("source", format!("{} by convoy {}", self.source, self.version)),
+            ("trace", trace),
+            ("rate per port", self.link.to_string()),
+            ("scheduler", scheduler),
+        ];
+        pairs.extend(self.details.iter().map(|(name, value)| (name.as_str(), value.clone())));
+        pairs.extend(self.notes.iter().map(|note| ("note", note.clone())));
+        pairs
+    }
 }
 
 /// One coflow under one policy in one repeat: a row of `cct.csv`.

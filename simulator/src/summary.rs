@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use comfy_table::{CellAlignment, Table};
 use convoy_scheduler::Policy;
 use serde::Serialize;
 
-use crate::{Bin, Outcome, Results};
+use crate::{
+    Bin, Outcome, Results,
+    page::{Section, show_ratio, show_time},
+};
 
 /// A coflow is late if its normalized CCT is above this.
 const LATE: f64 = 1.001;
@@ -84,7 +86,7 @@ impl Sample {
 }
 
 impl Summary {
-    fn new(policy: Policy, rows: &[&Outcome]) -> Self {
+    pub(crate) fn new(policy: Policy, rows: &[&Outcome]) -> Self {
         let times: Sample = rows.iter().filter_map(|row| row.cct_ms).collect();
         let bins = Bin::ALL.map(|bin| {
             let rows = || rows.iter().filter(|row| row.bin == bin);
@@ -178,31 +180,8 @@ impl Results {
 
     /// A line of figures for each policy, then the run's notes.
     pub fn summary_table(&self) -> String {
-        let table = text_table(Summary::HEADER, self.summaries().iter().map(Summary::cells), 1);
+        let rows = self.summaries().iter().map(Summary::cells).collect();
+        let table = Section { rows, ..Section::new("", Summary::HEADER, 1) }.text();
         self.run.notes.iter().fold(table, |text, note| format!("{text}\nnote: {note}"))
     }
-}
-
-/// A table whose first `labels` columns are text and whose others are figures.
-pub(crate) fn text_table(
-    header: impl Into<comfy_table::Row>,
-    rows: impl IntoIterator<Item = Vec<String>>,
-    labels: usize,
-) -> String {
-    let mut table = Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
-    table.column_iter_mut().skip(labels).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
-    table.trim_fmt()
-}
-
-pub(crate) fn show_time(ms: Option<f64>) -> String {
-    match ms {
-        None => "-".to_owned(),
-        Some(ms @ ..1000.0) => format!("{ms:.1} ms"),
-        Some(ms) => format!("{:.2} s", ms / 1000.0),
-    }
-}
-
-pub(crate) fn show_ratio(ratio: Option<f64>) -> String {
-    ratio.map_or("-".to_owned(), |ratio| format!("{ratio:.2}"))
 }

@@ -34,7 +34,7 @@ pub(crate) struct Args {
 pub(super) struct Experiment {
     /// A trace in the Coflow-Benchmark, Sincronia or CSV format
     trace: PathBuf,
-    /// Any of ostb, forecast, fair, fifo, aalo, nc-drf, ps-p, drf, sebf, sincronia, utopia
+    /// Any of ostb, forecast, fair, fifo, aalo, nc-drf, ps-p, drf, sebf, sincronia, utopia, forecast-mean
     #[arg(long, default_value = "ostb", value_delimiter = ',', value_name = "P[,P...]")]
     pub policy: Vec<Policy>,
     /// Capacity of every port
