@@ -70,6 +70,19 @@ fn bad_requests_get_exit_2_and_the_cause() {
 }
 
 #[test]
+fn flows_are_read_from_a_file_as_a_spreadsheet_saves_it() {
+    let cluster = Cluster::of(&["a", "b"], &[]);
+    let path = cluster.folder.path().join("flows.csv");
+    let submit = ["submit", "--flows", path.to_str().unwrap()];
+    std::fs::write(&path, "\u{feff}My flows;;\r\nBytes;Source;Destination\r\n1000;a;b\r\n;;\r\n24;b;a\r\n")
+        .unwrap();
+    assert_eq!(cluster.json(&submit)["bytes"], 1024);
+    std::fs::write(&path, "source,destination,bytes\na,b,1\na,b,-1\n").unwrap();
+    let (code, said) = complaint(&cluster.run(&submit));
+    assert!(code == 2 && said.contains("line 3"), "{said}");
+}
+
+#[test]
 fn a_missing_coordinator_is_named() {
     let mut cluster = Cluster::new(&[]);
     cluster.coordinator = None;

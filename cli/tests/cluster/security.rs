@@ -16,6 +16,7 @@ use convoy_proto::{
     v1::{self, coflows_client::CoflowsClient, daemon_sync_client::DaemonSyncClient},
 };
 use futures_util::{SinkExt, StreamExt, stream};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use tokio_util::codec::Framed;
 
 use crate::support::{Cluster, complaint};
@@ -53,50 +54,54 @@ fn hello(from: &str) -> Frame {
     Frame::Hello { protocol: PROTOCOL.into(), from: from.into(), to: "b".into() }
 }
 
-#[tokio::test]
-async fn missing_foreign_and_expired_certificates_are_refused_on_every_port() {
-    let cluster = secure();
-    let (ours, scratch) = (cluster.tls.clone().unwrap(), cluster.folder.path());
-    let spare = Identity::Host("spare".into());
-    let expired = Authority::open(&ours).unwrap().issue(&spare, &[], SystemTime::now() - MINUTE).unwrap();
-    let foreign = Authority::open(&scratch.join("theirs"))
-        .unwrap()
-        .issue(&spare, &[], SystemTime::now() + MINUTE)
-        .unwrap();
-    // It trusts the cluster, so that it is the server that must say no.
-    fs::copy(ours.join("ca.pem"), foreign.join("ca.pem")).unwrap();
-
-    for (folder, cause) in [(None, ""), (Some(&expired), "Expired"), (Some(&foreign), "UnknownCA")] {
-        let mut command = cluster.command(&["status"]);
-        let (code, said) = complaint(
-            &command.env_remove("CONVOY_TLS").envs(folder.map(|tls| ("CONVOY_TLS", tls))).output().unwrap(),
-        );
-        assert!(code == 1 && said.contains("--tls") && said.contains(cause), "{said}");
-        let security = folder.map(|folder| security(folder)).unwrap_or_default();
-        assert_eq!(answers(&cluster, &security, vec![hello("spare")], 1).await, []);
-    }
-    assert_carries_on(&cluster);
+/// The alert that a TLS client gets from `address` when it offers the certificate in `folder`, or none.
+#[allow(deprecated, reason = "the default builder takes ring, as Convoy does")]
+fn alert(cluster: &Cluster, address: &str, name: &'static str, folder: Option<&Path>) -> String {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_file(cluster.tls.as_ref().unwrap().join("ca.pem")).unwrap()).unwrap();
+    let builder = rustls::ClientConfig::builder().with_root_certificates(roots);
+    let config = match folder {
+        Some(folder) => {
+            let chain = vec![CertificateDer::from_pem_file(folder.join("cert.pem")).unwrap()];
+            builder
+                .with_client_auth_cert(chain, PrivateKeyDer::from_pem_file(folder.join("key.pem")).unwrap())
+                .unwrap()
+        }
+        None => builder.with_no_client_auth(),
+    };
+    let session = rustls::ClientConnection::new(config.into(), name.try_into().unwrap()).unwrap();
+    rustls::StreamOwned::new(session, TcpStream::connect(address).unwrap())
+        .read(&mut [0])
+        .unwrap_err()
+        .to_string()
 }
 
 #[tokio::test]
-#[allow(deprecated, reason = "the default builder takes ring, as Convoy does")]
-async fn tls_without_a_client_certificate_is_refused() {
-    use rustls::pki_types::{CertificateDer, pem::PemObject};
+async fn missing_foreign_and_expired_certificates_are_refused_on_every_port() {
     let cluster = secure();
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_file(cluster.tls.as_ref().unwrap().join("ca.pem")).unwrap()).unwrap();
-    let config = std::sync::Arc::new(
-        rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth(),
-    );
-    for (address, name) in
-        [(&cluster.address, "coordinator.convoy"), (&cluster.daemons["b"].address, "b.host.convoy")]
-    {
-        let session = rustls::ClientConnection::new(config.clone(), name.try_into().unwrap()).unwrap();
-        let error = rustls::StreamOwned::new(session, TcpStream::connect(address).unwrap())
-            .read(&mut [0])
-            .unwrap_err();
-        assert!(error.to_string().contains("CertificateRequired"), "{error}");
+    let issue = |authority: &Path, expires| {
+        Authority::open(authority).unwrap().issue(&Identity::Host("spare".into()), &[], expires).unwrap()
+    };
+    let expired = issue(cluster.tls.as_ref().unwrap(), SystemTime::now() - MINUTE);
+    let foreign = issue(&cluster.folder.path().join("theirs"), SystemTime::now() + MINUTE * 60);
+
+    for (folder, expected_alert, expected_error) in [
+        (None, "CertificateRequired", "--tls"),
+        (Some(&*expired), "CertificateExpired", "certificate expired"),
+        (Some(&*foreign), "UnknownCA", "UnknownIssuer"),
+    ] {
+        for (address, name) in
+            [(&cluster.address, "coordinator.convoy"), (&cluster.daemons["b"].address, "b.host.convoy")]
+        {
+            let alert = alert(&cluster, address, name, folder);
+            assert!(alert.contains(expected_alert), "{name}: {alert}");
+        }
+        let mut command = cluster.command(&["status"]);
+        command.env_remove("CONVOY_TLS").envs(folder.map(|tls| ("CONVOY_TLS", tls)));
+        let (code, said) = complaint(&command.output().unwrap());
+        assert!(code != 0 && said.contains(expected_error), "{said}");
     }
+    assert_eq!(answers(&cluster, &Security::default(), vec![hello("spare")], 1).await, []);
     assert_carries_on(&cluster);
 }
 

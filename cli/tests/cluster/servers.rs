@@ -86,7 +86,7 @@ fn a_frozen_daemon_that_has_been_replaced_exits_when_it_thaws() {
     eventually("it is seen to be silent", || cluster.host("a")["state"] == "silent");
     cluster.add("a", &[]);
     old.signal(Signal::CONT);
-    assert_eq!(old.child.wait().unwrap().code(), Some(1));
+    assert_eq!(old.exit_code(), Some(1));
     assert_eq!(cluster.json(&["wait", &id])["bytes"], 5_000_000);
 }
 
@@ -101,7 +101,7 @@ fn sigterm_finishes_running_flows_and_takes_no_new_ones() {
     assert!(complaint(&cluster.run(&["submit", "--flow", "a,b,1"])).1.contains("is shutting down"));
     assert_eq!(cluster.json(&["wait", &short])["status"], "completed");
     cluster.json(&["cancel", &long]);
-    assert!(cluster.daemons.get_mut("b").unwrap().child.wait().unwrap().success());
+    assert_eq!(cluster.daemons.get_mut("b").unwrap().exit_code(), Some(0));
 }
 
 #[test]
@@ -110,6 +110,6 @@ fn draining_ends_at_its_deadline() {
     cluster.await_sent(&cluster.detach(&["submit", "--flow", "a,b,1TB"]), 1);
     for process in [cluster.daemons.get_mut("a").unwrap(), cluster.coordinator.as_mut().unwrap()] {
         process.signal(Signal::TERM);
-        eventually("it exits", || process.child.try_wait().unwrap().is_some_and(|status| status.success()));
+        assert_eq!(process.exit_code(), Some(0));
     }
 }

@@ -63,6 +63,12 @@ impl Process {
         process
     }
 
+    /// Waits for it to exit by itself. `Child::wait` would close its stdin, and so make a server exit.
+    pub fn exit_code(&mut self) -> Option<i32> {
+        eventually("the process exits", || self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap().code()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

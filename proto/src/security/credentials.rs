@@ -11,7 +11,7 @@ use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
     client::Resumption,
     crypto::{CryptoProvider, ring},
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, UnixTime, pem::PemObject},
     server::WebPkiClientVerifier,
 };
 use tokio_rustls::{TlsAcceptor, TlsConnector};
@@ -89,6 +89,8 @@ fn configure(files: [Vec<u8>; 3]) -> Result<Loaded, Box<dyn std::error::Error>> 
     let provider = Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() });
     let roots = Arc::new(roots);
     let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone()).build()?;
+    // A peer that refuses a certificate only closes the connection, so the cause is better found here.
+    verifier.verify_client_cert(&chain[0], &chain[1..], UnixTime::now())?;
     let mut server = ServerConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(verifier)
