@@ -110,6 +110,7 @@ fn a_missing_column_or_a_value_out_of_range_is_refused_with_its_line() {
         ("rank", "host,cores,ghz\na,1,1", "line 1: the header has no column \"utilization\""),
         ("rank", "host,cores,ghz,utilization\na,1,1,101", "line 2: utilization \"101\""),
         ("rank", "host,cores,ghz,utilization\na,0,1,1", "line 2: cores \"0\""),
+        ("rank", "host,cores,ghz,utilization\na,1,1,1\nA,1,1,1", "line 3: host \"A\" is also written \"a\""),
         ("stability", "hosts,runtime\n5,1", "line 1: the header has no column \"complexity\""),
         ("stability", "hosts,complexity,runtime\n5.5,0.1,1", "line 2: hosts \"5.5\""),
     ] {

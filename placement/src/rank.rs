@@ -118,9 +118,18 @@ impl Window {
     pub fn read_csv(csv: impl Read) -> Result<BTreeMap<String, Self>, Error> {
         let mut table = Table::open(csv, &["host", "cores", "ghz", "utilization"])?;
         let mut windows = BTreeMap::<String, Self>::new();
-        let mut rows = 0;
+        let (mut rows, mut spellings) = (0, BTreeMap::new());
         while let Some(row) = table.next_row()? {
-            windows.entry(row.text(0)?.to_owned()).or_default().add(&row)?;
+            let name = row.text(0)?;
+            if !windows.contains_key(name)
+                && let Some(other) =
+                    spellings.insert(name.trim_end_matches('.').to_lowercase(), name.to_owned())
+            {
+                return Err(row
+                    .invalid(0, format_args!("is also written {other:?}; spell it one way"))
+                    .into());
+            }
+            windows.entry(name.to_owned()).or_default().add(&row)?;
             rows += 1;
             if windows.len() > MAX_NODES || rows > MAX_ROWS {
                 return Err(row
