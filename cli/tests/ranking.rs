@@ -2,8 +2,16 @@
 
 mod support;
 
+use convoy_proto::{
+    channel,
+    security::{Identity, Security},
+    v1::{self, daemon_loads_client::DaemonLoadsClient},
+};
+use convoy_testbed::{CpuQuota, Noise};
+use futures_util::stream;
 use serde_json::Value;
 use support::{Cluster, complaint, eventually};
+use tonic::Code;
 
 fn ranked(cluster: &Cluster, formula: &str) -> Vec<Value> {
     cluster.json(&["rank", "--formula", formula])["hosts"].as_array().cloned().unwrap_or_default()
@@ -60,4 +68,49 @@ fn a_daemon_refuses_impossible_cpu_flags() {
         let (code, message) = complaint(&cluster.run(&["daemon", "--name", "a", flag]));
         assert!(code == 2 && message.contains(flag.split('=').next().unwrap()), "{flag}: {message}");
     }
+}
+
+#[tokio::test]
+async fn only_a_connected_host_reports_its_load_and_only_a_possible_one() {
+    let mut cluster = Cluster::secure(&[], &["a", "absent"]);
+    cluster.add("a", &["--cores", "3"]);
+    let load = |name: &str| v1::HostLoad { name: name.into(), cores: 9.0, ..Default::default() };
+    let host = |name: &str| Identity::Host(name.into());
+    for (caller, load, expected) in [
+        (Identity::admin(), load("a"), Code::PermissionDenied),
+        (host("absent"), load("a"), Code::PermissionDenied),
+        (host("absent"), load("absent"), Code::FailedPrecondition),
+        (host("a"), v1::HostLoad { cores: f64::NAN, ..load("a") }, Code::InvalidArgument),
+        (host("a"), v1::HostLoad { workers: -1.0, ..load("a") }, Code::InvalidArgument),
+        (host("a"), v1::HostLoad { background: vec![101.0], ..load("a") }, Code::InvalidArgument),
+        (host("a"), v1::HostLoad { utilization: vec![1.0; 1001], ..load("a") }, Code::InvalidArgument),
+    ] {
+        let security = Security::tls(cluster.tls.as_ref().unwrap(), &caller).unwrap();
+        let mut loads = DaemonLoadsClient::new(channel(&cluster.address, &security));
+        assert_eq!(loads.report(stream::iter([load])).await.unwrap_err().code(), expected, "{caller}");
+    }
+    eventually("its own report stands", || {
+        ranked(&cluster, "scaled").iter().any(|host| host["cores"] == 3.0)
+    });
+}
+
+#[test]
+#[ignore = "needs root and cgroups"]
+fn a_daemon_under_a_quota_reports_that_quota_and_its_use() {
+    let quotas = [0.2, 0.1].map(|cores| CpuQuota::new(cores).unwrap());
+    let cluster = Cluster::of(&["calm", "noisy"], &["--sample-interval", "200ms"]);
+    for (name, quota) in ["calm", "noisy"].into_iter().zip(&quotas) {
+        quota.adopt(cluster.daemons[name].child.id()).unwrap();
+    }
+    let noise = Noise::new(&quotas[1], 1).unwrap();
+    noise.set(1).unwrap();
+    eventually("each shows its own quota and use", || {
+        let hosts = ranked(&cluster, "paper");
+        let shows = |cores: f64, used: std::ops::RangeInclusive<f64>| {
+            hosts
+                .iter()
+                .any(|host| host["cores"] == cores && used.contains(&host["utilization"].as_f64().unwrap()))
+        };
+        shows(0.2, 0.0..=0.3) && shows(0.1, 0.9..=1.0)
+    });
 }

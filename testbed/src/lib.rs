@@ -4,8 +4,12 @@ pub mod bench;
 mod cluster;
 mod error;
 mod network;
+mod noise;
 mod process;
+mod quota;
 
 pub use cluster::{HostPlan, LocalCluster, Net, Plan};
 pub use error::Error;
 pub use network::{Counters, Link, Network, Node};
+pub use noise::Noise;
+pub use quota::CpuQuota;

@@ -1,7 +1,7 @@
 //! Child processes that do not outlive this one.
 
 use std::{
-    io::{self, BufRead, BufReader},
+    io::{self, BufRead, BufReader, Write},
     os::unix::process::CommandExt,
     process::{Child, Command, Stdio},
 };
@@ -27,6 +27,11 @@ impl Process {
             BufReader::new(stdout).read_line(&mut line)?;
         }
         Ok(line.trim().to_owned())
+    }
+
+    /// Writes a line to its stdin.
+    pub(crate) fn tell(&mut self, line: &str) -> io::Result<()> {
+        writeln!(self.0.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?, "{line}")
     }
 
     pub(crate) fn has_ended(&mut self) -> bool {
