@@ -106,6 +106,7 @@ impl Host {
 
     fn send(self: &Arc<Self>, assignment: Assignment) {
         let (flow, token, reply) = (assignment.flow, assignment.token, assignment.payload == Payload::Reply);
+        tracing::debug!(target: "convoy_daemon::told", coflow = flow.coflow().0, %flow, "told to send a flow");
         match self.outbox.send(self, assignment) {
             Some(spout) if reply => self.streams.offer_reply(flow, spout),
             Some(spout) => attach::await_writer(self, flow, token, spout),

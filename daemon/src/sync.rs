@@ -46,6 +46,7 @@ async fn tick(host: &Host, reports: &Reports) -> Infallible {
     loop {
         let (report, due) = host.agent(|agent, now| (agent.tick(now), agent.due()));
         if let Some((report, reports)) = report.zip(reports.lock().as_ref()) {
+            tracing::trace!(target: "convoy_daemon::reported", number = report.number, "sending a report");
             // If the session has just broken, the next one tells everything again.
             let _ = reports.send(report.into());
         }

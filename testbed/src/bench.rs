@@ -2,9 +2,18 @@
 //!
 //! A benchmark is a module with `async fn run(setup: &Setup) -> Result<Vec<Row>, Error>` and a line in [`ALL`].
 
+mod cpu;
 mod hardware;
+mod idle;
+mod latency;
+mod open_files;
+mod pacing;
 mod row;
+mod scale;
 mod setup;
+mod soak;
+mod timing;
+mod usage;
 
 use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
@@ -18,7 +27,15 @@ pub use self::{
 /// Every benchmark, in the order in which they run.
 #[rustfmt::skip]
 pub const ALL: &[Benchmark] = &[
-    // Benchmark { name: "idle", about: "An idle daemon's CPU and memory", run: |setup| Box::pin(idle::run(setup)) },
+    Benchmark { name: "pacing", about: "23 MB over 100Mbit links, alone and two into one host", run: |setup| Box::pin(pacing::run(setup)) },
+    Benchmark { name: "cpu", about: "CPU time per GB of one fast flow, beside iperf3 and with TLS", run: |setup| Box::pin(cpu::run(setup)) },
+    Benchmark { name: "ceiling", about: "One flow on a link too fast for the CPU", run: |setup| Box::pin(cpu::ceiling(setup)) },
+    Benchmark { name: "latency", about: "A one-byte coflow on an idle cluster", run: |setup| Box::pin(latency::run(setup)) },
+    Benchmark { name: "idle", about: "An idle daemon's CPU and memory", run: |setup| Box::pin(idle::run(setup)) },
+    Benchmark { name: "open-files", about: "10,000 flows at a daemon that may open 1,024 files", run: |setup| Box::pin(open_files::run(setup)) },
+    Benchmark { name: "scale", about: "A coordinator with 1,000 daemons, 150 of them busy", run: |setup| Box::pin(scale::run(setup)) },
+    Benchmark { name: "overload", about: "A coordinator with 1,000 daemons, all of them busy", run: |setup| Box::pin(scale::overload(setup)) },
+    Benchmark { name: "soak", about: "Memory and open files over 100,000 coflows", run: |setup| Box::pin(soak::run(setup)) },
 ];
 
 /// One named measurement.

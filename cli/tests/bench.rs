@@ -1,0 +1,95 @@
+//! `convoy bench` at small sizes, and the limits that hold on any machine.
+
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+use std::{fs, time::Duration};
+
+use convoy_client::{Flow, Status, Submission};
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use serde_json::Value;
+use support::{Cluster, complaint, convoy};
+
+/// Runs the benchmarks with `--quick`, and returns their rows.
+fn measured(names: &[&str]) -> Vec<Value> {
+    let output = convoy().args(["bench", "--quick", "--json"]).args(names).output().unwrap();
+    assert!(output.status.success(), "{:?}", complaint(&output));
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(report["hardware"]["cpus"].as_u64().unwrap() > 0);
+    let benchmarks = report["benchmarks"].as_array().unwrap();
+    assert_eq!(benchmarks.iter().map(|one| &one["name"]).collect::<Vec<_>>(), names);
+    let rows = benchmarks.iter().map(|one| one["rows"].as_array().unwrap_or_else(|| panic!("{one}")));
+    rows.flatten().cloned().collect()
+}
+
+#[track_caller]
+fn median(rows: &[Value], what: &str) -> f64 {
+    rows.iter().find(|row| row["what"] == what).unwrap()["median"].as_f64().unwrap()
+}
+
+#[test]
+fn the_benchmarks_of_small_clusters_measure_real_processes() {
+    let rows = measured(&["pacing", "latency", "idle", "open-files", "soak"]);
+    assert!(median(&rows, "one flow") > 0.9 * median(&rows, "one flow, in theory"));
+    assert!(median(&rows, "client's wait, median") > median(&rows, "CCT, median"));
+    assert!(median(&rows, "resident memory") > 1.0);
+    assert!(median(&rows, "daemons' open files, late") > 12.0);
+}
+
+#[test]
+fn the_benchmarks_of_scale_hear_from_their_daemons() {
+    let rows = measured(&["scale", "overload"]);
+    assert!(median(&rows, "arrival to senders, median") > 0.0);
+}
+
+#[test]
+fn a_link_too_fast_for_the_cpu_is_reported_as_such() {
+    assert_eq!(median(&measured(&["ceiling"]), "runs reported as bound by the CPU"), 100.0);
+}
+
+#[test]
+#[ignore = "needs iperf3"]
+fn the_cost_of_a_byte_is_measured_beside_iperf3() {
+    let rows = measured(&["cpu"]);
+    assert!(["iperf3", "Convoy", "Convoy with TLS"].iter().all(|what| median(&rows, what) > 0.0));
+}
+
+#[test]
+fn a_benchmark_that_lacks_a_program_is_skipped_with_the_reason() {
+    let output = convoy().args(["bench", "cpu"]).env("PATH", "/nonexistent").output().unwrap();
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && text.contains("skipped: needs iperf3"), "{text}");
+    assert!(text.starts_with("Hardware: "), "{text}");
+}
+
+#[test]
+fn bad_arguments_are_refused_before_anything_runs() {
+    for (arguments, cause) in [(["idle", "idel"], "latency"), (["--repeats", "0"], "--repeats")] {
+        let output = convoy().arg("bench").args(arguments).output().unwrap();
+        let (code, stderr) = complaint(&output);
+        assert!(code == 2 && stderr.contains(cause) && output.stdout.is_empty(), "{stderr}");
+    }
+}
+
+#[tokio::test]
+async fn a_daemon_carries_ten_thousand_flows_within_1024_open_files() {
+    const FILES: usize = 1200;
+    let cluster = Cluster::of(&["a", "b"], &["--link", "100Mbit"]);
+    for daemon in cluster.daemons.values() {
+        let limit = Rlimit { current: Some(1024), maximum: Some(1024) };
+        prlimit(Some(Pid::from_child(&daemon.child)), Resource::Nofile, limit).unwrap();
+    }
+    // Each flow is longer than what it may send at once, so all are under way together.
+    let content = [7; 10_000];
+    fs::write(cluster.root("a").join("source"), content).unwrap();
+    let files = (0..FILES).map(|index| Flow::files("a", "source", "b", format!("copy{index}")));
+    let generated = (FILES..10_000).map(|_| Flow::generated("a", "b", 2000));
+
+    let client = cluster.client().await;
+    let id = client.submit(Submission::new(files.chain(generated))).await.unwrap().id;
+    let coflow = tokio::time::timeout(Duration::from_secs(300), client.wait(id)).await.unwrap().unwrap();
+    assert_eq!((coflow.status, coflow.finished_flows), (Status::Completed, 10_000), "{:?}", coflow.reason);
+    let root = cluster.root("b");
+    assert!((0..FILES).all(|index| fs::read(root.join(format!("copy{index}"))).unwrap() == content));
+}
