@@ -5,7 +5,7 @@ mod ledger;
 mod meter;
 mod uplink;
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
 use convoy_scheduler::{Bytes, Rate, Timestamp};
 use rustc_hash::FxHashSet;
@@ -23,6 +23,10 @@ use crate::{
 /// The longest gap between reports while there are bytes to send, and while there are none.
 const HEARTBEAT_SENDING: Duration = Duration::from_millis(100);
 const HEARTBEAT_IDLE: Duration = Duration::from_millis(500);
+/// A report and the schedule that answers it cost a pass over all flows. So that passes leave time to send, a
+/// host with very many flows rests this long for each between reports.
+const REST_PER_FLOW: Duration = Duration::from_micros(2);
+const RESTS: RangeInclusive<Duration> = Duration::from_millis(5)..=Duration::from_millis(300);
 
 /// What the data path must do.
 #[derive(Debug, Clone, PartialEq)]
@@ -61,6 +65,7 @@ pub struct Agent {
     paced: bool,
     expires: Timestamp,
     next_review: Timestamp,
+    rested: Timestamp,
     /// There is news that should not wait for the interval.
     urgent: bool,
     draining: bool,
@@ -79,6 +84,7 @@ impl Agent {
             paced: true,
             expires: Timestamp::default(),
             next_review: Timestamp::default(),
+            rested: Timestamp::default(),
             urgent: false,
             draining: false,
             round_trip: None,
@@ -238,6 +244,13 @@ impl Agent {
 
     /// Does whatever has come due, and returns a report if one should be sent.
     pub fn tick(&mut self, now: Timestamp) -> Option<Report> {
+        if now < self.rested {
+            return None;
+        }
+        let rest = REST_PER_FLOW.saturating_mul(self.uplink.len() as u32).min(*RESTS.end());
+        if RESTS.contains(&rest) {
+            self.rested = now + rest;
+        }
         let review = self.uplink.is_sending() && now >= self.next_review;
         if review {
             self.next_review = now + self.interval;
@@ -271,7 +284,7 @@ impl Agent {
     pub fn due(&self) -> Option<Timestamp> {
         let report = if self.urgent { Timestamp::default() } else { self.next_heartbeat() };
         let review = self.uplink.is_sending().then_some(self.next_review);
-        review.into_iter().chain(self.may_report().then_some(report)).min()
+        review.into_iter().chain(self.may_report().then_some(report)).min().map(|due| due.max(self.rested))
     }
 
     fn may_report(&self) -> bool {

@@ -81,6 +81,10 @@ impl Uplink {
         self.flows.get_mut(&id)
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.flows.len()
+    }
+
     pub(super) fn is_sending(&self) -> bool {
         !self.sending.is_empty()
     }
