@@ -97,6 +97,8 @@ fn a_fault_is_reported_with_its_line_and_cause() {
         (&format!("3 51\n{many}"), "line 52: the trace is past the limit of 50,000,000"),
         (&csv(&hosts), "line 10002: 10001 hosts are past the limit"),
         (&csv(""), "no rows"),
+        (&csv("a,0,x,y,1\nA,0,x,y,1\n"), "line 3: coflow \"A\" differs only in letter case"),
+        (&csv("a,0,x,y,1\na,0,X,y,1\n"), "line 3: source \"X\" differs only in letter case"),
         (&csv("a,0,x,y\n"), "line 2: the row has 4 cells"),
         (&csv("a,0,x,y,1,1\n"), "line 2: the row has 6 cells"),
         (

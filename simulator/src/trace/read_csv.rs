@@ -1,6 +1,6 @@
 //! Reads a trace with a row per flow and names for hosts.
 
-use std::{collections::HashMap, io::Read};
+use std::{collections::HashMap, hash::Hash, io::Read};
 
 use convoy_scheduler::{HostId, Route};
 use convoy_table::{Error, Row, Table};
@@ -19,17 +19,22 @@ pub(super) fn has_header(start: &[u8]) -> bool {
 pub(super) fn read(text: impl Read) -> Result<Trace, Error> {
     let mut table = Table::open(text, &COLUMNS)?;
     let (mut hosts, mut places) = (HashMap::new(), HashMap::<String, usize>::new());
+    let (mut host_spellings, mut id_spellings) = (HashMap::new(), HashMap::new());
     let (mut coflows, mut total) = (Vec::new(), 0);
     while let Some(row) = table.next_row()? {
         let id = row.text(0)?;
         let arrival = limits::arrival(row.number(1)?).map_err(|why| row.invalid(1, why))?;
-        let route = Route { source: host(&mut hosts, &row, 2)?, destination: host(&mut hosts, &row, 3)? };
+        let mut host = |column| host(&mut hosts, &mut host_spellings, &row, column);
+        let route = Route { source: host(2)?, destination: host(3)? };
         let size = limits::size(row.whole(4)? as f64).map_err(|why| row.invalid(4, why))?;
-        let place = places.get(id).copied().unwrap_or_else(|| {
+        let place = if let Some(&place) = places.get(id) {
+            place
+        } else {
+            check_spelling(&mut id_spellings, (id.to_lowercase(), arrival), &row, 0)?;
             places.insert(id.to_owned(), coflows.len());
             coflows.push((id.to_owned(), arrival, row.line(), Vec::with_capacity(1)));
             coflows.len() - 1
-        });
+        };
         let (_, first_arrival, first_line, flows) = &mut coflows[place];
         if arrival != *first_arrival {
             return Err(
@@ -59,11 +64,32 @@ pub(super) fn read(text: impl Read) -> Result<Trace, Error> {
     Ok(Trace::new(Format::Csv, hosts.into_iter().map(|(name, _)| name).collect(), coflows.collect()))
 }
 
-fn host(hosts: &mut HashMap<String, HostId>, row: &Row, column: usize) -> Result<HostId, Error> {
+fn host(
+    hosts: &mut HashMap<String, HostId>,
+    spellings: &mut HashMap<String, u64>,
+    row: &Row,
+    column: usize,
+) -> Result<HostId, Error> {
     let name = row.text(column)?;
     if let Some(&host) = hosts.get(name) {
         return Ok(host);
     }
+    check_spelling(spellings, name.to_lowercase(), row, column)?;
     let count = limits::hosts(hosts.len() as u64 + 1).map_err(|why| row.error(why))?;
     Ok(*hosts.entry(name.to_owned()).or_insert(HostId(count as u32 - 1)))
+}
+
+/// Refuses a new name that may well be an earlier one, as a spreadsheet's autocorrect leaves it.
+fn check_spelling<K: Hash + Eq>(
+    lines: &mut HashMap<K, u64>,
+    folded: K,
+    row: &Row,
+    column: usize,
+) -> Result<(), Error> {
+    match lines.insert(folded, row.line()) {
+        Some(line) => {
+            Err(row.invalid(column, format_args!("differs only in letter case from a name on line {line}")))
+        }
+        None => Ok(()),
+    }
 }
