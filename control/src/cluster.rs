@@ -3,6 +3,7 @@
 mod cadence;
 mod coflow;
 mod ending;
+mod explain;
 mod host;
 mod membership;
 mod outbox;
@@ -20,8 +21,12 @@ use std::{
 
 use convoy_scheduler::{HostId, Scheduler, Settings, Timestamp};
 
-use self::{cadence::Cadence, coflow::Coflow, ending::History, host::Host};
-pub use self::{membership::Session, submission::Receipt};
+use self::{cadence::Cadence, coflow::Coflow, ending::History, explain::Stories, host::Host};
+pub use self::{
+    explain::{Bottleneck, Explanation, Port, QueueEntry},
+    membership::Session,
+    submission::Receipt,
+};
 use crate::{CoflowId, Record, Refusal};
 
 /// How often deadlines are checked.
@@ -98,6 +103,7 @@ pub struct Cluster {
     /// Results on their way to disk, each with the count of records that includes it.
     closing: VecDeque<(u64, CoflowId)>,
     history: History,
+    stories: Stories,
 
     effects: Effects,
     recorded: u64,
@@ -116,6 +122,7 @@ impl Cluster {
             self.cadence.begin(now);
             self.round(now);
         }
+        self.sample_if_due(round, now);
         round
     }
 

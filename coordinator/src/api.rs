@@ -3,6 +3,7 @@
 mod cluster;
 mod coflows;
 mod gate;
+mod inspect;
 mod sync;
 
 use std::{io, sync::Arc, time::Duration};
@@ -12,14 +13,14 @@ use convoy_proto::{
     security::Listener,
     v1::{
         cluster_server::ClusterServer, coflows_server::CoflowsServer, daemon_loads_server::DaemonLoadsServer,
-        daemon_sync_server::DaemonSyncServer, ranking_server::RankingServer,
+        daemon_sync_server::DaemonSyncServer, inspect_server::InspectServer, ranking_server::RankingServer,
     },
 };
 use futures_util::stream;
 use tonic::transport::Server;
 use tower::{ServiceBuilder, limit::GlobalConcurrencyLimitLayer};
 
-use self::gate::GateLayer;
+use self::{gate::GateLayer, inspect::Strangers};
 use crate::{engine::Engine, loads::Loads};
 
 /// Calls being answered at once; more are refused. A stream counts only until its first message.
@@ -32,11 +33,16 @@ const PING: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 struct Api {
     engine: Arc<Engine>,
+    strangers: Arc<Strangers>,
 }
 
-pub(crate) async fn serve(listener: Listener, engine: Arc<Engine>, request_rate: u32) -> io::Result<()> {
-    let loads = Loads::new(engine.clone());
-    let api = Api { engine };
+pub(crate) async fn serve(
+    listener: Listener,
+    engine: Arc<Engine>,
+    loads: Loads,
+    request_rate: u32,
+) -> io::Result<()> {
+    let api = Api { engine, strangers: Arc::default() };
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<CoflowsServer<Api>>().await;
     health.set_serving::<ClusterServer<Api>>().await;
@@ -64,6 +70,7 @@ pub(crate) async fn serve(listener: Listener, engine: Arc<Engine>, request_rate:
         .add_service(reflection().build_v1alpha().map_err(io::Error::other)?)
         .add_service(CoflowsServer::new(api.clone()).max_decoding_message_size(MESSAGE_LIMIT))
         .add_service(ClusterServer::new(api.clone()))
+        .add_service(InspectServer::new(api.clone()))
         .add_service(RankingServer::new(loads.clone()))
         .add_service(DaemonLoadsServer::new(loads))
         .add_service(DaemonSyncServer::new(api).max_decoding_message_size(MESSAGE_LIMIT))

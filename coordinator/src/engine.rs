@@ -14,7 +14,10 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use crate::store::{Store, StoreError};
+use crate::{
+    metrics::Metrics,
+    store::{Store, StoreError},
+};
 
 /// Time since the Unix epoch that never steps, so that setting the system's clock changes no CCT.
 pub(crate) struct Clock {
@@ -39,6 +42,7 @@ impl Clock {
 pub(crate) struct Engine {
     state: Mutex<State>,
     pub(crate) store: Arc<Store>,
+    pub(crate) metrics: Metrics,
     clock: Clock,
     /// Rung when the loop has something to do before it planned to wake.
     alarm: Notify,
@@ -61,6 +65,7 @@ impl Engine {
         Self {
             state: Mutex::new(state),
             store: Arc::new(store),
+            metrics: Metrics::default(),
             clock,
             alarm: Notify::new(),
             saved: watch::Sender::new(0),
@@ -141,7 +146,9 @@ impl Engine {
         let mut state = self.state.lock();
         let now = self.clock.now();
         if state.cluster.tick(now) {
-            state.cluster.round_took(self.clock.now() - now);
+            let cost = self.clock.now() - now;
+            state.cluster.round_took(cost);
+            self.metrics.round_took(cost);
         }
         let effects = state.cluster.take_effects();
         for host in effects.hosts {
@@ -170,6 +177,7 @@ impl Engine {
             tokio::task::yield_now().await;
             self.store.clone().run(move |store| store.write(batch)).await?;
             for result in self.update(|cluster, _| cluster.saved(count)) {
+                self.metrics.ended(&result);
                 tracing::debug!(coflow = result.id.0, status = %result.status, cct = ?result.cct, "coflow ended");
                 if result.status == convoy_control::Status::Failed {
                     tracing::warn!(coflow = result.id.0, "coflow failed: {}", result.reason);

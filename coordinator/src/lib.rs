@@ -2,19 +2,25 @@
 
 mod api;
 mod engine;
+mod http;
 mod loads;
+mod metrics;
 mod store;
 
 use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
 
 use convoy_control::Cluster;
-use convoy_proto::security::{Identity, Listener, Security};
+use convoy_proto::{
+    security::{Identity, Listener, Security},
+    web::Web,
+};
 use convoy_scheduler::Settings;
 use tokio_util::sync::CancellationToken;
 
 pub use self::store::StoreError;
 use self::{
     engine::{Clock, Engine},
+    loads::Loads,
     store::Store,
 };
 
@@ -24,6 +30,8 @@ const CONNECTIONS: usize = 2 * convoy_control::limits::HOSTS;
 #[non_exhaustive]
 pub struct Config {
     pub listen: SocketAddr,
+    /// Where to serve metrics, health and the live page.
+    pub http: Option<SocketAddr>,
     pub state_dir: PathBuf,
     pub security: Security,
     pub cluster: convoy_control::Config,
@@ -37,6 +45,7 @@ impl Config {
     pub fn new(listen: SocketAddr, state_dir: PathBuf) -> Self {
         Self {
             listen,
+            http: None,
             state_dir,
             security: Security::default(),
             cluster: convoy_control::Config::default(),
@@ -60,6 +69,7 @@ pub enum Error {
 /// A coordinator that has its port and its state, and is ready to serve.
 pub struct Coordinator {
     listener: Listener,
+    web: Option<Web>,
     engine: Arc<Engine>,
     request_rate: u32,
 }
@@ -69,6 +79,7 @@ impl Coordinator {
         check(&config).map_err(|error| Error::Config(error.to_string()))?;
         let (store, saved, changed) = Store::open(&config.state_dir, config.settings.clone())?;
         let listener = Listener::bind(config.listen, &config.security, CONNECTIONS)?;
+        let web = config.http.map(|address| Web::bind(address, &config.security)).transpose()?;
         if changed.as_ref().is_some_and(|changed| *changed != config.settings) {
             tracing::info!("using the policy settings that were changed at run time");
         }
@@ -83,6 +94,7 @@ impl Coordinator {
         let cluster = Cluster::new(config.cluster, settings, saved, clock.now());
         Ok(Self {
             listener,
+            web,
             engine: Arc::new(Engine::new(cluster, store, clock)),
             request_rate: config.request_rate,
         })
@@ -92,14 +104,21 @@ impl Coordinator {
         self.listener.address()
     }
 
+    pub fn http_address(&self) -> Option<SocketAddr> {
+        self.web.as_ref().map(Web::address)
+    }
+
     /// Serves until `stop` is cancelled, then finishes its writes. Daemons carry on without it.
     ///
     /// It gives up if a write fails, because it could no longer keep what it accepts.
     pub async fn run(self, stop: CancellationToken) -> Result<(), Error> {
-        let serve = api::serve(self.listener, self.engine.clone(), self.request_rate);
+        let loads = Loads::new(self.engine.clone());
+        let web = Web::serve(self.web, http::routes(self.engine.clone(), loads.clone()));
+        let serve = api::serve(self.listener, self.engine.clone(), loads, self.request_rate);
         tokio::select! {
             outcome = self.engine.run(stop) => Ok(outcome?),
             outcome = serve => Ok(outcome?),
+            outcome = web => Ok(outcome?),
         }
     }
 }
@@ -108,6 +127,7 @@ fn check(config: &Config) -> Result<(), Box<dyn std::error::Error>> {
     config.settings.validate()?;
     config.cluster.validate()?;
     config.security.check_listen(config.listen)?;
+    config.http.map_or(Ok(()), |address| config.security.check_listen(address))?;
     config.security.expect(&Identity::Coordinator)?;
     if config.request_rate == 0 {
         return Err("the request rate must be at least 1".into());

@@ -23,6 +23,8 @@ pub struct Config {
     pub name: String,
     pub coordinator: String,
     pub listen: SocketAddr,
+    /// Where to serve metrics and health.
+    pub http: Option<SocketAddr>,
     /// Where peers reach the data port, as `HOST` or `HOST:PORT`.
     pub advertise: Option<String>,
     /// The line rate in each direction.
@@ -47,6 +49,7 @@ impl Config {
             name: name.into(),
             coordinator: DEFAULT_COORDINATOR.into(),
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            http: None,
             advertise: None,
             link,
             utilization: None,
@@ -63,6 +66,7 @@ impl Config {
         check_host_name(&self.name)?;
         self.cpu.check()?;
         self.security.check_listen(self.listen)?;
+        self.http.map_or(Ok(()), |address| self.security.check_listen(address))?;
         self.security.expect(&Identity::Host(self.name.clone()))?;
         if let Some(share) = self.utilization.filter(|share| !(*share > 0.0 && *share <= 1.0)) {
             return Err(format!("the utilization must be above 0 and at most 1, not {share}").into());

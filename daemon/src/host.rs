@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 
 use crate::{
     Config, attach, copy, forward,
+    http::Metrics,
     monitor::Monitor,
     receive::Inbox,
     send::{Cap, Outbox},
@@ -26,6 +27,7 @@ pub(crate) struct Host {
     pub(crate) inbox: Inbox,
     pub(crate) streams: Streams,
     pub(crate) cap: Cap,
+    pub(crate) metrics: Metrics,
     pub(crate) monitor: Monitor,
     /// How long to keep trying a peer that has stopped answering.
     pub(crate) patience: Mutex<Duration>,
@@ -40,6 +42,7 @@ impl Host {
         Self {
             agent: Mutex::new(Agent::new(&config.name)),
             cap: Cap::new(config.link),
+            metrics: Metrics::default(),
             monitor: Monitor::new(&config),
             config,
             root,
@@ -117,6 +120,7 @@ impl Host {
     /// Gives a flow up and tells the coordinator why.
     pub(crate) fn fail(&self, flow: FlowId, reason: String) {
         tracing::debug!(%flow, "flow failed: {reason}");
+        self.metrics.failures.inc();
         self.stop(flow, &reason);
         self.agent(|agent, _| agent.failed(flow, reason));
     }

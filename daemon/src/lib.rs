@@ -5,9 +5,11 @@ mod config;
 mod copy;
 mod forward;
 mod host;
+mod http;
 mod monitor;
 mod receive;
 mod send;
+mod speed;
 mod streams;
 mod sync;
 
@@ -15,12 +17,12 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use convoy_control::{Hello, PROTOCOL};
 use convoy_files::Root;
-use convoy_proto::security::Listener;
+use convoy_proto::{security::Listener, web::Web};
 use rustix::process::{Resource, getrlimit};
 use tokio_util::sync::CancellationToken;
 
 use self::host::Host;
-pub use self::{config::Config, forward::Allowed, monitor::Cpu};
+pub use self::{config::Config, forward::Allowed, monitor::Cpu, speed::default_link};
 
 /// The most connections to the data port at once.
 const CONNECTIONS: usize = 50_000;
@@ -41,6 +43,7 @@ pub enum Error {
 pub struct Daemon {
     host: Arc<Host>,
     listener: Listener,
+    web: Option<Web>,
     hello: Hello,
 }
 
@@ -50,6 +53,7 @@ impl Daemon {
         config.check().map_err(|error| invalid(&*error))?;
         let root = config.root.as_deref().map(Root::open).transpose().map_err(|error| invalid(&error))?;
         let listener = Listener::bind(config.listen, &config.security, CONNECTIONS)?.tuned(send::keep_alive);
+        let web = config.http.map(|address| Web::bind(address, &config.security)).transpose()?;
         let hello = Hello {
             name: config.name.clone(),
             incarnation: getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?,
@@ -61,7 +65,7 @@ impl Daemon {
             file_limit: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
         };
         tracing::info!(name = config.name, address = %listener.address(), link = %config.link, "daemon listening");
-        Ok(Self { host: Arc::new(Host::new(config, root)), listener, hello })
+        Ok(Self { host: Arc::new(Host::new(config, root)), listener, web, hello })
     }
 
     /// The data port.
@@ -69,10 +73,14 @@ impl Daemon {
         self.listener.address()
     }
 
+    pub fn http_address(&self) -> Option<SocketAddr> {
+        self.web.as_ref().map(Web::address)
+    }
+
     /// Carries flows until `stop` is cancelled. Then it takes no new ones, and has until the drain deadline to
     /// finish the rest. Its tasks end with the runtime.
     pub async fn run(self, stop: CancellationToken) -> Result<(), Error> {
-        let Self { host, listener, hello } = self;
+        let Self { host, listener, web, hello } = self;
         let address = listener.address();
         let drain = async {
             stop.cancelled().await;
@@ -91,6 +99,7 @@ impl Daemon {
         tokio::select! {
             () = drain => Ok(()),
             () = receive::accept(&host, listener) => Ok(()),
+            outcome = Web::serve(web, http::routes(host.clone())) => Ok(outcome?),
             never = host.monitor.sample() => match never {},
             error = sync::run(&host, hello, address) => Err(error),
         }

@@ -117,6 +117,7 @@ async fn receive(host: &Arc<Host>, name: Arc<str>, frames: Frames) -> io::Result
                 }
                 Some(Frame::Data { flow, offset, bytes }) => {
                     turn += bytes.len();
+                    host.metrics.received.inc_by(bytes.len() as u64);
                     host.inbox.data(&sender, flow, offset, &bytes)?;
                 }
                 Some(Frame::End { flow, length }) => host.inbox.end(host, &sender, flow, length)?,

@@ -129,6 +129,7 @@ async fn session(
                 copy::sweep(host, &schedule.keep);
             }
             *sessions += 1;
+            host.metrics.sessions.inc();
         }
         let actions = host.agent(|agent, now| agent.apply(schedule, now));
         for action in actions.map_err(|error| Status::aborted(error.to_string()))? {

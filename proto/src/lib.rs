@@ -7,6 +7,7 @@ mod channel;
 pub mod convert;
 pub mod frame;
 pub mod security;
+pub mod web;
 
 pub use channel::{channel, check_address, describe};
 

@@ -53,6 +53,7 @@ impl Args {
             .ok_or_else(|| bad_input("there is no home folder; pass --state-dir"))?;
         let mut config = Config::new(self.listen, state_dir);
         config.security = self.server.start(connect, &Identity::Coordinator)?;
+        config.http = self.server.http;
         config.settings.policy = self.policy;
         self.settings.apply(&mut config.settings);
         config.cluster.sync = self.sync;
@@ -68,7 +69,7 @@ impl Args {
                 }
                 _ => error.into(),
             })?;
-            announce(coordinator.address());
+            announce(coordinator.address(), coordinator.http_address());
             Ok(coordinator.run(stop).await?)
         })
     }

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use convoy_daemon::{Allowed, Config, Daemon, Error};
+use convoy_daemon::{Allowed, Config, Daemon, Error, default_link};
 use convoy_proto::security::Identity;
 use convoy_scheduler::Rate;
 
@@ -22,9 +22,9 @@ pub(crate) struct Args {
     /// Where other daemons reach that port, as HOST or HOST:PORT [default: the address that faces the coordinator]
     #[arg(long, value_name = "ADDR")]
     advertise: Option<String>,
-    /// The line rate of the host's link, in each direction
-    #[arg(long, default_value = "1Gbit", value_name = "RATE")]
-    link: Rate,
+    /// The line rate of the host's link, in each direction [default: its interface's speed, or else 1Gbit]
+    #[arg(long, value_name = "RATE")]
+    link: Option<Rate>,
     /// The share of the link that is handed out [default: the coordinator's]
     #[arg(long, value_name = "SHARE")]
     utilization: Option<f64>,
@@ -60,10 +60,12 @@ impl Args {
     pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
         let name =
             self.name.ok_or_else(|| bad_input("a daemon needs --name, or `name` in its config file"))?;
-        let mut config = Config::new(name, self.link);
+        let link = self.link.unwrap_or_else(|| default_link(self.listen, &connect.coordinator));
+        let mut config = Config::new(name, link);
         config.security = self.server.start(connect, &Identity::Host(config.name.clone()))?;
         config.coordinator.clone_from(&connect.coordinator);
         config.listen = self.listen;
+        config.http = self.server.http;
         config.advertise = self.advertise;
         config.utilization = self.utilization;
         config.root = self.root;
@@ -79,7 +81,7 @@ impl Args {
                 Error::Config(_) => bad_input(error),
                 _ => error.into(),
             })?;
-            announce(daemon.address());
+            announce(daemon.address(), daemon.http_address());
             Ok(daemon.run(stop).await?)
         })
     }

@@ -69,6 +69,7 @@ impl Cluster {
             Summary { status, reason, open: false, cct: completed.then_some(cct), ..coflow.summary() };
         let flows = coflow.flows.iter().map(|flow| (flow.sent, flow.status)).collect();
         coflow.result = Some(summary.clone());
+        self.stories.close(id, now);
         if self.shared.get(&summary.name) == Some(&id) {
             self.shared.remove(&summary.name);
         }

@@ -24,6 +24,7 @@ impl Cluster {
             keys: Default::default(),
             closing: Default::default(),
             history: Default::default(),
+            stories: Default::default(),
             effects: Effects::default(),
             recorded: 0,
         };

@@ -39,7 +39,9 @@ impl DaemonSync for Api {
                 "the certificate of {identity} cannot speak as {name:?}"
             )));
         }
-        let (session, bell) = self.engine.join(hello.into()).map_err(refused)?;
+        let hello = hello.into();
+        self.strangers.note(&hello);
+        let (session, bell) = self.engine.join(hello).map_err(refused)?;
         tracing::info!(host = name, "host joined");
 
         let (engine, closing) = (self.engine.clone(), bell.clone());

@@ -279,6 +279,7 @@ impl Link {
                 let flow = &mut flows[*cursor];
                 if flow.wants_turn(*stale, now) {
                     let sent = flow.turn(&mut turn, room);
+                    host.metrics.sent.inc_by(sent as u64);
                     *owed += if paced { sent } else { 0 };
                 }
                 due = due.min(flow.due);
