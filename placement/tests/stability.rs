@@ -91,6 +91,20 @@ fn montage_runs_follow_the_seed_and_spread_with_complexity() {
 }
 
 #[test]
+fn a_run_meets_the_same_draws_at_every_host_count_and_complexity() {
+    let (workflow, mut study) =
+        (Workflow::read_csv(&b"job,runtime,after\na,100,"[..]).unwrap(), Study::default());
+    (study.hosts, study.complexities, study.runs) = (1..=2, vec![0.3, 0.3001], 100);
+    let runs = study.simulate(&workflow).unwrap();
+    let alike = |cell: usize| {
+        (0..100).filter(|&run| (runs[run].runtime - runs[100 * cell + run].runtime).abs() < 0.1).count()
+    };
+    assert_eq!(alike(1), 100);
+    // A second host changes only the runs in which it is the faster one.
+    assert!((35..=65).contains(&alike(2)), "{}", alike(2));
+}
+
+#[test]
 fn a_faulty_workflow_is_refused_with_its_line() {
     for (rows, expected) in [
         ("a,1,b\nb,1,a", "line 2: this job waits on a cycle"),

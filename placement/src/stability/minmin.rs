@@ -38,13 +38,12 @@ impl Study {
     /// Simulates every run.
     pub fn simulate(&self, workflow: &Workflow) -> Result<Vec<Run>, Error> {
         self.check(workflow)?;
-        let mut dice = Xoshiro256PlusPlus::seed_from_u64(self.seed);
         let mut runs = Vec::new();
         for hosts in self.hosts.clone() {
             for &complexity in &self.complexities {
-                let mut noise = || complexity * dice.random_range(-1.0..1.0);
-                let run =
-                    |_| Run { hosts, complexity, runtime: makespan(workflow, hosts, complexity, &mut noise) };
+                // Every cell has the same draws, so that cells differ by the damage done and not by luck.
+                let mut cell = Noise::new(complexity, self.seed);
+                let run = |_| Run { hosts, complexity, runtime: makespan(workflow, hosts, cell.fork()) };
                 runs.extend((0..self.runs).map(run));
             }
         }
@@ -73,8 +72,29 @@ impl Study {
     }
 }
 
-#[derive(Default)]
+/// Draws uniformly from ± the complexity.
+struct Noise {
+    complexity: f64,
+    dice: Xoshiro256PlusPlus,
+}
+
+impl Noise {
+    fn new(complexity: f64, seed: u64) -> Self {
+        Self { complexity, dice: Xoshiro256PlusPlus::seed_from_u64(seed) }
+    }
+
+    fn draw(&mut self) -> f64 {
+        self.complexity * self.dice.random_range(-1.0..1.0)
+    }
+
+    /// A sequence of its own, whose use leaves this one as it is.
+    fn fork(&mut self) -> Self {
+        Self::new(self.complexity, self.dice.random())
+    }
+}
+
 struct Host {
+    noise: Noise,
     /// What the scheduler knows.
     speed: f64,
     /// The share by which the true speed is off from that.
@@ -85,11 +105,18 @@ struct Host {
     backlog: f64,
 }
 
-/// `noise` draws uniformly from ± the complexity.
-fn makespan(workflow: &Workflow, hosts: usize, complexity: f64, noise: &mut impl FnMut() -> f64) -> f64 {
-    let host = |_| Host { speed: 1.0 + noise(), drift: noise(), ..Host::default() };
-    let mut hosts: Vec<Host> = (0..hosts).map(host).collect();
-    let estimates: Vec<f64> = workflow.runtimes.iter().map(|runtime| runtime * (1.0 + noise())).collect();
+impl Host {
+    fn new(mut noise: Noise) -> Self {
+        let (speed, drift) = (1.0 + noise.draw(), noise.draw());
+        Self { noise, speed, drift, free_at: 0.0, expected_free_at: 0.0, backlog: 0.0 }
+    }
+}
+
+fn makespan(workflow: &Workflow, hosts: usize, mut noise: Noise) -> f64 {
+    let complexity = noise.complexity;
+    let estimates: Vec<f64> =
+        workflow.runtimes.iter().map(|runtime| runtime * (1.0 + noise.draw())).collect();
+    let mut hosts: Vec<Host> = (0..hosts).map(|_| Host::new(noise.fork())).collect();
     let (mut waiting, mut ready) = (workflow.parents.clone(), workflow.roots());
     let mut ends = BinaryHeap::new();
     let mut now = 0.0_f64;
@@ -103,7 +130,7 @@ fn makespan(workflow: &Workflow, hosts: usize, complexity: f64, noise: &mut impl
             let host = &mut hosts[number];
             host.expected_free_at = expected;
             host.backlog += estimates[job] / host.speed;
-            host.drift = (host.drift + DRIFT_STEP * noise()).clamp(-complexity, complexity);
+            host.drift = (host.drift + DRIFT_STEP * host.noise.draw()).clamp(-complexity, complexity);
             host.free_at = host.free_at.max(now) + workflow.runtimes[job] / (host.speed * (1.0 + host.drift));
             // The bits of positive floats sort as the floats do.
             ends.push(Reverse((host.free_at.to_bits(), job, number)));
