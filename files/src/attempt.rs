@@ -1,6 +1,7 @@
 //! Keeps the writers of one root out of each other's way.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -19,12 +20,20 @@ pub(crate) struct Attempts {
     turns: Mutex<HashMap<Arc<str>, Turn>>,
     /// The transfer that is writing each final path, by the path's hash.
     claims: Mutex<HashMap<u64, Arc<str>>>,
+    seed: RandomState,
+}
+
+impl Attempts {
+    /// Tells these writers from those of another process.
+    pub(crate) fn mark(&self) -> [u8; 8] {
+        self.seed.hash_one(()).to_le_bytes()
+    }
 }
 
 /// One writer's place among the others, given up when it is dropped.
 pub(crate) struct Attempt {
     all: Arc<Attempts>,
-    transfer: Arc<str>,
+    pub(crate) transfer: Arc<str>,
     pub(crate) turn: Turn,
     pub(crate) number: u64,
     claimed: Vec<u64>,

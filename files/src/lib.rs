@@ -32,8 +32,9 @@
 //! them. A file or link is staged in the directory where it belongs, and so on the right filesystem,
 //! as `.convoy-staging-<hash of the transfer>-<entry number>`. A batch is synced, renamed, synced
 //! again, and only then counted as committed. `.convoy-staging/<transfer>/`, at the top of the root,
-//! holds up to three files:
+//! holds up to four files:
 //!
+//! - `owner`: a random mark of the process that last opened the transfer. Any other stops writing.
 //! - `progress`: the resume token, which is one record seeded with the version. If it is damaged or
 //!   of another version, the transfer starts again.
 //! - `staged`: the paths of the staged files, each ended by a zero byte.

@@ -16,6 +16,7 @@ use crate::root::{LastDir, RESERVED, Root, Unlock, as_path, is_plain, last_name,
 
 const PROGRESS: &str = "progress";
 const STAGED: &str = "staged";
+const OWNER: &str = "owner";
 const AS_TARGET: &str = "as-target";
 
 pub(crate) struct Staging {
@@ -42,6 +43,9 @@ impl Staging {
         let create = || self.root.dir.create_dir_all(&self.folder);
         (0..8).fold(create(), |made, _| made.or_else(|_| create())).cannot("create", &self.folder)?;
 
+        let owner = self.open(OWNER, OFlags::empty())?;
+        owner.write_all_at(&self.root.attempts.mark(), 0).cannot("write", &self.folder)?;
+
         let held = Position::from_token(&self.read(PROGRESS)?);
         let name = self.name(held.entries);
         let partial = held.prefix.map_or(Ok(None), |prefix| {
@@ -50,6 +54,11 @@ impl Staging {
         })?;
         self.remove_staged(partial.as_deref())?;
         Ok(if partial.is_some() { held } else { held.without_prefix() })
+    }
+
+    /// False once another process has taken the transfer over, as a daemon does from a frozen one.
+    pub(crate) fn is_ours(&self) -> Result<bool, Error> {
+        Ok(self.read(OWNER)? == self.root.attempts.mark())
     }
 
     /// Cuts a staged file back to `length`, if it holds that much.

@@ -93,7 +93,9 @@ impl TreeWriter {
         let turn = self.attempt.turn.clone();
         let current = turn.lock();
         let expected = std::mem::replace(&mut self.expected, Expected::Failed);
-        if *current != self.attempt.number || matches!(expected, Expected::Failed) {
+        let replaced =
+            *current != self.attempt.number || !Staging::of(&self.root, &self.attempt.transfer)?.is_ours()?;
+        if replaced || matches!(expected, Expected::Failed) {
             return Err(Error::Ended(self.target.path.clone()));
         }
         call(self, expected)

@@ -2,7 +2,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, symlink};
 use std::path::PathBuf;
 
-use convoy_files::Error;
+use convoy_files::{Error, Root, TreeWriter};
 
 use crate::sides::{Sides, names, noise};
 
@@ -103,6 +103,17 @@ fn a_writer_ends_when_it_is_replaced_or_discarded() {
     new.write(b"C").unwrap();
     sides.discard();
     assert!(matches!(new.write(b"V"), Err(Error::Ended(_))));
+}
+
+#[test]
+fn a_writer_ends_when_another_process_takes_its_transfer_over() {
+    let sides = Sides::new();
+    let mut frozen = sides.writer("dst", "t");
+    frozen.write(b"C").unwrap();
+    let other = Root::open(&sides.to).unwrap();
+    let (mut successor, _) = TreeWriter::open(&other, "dst".as_ref(), false, "t").unwrap();
+    assert!(matches!(frozen.write(b"V"), Err(Error::Ended(_))));
+    successor.write(b"C").unwrap();
 }
 
 #[test]
