@@ -1,11 +1,6 @@
 //! The daemon's side of the control loop.
 
-use std::{
-    convert::Infallible,
-    net::SocketAddr,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use convoy_control::{Hello, Schedule};
@@ -24,8 +19,9 @@ use crate::{Error, copy, host::Host};
 const FIRST_ANSWER: Duration = Duration::from_secs(10);
 /// A session is given up when this many schedule lifetimes pass in silence.
 const SILENT_LIFETIMES: u32 = 3;
-/// A new daemon may be replacing one whose death the coordinator has yet to notice.
-const NAME_WAIT: Duration = Duration::from_secs(3);
+/// How often to hear that the name is taken before believing it, which takes some seconds. The holder may be dead,
+/// and the coordinator yet to notice.
+const NAME_REFUSALS: u32 = 20;
 /// Short, so that scheduling is back soon after the coordinator is.
 const LONGEST_BACKOFF: Duration = Duration::from_millis(150);
 
@@ -64,7 +60,7 @@ async fn reconnect(host: &Arc<Host>, hello: Hello, bound: SocketAddr, reports: &
         .with_jitter()
         .without_max_times();
     let (mut delays, mut complaint) = (backoff.build(), String::new());
-    let (mut sessions, mut name_taken) = (0, None::<Instant>);
+    let (mut sessions, mut name_taken) = (0, 0);
     loop {
         let before = sessions;
         let Err(status) = session(host, hello.clone(), bound, reports, &mut sessions).await;
@@ -72,16 +68,14 @@ async fn reconnect(host: &Arc<Host>, hello: Hello, bound: SocketAddr, reports: &
         host.agent(|agent, _| agent.disconnect());
         let cause = describe(&status);
         match status.code() {
-            Code::AlreadyExists
-                if sessions > 0 || name_taken.get_or_insert_with(Instant::now).elapsed() > NAME_WAIT =>
-            {
+            Code::AlreadyExists if name_taken < NAME_REFUSALS => name_taken += 1,
+            Code::AlreadyExists | Code::InvalidArgument | Code::PermissionDenied => {
                 return Error::Refused(cause);
             }
-            Code::InvalidArgument | Code::PermissionDenied => return Error::Refused(cause),
             _ => {}
         }
         if sessions > before {
-            (delays, complaint) = (backoff.build(), String::new());
+            (delays, complaint, name_taken) = (backoff.build(), String::new(), 0);
         }
         if complaint != cause {
             tracing::warn!(
