@@ -1,0 +1,9 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: convoy
+resources: [namespace.yaml, coordinator.yaml, daemon.yaml]
+images:
+  # Name the image from deploy/image as your nodes know it.
+  - name: convoy
+    newName: convoy
+    newTag: local
