@@ -6,7 +6,7 @@ mod show;
 mod status;
 mod submit;
 
-pub(crate) use outcome::{Follow, Labels};
+pub(crate) use outcome::{Follow, Labels, conclude};
 
 use crate::{connect::Connect, process};
 

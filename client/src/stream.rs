@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use convoy_control::{CoflowId, FlowId};
 use convoy_proto::{
     convert,
@@ -17,12 +17,14 @@ use convoy_proto::{
     v1::{self, coflows_client::CoflowsClient},
 };
 use futures_util::{SinkExt, StreamExt};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio_util::codec::Framed;
 
 use crate::{Client, Error, coflows::rpc};
 
 const ATTACH_TIMEOUT: Duration = Duration::from_secs(10);
+/// A copy's buffer starts this small, and grows if its source fills it.
+const FIRST_READ: usize = 8192;
 
 /// A flow that is a stream.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,6 +32,18 @@ pub struct StreamId {
     pub coflow: u64,
     /// Its index in the coflow.
     pub flow: u32,
+}
+
+/// Which side of a copy to or from a stream failed.
+pub(crate) enum Broken {
+    Local(io::Error),
+    Stream(io::Error),
+}
+
+impl From<Broken> for io::Error {
+    fn from((Broken::Local(error) | Broken::Stream(error)): Broken) -> Self {
+        error
+    }
 }
 
 struct Attachment {
@@ -112,6 +126,25 @@ impl StreamWriter {
         std::future::poll_fn(|cx| self.daemon.poll_frame(cx)).await.err().unwrap_or_else(unexpected)
     }
 
+    /// Writes all of `source`, and notices a failure while that is silent.
+    pub(crate) async fn write_from(&mut self, source: &mut (impl AsyncRead + Unpin)) -> Result<(), Broken> {
+        let mut buffer = BytesMut::with_capacity(FIRST_READ);
+        loop {
+            let count = tokio::select! {
+                biased;
+                error = self.failure() => return Err(Broken::Stream(error)),
+                count = source.read_buf(&mut buffer) => count.map_err(Broken::Local)?,
+            };
+            if count == 0 {
+                return Ok(());
+            }
+            self.write_all(&buffer).await.map_err(Broken::Stream)?;
+            self.flush().await.map_err(Broken::Stream)?;
+            buffer.clear();
+            buffer.reserve(MAX_BODY.min(2 * count));
+        }
+    }
+
     /// Before the stream's end, the daemon speaks only to say that it has failed.
     fn check(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
         if self.ended {
@@ -182,6 +215,16 @@ impl StreamReader {
     /// Waits for the stream's first sign of life. For a reply, that is when the target has accepted the connection.
     pub async fn connected(&mut self) -> io::Result<()> {
         std::future::poll_fn(|cx| if self.live { Poll::Ready(Ok(())) } else { self.poll_next(cx) }).await
+    }
+
+    /// Writes the whole stream to `sink`. The flow is confirmed only after the last byte has been flushed.
+    pub(crate) async fn read_into(&mut self, sink: &mut (impl AsyncWrite + Unpin)) -> Result<(), Broken> {
+        while !self.ended {
+            sink.write_all_buf(&mut self.unread).await.map_err(Broken::Local)?;
+            sink.flush().await.map_err(Broken::Local)?;
+            std::future::poll_fn(|cx| self.poll_next(cx)).await.map_err(Broken::Stream)?;
+        }
+        self.daemon.frames.flush().await.map_err(Broken::Stream)
     }
 
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -2,6 +2,7 @@
 
 use std::{io, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use convoy_control::{Assignment, FlowId, Payload, Token};
 use convoy_proto::{
     frame::Frame,
@@ -40,7 +41,7 @@ pub(crate) async fn attach(
             }
         },
         Ok(Err(reason)) => reason,
-        Err(_) => format!("stream {flow} is over, is not on this host, or already has a client at that end"),
+        Err(_) => format!("stream {flow} is over, or is not on this host"),
     };
     frames.send(Frame::Fail { reason }).await
 }
@@ -60,6 +61,8 @@ enum End {
 }
 
 async fn take_from_writer(frames: &mut Frames, flow: FlowId, spout: Spout, mut fate: Fate) -> io::Result<()> {
+    // The far end of a connection dials its target on this sign of life. A failure shows at the next piece.
+    let _ = spout.pour(Bytes::new()).await;
     let mut offset = 0;
     loop {
         let poured = match frames.next().await.ok_or(io::ErrorKind::UnexpectedEof)?? {

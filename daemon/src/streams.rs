@@ -1,6 +1,7 @@
 //! The streams that have an end on this host: who may attach to each, and how it ended.
 
 use convoy_control::{FlowId, Token};
+use convoy_proto::frame::reasons;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, oneshot, watch};
@@ -17,10 +18,16 @@ pub(crate) struct Streams {
 struct State {
     /// How each ended here: with the reason if it failed, and an empty one if not.
     fates: FxHashMap<FlowId, watch::Sender<Option<String>>>,
-    /// Ends that wait for a client, by flow and whether the client writes.
-    docks: FxHashMap<(FlowId, bool), (Token, oneshot::Sender<Frames>)>,
+    /// Ends for clients, by flow and whether the client writes.
+    docks: FxHashMap<(FlowId, bool), Dock>,
     /// Forwarded connections that wait for their reply flow.
     replies: FxHashMap<FlowId, oneshot::Sender<Spout>>,
+}
+
+struct Dock {
+    token: Token,
+    /// Nothing once a client has come.
+    waiting: Option<oneshot::Sender<Frames>>,
 }
 
 /// Waits for a stream to end.
@@ -81,7 +88,7 @@ impl Streams {
 
     pub(crate) fn dock(&self, flow: FlowId, token: Token, writing: bool) -> oneshot::Receiver<Frames> {
         let (sender, receiver) = oneshot::channel();
-        self.state.lock().docks.insert((flow, writing), (token, sender));
+        self.state.lock().docks.insert((flow, writing), Dock { token, waiting: Some(sender) });
         self.docked.notify_waiters();
         receiver
     }
@@ -95,16 +102,12 @@ impl Streams {
     ) -> Result<oneshot::Sender<Frames>, String> {
         loop {
             let next = self.docked.notified();
-            {
-                let mut state = self.state.lock();
-                match state.docks.remove(&(flow, writing)) {
-                    Some((secret, dock)) if secret == token => return Ok(dock),
-                    Some(dock) => {
-                        state.docks.insert((flow, writing), dock);
-                        return Err("the token is wrong".into());
-                    }
-                    None => {}
+            match self.state.lock().docks.get_mut(&(flow, writing)) {
+                Some(dock) if dock.token == token => {
+                    return dock.waiting.take().ok_or_else(|| format!("stream {flow} {}", reasons::TAKEN));
                 }
+                Some(_) => return Err("the token is wrong".into()),
+                None => {}
             }
             next.await;
         }

@@ -4,6 +4,8 @@
 //! (4), a flow's number (8), a value (8) and a checksum (8). The checksum is XXH3-64 of the body, seeded with
 //! XXH3-64 of the 21 bytes before it, so it also catches bytes that land in the wrong flow or place.
 
+pub mod reasons;
+
 use std::io;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};

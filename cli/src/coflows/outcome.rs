@@ -69,7 +69,7 @@ pub(super) async fn wait(client: &Client, id: u64, json: bool) -> anyhow::Result
     conclude(&coflow?, json)
 }
 
-fn conclude(coflow: &Coflow, json: bool) -> anyhow::Result<()> {
+pub(crate) fn conclude(coflow: &Coflow, json: bool) -> anyhow::Result<()> {
     if json || coflow.status == Status::Completed {
         print(coflow, json)?;
     }

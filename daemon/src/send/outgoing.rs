@@ -45,7 +45,7 @@ pub(super) struct Outgoing {
     confirmed: u64,
     /// The receiver has no room at or past this offset.
     limit: u64,
-    /// The reader has been told that the reply is live.
+    /// The other end has been told that this direction of a connection is live.
     announced: bool,
     untried: bool,
     /// There is no point in asking for tokens before then.
@@ -127,7 +127,8 @@ impl Outgoing {
             return self.payload.size().map_or(0, |size| size.0 - self.offset);
         };
         let ready = feed.top_up(if turn.paced { turn.agent.rate(self.id) } else { Rate(f64::MAX) });
-        if self.payload == Payload::Reply && feed.is_live() && !std::mem::replace(&mut self.announced, true) {
+        let connection = matches!(self.payload, Payload::Request { .. } | Payload::Reply);
+        if connection && feed.is_live() && !std::mem::replace(&mut self.announced, true) {
             turn.batch.push(Frame::Data { flow: self.id, offset: self.offset, bytes: Bytes::new() });
         }
         ready.min(self.limit.saturating_sub(self.offset))

@@ -1,0 +1,86 @@
+//! One stream between two processes that know only its name.
+
+use std::{io, time::Duration};
+
+use convoy_proto::frame::reasons;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+
+use crate::{Client, Coflow, Error, Flow, FlowKind, Status, StreamId, StreamReader, Submission};
+
+const POLL: Duration = Duration::from_millis(50);
+
+impl Client {
+    /// Sends all of `input` as a coflow called `name`, and returns once its receiver has had the last byte.
+    pub async fn send(
+        &self,
+        name: &str,
+        source: &str,
+        destination: &str,
+        mut input: impl AsyncRead + Unpin,
+    ) -> Result<Coflow, Error> {
+        // The lease ends the coflow if this process dies while the daemon is not reading from it.
+        let coflow = self.open(Submission::new([Flow::stream(source, destination)]).name(name)).await?;
+        let mut writer = self.writer(StreamId { coflow: coflow.id(), flow: 0 }).await?;
+        writer.write_from(&mut input).await.map_err(io::Error::from)?;
+        writer.shutdown().await?;
+        self.wait(coflow.close().await?.id).await
+    }
+
+    /// Waits for the oldest stream called `name` that has no reader yet, whether it is sent before or after.
+    pub async fn incoming(&self, name: &str) -> Result<StreamReader, Error> {
+        let mut seen = self.newest().await?;
+        let mut coflows = self.running().await?;
+        loop {
+            for coflow in coflows.iter().rev().filter(|coflow| coflow.name == name && coflow.flows == 1) {
+                if let Some(reader) = self.try_reader(coflow.id).await? {
+                    return Ok(reader);
+                }
+            }
+            tokio::time::sleep(POLL).await;
+            coflows = self.newer_than(seen).await?;
+            seen = coflows.first().map_or(seen, |coflow| coflow.id);
+        }
+    }
+
+    /// Nothing if the coflow is not a stream, or is another reader's.
+    async fn try_reader(&self, coflow: u64) -> Result<Option<StreamReader>, Error> {
+        let unread = || async {
+            let flow = self.flows(coflow).await?.into_iter().next();
+            Ok::<_, Error>(
+                flow.is_some_and(|flow| flow.kind == FlowKind::Stream && flow.status != Status::Completed),
+            )
+        };
+        if !unread().await? {
+            return Ok(None);
+        }
+        match self.reader(StreamId { coflow, flow: 0 }).await {
+            Err(error) if error.to_string().contains(reasons::TAKEN) || !unread().await? => Ok(None),
+            reader => reader.map(Some),
+        }
+    }
+
+    /// The number of the newest coflow, or 0.
+    pub(crate) async fn newest(&self) -> Result<u64, Error> {
+        Ok(self.list(1).await?.first().map_or(0, |coflow| coflow.id))
+    }
+
+    /// The coflows numbered above `id`, newest first.
+    pub(crate) async fn newer_than(&self, id: u64) -> Result<Vec<Coflow>, Error> {
+        let mut most = 4;
+        loop {
+            let mut coflows = self.list(most).await?;
+            coflows.retain(|coflow| coflow.id > id);
+            if coflows.len() < most {
+                return Ok(coflows);
+            }
+            most *= 4;
+        }
+    }
+}
+
+impl StreamReader {
+    /// Writes the whole stream to `output`. Its coflow completes only after the last byte has been flushed.
+    pub async fn copy_to(mut self, mut output: impl AsyncWrite + Unpin) -> io::Result<()> {
+        Ok(self.read_into(&mut output).await?)
+    }
+}

@@ -1,0 +1,8 @@
+//! Phrases in daemons' reasons for a failure, by which clients tell those failures apart.
+
+/// The target is not on the daemon's list.
+pub const NOT_ALLOWED: &str = "may not connect to";
+/// Nothing listens at the target.
+pub const REFUSED: &str = "the connection was refused";
+/// Another client has attached to that end of the stream.
+pub const TAKEN: &str = "already has a client at that end";
