@@ -8,6 +8,9 @@ use crate::{Header, Payload, Status, Summary};
 
 /// A shared coflow that has sent nothing for this long starts afresh with its next byte.
 const IDLE: Duration = Duration::from_millis(500);
+/// Every connection has two directions, and one is often only a request or acknowledgements. Counting the ports of
+/// that one would make each connection in a small cluster a wide coflow.
+const CHATTER: Bytes = Bytes(64 * 1024);
 
 pub(super) struct Coflow {
     pub(super) header: Header,
@@ -59,6 +62,12 @@ impl Flow {
         self.route.source == host || self.route.destination == host
     }
 
+    /// Whether the policy is told of the flow, so that its ports count toward occupancy.
+    fn is_counted(&self) -> bool {
+        let connection = matches!(self.payload, Payload::Request { .. } | Payload::Reply);
+        self.route.source != self.route.destination && (!connection || self.sent - self.forgiven > CHATTER)
+    }
+
     pub(super) fn rate(&self) -> Rate {
         self.grant.filter(|_| self.is_running()).unwrap_or_default()
     }
@@ -93,10 +102,7 @@ impl Coflow {
         self.live.push(self.flows.len() as u32);
         self.unfinished += 1;
         self.hosts.extend([route.source, route.destination]);
-        if route.source != route.destination {
-            self.history.flow_joined(route);
-        }
-        self.flows.push(Flow {
+        let flow = Flow {
             route,
             size: payload.size(),
             payload,
@@ -109,7 +115,11 @@ impl Coflow {
             grant: None,
             grant_queued: false,
             assigned: false,
-        });
+        };
+        if flow.is_counted() {
+            self.history.flow_joined(route);
+        }
+        self.flows.push(flow);
     }
 
     /// Keeps the largest count seen: a flow that resumes sends some bytes again, and they count once.
@@ -124,7 +134,11 @@ impl Coflow {
         }
         self.moved = now;
         let flow = &mut self.flows[index];
+        let counted = flow.is_counted();
         flow.sent += more;
+        if flow.is_counted() && !counted {
+            self.history.flow_joined(flow.route);
+        }
         if flow.route.source != flow.route.destination {
             self.sent += more;
             self.history.observe(self.sent - self.forgiven);
@@ -140,11 +154,12 @@ impl Coflow {
 
     fn start_afresh(&mut self, now: Timestamp) {
         self.history = History::new(now);
+        self.header.wide = false;
         self.forgiven = self.sent;
         self.restarts += 1;
         for flow in self.flows.iter_mut().filter(|flow| flow.is_running()) {
             flow.forgiven = flow.sent;
-            if flow.route.source != flow.route.destination {
+            if flow.is_counted() {
                 self.history.flow_joined(flow.route);
             }
         }
@@ -154,7 +169,7 @@ impl Coflow {
         let flow = &mut self.flows[index];
         flow.status = status;
         self.unfinished -= 1;
-        if flow.route.source != flow.route.destination {
+        if flow.is_counted() {
             self.history.flow_finished(flow.route, flow.sent - flow.forgiven);
         }
     }

@@ -10,7 +10,7 @@ use super::{
     host::{Host, Line, Presence},
 };
 use crate::{
-    FlowId, Hello, HostRecord, HostState, PROTOCOL, Record, Refusal, check_host_name, limits,
+    FlowId, Hello, HostRecord, HostState, PROTOCOL, Record, Refusal, Status, check_host_name, limits,
     spec::check_text,
 };
 
@@ -81,6 +81,11 @@ impl Cluster {
         let coflows = self.running.values_mut();
         for coflow in coflows.filter(|coflow| coflow.result.is_none() && coflow.hosts.contains(&id)) {
             for (index, flow) in coflow.flows.iter_mut().enumerate() {
+                if flow.status == Status::Failed && flow.touches(id) {
+                    let stop =
+                        (coflow.header.id.flow(index as u32), "it failed while this host was away".into());
+                    self.hosts[id.0 as usize].tell(&mut self.effects, |line| line.stopped.push(stop));
+                }
                 if !flow.is_running() || !flow.touches(id) {
                     continue;
                 }

@@ -79,7 +79,8 @@ impl Cluster {
         (flow.drained, flow.demand) = (progress.drained, demand);
         flow.shortfall = flow.shortfall.max(progress.shortfall);
         if !flow.is_running() {
-            if !progress.drained {
+            // A stop with no reason says that the flow arrived. The hosts of any other are told why it did not.
+            if !progress.drained && flow.status == Status::Completed {
                 host.tell(&mut self.effects, |line| line.stopped.push((progress.flow, String::new())));
             }
             return;
