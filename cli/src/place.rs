@@ -1,6 +1,6 @@
 //! `place`, `rank` and `stability`.
 
-mod job_file;
+pub(crate) mod job_file;
 mod kubernetes;
 mod placement;
 mod rank;
@@ -27,7 +27,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self, connect: &Connect) -> anyhow::Result<()> {
         match self {
-            Self::Place(args) => args.run(),
+            Self::Place(args) => args.run(connect),
             Self::Rank(args) => args.run(connect),
             Self::Stability(args) => args.run(),
         }
@@ -45,7 +45,7 @@ fn write_svg(path: &Path, svg: &str) -> anyhow::Result<()> {
 }
 
 /// Tells the user of an assumption, apart from the result.
-fn note(text: impl Display) {
+pub(crate) fn note(text: impl Display) {
     // A closed stderr is no reason to withhold the result.
     let _ = writeln!(io::stderr(), "note: {text}");
 }

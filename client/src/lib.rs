@@ -30,6 +30,7 @@
 mod client;
 mod coflows;
 mod error;
+mod jobs;
 mod loads;
 mod open;
 mod pipe;
@@ -41,6 +42,7 @@ mod stream;
 
 pub use client::{Client, Options};
 pub use error::Error;
+pub use jobs::{JobEvent, JobOptions, JobState, JobStatus, TaskState, WorkerLog, WorkerState};
 pub use loads::HostLoad;
 pub use open::OpenCoflow;
 pub use proxy::{Proxy, ProxyOptions};

@@ -9,11 +9,11 @@ use std::{
 };
 
 use bytes::{Bytes, BytesMut};
-use convoy_control::{CoflowId, FlowId};
+use convoy_control::{CoflowId, FlowId, Token};
 use convoy_proto::{
     convert,
     frame::{Codec, Frame, MAX_BODY},
-    security::{Connection, Identity, within},
+    security::{Connection, Identity, Security, within},
     v1::{self, coflows_client::CoflowsClient},
 };
 use futures_util::{SinkExt, StreamExt};
@@ -73,40 +73,49 @@ fn unexpected() -> io::Error {
 impl Client {
     /// Attaches to write a stream.
     pub async fn writer(&self, stream: StreamId) -> Result<StreamWriter, Error> {
-        Ok(StreamWriter { daemon: self.attach(stream, true).await?, ended: false, confirmed: false })
+        let (place, token) = self.locate(stream).await?;
+        Ok(StreamWriter::attach(&self.security, &place.source, &place.source_address, stream, token).await?)
     }
 
     /// Attaches to read a stream.
     pub async fn reader(&self, stream: StreamId) -> Result<StreamReader, Error> {
-        Ok(StreamReader {
-            daemon: self.attach(stream, false).await?,
-            unread: Bytes::new(),
-            live: false,
-            ended: false,
-        })
+        let (place, token) = self.locate(stream).await?;
+        Ok(StreamReader::attach(
+            &self.security,
+            &place.destination,
+            &place.destination_address,
+            stream,
+            token,
+        )
+        .await?)
     }
 
-    async fn attach(&self, stream: StreamId, writing: bool) -> Result<Attachment, Error> {
+    async fn locate(&self, stream: StreamId) -> Result<(v1::StreamLocation, [u8; 16]), Error> {
         let place =
             rpc!(self, locate_stream, v1::LocateStreamRequest { id: stream.coflow, flow: stream.flow })?;
         let token = convert::token(&place.token).map_err(|status| Error::Refused(status.message().into()))?;
-        let (name, address) = if writing {
-            (place.source, place.source_address)
-        } else {
-            (place.destination, place.destination_address)
-        };
-        let flow = CoflowId(stream.coflow).flow(stream.flow);
-        let connection =
-            self.security.dial(&address, &Identity::Host(name.clone()), ATTACH_TIMEOUT, |_| Ok(())).await;
-        let connection = connection.map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot reach host {name:?} at {address}: {error}"))
-        })?;
-        let mut daemon = Attachment { frames: Framed::new(connection, Codec), flow, offset: 0 };
-        daemon.frames.send(Frame::Attach { flow, token, writing }).await?;
-        match within(ATTACH_TIMEOUT, std::future::poll_fn(|cx| daemon.poll_frame(cx))).await? {
-            Frame::Welcome => Ok(daemon),
-            _ => Err(unexpected().into()),
-        }
+        Ok((place, token.0))
+    }
+}
+
+async fn attach(
+    security: &Security,
+    host: &str,
+    address: &str,
+    stream: StreamId,
+    token: [u8; 16],
+    writing: bool,
+) -> io::Result<Attachment> {
+    let flow = CoflowId(stream.coflow).flow(stream.flow);
+    let connection = security.dial(address, &Identity::Host(host.into()), ATTACH_TIMEOUT, |_| Ok(())).await;
+    let connection = connection.map_err(|error| {
+        io::Error::new(error.kind(), format!("cannot reach host {host:?} at {address}: {error}"))
+    })?;
+    let mut daemon = Attachment { frames: Framed::new(connection, Codec), flow, offset: 0 };
+    daemon.frames.send(Frame::Attach { flow, token: Token(token), writing }).await?;
+    match within(ATTACH_TIMEOUT, std::future::poll_fn(|cx| daemon.poll_frame(cx))).await? {
+        Frame::Welcome => Ok(daemon),
+        _ => Err(unexpected()),
     }
 }
 
@@ -121,6 +130,19 @@ pub struct StreamWriter {
 }
 
 impl StreamWriter {
+    /// For Convoy's own workers, which are told where their streams are.
+    #[doc(hidden)]
+    pub async fn attach(
+        security: &Security,
+        host: &str,
+        address: &str,
+        stream: StreamId,
+        token: [u8; 16],
+    ) -> io::Result<Self> {
+        let daemon = attach(security, host, address, stream, token, true).await?;
+        Ok(Self { daemon, ended: false, confirmed: false })
+    }
+
     /// Waits for the stream to fail, for a writer that has nothing to write. Not for use after `shutdown`.
     pub async fn failure(&mut self) -> io::Error {
         std::future::poll_fn(|cx| self.daemon.poll_frame(cx)).await.err().unwrap_or_else(unexpected)
@@ -212,6 +234,19 @@ pub struct StreamReader {
 }
 
 impl StreamReader {
+    /// For Convoy's own workers, which are told where their streams are.
+    #[doc(hidden)]
+    pub async fn attach(
+        security: &Security,
+        host: &str,
+        address: &str,
+        stream: StreamId,
+        token: [u8; 16],
+    ) -> io::Result<Self> {
+        let daemon = attach(security, host, address, stream, token, false).await?;
+        Ok(Self { daemon, unread: Bytes::new(), live: false, ended: false })
+    }
+
     /// Waits for the stream's first sign of life. For a reply, that is when the target has accepted the connection.
     pub async fn connected(&mut self) -> io::Result<()> {
         std::future::poll_fn(|cx| if self.live { Poll::Ready(Ok(())) } else { self.poll_next(cx) }).await

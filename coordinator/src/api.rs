@@ -13,7 +13,8 @@ use convoy_proto::{
     security::Listener,
     v1::{
         cluster_server::ClusterServer, coflows_server::CoflowsServer, daemon_loads_server::DaemonLoadsServer,
-        daemon_sync_server::DaemonSyncServer, inspect_server::InspectServer, ranking_server::RankingServer,
+        daemon_sync_server::DaemonSyncServer, daemon_workers_server::DaemonWorkersServer,
+        inspect_server::InspectServer, placement_server::PlacementServer, ranking_server::RankingServer,
     },
 };
 use futures_util::stream;
@@ -21,11 +22,13 @@ use tonic::transport::Server;
 use tower::{ServiceBuilder, limit::GlobalConcurrencyLimitLayer};
 
 use self::{gate::GateLayer, inspect::Strangers};
-use crate::{engine::Engine, loads::Loads};
+use crate::{engine::Engine, jobs::Jobs, loads::Loads};
 
 /// Calls being answered at once; more are refused. A stream counts only until its first message.
 const CONCURRENT_CALLS: usize = 10_000;
 const STREAMS_PER_CONNECTION: u32 = 200_000;
+/// As large as a job file may be.
+const JOB_MESSAGE_LIMIT: usize = 32 << 20;
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const PING: Duration = Duration::from_secs(10);
 
@@ -40,12 +43,14 @@ pub(crate) async fn serve(
     listener: Listener,
     engine: Arc<Engine>,
     loads: Loads,
+    jobs: Jobs,
     request_rate: u32,
 ) -> io::Result<()> {
     let api = Api { engine, strangers: Arc::default() };
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<CoflowsServer<Api>>().await;
     health.set_serving::<ClusterServer<Api>>().await;
+    health.set_serving::<PlacementServer<Jobs>>().await;
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTORS)
@@ -73,6 +78,8 @@ pub(crate) async fn serve(
         .add_service(InspectServer::new(api.clone()))
         .add_service(RankingServer::new(loads.clone()))
         .add_service(DaemonLoadsServer::new(loads))
+        .add_service(PlacementServer::new(jobs.clone()).max_decoding_message_size(JOB_MESSAGE_LIMIT))
+        .add_service(DaemonWorkersServer::new(jobs).max_decoding_message_size(JOB_MESSAGE_LIMIT))
         .add_service(DaemonSyncServer::new(api).max_decoding_message_size(MESSAGE_LIMIT))
         .serve_with_incoming(incoming)
         .await

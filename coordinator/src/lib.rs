@@ -3,6 +3,7 @@
 mod api;
 mod engine;
 mod http;
+mod jobs;
 mod loads;
 mod metrics;
 mod store;
@@ -20,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::store::StoreError;
 use self::{
     engine::{Clock, Engine},
+    jobs::Jobs,
     loads::Loads,
     store::Store,
 };
@@ -71,6 +73,8 @@ pub struct Coordinator {
     listener: Listener,
     web: Option<Web>,
     engine: Arc<Engine>,
+    loads: Loads,
+    jobs: Jobs,
     request_rate: u32,
 }
 
@@ -92,12 +96,10 @@ impl Coordinator {
             "coordinator listening"
         );
         let cluster = Cluster::new(config.cluster, settings, saved, clock.now());
-        Ok(Self {
-            listener,
-            web,
-            engine: Arc::new(Engine::new(cluster, store, clock)),
-            request_rate: config.request_rate,
-        })
+        let engine = Arc::new(Engine::new(cluster, store, clock));
+        let loads = Loads::new(engine.clone());
+        let jobs = Jobs::open(engine.clone(), loads.clone())?;
+        Ok(Self { listener, web, engine, loads, jobs, request_rate: config.request_rate })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -112,11 +114,12 @@ impl Coordinator {
     ///
     /// It gives up if a write fails, because it could no longer keep what it accepts.
     pub async fn run(self, stop: CancellationToken) -> Result<(), Error> {
-        let loads = Loads::new(self.engine.clone());
-        let web = Web::serve(self.web, http::routes(self.engine.clone(), loads.clone()));
-        let serve = api::serve(self.listener, self.engine.clone(), loads, self.request_rate);
+        let web = Web::serve(self.web, http::routes(self.engine.clone(), self.loads.clone()));
+        let serve =
+            api::serve(self.listener, self.engine.clone(), self.loads, self.jobs.clone(), self.request_rate);
         tokio::select! {
             outcome = self.engine.run(stop) => Ok(outcome?),
+            error = self.jobs.run() => Err(error.into()),
             outcome = serve => Ok(outcome?),
             outcome = web => Ok(outcome?),
         }

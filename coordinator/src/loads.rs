@@ -56,7 +56,6 @@ impl HostLoad {
     }
 }
 
-#[allow(dead_code, reason = "for placing jobs")]
 impl HostLoad {
     /// The most workers that it runs at once, if there is a limit.
     pub(crate) fn slots(&self) -> Option<usize> {

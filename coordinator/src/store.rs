@@ -1,5 +1,6 @@
 //! The coordinator's durable state, in one redb file.
 
+mod jobs;
 mod reading;
 mod tables;
 mod writing;

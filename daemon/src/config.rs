@@ -16,7 +16,7 @@ use convoy_scheduler::Rate;
 use socket2::{Domain, Socket, Type};
 use tokio::net::UdpSocket;
 
-use crate::{Allowed, Cpu};
+use crate::{Allowed, Cpu, WorkerConfig};
 
 #[non_exhaustive]
 pub struct Config {
@@ -41,6 +41,7 @@ pub struct Config {
     /// How long it goes on with its flows once told to stop.
     pub drain: Duration,
     pub cpu: Cpu,
+    pub workers: WorkerConfig,
 }
 
 impl Config {
@@ -59,6 +60,7 @@ impl Config {
             congestion: None,
             drain: Duration::from_secs(10),
             cpu: Cpu::default(),
+            workers: WorkerConfig::default(),
         }
     }
 

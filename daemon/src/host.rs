@@ -18,6 +18,7 @@ use crate::{
     receive::Inbox,
     send::{Cap, Outbox},
     streams::Streams,
+    workers::Workers,
 };
 
 pub(crate) struct Host {
@@ -29,6 +30,7 @@ pub(crate) struct Host {
     pub(crate) cap: Cap,
     pub(crate) metrics: Metrics,
     pub(crate) monitor: Monitor,
+    pub(crate) workers: Arc<Workers>,
     /// How long to keep trying a peer that has stopped answering.
     pub(crate) patience: Mutex<Duration>,
     /// Rung when the state machine's next tick has come forward.
@@ -44,6 +46,7 @@ impl Host {
             cap: Cap::new(config.link),
             metrics: Metrics::default(),
             monitor: Monitor::new(&config),
+            workers: Workers::new(&config),
             config,
             root,
             outbox: Outbox::default(),

@@ -12,6 +12,7 @@ mod send;
 mod speed;
 mod streams;
 mod sync;
+mod workers;
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -22,7 +23,7 @@ use rustix::process::{Resource, getrlimit};
 use tokio_util::sync::CancellationToken;
 
 use self::host::Host;
-pub use self::{config::Config, forward::Allowed, monitor::Cpu, speed::default_link};
+pub use self::{config::Config, forward::Allowed, monitor::Cpu, speed::default_link, workers::WorkerConfig};
 
 /// The most connections to the data port at once.
 const CONNECTIONS: usize = 50_000;
@@ -86,13 +87,13 @@ impl Daemon {
             stop.cancelled().await;
             host.agent(|agent, _| agent.drain());
             let idle = async {
-                while !host.agent(|agent, now| agent.is_idle(now)) {
+                while !(host.agent(|agent, now| agent.is_idle(now)) && host.workers.is_idle()) {
                     tokio::time::sleep(Duration::from_millis(20)).await;
                 }
             };
             if tokio::time::timeout(host.config.drain, idle).await.is_err() {
                 tracing::warn!(
-                    "stopping with flows unfinished; files and generated flows resume if it restarts in time"
+                    "stopping with flows or workers unfinished; files and generated flows resume if it restarts in time"
                 );
             }
         };

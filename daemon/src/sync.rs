@@ -109,6 +109,7 @@ async fn session(
     let mut calls = JoinSet::new();
     let (reporter, shared) = (host.clone(), channel.clone());
     calls.spawn(async move { reporter.monitor.report(shared).await });
+    calls.spawn(host.workers.clone().serve(channel, bound));
 
     let mut patience = FIRST_ANSWER;
     loop {

@@ -13,6 +13,7 @@ use crate::{
 /// The most tasks in a job.
 pub const MAX_TASKS: usize = 100_000;
 const MAX_STREAMS: usize = 200_000;
+const MAX_TUPLE_BYTES: usize = 1_000_000;
 /// The most task pairs that are held one by one. Those of `shuffle` and `all` streams are not.
 pub(crate) const MAX_PAIRS: usize = 2_000_000;
 
@@ -41,6 +42,9 @@ pub struct Job {
     /// The program and arguments of the user's own worker.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<Vec<String>>,
+    /// The size of the built-in worker's tuples; 1,000 bytes if absent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tuple_bytes: Option<usize>,
 }
 
 fn default_tasks_per_worker() -> usize {
@@ -69,6 +73,12 @@ pub struct Operator {
     pub tasks: usize,
     /// Each task's load, in cores.
     pub load: f64,
+    /// The load that a built-in stream task really has, where `load` is to be wrong.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub actual_load: Option<f64>,
+    /// Millions of terms of π that a batch's built-in task sums; 10 if absent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work: Option<f64>,
 }
 
 /// Tuples from one operator to another, or to itself.
@@ -84,6 +94,9 @@ pub struct Stream {
     pub grouping: Grouping,
     /// What the sending tasks emit together, in MB/s.
     pub rate: f64,
+    /// What built-in tasks really emit, where `rate` is to be wrong.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub actual_rate: Option<f64>,
 }
 
 /// How a task's output is spread over the next operator's tasks.
@@ -126,14 +139,14 @@ impl TryFrom<String> for Grouping {
 impl Operator {
     /// An operator of `tasks` tasks that each need `load` cores.
     pub fn new(name: impl Into<String>, tasks: usize, load: f64) -> Self {
-        Self { name: name.into(), tasks, load }
+        Self { name: name.into(), tasks, load, actual_load: None, work: None }
     }
 }
 
 impl Stream {
     /// A stream of `rate` MB/s in all.
     pub fn new(from: impl Into<String>, to: impl Into<String>, grouping: Grouping, rate: f64) -> Self {
-        Self { from: from.into(), to: to.into(), grouping, rate }
+        Self { from: from.into(), to: to.into(), grouping, rate, actual_rate: None }
     }
 }
 
@@ -148,6 +161,7 @@ impl Job {
             streams,
             tasks_per_worker: default_tasks_per_worker(),
             command: None,
+            tuple_bytes: None,
         }
     }
 
@@ -188,7 +202,7 @@ impl Job {
         let numbers = index_names(self.operators.iter().map(|operator| operator.name.as_str()), "operator")?;
         let mut ends = Vec::new();
         let mut pairs = 0;
-        for Stream { from, to, grouping, rate } in &self.streams {
+        for Stream { from, to, grouping, rate, actual_rate } in &self.streams {
             let number = |name: &str| {
                 numbers.get(name).copied().ok_or_else(|| {
                     Error::Invalid(format!(
@@ -197,7 +211,9 @@ impl Job {
                 })
             };
             let (sender, receiver) = (number(from)?, number(to)?);
-            check_amount(*rate, format_args!("the rate of the stream {from:?} to {to:?}"))?;
+            for rate in [*rate, actual_rate.unwrap_or(0.0)] {
+                check_amount(rate, format_args!("the rate of the stream {from:?} to {to:?}"))?;
+            }
             if matches!(grouping, Grouping::Forward | Grouping::Global) {
                 pairs += self.operators[sender].tasks;
             }
@@ -217,8 +233,14 @@ impl Job {
         if self.tasks_per_worker == 0 {
             return Err(Error::invalid("tasks_per_worker must be at least 1"));
         }
-        for Operator { name, tasks, load } in &self.operators {
-            check_amount(*load, format_args!("the load of operator {name:?}"))?;
+        if self.tuple_bytes.is_some_and(|bytes| !(1..=MAX_TUPLE_BYTES).contains(&bytes)) {
+            return Err(Error::Invalid(format!("tuple_bytes must be from 1 to {MAX_TUPLE_BYTES}")));
+        }
+        for Operator { name, tasks, load, actual_load, work } in &self.operators {
+            for load in [*load, actual_load.unwrap_or(0.0)] {
+                check_amount(load, format_args!("the load of operator {name:?}"))?;
+            }
+            check_amount(work.unwrap_or(0.0), format_args!("the work of operator {name:?}"))?;
             if *tasks == 0 {
                 return Err(Error::Invalid(format!("operator {name:?} must have at least 1 task")));
             }

@@ -25,11 +25,13 @@ mod online;
 mod problem;
 mod rank;
 mod review;
+pub mod running;
 mod search;
 pub mod stability;
 mod strategy;
 mod svg;
 mod t3;
+mod topologies;
 mod workers;
 
 pub use batch::{BatchHost, Chooser, place_batch};

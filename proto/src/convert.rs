@@ -1,6 +1,7 @@
 //! Checked conversions between the generated types and Convoy's own.
 
 mod api;
+mod jobs;
 mod sync;
 
 use std::time::Duration;

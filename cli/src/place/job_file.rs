@@ -6,8 +6,12 @@ use convoy_placement::{Error, Job};
 
 const MAX_BYTES: u64 = 32_000_000;
 
-/// TOML for `.toml`, Flux for `.yaml`, `.yml` and `.flux`, and JSON otherwise.
+/// TOML for `.toml`, Flux for `.yaml`, `.yml` and `.flux`, and JSON otherwise. Where there is no such file,
+/// the path may name a built-in job.
 pub(crate) fn read(path: &Path) -> anyhow::Result<Job> {
+    if let Some(job) = path.to_str().filter(|_| !path.is_file()).and_then(Job::built_in) {
+        return Ok(job);
+    }
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     let mut job = super::read(path, |file| -> Result<Job, Error> {
         let text = convoy_table::read_text(file, MAX_BYTES)?;

@@ -2,17 +2,18 @@
 
 use std::{collections::BTreeMap, panic, path::PathBuf, thread};
 
+use anyhow::Context;
 use convoy_placement::{Assignment, Error, Evaluation, Node, Problem, Strategy};
 use serde_json::{Value, json};
 
 use super::{job_file, kubernetes, write_svg};
-use crate::{exit::bad_input, output};
+use crate::{connect::Connect, exit::bad_input, output, process};
 
 /// Decide which node and worker each task of a job runs in
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  convoy place wordcount.yaml --node a=4 --node b=2 --svg placement.svg")]
 pub(crate) struct Args {
-    /// The job: .json, .toml, or a Storm Flux .yaml
+    /// A .json, .toml or Storm Flux .yaml file, or one of linear, diamond, star and wordcount
     job: PathBuf,
     /// refine, balanced, t3, online or round-robin
     #[arg(long, default_value_t)]
@@ -52,16 +53,17 @@ fn parse_node(text: &str) -> Result<Node, &'static str> {
 }
 
 /// The nodes for a job that names none.
-fn live_nodes() -> anyhow::Result<Vec<Node>> {
-    Err(bad_input("the job has no nodes; list them in the file, or give --node NAME=CORES for each"))
+fn live_nodes(connect: &Connect) -> anyhow::Result<Vec<Node>> {
+    process::block_on(async { Ok(connect.client().await?.nodes().await?) })
+        .context("the job lists no nodes and no --node NAME=CORES was given, so it needs live hosts")
 }
 
 impl Args {
-    pub(super) fn run(self) -> anyhow::Result<()> {
+    pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
         let job = job_file::read(&self.job)?;
         let nodes = match [&self.nodes, &job.nodes].into_iter().find(|nodes| !nodes.is_empty()) {
             Some(nodes) => nodes.clone(),
-            None => live_nodes()?,
+            None => live_nodes(connect)?,
         };
         let problem = Problem::new(&job, &nodes).map_err(bad_input)?;
         let compare = self.compare || (!self.json && self.emit.is_none());

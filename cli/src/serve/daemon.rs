@@ -49,6 +49,9 @@ pub(crate) struct Args {
     /// The most workers to run at once [default: no limit]
     #[arg(long, value_name = "COUNT")]
     slots: Option<u32>,
+    /// Run jobs' own commands, as this user: any client may then run any program here
+    #[arg(long)]
+    allow_exec: bool,
     /// How often to sample the CPU; a rank covers the last 30 samples
     #[arg(long, default_value = "1s", value_name = "TIME", value_parser = humantime::parse_duration)]
     sample_interval: Duration,
@@ -72,6 +75,8 @@ impl Args {
         config.allow_forward = self.allow_forward;
         config.congestion = self.congestion;
         config.drain = self.drain;
+        config.workers.allow_exec = self.allow_exec;
+        config.workers.tls.clone_from(&connect.tls);
         config.cpu.cores = self.cores;
         config.cpu.slots = self.slots;
         config.cpu.sample_interval = self.sample_interval;

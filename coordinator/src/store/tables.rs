@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 
 pub(super) const FORMAT: u64 = 1;
 
-/// [`FORMAT_KEY`] and [`LAST_ID_KEY`].
+/// [`FORMAT_KEY`], [`LAST_ID_KEY`] and [`LAST_JOB_KEY`].
 pub(super) const COUNTERS: TableDefinition<&str, u64> = TableDefinition::new("counters");
 pub(super) const FORMAT_KEY: &str = "format";
 pub(super) const LAST_ID_KEY: &str = "last_id";
+pub(super) const LAST_JOB_KEY: &str = "last_job";
 
 /// One [`Changed`], or nothing.
 pub(super) const SETTINGS: TableDefinition<(), &[u8]> = TableDefinition::new("settings");
@@ -26,6 +27,13 @@ pub(super) const RESULTS: TableDefinition<u64, &[u8]> = TableDefinition::new("re
 pub(super) const FLOWS: TableDefinition<(u64, u32), &[u8]> = TableDefinition::new("flows");
 /// The bytes and status of [`PAGE`] flows of an ended coflow, by coflow and first index.
 pub(super) const OUTCOMES: TableDefinition<(u64, u32), &[u8]> = TableDefinition::new("outcomes");
+
+/// A `Spec` by job. The three tables of jobs are absent until the first job.
+pub(super) const JOBS: TableDefinition<u64, &[u8]> = TableDefinition::new("jobs");
+/// A `Progress` by job.
+pub(super) const JOB_PROGRESS: TableDefinition<u64, &[u8]> = TableDefinition::new("job_progress");
+/// A `Worker` by job and its own number.
+pub(super) const WORKERS: TableDefinition<(u64, u64), &[u8]> = TableDefinition::new("workers");
 
 /// Flows are stored in pages so that listing some does not read them all.
 pub(super) const PAGE: usize = 1024;

@@ -1,0 +1,91 @@
+//! `convoy job run`.
+
+use std::{path::PathBuf, time::Duration};
+
+use convoy_client::{JobOptions, JobStatus};
+use convoy_placement::{Chooser, Strategy};
+
+use super::show;
+use crate::{
+    connect::Connect,
+    exit::bad_input,
+    place::{job_file, note},
+    process,
+};
+
+/// How long to wait for a new job's workers to be shown.
+const START_POLLS: u32 = 40;
+const POLL: Duration = Duration::from_millis(25);
+
+/// Place a job on the live hosts and start its workers
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  convoy job run batch.toml --wait")]
+pub(crate) struct Args {
+    /// A .json, .toml or Storm Flux .yaml file, or one of linear, diamond, star and wordcount
+    job: PathBuf,
+    /// For a job with streams: balanced, refine, t3, online or round-robin [default: balanced]
+    #[arg(long)]
+    strategy: Option<Strategy>,
+    /// For a batch: scaled, paper, least-utilised or random [default: scaled]
+    #[arg(long, conflicts_with_all = ["strategy", "review", "threshold", "flat_out"])]
+    chooser: Option<Chooser>,
+    /// How often to place the job again from its measurements; 0 for never [default: 10s]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    review: Option<Duration>,
+    /// Move it only for a gain above this share [default: 0.1]
+    #[arg(long, value_name = "SHARE")]
+    threshold: Option<f64>,
+    /// Have built-in sources emit as fast as the job can take it
+    #[arg(long)]
+    flat_out: bool,
+    /// Running again with the same key gives the same job
+    #[arg(long, value_name = "KEY")]
+    key: Option<String>,
+    /// Wait for the job to end; an interrupt stops it
+    #[arg(long)]
+    wait: bool,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
+        let job = job_file::read(&self.job)?;
+        match (job.streams.is_empty(), self.strategy, self.chooser) {
+            (true, Some(_), _) => {
+                return Err(bad_input("a job with no streams is a batch; use --chooser, not --strategy"));
+            }
+            (false, _, Some(_)) => {
+                return Err(bad_input("--chooser is for batches; use --strategy for a job with streams"));
+            }
+            _ => {}
+        }
+        if !job.nodes.is_empty() {
+            note("the job runs on the live hosts, not on the nodes in its file");
+        }
+        let mut options = JobOptions::default();
+        (options.strategy, options.chooser, options.flat_out) = (self.strategy, self.chooser, self.flat_out);
+        (options.review, options.threshold, options.idempotency_key) =
+            (self.review, self.threshold, self.key);
+        let client = connect.client().await?;
+        let id = client.run_job(&job, &options).await?;
+        if self.wait {
+            let interrupted = process::stop_signal()?;
+            let ended = tokio::select! {
+                ended = client.wait_job(id) => ended,
+                () = interrupted.cancelled() => client.stop_job(id).await,
+            };
+            return show::result(&ended?, self.json);
+        }
+        let mut state = client.job(id).await?;
+        for _ in 0..START_POLLS {
+            if state.status != JobStatus::Running || !state.workers.is_empty() {
+                break;
+            }
+            tokio::time::sleep(POLL).await;
+            state = client.job(id).await?;
+        }
+        show::job(&state, self.json)
+    }
+}

@@ -1,0 +1,47 @@
+//! `convoy worker`, which only daemons run.
+
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+};
+
+use convoy_proto::security::{Identity, Security};
+use convoy_worker::Daemon;
+
+use crate::{connect::Connect, process};
+
+/// How shells report a program that cannot be run.
+const NOT_RUN: i32 = 127;
+
+/// Be one worker of a job, with a plan and orders from a daemon on stdin
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  convoy worker --daemon 127.0.0.1:7401")]
+pub(crate) struct Args {
+    /// The daemon's data port
+    #[arg(long, value_name = "HOST:PORT", required_unless_present = "command")]
+    daemon: Option<String>,
+    /// Accept a plan that has a user's command
+    #[arg(long)]
+    allow_exec: bool,
+    /// Become this program, which dies with its parent
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+impl Args {
+    pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
+        if let Some((program, arguments)) = self.command.split_first() {
+            let error = convoy_worker::exec(program, arguments);
+            let _ = writeln!(io::stderr(), "error: cannot run {program:?}: {error}");
+            std::process::exit(NOT_RUN);
+        }
+        let daemon = |host: &str| {
+            let security =
+                connect.tls.as_ref().map(|folder| Security::tls(folder, &Identity::Host(host.into())));
+            let security = security.transpose().map_err(io::Error::other)?.unwrap_or_default();
+            Ok(Daemon { address: self.daemon.unwrap_or_default(), security })
+        };
+        let code = process::block_on(async { Ok(convoy_worker::run(self.allow_exec, daemon).await?) })?;
+        std::process::exit(code)
+    }
+}

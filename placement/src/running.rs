@@ -1,0 +1,11 @@
+//! What passes between a coordinator and the workers of a running job: plans out, reports back.
+
+mod monitor;
+mod plan;
+mod wiring;
+
+pub use self::{
+    monitor::{Counts, MonitoringLog, REPORT_PREFIX, Report, is_drained},
+    plan::{Flows, MAX_LINKS, MAX_RUNNING_PAIRS, MAX_THREADS, Peer, Plan, Program, check_runnable, plans},
+    wiring::{Lane, TaskPlan, Wiring},
+};

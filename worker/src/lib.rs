@@ -1,0 +1,53 @@
+//! The process that a Convoy daemon starts for each worker of a job.
+//!
+//! Its standard input brings its plan in JSON and then orders, each on a line. The daemon holds the other end,
+//! so the input closes however the daemon dies, and the worker ends with it.
+
+mod keeper;
+mod link;
+mod orders;
+mod pi;
+mod streams;
+
+use std::io;
+
+use convoy_placement::running::{Plan, Program};
+use convoy_proto::security::Security;
+use rustix::process::{Signal, set_parent_process_death_signal};
+
+pub use self::keeper::exec;
+use self::orders::Orders;
+
+/// The daemon of the worker's own host.
+pub struct Daemon {
+    /// Its data port.
+    pub address: String,
+    pub security: Security,
+}
+
+/// Reads a plan from standard input and carries it out. `daemon` is given the host's name.
+///
+/// Returns the exit code that the process should end with.
+pub async fn run(allow_exec: bool, daemon: impl FnOnce(&str) -> io::Result<Daemon>) -> io::Result<i32> {
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    let plan: Plan = serde_json::from_str(&line)?;
+    let orders = Orders::follow();
+    if !matches!(plan.program, Program::Command(_)) {
+        // With no children to end first, it can be killed even while it is frozen.
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+    }
+    match &plan.program {
+        Program::Pi(terms) => pi::run(*terms, orders).await,
+        Program::Command(_) if !allow_exec => {
+            Err(io::Error::other("the daemon was started without --allow-exec"))
+        }
+        Program::Command(words) => keeper::run(&plan, words, &daemon(&plan.seat.node)?, orders).await,
+        Program::Streams(wiring) => streams::run(&plan, wiring, &daemon(&plan.seat.node)?, orders).await,
+    }
+}
+
+/// How shells report a death by signal.
+fn signal_code(signal: i32) -> i32 {
+    128 + signal
+}
