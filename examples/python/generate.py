@@ -17,8 +17,12 @@ def main() -> int:
     out.mkdir(parents=True, exist_ok=True)
     scripts = Path(sysconfig.get_path("scripts"))
     command = [sys.executable, "-m", "grpc_tools.protoc", f"--proto_path={PROTO}"]
-    command += [f"--plugin={scripts}/protoc-gen-{name}" for name in ("mypy", "mypy_grpc")]
-    command += [f"--{kind}_out={out}" for kind in ("python", "grpc_python", "mypy", "mypy_grpc")]
+    command += [
+        f"--plugin={scripts}/protoc-gen-{name}" for name in ("mypy", "mypy_grpc")
+    ]
+    command += [
+        f"--{kind}_out={out}" for kind in ("python", "grpc_python", "mypy", "mypy_grpc")
+    ]
     return subprocess.call([*command, *sorted(PROTO.glob("convoy/v1/*.proto"))])
 
 

@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 import grpc
-
 from convoy.v1 import coflows_pb2 as api
 from convoy.v1.coflows_pb2_grpc import CoflowsStub
 
@@ -22,25 +21,38 @@ def flow(text: str) -> api.Flow:
 def connect(address: str, tls: Path | None) -> grpc.Channel:
     if tls is None:
         return grpc.insecure_channel(address)
-    ca, key, cert = ((tls / name).read_bytes() for name in ("ca.pem", "key.pem", "cert.pem"))
+    ca, key, cert = (
+        (tls / name).read_bytes() for name in ("ca.pem", "key.pem", "cert.pem")
+    )
     # The coordinator's certificate names its role, and not its machine.
     options = [("grpc.ssl_target_name_override", "coordinator.convoy")]
-    return grpc.secure_channel(address, grpc.ssl_channel_credentials(ca, key, cert), options)
+    return grpc.secure_channel(
+        address, grpc.ssl_channel_credentials(ca, key, cert), options
+    )
 
 
 def submit_and_watch(coflows: CoflowsStub, flows: list[api.Flow]) -> api.Coflow:
     accepted = coflows.Submit(api.SubmitRequest(name="python", flows=flows), timeout=30)
     # The last message is the result.
     for state in coflows.Watch(api.WatchRequest(id=accepted.id)):
-        print(f"{state.sent_bytes} of {state.bytes} bytes, queue {state.queue}", file=sys.stderr)
+        print(
+            f"{state.sent_bytes} of {state.bytes} bytes, queue {state.queue}",
+            file=sys.stderr,
+        )
     return state
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("flows", nargs="+", type=flow, metavar="SOURCE,DESTINATION,BYTES")
-    parser.add_argument("--coordinator", default=os.getenv("CONVOY_COORDINATOR", "127.0.0.1:7400"))
-    parser.add_argument("--tls", type=Path, help="a client's folder, made by `convoy certs`")
+    parser.add_argument(
+        "flows", nargs="+", type=flow, metavar="SOURCE,DESTINATION,BYTES"
+    )
+    parser.add_argument(
+        "--coordinator", default=os.getenv("CONVOY_COORDINATOR", "127.0.0.1:7400")
+    )
+    parser.add_argument(
+        "--tls", type=Path, help="a client's folder, made by `convoy certs`"
+    )
     args = parser.parse_args()
     try:
         with connect(args.coordinator, args.tls) as channel:
