@@ -15,11 +15,11 @@ use axum::{
 use convoy_proto::web;
 
 use self::page::Page;
-use crate::{engine::Engine, loads::Loads, metrics};
+use crate::{engine::Engine, jobs::Jobs, loads::Loads, metrics};
 
-pub(crate) fn routes(engine: Arc<Engine>, loads: Loads) -> Router {
+pub(crate) fn routes(engine: Arc<Engine>, loads: Loads, jobs: Jobs) -> Router {
     Router::new()
-        .route("/", get(page).with_state((engine.clone(), loads)))
+        .route("/", get(page).with_state((engine.clone(), loads, jobs)))
         .route("/live.css", get(async || ([(CONTENT_TYPE, "text/css")], include_str!("http/live.css"))))
         .route("/live.js", get(async || ([(CONTENT_TYPE, "text/javascript")], include_str!("http/live.js"))))
         .route("/metrics", get(scrape))
@@ -27,8 +27,10 @@ pub(crate) fn routes(engine: Arc<Engine>, loads: Loads) -> Router {
         .with_state(engine)
 }
 
-async fn page(State((engine, loads)): State<(Arc<Engine>, Loads)>) -> Result<Html<String>, StatusCode> {
-    let page = tokio::task::spawn_blocking(move || Page::read(&engine, &loads).render().ok());
+async fn page(
+    State((engine, loads, jobs)): State<(Arc<Engine>, Loads, Jobs)>,
+) -> Result<Html<String>, StatusCode> {
+    let page = tokio::task::spawn_blocking(move || Page::read(&engine, &loads, &jobs).render().ok());
     page.await.ok().flatten().map(Html).ok_or(StatusCode::INTERNAL_SERVER_ERROR)
 }
 

@@ -114,7 +114,8 @@ impl Coordinator {
     ///
     /// It gives up if a write fails, because it could no longer keep what it accepts.
     pub async fn run(self, stop: CancellationToken) -> Result<(), Error> {
-        let web = Web::serve(self.web, http::routes(self.engine.clone(), self.loads.clone()));
+        let web =
+            Web::serve(self.web, http::routes(self.engine.clone(), self.loads.clone(), self.jobs.clone()));
         let serve =
             api::serve(self.listener, self.engine.clone(), self.loads, self.jobs.clone(), self.request_rate);
         tokio::select! {

@@ -4,14 +4,17 @@ mod links;
 mod pairs;
 mod survey;
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
-use convoy_client::{Client, Coflow, Error, Host, HostState, Submission};
+use convoy_client::{Client, Cluster, Coflow, Error, Host, HostState, Submission};
 use convoy_proto::v1::{self, inspect_client::InspectClient};
 use serde::Serialize;
 
 /// The most names in one finding.
 const NAMES: usize = 6;
+const READINGS: usize = 3;
+/// A little more than the time between an idle daemon's heartbeats.
+const HEARTBEAT: Duration = Duration::from_millis(600);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -81,9 +84,28 @@ pub async fn examine(
         ),
         outcome => outcome?,
     }
-    // Read again, because a daemon that had only just joined has timed a heartbeat by now.
-    survey::sync(&client.cluster().await?).into_iter().for_each(report);
+    survey::sync(&settled(client, cluster).await?).into_iter().for_each(report);
     Ok(())
+}
+
+/// The cluster with the least of a few readings of each round trip, and of the interval. A daemon that has just
+/// joined has yet to time a heartbeat, and one reading may be slow by chance.
+async fn settled(client: &Client, mut cluster: Cluster) -> Result<Cluster, Error> {
+    for _ in 0..READINGS {
+        if survey::sync(&cluster).iter().all(|finding| finding.level == Level::Ok) {
+            break;
+        }
+        tokio::time::sleep(HEARTBEAT).await;
+        let later = client.cluster().await?;
+        cluster.interval_ms = cluster.interval_ms.min(later.interval_ms);
+        let trips: HashMap<_, _> =
+            later.hosts.iter().filter_map(|host| Some((&host.name, host.round_trip_ms?))).collect();
+        for host in &mut cluster.hosts {
+            host.round_trip_ms =
+                host.round_trip_ms.into_iter().chain(trips.get(&host.name).copied()).reduce(f64::min);
+        }
+    }
+    Ok(cluster)
 }
 
 async fn traffic(

@@ -51,6 +51,9 @@ pub struct Plan {
     pub port: u16,
     /// For hosts that have none of their own.
     pub link: Option<Rate>,
+    /// More settings. Addresses, names, certificates and what the hosts file says take their place.
+    pub coordinator: Table,
+    pub daemon: Table,
 }
 
 impl Fleet {
@@ -90,7 +93,8 @@ impl Fleet {
             }
             order.send().map(|_| progress(&format!("{identity} is up on {}", machine.host)))
         };
-        let config = Table::from_iter([("state-dir".into(), "state".into())]);
+        let mut config = plan.coordinator.clone();
+        config.entry("state-dir").or_insert("state".into());
         start(first, Identity::Coordinator, [0, 2], config)
             .map_err(|cause| Error::Hosts(vec![format!("the coordinator on {}: {cause}", first.host)]))?;
         self.each(|machine| {
@@ -158,7 +162,10 @@ fn daemon_config(machine: &Machine, coordinator: &str, plan: &Plan) -> Table {
         ("coordinator", Some(coordinator.into())),
         ("advertise", machine.address.clone()),
         ("link", machine.link.or(plan.link).map(|link| format!("{:.0}bit", link.0 * 8.0))),
-        ("root", Some(machine.root.clone().unwrap_or("data".into()))),
+        ("root", machine.root.clone()),
     ];
-    settings.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))).collect()
+    let mut config = plan.daemon.clone();
+    config.extend(settings.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))));
+    config.entry("root").or_insert("data".into());
+    config
 }

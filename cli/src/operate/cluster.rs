@@ -11,6 +11,8 @@ use convoy_scheduler::Rate;
 
 use crate::{connect::Connect, exit::bad_input, output};
 
+const LARGEST_CONFIG: u64 = 1 << 20;
+
 /// Start or stop a cluster on hosts that ssh can reach
 #[derive(clap::Args)]
 #[command(
@@ -40,6 +42,12 @@ enum Action {
         /// The binary to install [default: this one]
         #[arg(long, value_name = "FILE")]
         binary: Option<PathBuf>,
+        /// More settings for the coordinator, as for its --config
+        #[arg(long, value_name = "FILE")]
+        coordinator_config: Option<PathBuf>,
+        /// More settings for every daemon, as for its --config
+        #[arg(long, value_name = "FILE")]
+        daemon_config: Option<PathBuf>,
     },
     /// Stop the servers that `cluster up` started; their state and data stay
     #[command(after_help = "Example:\n  convoy cluster down --hosts hosts.txt")]
@@ -68,16 +76,30 @@ impl Hosts {
     }
 }
 
+fn settings(path: Option<PathBuf>) -> anyhow::Result<toml::Table> {
+    let Some(path) = path else { return Ok(toml::Table::new()) };
+    let read =
+        || anyhow::Ok(convoy_table::read_text(File::open(&path)?, LARGEST_CONFIG)?.parse::<toml::Table>()?);
+    let table = read().map_err(|error| bad_input(format_args!("{}: {error}", path.display())))?;
+    Ok(table.into_iter().map(|(key, value)| (key.to_lowercase().replace('_', "-"), value)).collect())
+}
+
 impl Args {
     pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
         let progress = |news: &str| drop(writeln!(io::stderr(), "{news}"));
         let failed = |error| if matches!(error, Error::Invalid(_)) { bad_input(error) } else { error.into() };
         match self.action {
             Action::Down(hosts) => hosts.fleet()?.down(progress).map_err(failed),
-            Action::Up { hosts, link, port, binary } => {
+            Action::Up { hosts, link, port, binary, coordinator_config, daemon_config } => {
                 let authority = path::absolute(connect.tls.clone().unwrap_or("certs".into()))?;
-                let plan =
-                    Plan { binary: binary.map_or_else(std::env::current_exe, Ok)?, authority, port, link };
+                let plan = Plan {
+                    binary: binary.map_or_else(std::env::current_exe, Ok)?,
+                    authority,
+                    port,
+                    link,
+                    coordinator: settings(coordinator_config)?,
+                    daemon: settings(daemon_config)?,
+                };
                 let address = hosts.fleet()?.up(&plan, progress).map_err(failed)?;
                 let folder = plan.authority.to_string_lossy();
                 let (address, folder) = (shlex::try_quote(&address)?, shlex::try_quote(&folder)?);

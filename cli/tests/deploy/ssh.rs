@@ -102,17 +102,10 @@ impl Lab {
         serde_json::from_slice(&output.stdout).unwrap()
     }
 
-    fn cluster(&self, action: &str, hosts: &str) -> Output {
+    fn cluster(&self, action: &[&str], hosts: &str) -> Output {
         fs::write(self.folder.path().join("hosts"), hosts).unwrap();
-        self.run(&[
-            "cluster",
-            action,
-            "--hosts",
-            "hosts",
-            "--ssh-config",
-            "ssh",
-            &format!("--remote-dir={REMOTE}"),
-        ])
+        let remote = format!("--remote-dir={REMOTE}");
+        self.run(&[&["cluster"], action, &["--hosts", "hosts", "--ssh-config", "ssh", &remote]].concat())
     }
 }
 
@@ -140,7 +133,7 @@ fn a_cluster_comes_up_over_ssh_carries_a_file_and_goes_down() {
         lab.address(2)
     );
 
-    let (code, text) = complaint(&lab.cluster("up", &format!("{hosts}{},d,\n", lab.address(3))));
+    let (code, text) = complaint(&lab.cluster(&["up"], &format!("{hosts}{},d,\n", lab.address(3))));
     assert!(code == 1 && text.contains("d: ssh: connect to host"), "{text}");
     assert_eq!(
         private_keys(&lab.remote(0)),
@@ -148,7 +141,7 @@ fn a_cluster_comes_up_over_ssh_carries_a_file_and_goes_down() {
         "nothing is installed unless all answer"
     );
 
-    let up = lab.cluster("up", &hosts);
+    let up = lab.cluster(&["up"], &hosts);
     assert!(up.status.success(), "{:?}", complaint(&up));
     assert!(String::from_utf8(up.stdout).unwrap().contains(&format!("{}:7400", lab.address(0))));
     let status = lab.json(&["status"]);
@@ -168,13 +161,15 @@ fn a_cluster_comes_up_over_ssh_carries_a_file_and_goes_down() {
     let id = lab.json(&["cp", "b:file", "c:file"])["id"].to_string();
     assert!(fs::read(lab.remote(2).join("hosts/c/data/file")).unwrap() == content);
 
-    let again = lab.cluster("up", &hosts);
+    fs::write(lab.folder.path().join("more.toml"), "policy = \"aalo\"\nlisten = \"127.0.0.1:1\"").unwrap();
+    let again = lab.cluster(&["up", "--coordinator-config", "more.toml"], &hosts);
     assert!(again.status.success(), "{:?}", complaint(&again));
     assert_eq!(lab.json(&["show", &id])["status"], "completed");
+    assert_eq!(lab.json(&["status"])["settings"]["policy"], "aalo");
     assert_eq!(lab.json(&["doctor", "--no-rates"])["problems"], 0);
 
     for said in ["has stopped", "was not running"] {
-        let (code, text) = complaint(&lab.cluster("down", &hosts));
+        let (code, text) = complaint(&lab.cluster(&["down"], &hosts));
         assert_eq!((code, text.matches(said).count()), (0, 4), "{text}");
     }
     assert_eq!(complaint(&lab.run(&["status"])).0, 1);

@@ -86,6 +86,14 @@ fn the_page_follows_the_cluster_without_reloading() {
     browser.await_text("#running", MARKUP);
     browser.await_text("#ports", "9.2Mbit");
     browser.await_text("#ranks", "south");
+    let job =
+        json!({ "name": MARKUP, "operators": [{ "name": "idle", "tasks": 1, "load": 0.01 }], "streams": [] });
+    let path = cluster.folder.path().join("job.json");
+    std::fs::write(&path, job.to_string()).unwrap();
+    let job = cluster.json(&["job", "run", path.to_str().unwrap()])["id"].to_string();
+    browser.await_text("#placements", MARKUP);
+    browser.await_text("#placements", "idle:0");
+    cluster.run(&["job", "stop", &job]);
     cluster.run(&["cancel", &id]);
     browser.await_text("#results", "cancelled");
     assert_eq!(browser.evaluate("window.firstLoad && document.images.length"), 0);

@@ -1,18 +1,24 @@
 //! What the live page shows. The template escapes all text.
 
+use std::collections::BTreeMap;
+
 use askama::Template;
 use convoy_control::{CoflowId, HostState, HostView, Summary};
 use convoy_placement::{Formula, Rank};
+use convoy_proto::v1::{JobState, JobStatus};
 use convoy_scheduler::{Policy, Rate};
 
 use crate::{
     engine::Engine,
+    jobs::Jobs,
     loads::{HostLoad, Loads},
 };
 
 /// The most rows in a table.
 const ROWS: usize = 50;
 const RESULTS: usize = 12;
+/// A job with more tasks than this shows only the cores that it holds on each host.
+const TASKS: u32 = 200;
 
 #[derive(Template)]
 #[template(path = "live.html")]
@@ -32,10 +38,37 @@ pub(super) struct Page {
     results: Vec<Summary>,
     /// The best first.
     ranks: Vec<(HostLoad, Rank)>,
+    placements: Vec<Placement>,
+}
+
+/// A job that has not ended.
+struct Placement {
+    job: JobState,
+    /// The cores that it holds on each host, and the tasks that run there.
+    hosts: BTreeMap<String, (f64, Vec<String>)>,
+}
+
+impl Placement {
+    fn read(job: JobState, jobs: &Jobs) -> Self {
+        let detailed = (job.tasks <= TASKS).then(|| jobs.list(job.id + 1, 1, true, true).pop()).flatten();
+        let mut job = detailed.filter(|detailed| detailed.id == job.id).unwrap_or(job);
+        let mut hosts: BTreeMap<_, _> =
+            job.reserved.iter().map(|(host, &cores)| (host.clone(), (cores, vec![]))).collect();
+        for worker in job.workers.drain(..).filter(|worker| worker.exit.is_empty()) {
+            hosts.entry(worker.host).or_default().1.extend(worker.tasks.into_iter().map(|task| task.name));
+        }
+        Self { job, hosts }
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.job.status() == JobStatus::Waiting
+    }
 }
 
 impl Page {
-    pub(super) fn read(engine: &Engine, loads: &Loads) -> Self {
+    pub(super) fn read(engine: &Engine, loads: &Loads, jobs: &Jobs) -> Self {
+        let running = jobs.list(u64::MAX, ROWS, true, false);
+        let placements = running.into_iter().map(|job| Placement::read(job, jobs)).collect();
         let mut ranks: Vec<_> =
             loads.live().into_iter().map(|host| (host.clone(), host.rank(Formula::default()))).collect();
         ranks.sort_by(|a, b| b.1.rank.total_cmp(&a.1.rank));
@@ -56,6 +89,7 @@ impl Page {
                 running: cluster.running(newest).take(ROWS).collect(),
                 results: cluster.results(newest).take(RESULTS).cloned().collect(),
                 ranks,
+                placements,
             }
         })
     }
