@@ -2,12 +2,14 @@
 //!
 //! A benchmark is a module with `async fn run(setup: &Setup) -> Result<Vec<Row>, Error>` and a line in [`ALL`].
 
+mod chaos;
 mod cpu;
 mod hardware;
 mod idle;
 mod latency;
 mod open_files;
 mod pacing;
+mod recovery;
 mod row;
 mod scale;
 mod setup;
@@ -36,6 +38,8 @@ pub const ALL: &[Benchmark] = &[
     Benchmark { name: "scale", about: "A coordinator with 1,000 daemons, 150 of them busy", run: |setup| Box::pin(scale::run(setup)) },
     Benchmark { name: "overload", about: "A coordinator with 1,000 daemons, all of them busy", run: |setup| Box::pin(scale::overload(setup)) },
     Benchmark { name: "soak", about: "Memory and open files over 100,000 coflows", run: |setup| Box::pin(soak::run(setup)) },
+    Benchmark { name: "recovery", about: "How soon a copy goes on after a daemon or the coordinator is killed", run: |setup| Box::pin(recovery::run(setup)) },
+    Benchmark { name: "chaos", about: "File copies under kills, freezes and partitions", run: |setup| Box::pin(chaos::run(setup)) },
 ];
 
 /// One named measurement.
