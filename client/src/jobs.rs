@@ -68,7 +68,11 @@ impl Client {
                 .map(|time| time.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u32::MAX)),
             threshold: options.threshold,
             flat_out: options.flat_out,
-            idempotency_key: options.idempotency_key.clone().map_or_else(fresh_key, Ok)?,
+            idempotency_key: options
+                .idempotency_key
+                .clone()
+                .filter(|key| !key.is_empty())
+                .map_or_else(fresh_key, Ok)?,
         };
         Ok(rpc!(self, run_job, request)?.id)
     }

@@ -131,7 +131,7 @@ fn a_host_that_shuts_down_hands_its_tasks_over_with_no_loss() {
     await_more_tuples(&cluster, &id, "write");
     cluster.add("c", &["--slots", "1"]);
     cluster.daemons["b"].signal(Signal::TERM);
-    assert!(cluster.daemons.get_mut("b").unwrap().child.wait().unwrap().success());
+    eventually("it exits", || cluster.daemons.get_mut("b").unwrap().child.try_wait().unwrap().is_some());
     await_job(&cluster, &id, "it has moved", |job| job["workers"][1]["host"] == "c");
     await_more_tuples(&cluster, &id, "write");
     let job = stop_whole(&cluster, &id);

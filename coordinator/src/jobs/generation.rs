@@ -121,7 +121,8 @@ impl Driver {
         self.jobs.update(|ledger| {
             ledger.edit(id, |entry| {
                 let (mut tuples, before) = (entry.tuples(), &entry.progress.tuples);
-                tuples.lost += (tuples.sent - before.sent).saturating_sub(tuples.received - before.received);
+                let lost = (tuples.sent - before.sent).saturating_sub(tuples.received - before.received);
+                tuples.lost = tuples.lost.saturating_add(lost);
                 (entry.progress.tuples, entry.progress.phase) = (tuples, Phase::Idle);
                 coflow = entry.progress.coflow.take();
             });
