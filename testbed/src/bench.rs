@@ -3,7 +3,9 @@
 //! A benchmark is a module with `async fn run(setup: &Setup) -> Result<Vec<Row>, Error>` and a line in [`ALL`].
 
 mod chaos;
+mod copy;
 mod cpu;
+mod downloads;
 mod hardware;
 mod idle;
 mod latency;
@@ -11,6 +13,7 @@ mod open_files;
 mod pacing;
 mod recovery;
 mod row;
+mod rsync;
 mod scale;
 mod setup;
 mod soak;
@@ -40,6 +43,8 @@ pub const ALL: &[Benchmark] = &[
     Benchmark { name: "soak", about: "Memory and open files over 100,000 coflows", run: |setup| Box::pin(soak::run(setup)) },
     Benchmark { name: "recovery", about: "How soon a copy goes on after a daemon or the coordinator is killed", run: |setup| Box::pin(recovery::run(setup)) },
     Benchmark { name: "chaos", about: "File copies under kills, freezes and partitions", run: |setup| Box::pin(chaos::run(setup)) },
+    Benchmark { name: "copy", about: "convoy cp beside rsync, for one large file and 10,000 small ones", run: |setup| Box::pin(copy::run(setup)) },
+    Benchmark { name: "downloads", about: "1 MB downloads beside four bulk rsyncs, with and without Convoy", run: |setup| Box::pin(downloads::run(setup)) },
 ];
 
 /// One named measurement.
