@@ -83,6 +83,11 @@ impl LocalCluster {
         self.servers.processes[node.slot()].as_ref().map(Process::id)
     }
 
+    /// Whether its process has neither been killed nor ended by itself.
+    pub fn is_running(&mut self, node: Node) -> bool {
+        self.servers.processes[node.slot()].as_mut().is_some_and(|process| !process.has_ended())
+    }
+
     /// Ends its process with SIGKILL.
     pub fn kill(&mut self, node: Node) {
         self.servers.processes[node.slot()] = None;

@@ -1,6 +1,6 @@
 //! Why an experiment could not run.
 
-use std::io;
+use std::{fmt::Display, io};
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -15,4 +15,10 @@ pub enum Error {
     Client(#[from] convoy_client::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+impl Error {
+    pub(crate) fn invalid(cause: impl Display) -> Self {
+        Self::Invalid(cause.to_string())
+    }
 }

@@ -7,9 +7,11 @@ mod network;
 mod noise;
 mod process;
 mod quota;
+mod replay;
 
 pub use cluster::{HostPlan, LocalCluster, Net, Plan};
 pub use error::Error;
 pub use network::{Counters, Link, Network, Node};
 pub use noise::Noise;
 pub use quota::CpuQuota;
+pub use replay::{Demo, Fresh, Progress, Replay, Venue};

@@ -49,10 +49,32 @@ pub struct Link {
 }
 
 impl Link {
+    /// The bucket must hold a 64 KiB offloaded packet with all its headers, and a millisecond of a fast link.
+    fn burst(self) -> f64 {
+        (self.rate.0 / 1000.0).max(73_728.0)
+    }
+
+    /// The most bytes that may wait.
+    fn limit(self) -> f64 {
+        self.burst() + self.rate.0 * self.queue.as_secs_f64()
+    }
+
+    /// The kernel keeps the queue's bytes, and the nanoseconds of a packet, in 32 bits.
+    fn check(self) -> Result<(), Error> {
+        let Self { rate, queue } = self;
+        if rate < Rate::mbit(0.5) {
+            Err(Error::Invalid(format!("{rate} is below an emulated link's limit of 500kbit")))
+        } else if self.limit() > f64::from(u32::MAX) {
+            Err(Error::Invalid(format!(
+                "a queue of {queue:?} at {rate} is past an emulated link's limit of 4 GB"
+            )))
+        } else {
+            Ok(())
+        }
+    }
+
     fn shaper(self, interface: &str) -> String {
-        // The bucket must hold a 64 KiB offloaded packet with all its headers, and a millisecond of a fast link.
-        let burst = (self.rate.0 / 1000.0).max(73_728.0);
-        let (bits, limit) = (self.rate.0 * 8.0, burst + self.rate.0 * self.queue.as_secs_f64());
+        let (bits, burst, limit) = (self.rate.0 * 8.0, self.burst(), self.limit());
         format!("qdisc add dev {interface} root tbf rate {bits:.0}bit burst {burst:.0} limit {limit:.0}\n")
     }
 }
@@ -81,6 +103,7 @@ impl Network {
                 "{hosts} hosts are past an emulated network's limit of {MOST_HOSTS}"
             )));
         }
+        links.iter().try_for_each(|link| link.check())?;
         let bridge = Namespace::new()?;
         let nodes = (0..=links.len()).map(|_| Namespace::new()).collect::<Result<Vec<_>, _>>()?;
 
