@@ -1,78 +1,250 @@
-//! Replays and the clusters that they run on, with real processes.
+//! `convoy replay` and `convoy demo`, with real processes.
 
 #![allow(clippy::unwrap_used, reason = "tests")]
 
-use std::{path::Path, time::Duration};
+mod support;
 
-use convoy_client::{Coflow, Flow, Status, Submission};
-use convoy_scheduler::Rate;
-use convoy_testbed::{LocalCluster, Net, Node, Plan};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_convoy");
-const EMULATED: Net = Net::Emulated { queue: Duration::from_millis(10) };
+use convoy_simulator::{Results, Status};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use support::{Cluster, Process, complaint, convoy, eventually};
+use tempfile::TempDir;
 
-async fn transfer(cluster: &LocalCluster, submission: Submission) -> Coflow {
-    let id = cluster.client().submit(submission).await.unwrap().id;
-    cluster.client().wait(id).await.unwrap()
-}
+/// The first coflow would take hours, and the second has yet to arrive.
+const ENDLESS: &str = "2 2\n1 0 1 0 1 1:1000000\n2 90000 1 1 1 0:1\n";
 
-async fn restarts_and_leaves_nothing(net: Net) {
-    let mut cluster = LocalCluster::start(Plan::new(BINARY, net, 2, Rate::mbit(100.0))).await.unwrap();
-    for node in [Node::Coordinator, Node::Host(1)] {
-        let before = cluster.pid(node);
-        cluster.restart(node).unwrap();
-        cluster.settle().await.unwrap();
-        assert_ne!(cluster.pid(node), before);
+/// A folder with a trace, the results, and the temporary files of whatever runs in it.
+struct Desk(TempDir);
+
+impl Desk {
+    fn new(trace: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join("trace"), trace).unwrap();
+        fs::create_dir(folder.path().join("tmp")).unwrap();
+        Self(folder)
     }
-    let coflow = transfer(&cluster, Submission::new([Flow::generated("h0", "h1", 100_000)])).await;
-    assert_eq!(coflow.status, Status::Completed, "{:?}", coflow.reason);
 
-    let (folder, pid) = (cluster.folder().to_owned(), cluster.pid(Node::Host(0)).unwrap());
-    drop(cluster);
-    assert!(!folder.exists() && !Path::new(&format!("/proc/{pid}")).exists());
-}
-
-#[tokio::test]
-async fn a_loopback_cluster_restarts_its_processes_and_leaves_nothing() {
-    restarts_and_leaves_nothing(Net::Loopback).await;
-}
-
-#[tokio::test]
-#[ignore = "needs root, iproute2 and util-linux"]
-async fn an_emulated_cluster_restarts_its_processes_and_leaves_nothing() {
-    restarts_and_leaves_nothing(EMULATED).await;
-}
-
-#[tokio::test]
-#[ignore = "needs root, iproute2 and util-linux"]
-async fn the_kernel_limits_an_emulated_link_in_both_directions() {
-    let mut plan = Plan::new(BINARY, EMULATED, 2, Rate::mbit(1000.0));
-    plan.hosts[0].shaped = Some(Rate::mbit(40.0));
-    let cluster = LocalCluster::start(plan).await.unwrap();
-    for (from, to) in [("h0", "h1"), ("h1", "h0")] {
-        let coflow =
-            transfer(&cluster, Submission::new([Flow::generated(from, to, 2_000_000)]).unpaced()).await;
-        assert!(coflow.cct_ms.unwrap() > 380.0, "{coflow:?}");
+    fn tmp(&self) -> PathBuf {
+        self.0.path().join("tmp")
     }
-    let counters = cluster.network().unwrap().counters(Node::Host(0)).unwrap();
-    assert!(counters.sent > 2_000_000 && counters.received > 2_000_000, "{counters:?}");
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = convoy();
+        command
+            .args(line.split(' '))
+            .args(["--out", "out"])
+            .current_dir(self.0.path())
+            .env("TMPDIR", self.tmp());
+        command
+    }
+
+    #[track_caller]
+    fn run(&self, line: &str) -> String {
+        let output = self.command(line).output().unwrap();
+        assert!(output.status.success(), "{:?}", complaint(&output));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    fn results(&self) -> Results {
+        Results::read(&self.0.path().join("out")).unwrap()
+    }
+
+    fn statuses(&self) -> Vec<Status> {
+        self.results().rows.iter().map(|row| row.status).collect()
+    }
+
+    /// The processes that were started in it and whose arguments include `word`.
+    fn processes(&self, word: &str) -> Vec<Pid> {
+        let holds = |file: &Path, text: &str| {
+            String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).contains(text)
+        };
+        let mark = format!("TMPDIR={}\0", self.tmp().display());
+        let all = fs::read_dir("/proc").unwrap().flatten();
+        all.filter(|entry| {
+            holds(&entry.path().join("environ"), &mark) && holds(&entry.path().join("cmdline"), word)
+        })
+        .filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+        .collect()
+    }
+
+    /// Starts [`ENDLESS`], and waits until its first coflow has a data connection.
+    fn start(&self, flags: &str) -> Process {
+        let replay = Process::spawn(
+            self.command(&format!("replay trace --link 10Mbit {flags}")).stdout(Stdio::null()),
+        );
+        eventually("bytes are moving", || {
+            self.processes("\0daemon\0").iter().any(|pid| {
+                let io = fs::read_to_string(format!("/proc/{pid}/io")).unwrap_or_default();
+                io.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse().ok()) > Some(200_000_u64)
+            })
+        });
+        replay
+    }
+
+    #[track_caller]
+    fn await_nothing_left(&self) {
+        eventually("nothing is left", || {
+            self.processes("").is_empty() && fs::read_dir(self.tmp()).unwrap().count() == 0
+        });
+    }
 }
 
-#[tokio::test]
-#[ignore = "needs root, iproute2, util-linux and nftables"]
-async fn a_cut_link_carries_nothing_until_it_is_healed() {
-    let cluster = LocalCluster::start(Plan::new(BINARY, EMULATED, 3, Rate::mbit(100.0))).await.unwrap();
-    let (network, hosts) = (cluster.network().unwrap(), [0, 1, 2].map(Node::Host));
-    let reaches = |from: usize, to: usize| {
-        let address = cluster.address(hosts[to]).parse().unwrap();
-        let dial = move || std::net::TcpStream::connect_timeout(&address, Duration::from_millis(500)).is_ok();
-        network.spawn(hosts[from], dial).unwrap().join().unwrap().unwrap()
-    };
-    network.cut_pair(hosts[0], hosts[1]).unwrap();
-    assert_eq!([reaches(0, 1), reaches(1, 0), reaches(0, 2)], [false, false, true]);
-    network.heal_pair(hosts[1], hosts[0]).unwrap();
-    network.cut(hosts[2]).unwrap();
-    assert_eq!([reaches(0, 1), reaches(2, 0), reaches(0, 2)], [true, false, false]);
-    network.heal(hosts[2]).unwrap();
-    assert!(reaches(0, 2));
+#[test]
+fn each_format_gives_a_row_for_each_policy_and_repeat() {
+    for trace in [
+        "3 2\nb 5000020 1 2 1 0:0\na 5000000 2 0 1 1 2:0.46\n",
+        "3 2\na 5000000 2 2 1 0 2 0.23 1 2 0.23\nb 5000020 1 1 1 2 0 0\n",
+        "coflow,arrival_ms,source,destination,bytes\na,0,rack 1,ü,230000\na,0,rack 2,ü,230000\nb,20,ü,rack 1,0\n",
+    ] {
+        let desk = Desk::new(trace);
+        let json =
+            desk.run("replay trace --policy ostb,fair,ostb --repeats 2 --link 40Mbit --alpha 0.2 --json");
+        let json: Value = serde_json::from_str(&json).unwrap();
+        assert_eq!(
+            (json["policies"][1]["completed"].as_u64(), json["run"]["settings"]["alpha"].as_f64()),
+            (Some(4), Some(0.2))
+        );
+        let rows = desk.results().rows;
+        let turns: Vec<_> =
+            rows.iter().map(|row| format!("{} {} {}", row.policy, row.repeat, row.coflow)).collect();
+        assert_eq!(
+            turns.join(","),
+            "ostb 1 a,ostb 1 b,fair 1 a,fair 1 b,ostb 2 a,ostb 2 b,fair 2 a,fair 2 b"
+        );
+        // The receiver's link needs 100 ms, and a loaded machine only makes that longer.
+        assert!(
+            rows.iter().step_by(2).all(|row| row.cct_ms > Some(80.0) && row.drf_cct_ms == Some(100.0)),
+            "{rows:?}"
+        );
+        desk.await_nothing_left();
+    }
+}
+
+#[test]
+fn a_coflow_does_not_wait_for_the_one_before() {
+    let desk = Desk::new("4 2\n1 0 1 0 1 1:1000000\n2 0 1 2 1 3:0.001\n");
+    let mut replay = desk.start("--net loopback");
+    replay.signal(Signal::INT);
+    assert_eq!(replay.child.wait().unwrap().code(), Some(1));
+    assert_eq!(desk.statuses(), [Status::Cancelled, Status::Completed]);
+    desk.await_nothing_left();
+}
+
+#[test]
+fn links_too_fast_for_the_machine_are_reported() {
+    let table = Desk::new("2 1\n1 0 1 0 1 1:500\n").run("replay trace --link 10000Gbit");
+    assert!(table.contains("CPU, not the links, was the limit"), "{table}");
+}
+
+fn leaves_nothing_when_stopped(net: &str) {
+    for signal in [Signal::INT, Signal::KILL] {
+        let desk = Desk::new(ENDLESS);
+        let mut replay = desk.start(net);
+        replay.signal(signal);
+        assert!(!replay.child.wait().unwrap().success());
+        desk.await_nothing_left();
+    }
+}
+
+#[test]
+fn nothing_outlives_a_loopback_replay() {
+    leaves_nothing_when_stopped("--net loopback");
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and util-linux"]
+fn nothing_outlives_a_netns_replay() {
+    leaves_nothing_when_stopped("--net netns");
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and util-linux"]
+fn tcp_is_held_to_a_netns_link() {
+    let desk = Desk::new("3 1\n1 0 2 0 1 1 2:2\n");
+    for flags in ["--congestion cubic", "--congestion bbr --queue 50ms"] {
+        desk.run(&format!("replay trace --net netns --policy tcp --link 40Mbit {flags}"));
+        assert!(desk.results().rows[0].cct_ms > Some(380.0));
+    }
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and util-linux"]
+fn the_network_benchmarks_run() {
+    let names = ["trace", "trace-tcp", "shuffle", "preempt", "lone", "rates"];
+    let output = convoy().args(["bench", "--quick", "--json"]).args(names).output().unwrap();
+    assert!(output.status.success(), "{:?}", complaint(&output));
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!((0..names.len()).all(|nth| report["benchmarks"][nth]["outcome"] == "measured"), "{report}");
+}
+
+#[test]
+fn failed_coflows_keep_their_rows() {
+    let desk = Desk::new(ENDLESS);
+    let mut replay = desk.start("--net loopback");
+    kill_process(desk.processes("\0coordinator\0")[0], Signal::KILL).unwrap();
+    assert_eq!(replay.child.wait().unwrap().code(), Some(1));
+    assert_eq!(desk.statuses(), [Status::Failed; 2]);
+    assert!(desk.results().run.notes[0].contains("2 of 2 coflows failed"));
+}
+
+#[test]
+fn a_running_cluster_is_left_as_it_was_found() {
+    let cluster = Cluster::of(&["a", "b"], &["--link", "10Mbit"]);
+    let settings = || cluster.json(&["status"])["settings"].take();
+    let line =
+        format!("replay trace --net cluster --policy aalo --queues 3 --coordinator {}", cluster.address);
+    let (before, desk) = (settings(), Desk::new(ENDLESS));
+    let mut replay = Process::spawn(desk.command(&line).stdout(Stdio::null()));
+    eventually("the coflow runs", || cluster.json(&["status"])["coflows"][0]["status"] == "running");
+    assert_eq!((settings()["policy"].as_str(), settings()["queues"].as_u64()), (Some("aalo"), Some(3)));
+    replay.signal(Signal::INT);
+    assert_eq!(replay.child.wait().unwrap().code(), Some(1));
+    assert_eq!(cluster.json(&["show", "1"])["status"], "cancelled");
+    assert_eq!((settings(), desk.statuses()), (before.clone(), vec![Status::Cancelled; 2]));
+
+    Desk::new("2 1\n1 0 1 0 1 1:0.01\n").run(&line);
+    assert_eq!(settings(), before);
+    let (code, message) = complaint(&Desk::new("3 1\n1 0 1 0 1 2:1\n").command(&line).output().unwrap());
+    assert!(code == 2 && message.contains("3 hosts, and the cluster has 2"), "{message}");
+}
+
+#[test]
+fn what_cannot_run_is_refused() {
+    for (trace, flags, words) in [
+        ("2 1\n1 0 1 0 1 1:\n", "--stretch 1", "line 2"),
+        ("501 1\n1 0 1 0 1 1:1\n", "--net loopback", "limit of 500"),
+        ("251 1\n1 0 1 0 1 1:1\n", "--net netns", "limit of 250"),
+        (ENDLESS, "--link 1Mbit", "past the limit of 7"),
+        (ENDLESS, "--link 100M", "100Mbit"),
+        (ENDLESS, "--sync 0", "sync interval"),
+        (ENDLESS, "--utilization NaN", "utilization"),
+        (ENDLESS, "--beta 2", "beta"),
+        (ENDLESS, "--queue 5ms", "--net netns"),
+        (ENDLESS, "--net netns --queue 1h", "limit of 4 GB"),
+        (ENDLESS, "--net netns", "needs root"),
+    ] {
+        let output = Desk::new(trace)
+            .command(&format!("replay trace {flags}"))
+            .env("PATH", "/nowhere")
+            .output()
+            .unwrap();
+        let (code, message) = complaint(&output);
+        assert!(code == 2 && message.contains(words), "{flags}: {code} {message}");
+    }
+}
+
+#[test]
+#[ignore = "needs a release build and 15 s"]
+fn the_demo_compares_three_policies() {
+    let desk = Desk::new("");
+    let text = desk.run("demo");
+    assert!(text.contains("ostb was") && text.contains("forecast was"), "{text}");
+    assert_eq!(desk.statuses(), [Status::Completed; 180]);
+    desk.await_nothing_left();
 }
