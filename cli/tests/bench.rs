@@ -56,6 +56,15 @@ fn the_cost_of_a_byte_is_measured_beside_iperf3() {
 }
 
 #[test]
+#[ignore = "needs root, rsync, curl and python3"]
+fn copies_and_downloads_are_measured_beside_rsync_and_plain_tcp() {
+    let rows = measured(&["copy", "downloads"]);
+    // Nothing can be faster than the shaped link.
+    assert!(["5 MB, rsync and sync", "5 MB, convoy cp"].iter().all(|what| median(&rows, what) > 0.039));
+    assert!(["2 downloads, cubic", "2 downloads, Convoy"].iter().all(|what| median(&rows, what) > 0.06));
+}
+
+#[test]
 fn a_benchmark_that_lacks_a_program_is_skipped_with_the_reason() {
     let output = convoy().args(["bench", "cpu"]).env("PATH", "/nonexistent").output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout);

@@ -32,24 +32,28 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     let ((_web, web), (_bulk, bulk)) = (forward(&pair, HTTP_PORT)?, forward(&pair, RSYNC_PORT)?);
     let forwarded = [web, bulk];
 
-    let count = setup.size(20, 2);
-    let mut rounds = [Vec::new(), Vec::new()];
+    let count = setup.size(10, 2);
+    let mut ways = vec![("Convoy", "cubic", &forwarded, Vec::new()), ("cubic", "cubic", &direct, Vec::new())];
+    if pair.use_congestion("bbr").await.is_ok() {
+        ways.push(("bbr", "bbr", &direct, Vec::new()));
+    }
     for _ in 0..setup.repeats {
-        for (results, [web, bulk]) in rounds.iter_mut().zip([&direct, &forwarded]) {
-            results.push(round(&pair, web, bulk, count).await?);
+        for (_, congestion, [web, bulk], rounds) in &mut ways {
+            pair.use_congestion(congestion).await?;
+            rounds.push(round(&pair, web, bulk, count).await?);
         }
     }
-    let ways = ["without Convoy", "through Convoy"];
-    let [[theirs, their_link], [ours, our_link]] = [0, 1].map(|way| {
-        let column = |index: usize| rounds[way].iter().map(move |round: &[f64; 2]| round[index]);
-        [
-            Row::new(format!("{count} downloads {}", ways[way]), "s", column(0)),
-            Row::new(format!("all traffic meanwhile, {}", ways[way]), "Mbit/s", column(1)),
-        ]
-    });
-    let ours = ours.against(&theirs).target(Target::AtMost(0.5));
-    let our_link = our_link.against(&their_link);
-    Ok(vec![theirs, ours, their_link, our_link])
+    let (mut times, links): (Vec<Row>, Vec<Row>) = (ways.iter())
+        .map(|(way, .., rounds)| {
+            let column = |index: usize| rounds.iter().map(move |round| round[index]);
+            let time = Row::new(format!("{count} downloads, {way}"), "s", column(0));
+            (time, Row::new(format!("all traffic meanwhile, {way}"), "Mbit/s", column(1)))
+        })
+        .unzip();
+    if let Some(best) = times[1..].iter().min_by(|one, other| one.median.total_cmp(&other.median)) {
+        times[0] = times[0].clone().against(best).target(Target::AtMost(0.5));
+    }
+    Ok([times, links].concat())
 }
 
 /// Each connection is a coflow of its own, so Convoy is told nothing about which is urgent.

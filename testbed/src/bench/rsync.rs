@@ -45,13 +45,30 @@ impl Pair {
         let mut rsync = command(&cluster, FAR, "rsync")?;
         let _rsync = Process::spawn(rsync.args(["--daemon", "--no-detach", "--config"]).arg(config))?;
         let pair = Self { _rsync, cluster };
+        pair.use_congestion("cubic").await?;
         pair.await_success("rsync", &[&format!("rsync://{}/root", pair.far(RSYNC_PORT))]).await?;
         Ok(pair)
     }
 
+    /// Sets the congestion control of new connections between the hosts, whatever the machine's default is.
+    pub(super) async fn use_congestion(&self, name: &str) -> Result<(), Error> {
+        for (node, peer) in [(NEAR, FAR), (FAR, NEAR)] {
+            run(
+                self.command(node, "ip")?,
+                &["route", "replace", self.ip(peer), "dev", "eth0", "congctl", name],
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    fn ip(&self, node: Node) -> &str {
+        self.cluster.address(node).rsplit_once(':').unwrap_or_default().0
+    }
+
     /// A port of the far host, reached without Convoy.
     pub(super) fn far(&self, port: u16) -> String {
-        format!("{}:{port}", self.cluster.address(FAR).rsplit_once(':').unwrap_or_default().0)
+        format!("{}:{port}", self.ip(FAR))
     }
 
     pub(super) fn root(&self, node: Node) -> PathBuf {
