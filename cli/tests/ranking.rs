@@ -1,6 +1,10 @@
 //! Live hosts' loads and ranks.
 
+#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+
 mod support;
+
+use std::{fs, sync::mpsc, thread, time::Duration};
 
 use convoy_proto::{
     channel,
@@ -9,13 +13,52 @@ use convoy_proto::{
 };
 use convoy_testbed::{CpuQuota, Noise};
 use futures_util::stream;
-use serde_json::Value;
+use serde_json::{Value, json};
 use support::{Cluster, complaint, eventually};
 use tonic::Code;
 
 fn ranked(cluster: &Cluster, formula: &str) -> Vec<Value> {
     cluster.json(&["rank", "--formula", formula])["hosts"].as_array().cloned().unwrap_or_default()
 }
+
+fn file(cluster: &Cluster, job: &Value) -> String {
+    let path = cluster.folder.path().join("job.json");
+    fs::write(&path, job.to_string()).unwrap();
+    path.to_str().unwrap().into()
+}
+
+/// Starts a batch that runs until its daemon ends, and returns its tasks' hosts.
+fn batch_hosts(cluster: &Cluster, tasks: usize, load: f64, command: &[&str]) -> Vec<String> {
+    let job = json!({ "operators": [{ "name": "t", "tasks": tasks, "load": load }], "command": command });
+    let id = cluster.json(&["job", "run", &file(cluster, &job)])["id"].to_string();
+    let mut hosts = Vec::new();
+    eventually("its tasks have started", || {
+        let workers = cluster.json(&["job", "status", &id])["workers"].take();
+        hosts = workers
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|worker| worker["host"].as_str().unwrap().into())
+            .collect();
+        hosts.len() == tasks
+    });
+    hosts
+}
+
+/// The live hosts on which a strategy would put two connected tasks of this load.
+fn stream_hosts(cluster: &Cluster, strategy: &str, load: f64) -> Vec<String> {
+    let job = json!({
+        "operators": [{ "name": "a", "tasks": 1, "load": load }, { "name": "b", "tasks": 1, "load": load }],
+        "streams": [{ "from": "a", "to": "b", "grouping": "shuffle", "rate": 1 }],
+    });
+    let placed = cluster.json(&["place", &file(cluster, &job), "--strategy", strategy]);
+    let mut hosts =
+        ["a:0", "b:0"].map(|task| placed["assignment"][task]["node"].as_str().unwrap().to_owned());
+    hosts.sort();
+    hosts.into()
+}
+
+const SLEEP: &[&str] = &["sleep", "600"];
 
 fn samples(cluster: &Cluster) -> Vec<u64> {
     ranked(cluster, "scaled").iter().filter_map(|host| host["samples"].as_u64()).collect()
@@ -113,4 +156,94 @@ fn a_daemon_under_a_quota_reports_that_quota_and_its_use() {
         };
         shows(0.2, 0.0..=0.3) && shows(0.1, 0.9..=1.0)
     });
+}
+
+#[test]
+fn jobs_take_hosts_in_rank_order_and_do_not_pile_onto_one() {
+    // With no samples yet, each host counts as half used, whatever this machine is doing.
+    let mut cluster = Cluster::new(&[]);
+    for (name, cores) in [("low", "4"), ("top", "10"), ("next", "8")] {
+        cluster.add(name, &["--cores", cores, "--sample-interval", "60s", "--allow-exec"]);
+    }
+    assert_eq!(stream_hosts(&cluster, "t3", 1.0), ["top"; 2]);
+    assert_eq!(batch_hosts(&cluster, 3, 1.0, SLEEP), ["top"; 3]);
+    for strategy in ["t3", "refine"] {
+        assert_eq!(stream_hosts(&cluster, strategy, 1.0), ["next"; 2], "{strategy}");
+    }
+    assert_eq!(batch_hosts(&cluster, 3, 0.1, SLEEP), ["next"; 3]);
+    assert_eq!(batch_hosts(&cluster, 2, 0.1, SLEEP), ["top"; 2]);
+}
+
+#[tokio::test]
+#[ignore = "needs root and cgroups"]
+async fn jobs_avoid_an_erratic_host_while_there_is_room_and_their_own_load_is_not_background() {
+    let quotas = [0.4, 0.3].map(|cores| CpuQuota::new(cores).unwrap());
+    let cluster = Cluster::of(&["erratic", "steady"], &["--sample-interval", "300ms", "--allow-exec"]);
+    for (name, quota) in ["erratic", "steady"].into_iter().zip(&quotas) {
+        quota.adopt(cluster.daemons[name].child.id()).unwrap();
+    }
+    let (noise, (_keep_on, done)) = (Noise::new(&quotas[0], 1).unwrap(), mpsc::channel::<()>());
+    thread::spawn(move || {
+        let mut bursts = [1, 0].into_iter().cycle();
+        while done.recv_timeout(Duration::from_millis(700)) == Err(mpsc::RecvTimeoutError::Timeout) {
+            bursts.next().and_then(|busy| noise.set(busy).ok());
+        }
+    });
+    eventually("only the noisy host is erratic", || {
+        let hosts = ranked(&cluster, "scaled");
+        let settled = |host: &Value| {
+            host["samples"].as_u64() > Some(20) && host["erratic"] == (host["name"] == "erratic")
+        };
+        hosts.len() == 2 && hosts.iter().all(settled)
+    });
+    for strategy in ["t3", "refine", "balanced"] {
+        assert_eq!(stream_hosts(&cluster, strategy, 0.1), ["steady"; 2], "{strategy}");
+        assert!(stream_hosts(&cluster, strategy, 0.18).contains(&"erratic".into()), "{strategy}");
+    }
+
+    assert_eq!(batch_hosts(&cluster, 1, 0.01, &["sh", "-c", "while :; do :; done"]), ["steady"]);
+    let recent = |samples: &[f64]| samples.iter().rev().take(8).sum::<f64>() / 8.0;
+    let client = cluster.client().await;
+    for _ in 0..300 {
+        let loads = client.loads().await.unwrap();
+        if let Some(load) =
+            loads.iter().find(|load| load.name == "steady" && recent(&load.utilization) > 80.0)
+        {
+            return assert!(recent(&load.background) < 30.0, "{load:?}");
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    panic!("the task never filled its host");
+}
+
+#[test]
+#[ignore = "needs root and cgroups"]
+fn the_benchmark_runs_its_queries_and_leaves_no_cgroup_even_when_killed() {
+    let start = || {
+        let mut bench = support::convoy();
+        bench
+            .args(["bench", "ranking", "--quick", "--json"])
+            .stdout(std::process::Stdio::piped())
+            .spawn()
+            .unwrap()
+    };
+    let has_cgroup = |pid: u32| {
+        let name = format!("convoy-{pid}-0");
+        ["", "cpu", "cpuacct"].iter().any(|kind| fs::exists(format!("/sys/fs/cgroup/{kind}/{name}")).unwrap())
+    };
+    let mut killed = start();
+    eventually("it has made a cgroup", || has_cgroup(killed.id()));
+    thread::sleep(Duration::from_secs(1));
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+    eventually("its cgroups have gone", || !has_cgroup(killed.id()));
+
+    let whole = start();
+    let (pid, output) = (whole.id(), whole.wait_with_output().unwrap());
+    assert!(output.status.success() && !has_cgroup(pid));
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let rows = report["benchmarks"][0]["rows"].as_array().unwrap();
+    let throughputs =
+        rows.iter().filter(|row| row["unit"] == "queries/s" && row["median"].as_f64() > Some(0.0));
+    assert_eq!(throughputs.count(), 4, "{report}");
 }

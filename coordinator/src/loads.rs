@@ -46,17 +46,9 @@ impl HostLoad {
 
     /// By all of its use, as `convoy rank` shows it.
     pub(crate) fn rank(&self, formula: Formula) -> Rank {
-        self.window(&self.0.utilization, 0.0).rank(formula)
+        self.window(&self.0.utilization).rank(formula)
     }
 
-    fn window(&self, samples: &[f32], added_cores: f64) -> Window {
-        let added = 100.0 * added_cores / self.cores();
-        let samples = samples.iter().map(|&percent| f64::from(percent) + added).collect();
-        Window { cores: self.cores(), ghz: self.0.ghz, samples }
-    }
-}
-
-impl HostLoad {
     /// The most workers that it runs at once, if there is a limit.
     pub(crate) fn slots(&self) -> Option<usize> {
         self.0.slots.map(|slots| slots as usize)
@@ -64,14 +56,21 @@ impl HostLoad {
 
     /// Its use apart from all workers, which is the window of a `BatchHost`.
     pub(crate) fn background(&self) -> Window {
-        self.window(&self.0.background, 0.0)
+        self.window(&self.0.background)
     }
 
-    /// The rank for placing a job whose workers now use `own` cores here, which is 0 for a new job.
+    /// The rank for placing a job that reserves `own` cores here, beside `others` reserved by other jobs.
     ///
-    /// Other jobs count as a steady load, so that jobs starting and ending never make a host erratic.
-    pub(crate) fn rank_without(&self, own: f64, formula: Formula) -> Rank {
-        self.window(&self.0.background, (self.0.workers - own).max(0.0)).rank(formula)
+    /// Other jobs count as a steady load, so that jobs starting and ending never make a host erratic. That load
+    /// is what they reserve or, if it is more, their part of what all workers use.
+    pub(crate) fn rank_beside(&self, others: f64, own: f64) -> Rank {
+        let part = if others > 0.0 { self.0.workers * others / (others + own) } else { 0.0 };
+        self.background().plus(others.max(part)).rank(Formula::Scaled)
+    }
+
+    fn window(&self, samples: &[f32]) -> Window {
+        let samples = samples.iter().copied().map(f64::from).collect();
+        Window { cores: self.cores(), ghz: self.0.ghz, samples }
     }
 }
 
@@ -90,9 +89,11 @@ mod tests {
             ..Default::default()
         }));
         assert!(host.rank(Formula::Scaled).erratic);
-        for (own, expected) in [(0.0, 1.0), (1.0, 2.0), (3.0, 4.0), (9.0, 4.0)] {
-            let rank = host.rank_without(own, Formula::Scaled);
-            assert_eq!((rank.rank, rank.erratic), (expected, false), "with {own} cores of its own");
+        for (others, own, expected) in
+            [(0.0, 0.1, 4.0), (0.0, 0.0, 4.0), (1.0, 0.0, 1.0), (0.5, 1.0, 3.0), (2.0, 2.0, 2.0)]
+        {
+            let rank = host.rank_beside(others, own);
+            assert_eq!((rank.rank, rank.erratic), (expected, false), "{own} beside {others}");
         }
     }
 }

@@ -86,10 +86,8 @@ pub struct Rank {
 impl Window {
     /// Ranks the host. Any window gives a finite rank.
     pub fn rank(&self, formula: Formula) -> Rank {
-        let known = self.samples.iter().filter(|sample| !sample.is_nan());
-        let shares: Vec<f64> = known.map(|percent| percent.clamp(0.0, 100.0) / 100.0).collect();
-        let count = shares.len().max(1) as f64;
-        let mean = shares.iter().sum::<f64>() / count;
+        let shares = self.shares();
+        let (count, mean) = (shares.len().max(1) as f64, mean(&shares));
         let deviation = (shares.iter().map(|share| (share - mean).powi(2)).sum::<f64>() / count).sqrt();
         let scaled_swing = (deviation / FULL_SWING).min(1.0) + 0.0;
         let current = shares.last().copied().unwrap_or(DEFAULT_UTILIZATION);
@@ -112,6 +110,21 @@ impl Window {
             ghz_assumed: known_ghz.is_none(),
             entropy_assumed: shares.len() < MIN_SAMPLES,
         }
+    }
+
+    /// The window with a steady load of `cores` on top. With no samples, that is on top of the default.
+    #[must_use]
+    pub fn plus(mut self, cores: f64) -> Self {
+        if self.samples.is_empty() {
+            self.samples.push(100.0 * DEFAULT_UTILIZATION);
+        }
+        self.samples.iter_mut().for_each(|percent| *percent += 100.0 * cores / self.cores);
+        self
+    }
+
+    pub(crate) fn shares(&self) -> Vec<f64> {
+        let known = self.samples.iter().filter(|sample| !sample.is_nan());
+        known.map(|percent| percent.clamp(0.0, 100.0) / 100.0).collect()
     }
 
     /// Reads `host,cores,ghz,utilization` rows in time order. A host's last cores and GHz count.
@@ -162,6 +175,10 @@ impl Window {
         self.samples.push(percent);
         Ok(())
     }
+}
+
+pub(crate) fn mean(shares: &[f64]) -> f64 {
+    shares.iter().sum::<f64>() / shares.len().max(1) as f64
 }
 
 /// The entropy of the split of the changes into those below their mean and the rest.

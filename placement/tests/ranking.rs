@@ -77,6 +77,19 @@ fn concurrent_batches_do_not_pile_onto_the_best_host() {
 }
 
 #[test]
+fn light_tasks_want_a_whole_core_and_overload_brings_in_the_erratic_host() {
+    let place = |tasks, hosts: &[BatchHost]| {
+        let job = Job::new(vec![Operator::new("pi", tasks, 0.01)], vec![]);
+        let seats = place_batch(&job, hosts, Chooser::Scaled, 0).unwrap();
+        ["0", "1", "2", "3"].map(|host| seats.values().filter(|seat| seat.node == host).count())
+    };
+    assert_eq!(place(8, &hosts()), [0, 6, 2, 0]);
+    // The erratic host is idle for 64% of the time, which is 30% of all that is idle.
+    let crowded = place(200, &hosts());
+    assert!((50..=60).contains(&crowded[0]) && crowded[1].abs_diff(3 * crowded[3]) <= 3, "{crowded:?}");
+}
+
+#[test]
 fn least_utilised_is_drawn_by_a_lull() {
     assert_eq!(spread(1, &hosts(), Chooser::LeastUtilised, 0).unwrap(), [1, 0, 0, 0]);
 }

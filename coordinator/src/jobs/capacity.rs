@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use convoy_control::HostState;
-use convoy_placement::{BatchHost, Formula, Node};
+use convoy_placement::{BatchHost, Node};
 use tokio::time::Instant;
 use tonic::Status;
 
@@ -21,6 +21,8 @@ pub(super) struct Offer {
     pub(super) allow_exec: bool,
     /// By all jobs but the one being placed.
     pub(super) used: Share,
+    /// The cores that those jobs would take if they could.
+    wanted: f64,
     own: f64,
 }
 
@@ -33,7 +35,7 @@ impl Offer {
     }
 
     pub(super) fn batch_host(&self) -> BatchHost {
-        BatchHost { node: self.node(), running: self.used.cores, window: self.load.background() }
+        BatchHost { node: self.node(), running: self.wanted, window: self.load.background() }
     }
 }
 
@@ -41,13 +43,16 @@ impl Jobs {
     /// What job `own` holds counts as free.
     pub(super) fn offers(&self, own: Option<u64>) -> Vec<Offer> {
         let (live, ledger) = (self.loads.live(), self.ledger.lock());
-        let (mut used, mut held) = (HashMap::<&str, Share>::new(), HashMap::new());
+        let (mut used, mut held) = (HashMap::<&str, (Share, f64)>::new(), HashMap::new());
         for id in &ledger.running {
             for (host, share) in &ledger.jobs[id].progress.reserved {
                 if Some(*id) == own {
                     held.insert(host.as_str(), share.cores);
                 } else {
-                    let total = used.entry(host).or_default();
+                    let (total, wanted) = used.entry(host).or_default();
+                    let batch = ledger.jobs[id].spec.is_batch();
+                    *wanted +=
+                        if batch { BatchHost::wanted(share.workers, share.cores) } else { share.cores };
                     *total =
                         Share { cores: total.cores + share.cores, workers: total.workers + share.workers };
                 }
@@ -55,13 +60,9 @@ impl Jobs {
         }
         let offer = |load: HostLoad| {
             let host = ledger.hosts.get(load.name()).filter(|host| host.orders.is_some())?;
-            let (used, own) = (used.get(load.name()).copied(), held.get(load.name()).copied());
-            Some(Offer {
-                allow_exec: host.allow_exec,
-                used: used.unwrap_or_default(),
-                own: own.unwrap_or(0.0),
-                load,
-            })
+            let (used, wanted) = used.get(load.name()).copied().unwrap_or_default();
+            let own = held.get(load.name()).copied().unwrap_or(0.0);
+            Some(Offer { allow_exec: host.allow_exec, used, wanted, own, load })
         };
         live.into_iter().filter_map(offer).collect()
     }
@@ -72,7 +73,7 @@ impl Jobs {
             .engine
             .read(|cluster| cluster.hosts().map(|host| (host.name, host.usable.0 / 1e6)).collect());
         let node = |offer: Offer| {
-            let (mut node, rank) = (offer.node(), offer.load.rank_without(offer.own, Formula::Scaled));
+            let (mut node, rank) = (offer.node(), offer.load.rank_beside(offer.used.cores, offer.own));
             node.link = links.get(&node.name).map(|link| link.max(1e-6));
             (node.rank, node.erratic) = (Some(rank.rank), rank.erratic);
             node
