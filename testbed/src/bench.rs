@@ -11,6 +11,7 @@ mod idle;
 mod latency;
 mod open_files;
 mod pacing;
+mod ranking;
 mod recovery;
 mod row;
 mod rsync;
@@ -45,6 +46,8 @@ pub const ALL: &[Benchmark] = &[
     Benchmark { name: "chaos", about: "File copies under kills, freezes and partitions", run: |setup| Box::pin(chaos::run(setup)) },
     Benchmark { name: "copy", about: "convoy cp beside rsync, for one large file and 10,000 small ones", run: |setup| Box::pin(copy::run(setup)) },
     Benchmark { name: "downloads", about: "1 MB downloads beside four bulk rsyncs, with and without Convoy", run: |setup| Box::pin(downloads::run(setup)) },
+    Benchmark { name: "ranking", about: "π queries on unequal hosts, one of them noisy, under each chooser", run: |setup| Box::pin(ranking::run(setup)) },
+    Benchmark { name: "ranking-control", about: "The same with no noise", run: |setup| Box::pin(ranking::control(setup)) },
 ];
 
 /// One named measurement.
