@@ -9,6 +9,7 @@ mod downloads;
 mod hardware;
 mod idle;
 mod latency;
+mod network;
 mod open_files;
 mod pacing;
 mod ranking;
@@ -34,6 +35,12 @@ pub use self::{
 #[rustfmt::skip]
 pub const ALL: &[Benchmark] = &[
     Benchmark { name: "pacing", about: "23 MB over 100Mbit links, alone and two into one host", run: |setup| Box::pin(pacing::run(setup)) },
+    Benchmark { name: "trace", about: "A public trace on shaped links, beside plain TCP and the simulator", run: |setup| Box::pin(network::trace::run(setup)) },
+    Benchmark { name: "trace-tcp", about: "That trace under bbr, and on deep queues", run: |setup| Box::pin(network::trace::baselines(setup)) },
+    Benchmark { name: "shuffle", about: "A 4×4 shuffle beside a bulk all-to-all on shaped links", run: |setup| Box::pin(network::shuffle::run(setup)) },
+    Benchmark { name: "preempt", about: "How soon a preempted bulk flow leaves a shaped link", run: |setup| Box::pin(network::preempt::run(setup)) },
+    Benchmark { name: "lone", about: "A lone transfer's share of a shaped link", run: |setup| Box::pin(network::rates::lone(setup)) },
+    Benchmark { name: "rates", about: "Steady rates from 1 Mbit/s to 1 Gbit/s on shaped links", run: |setup| Box::pin(network::rates::steady(setup)) },
     Benchmark { name: "cpu", about: "CPU time per GB of one fast flow, beside iperf3 and with TLS", run: |setup| Box::pin(cpu::run(setup)) },
     Benchmark { name: "ceiling", about: "One flow on a link too fast for the CPU", run: |setup| Box::pin(cpu::ceiling(setup)) },
     Benchmark { name: "latency", about: "A one-byte coflow on an idle cluster", run: |setup| Box::pin(latency::run(setup)) },

@@ -14,6 +14,7 @@ use convoy_simulator::{Results, Run, Simulation, Source, Trace};
 use tokio_util::sync::CancellationToken;
 
 pub use self::demo::Demo;
+pub(crate) use self::demo::workload;
 use self::{
     play::{Played, Round},
     settings::{changed, undo},
