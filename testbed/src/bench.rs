@@ -12,6 +12,7 @@ mod latency;
 mod network;
 mod open_files;
 mod pacing;
+mod placing;
 mod ranking;
 mod recovery;
 mod row;
@@ -20,6 +21,7 @@ mod scale;
 mod setup;
 mod soak;
 mod timing;
+mod topologies;
 mod usage;
 
 use futures_util::future::LocalBoxFuture;
@@ -55,6 +57,10 @@ pub const ALL: &[Benchmark] = &[
     Benchmark { name: "downloads", about: "1 MB downloads beside four bulk rsyncs, with and without Convoy", run: |setup| Box::pin(downloads::run(setup)) },
     Benchmark { name: "ranking", about: "π queries on unequal hosts, one of them noisy, under each chooser", run: |setup| Box::pin(ranking::run(setup)) },
     Benchmark { name: "ranking-control", about: "The same with no noise", run: |setup| Box::pin(ranking::control(setup)) },
+    Benchmark { name: "placement-speed", about: "Placing 60 and 5,000 tasks with each strategy", run: |setup| Box::pin(placing::speed(setup)) },
+    Benchmark { name: "placement-sync", about: "The sync loop while the coordinator places 5,000 tasks", run: |setup| Box::pin(placing::beside_sync(setup)) },
+    Benchmark { name: "placement-links", about: "Tuples a second under each strategy, where links are the limit", run: |setup| Box::pin(topologies::run(setup, topologies::Limit::Links)) },
+    Benchmark { name: "placement-cpu", about: "Tuples a second under each strategy, where the CPU is the limit", run: |setup| Box::pin(topologies::run(setup, topologies::Limit::Cpu)) },
 ];
 
 /// One named measurement.
