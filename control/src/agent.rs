@@ -9,6 +9,7 @@ use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
 use convoy_scheduler::{Bytes, Rate, Timestamp};
 use rustc_hash::FxHashSet;
+use twox_hash::XxHash3_64;
 
 pub use self::bucket::Permit;
 use self::{
@@ -23,6 +24,9 @@ use crate::{
 /// The longest gap between reports while there are bytes to send, and while there are none.
 const HEARTBEAT_SENDING: Duration = Duration::from_millis(100);
 const HEARTBEAT_IDLE: Duration = Duration::from_millis(500);
+/// Each host's idle gap is shorter by its own part of this. Otherwise hosts that joined together, as all do after
+/// the coordinator restarts, would go on beating together, and an arrival could wait behind all of them.
+const HEARTBEAT_SPREAD: Duration = Duration::from_millis(100);
 /// A report and the schedule that answers it cost a pass over all flows. So that passes leave time to send, a
 /// host with very many flows rests this long for each between reports.
 const REST_PER_FLOW: Duration = Duration::from_micros(2);
@@ -62,6 +66,7 @@ pub struct Agent {
     expected: FxHashSet<FlowId>,
     line: Line,
     interval: Duration,
+    idle_gap: Duration,
     paced: bool,
     expires: Timestamp,
     next_review: Timestamp,
@@ -81,6 +86,7 @@ impl Agent {
             expected: FxHashSet::default(),
             line: Line::default(),
             interval: HEARTBEAT_SENDING,
+            idle_gap: idle_gap(name),
             paced: true,
             expires: Timestamp::default(),
             next_review: Timestamp::default(),
@@ -293,7 +299,26 @@ impl Agent {
     }
 
     fn next_heartbeat(&self) -> Timestamp {
-        let gap = if self.uplink.is_sending() { HEARTBEAT_SENDING } else { HEARTBEAT_IDLE };
+        let gap = if self.uplink.is_sending() { HEARTBEAT_SENDING } else { self.idle_gap };
         self.line.reported + gap.max(self.interval)
+    }
+}
+
+fn idle_gap(name: &str) -> Duration {
+    HEARTBEAT_IDLE - HEARTBEAT_SPREAD.mul_f64(XxHash3_64::oneshot(name.as_bytes()) as f64 / u64::MAX as f64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hosts_that_join_together_do_not_beat_together() {
+        let mut per_millisecond = [0; 501];
+        for host in 0..1000 {
+            let beat = Agent::new(&format!("h{host}")).next_heartbeat();
+            per_millisecond[beat.0.as_millis() as usize] += 1;
+        }
+        assert!(per_millisecond.iter().all(|&hosts| hosts < 30), "{per_millisecond:?}");
     }
 }

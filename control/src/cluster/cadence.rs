@@ -5,6 +5,9 @@ use std::time::Duration;
 use convoy_scheduler::Timestamp;
 
 const LONGEST: Duration = Duration::from_millis(500);
+/// The time set aside for each sending host's report and its answer. With many, the interval stretches before
+/// reports can pile up.
+const PER_SENDER: Duration = Duration::from_micros(50);
 /// Lateness that timers have on an idle machine.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
 
@@ -57,6 +60,10 @@ impl Cadence {
         self.began = now;
     }
 
+    pub(super) fn allow_for(&mut self, senders: usize) {
+        self.interval = self.interval.max(PER_SENDER.saturating_mul(senders as u32).min(LONGEST));
+    }
+
     pub(super) fn end(&mut self, cost: Duration) {
         self.rested = self.began + cost * 2;
         if self.lateness.saturating_sub(TIMER_SLACK) + cost > self.interval / 2 {
@@ -89,6 +96,15 @@ mod tests {
         assert!(cadence.interval() >= Duration::from_millis(55), "{:?}", cadence.interval());
         run(&mut cadence, &mut now, 200, Duration::from_millis(1));
         assert_eq!(cadence.interval(), SYNC);
+    }
+
+    #[test]
+    fn the_interval_leaves_time_for_every_senders_report() {
+        let mut cadence = Cadence::new(SYNC);
+        for (senders, millis) in [(150, 10), (1000, 50), (100_000, 500)] {
+            cadence.allow_for(senders);
+            assert_eq!(cadence.interval(), Duration::from_millis(millis));
+        }
     }
 
     #[test]

@@ -62,6 +62,7 @@ impl Cluster {
         }
         widened.into_iter().for_each(|record| self.record(record));
 
+        self.cadence.allow_for(orders.iter().filter(|order| !order.is_empty()).count());
         for (host, order) in self.hosts.iter_mut().zip(orders) {
             let Some(line) = &mut host.line else { continue };
             line.reflects = line.last_report;
