@@ -8,7 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use convoy_control::{Agent, Assignment, FlowId, Payload, Permit, Token};
-use convoy_proto::frame::{FIRST_WINDOW, Frame, MAX_BODY};
+use convoy_proto::frame::{FIRST_WINDOW, Frame};
 use convoy_scheduler::{self as units, Rate, Timestamp};
 use twox_hash::XxHash3_64;
 
@@ -17,9 +17,14 @@ use crate::{copy, host::Host};
 
 pub(super) const NEVER: Timestamp = Timestamp(Duration::MAX);
 
+/// The most data in a frame. A receiver reads several frames at once, and they should fit in its core's cache.
+const FRAME_DATA: usize = 64 * 1024;
+
 /// The bytes of generated flows. They do not compress within a frame.
 static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    (0..MAX_BODY as u64 / 8).flat_map(|word| XxHash3_64::oneshot(&word.to_le_bytes()).to_le_bytes()).collect()
+    (0..FRAME_DATA as u64 / 8)
+        .flat_map(|word| XxHash3_64::oneshot(&word.to_le_bytes()).to_le_bytes())
+        .collect()
 });
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -136,7 +141,7 @@ impl Outgoing {
 
     fn push_data(&mut self, batch: &mut Batch, mut count: usize) {
         while count > 0 {
-            let most = count.min(MAX_BODY);
+            let most = count.min(FRAME_DATA);
             let bytes =
                 self.feed.as_mut().map_or_else(|| Bytes::from_static(&NOISE[..most]), |feed| feed.take(most));
             let offset = self.offset;
