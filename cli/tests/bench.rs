@@ -44,6 +44,12 @@ fn the_benchmarks_of_scale_hear_from_their_daemons() {
 }
 
 #[test]
+fn scheduling_is_timed_alone_and_in_a_round() {
+    let rows = measured(&["scheduling"]);
+    assert!(median(&rows, "ostb, 5000 flows") > 0.0 && median(&rows, "a round, 5000 flows") > 0.0);
+}
+
+#[test]
 fn a_link_too_fast_for_the_cpu_is_reported_as_such() {
     assert_eq!(median(&measured(&["ceiling"]), "runs reported as bound by the CPU"), 100.0);
 }

@@ -53,6 +53,11 @@ impl SchedulingLoad {
         self.coflows.len()
     }
 
+    /// The flows of each coflow, in order of arrival.
+    pub fn flows(&self) -> impl Iterator<Item = &[Flow]> {
+        self.coflows.iter().map(|(_, flows)| &flows[..])
+    }
+
     /// Times `repeats` whole allocations, as a coordinator makes them, after one that sizes the scratch space.
     pub fn time(&mut self, policy: Policy, repeats: usize) -> Vec<Duration> {
         let mut scheduler = Scheduler::new(Settings { policy, ..Settings::default() });

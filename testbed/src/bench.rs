@@ -18,6 +18,7 @@ mod recovery;
 mod row;
 mod rsync;
 mod scale;
+mod scheduling;
 mod setup;
 mod soak;
 mod timing;
@@ -48,6 +49,7 @@ pub const ALL: &[Benchmark] = &[
     Benchmark { name: "latency", about: "A one-byte coflow on an idle cluster", run: |setup| Box::pin(latency::run(setup)) },
     Benchmark { name: "idle", about: "An idle daemon's CPU and memory", run: |setup| Box::pin(idle::run(setup)) },
     Benchmark { name: "open-files", about: "10,000 flows at a daemon that may open 1,024 files", run: |setup| Box::pin(open_files::run(setup)) },
+    Benchmark { name: "scheduling", about: "Rates for 100,000 flows on 150 hosts, and for ten times as many", run: |setup| Box::pin(scheduling::run(setup)) },
     Benchmark { name: "scale", about: "A coordinator with 1,000 daemons, 150 of them busy", run: |setup| Box::pin(scale::run(setup)) },
     Benchmark { name: "overload", about: "A coordinator with 1,000 daemons, all of them busy", run: |setup| Box::pin(scale::overload(setup)) },
     Benchmark { name: "soak", about: "Memory and open files over 100,000 coflows", run: |setup| Box::pin(soak::run(setup)) },

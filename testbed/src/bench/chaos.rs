@@ -104,7 +104,10 @@ fn verify(target: &Path, tree: &Tree, complete: bool) -> Result<(), Error> {
             Ok(found) if found == *content => {}
             Err(error) if error.kind() == io::ErrorKind::NotFound && !complete => {}
             Ok(_) => {
-                return Err(Error::Failed(format!("{} has wrong bytes under its final name", path.display())));
+                return Err(Error::Failed(format!(
+                    "{} has wrong bytes under its final name",
+                    path.display()
+                )));
             }
             Err(error) => {
                 return Err(Error::Failed(format!("{} was reported as copied: {error}", path.display())));

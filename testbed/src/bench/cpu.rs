@@ -29,9 +29,10 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     issue.args(["certs", "--host", "h0,h1", "--out"]).arg(certs.path());
     stderr_of(issue).await?;
 
-    let (mut theirs, mut plain, mut tls) = (Vec::new(), Vec::new(), Vec::new());
+    let [mut theirs, mut paced, mut plain, mut tls] = [const { Vec::new() }; 4];
     for _ in 0..setup.repeats {
-        theirs.push(iperf::measure(&iperf3, bytes).await?);
+        theirs.push(iperf::measure(&iperf3, bytes, "0").await?);
+        paced.push(iperf::measure(&iperf3, bytes, "10G").await?);
         plain.push(measure(setup, bytes, None).await?);
         tls.push(measure(setup, bytes, Some(certs.path())).await?);
     }
@@ -40,6 +41,7 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     let (baseline, unencrypted) = (cpu("iperf3", &theirs), cpu("Convoy", &plain));
     Ok(vec![
         baseline.clone(),
+        cpu("iperf3 paced to 10 Gbit/s", &paced).against(&baseline),
         unencrypted.clone().against(&baseline).target(Target::AtMost(1.2)),
         cpu("Convoy with TLS", &tls).against(&unencrypted),
         rate("rate of iperf3, unpaced", &theirs),

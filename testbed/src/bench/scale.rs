@@ -6,14 +6,17 @@ mod sockets;
 
 use std::time::Duration;
 
-use self::load::{Load, Window};
+use self::{
+    fleet::Cores,
+    load::{Load, Window},
+};
 use super::{Error, Row, Setup, Target, timing::quantile};
 
 /// Some of the hosts are busy.
 pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
-    let mut load = Load::start(setup, setup.size(1000, 20)).await?;
+    let mut load = Load::start(setup, setup.size(1000, 20), Cores::AllButOne).await?;
     let second = Duration::from_millis(setup.size(1000, 50));
-    load.watch(second).await?;
+    load.watch(2 * second).await?;
     let idle = load.watch(3 * second).await?;
     load.occupy(setup.size(150, 10)).await?;
     load.watch(second).await?;
@@ -31,10 +34,10 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     ])
 }
 
-/// Every host is busy. A queue that grows would be about three times as long in the second half as in the first.
+/// Every host is busy. A queue that grows steadily would be about twice as long in the second half as in the first.
 pub(super) async fn overload(setup: &Setup) -> Result<Vec<Row>, Error> {
     let hosts = setup.size(1000, 20);
-    let mut load = Load::start(setup, hosts).await?;
+    let mut load = Load::start(setup, hosts, Cores::All).await?;
     let second = Duration::from_millis(setup.size(1000, 50));
     load.occupy(hosts).await?;
     load.watch(4 * second).await?;

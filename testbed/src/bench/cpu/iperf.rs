@@ -14,7 +14,8 @@ use tokio::{
 use super::Cost;
 use crate::bench::{Error, usage::cpu_seconds};
 
-pub(super) async fn measure(iperf3: &Path, bytes: u64) -> Result<Cost, Error> {
+/// A `bitrate` of 0 leaves it unpaced.
+pub(super) async fn measure(iperf3: &Path, bytes: u64, bitrate: &str) -> Result<Cost, Error> {
     let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port().to_string();
     let start = |flags: &[&str]| {
         let mut command = Command::new(iperf3);
@@ -33,7 +34,7 @@ pub(super) async fn measure(iperf3: &Path, bytes: u64) -> Result<Cost, Error> {
         }
     }
     let (_client, client_pid, mut report) =
-        start(&["--client", "127.0.0.1", "--json", "--bytes", &bytes.to_string()])?;
+        start(&["--client", "127.0.0.1", "--json", "--bitrate", bitrate, "--bytes", &bytes.to_string()])?;
     let mut json = String::new();
     report.read_to_string(&mut json).await?;
     let cpu = cpu_seconds(server_pid)? + cpu_seconds(client_pid)?;

@@ -8,10 +8,10 @@ use std::{
 use convoy_client::{Flow, HostState, Submission};
 use convoy_scheduler::Rate;
 use futures_util::future::try_join_all;
-use tokio::{task::spawn_blocking, time::sleep};
+use tokio::time::sleep;
 
 use super::{
-    fleet::{Fleet, name},
+    fleet::{Cores, Fleet, name},
     sockets::queued_bytes,
 };
 use crate::{
@@ -49,7 +49,7 @@ pub(super) struct Load {
 }
 
 impl Load {
-    pub(super) async fn start(setup: &Setup, hosts: usize) -> Result<Self, Error> {
+    pub(super) async fn start(setup: &Setup, hosts: usize, cores: Cores) -> Result<Self, Error> {
         // For each daemon: a listener, a session, and both ends of a data connection.
         let needed = 4 * hosts as u64 + 100;
         if rustix::process::getrlimit(rustix::process::Resource::Nofile)
@@ -60,7 +60,7 @@ impl Load {
         }
         let link = Rate::mbit(LINK_MBIT);
         let cluster = LocalCluster::start(Plan::new(&setup.program, Net::Loopback, 0, link)).await?;
-        let fleet = Fleet::start(cluster.address(Node::Coordinator), hosts, link)?;
+        let fleet = Fleet::start(cluster.address(Node::Coordinator), hosts, link, cores)?;
         let began = Instant::now();
         while cluster
             .client()
@@ -98,16 +98,10 @@ impl Load {
         let arrivals = try_join_all((0..count).map(|number| self.arrive(number)));
         let end = async {
             sleep(length).await;
-            let port = self.cluster.address(Node::Coordinator).parse::<SocketAddr>()?.port();
-            let (seconds, reports) = (began.elapsed().as_secs_f64(), self.fleet.reports() - reports);
-            Ok::<_, Error>((
-                seconds,
-                reports,
-                self.usage()?,
-                spawn_blocking(move || queued_bytes(port)).await??,
-            ))
+            Ok((began.elapsed().as_secs_f64(), self.fleet.reports() - reports, self.usage()?))
         };
-        let (delays_ms, (seconds, reports, usage, queued)) = tokio::try_join!(arrivals, end)?;
+        let (delays_ms, (seconds, reports, usage)) = tokio::try_join!(arrivals, end)?;
+        let queued = queued_bytes(self.cluster.address(Node::Coordinator).parse::<SocketAddr>()?.port())?;
         let state = self.cluster.client().cluster().await?;
         Ok(Window {
             delays_ms,
