@@ -17,7 +17,7 @@ use support::{Cluster, Process, complaint, convoy, eventually};
 use tempfile::TempDir;
 
 /// The first coflow would take hours, and the second has yet to arrive.
-const ENDLESS: &str = "2 2\n1 0 1 0 1 1:1000000\n2 90000 1 1 1 0:1\n";
+const ENDLESS: &str = "2 2\n1 0 1 0 1 1:100000\n2 90000 1 1 1 0:1\n";
 
 /// A folder with a trace, the results, and the temporary files of whatever runs in it.
 struct Desk(TempDir);
@@ -128,7 +128,7 @@ fn each_format_gives_a_row_for_each_policy_and_repeat() {
 
 #[test]
 fn a_coflow_does_not_wait_for_the_one_before() {
-    let desk = Desk::new("4 2\n1 0 1 0 1 1:1000000\n2 0 1 2 1 3:0.001\n");
+    let desk = Desk::new("4 2\n1 0 1 0 1 1:100000\n2 0 1 2 1 3:0.001\n");
     let mut replay = desk.start("--net loopback");
     replay.signal(Signal::INT);
     assert_eq!(replay.child.wait().unwrap().code(), Some(1));
