@@ -52,7 +52,7 @@ up() {
     deadline=$(($(date +%s) + 20))
     until cause=$(./convoy health --tls tls "$@" "$(cat incoming/health)" 2>&1) && running; do
         sleep 0.2
-        running || fail "the $role stopped:" "$(tail -n 5 log)"
+        kill -0 "$server" 2>/dev/null || fail "the $role stopped:" "$(tail -n 5 log)"
         [ "$(date +%s)" -lt "$deadline" ] || fail "the $role runs, but is not ready: ${cause#error: }" "$(tail -n 3 log)"
     done
 }
