@@ -99,3 +99,31 @@ fn a_newer_format_is_refused() {
     let (code, said) = refusal(folder.path());
     assert!(code == 2 && said.contains("format 999, which is newer"), "{said}");
 }
+
+/// The fixture was written by a coordinator of that format, and is never made again.
+#[test]
+fn a_store_of_format_1_opens_whole() {
+    let mut cluster = Cluster::new(&[]);
+    cluster.coordinator = None;
+    fs::write(cluster.state_dir().join("state.redb"), include_bytes!("../fixtures/store-1.redb")).unwrap();
+    cluster.restart_coordinator();
+
+    let status = cluster.json(&["status"]);
+    let statuses: Vec<_> =
+        status["coflows"].as_array().unwrap().iter().map(|coflow| &coflow["status"]).collect();
+    assert_eq!(statuses, ["running", "cancelled", "failed", "completed", "completed"]);
+    assert_eq!(
+        (&status["settings"]["policy"], &status["settings"]["alpha"]),
+        (&json!("forecast"), &json!("auto"))
+    );
+    let first = cluster.json(&["submit", "--flow", "a,b,1000", "b,a,24", "--key", "once"]);
+    assert_eq!((&first["id"], &first["name"], &first["cct_ms"]), (&json!(1), &json!("first"), &json!(1.93)));
+    assert_eq!(cluster.json(&["show", "1", "--flows"])["flow_list"][1]["sent_bytes"], 24);
+    assert_eq!(cluster.json(&["show", "2", "--flows"])["flow_list"][0]["kind"], "files");
+    assert!(cluster.json(&["show", "3"])["reason"].as_str().unwrap().contains("cannot read \"missing\""));
+    let job = cluster.json(&["job", "status", "1"]);
+    assert_eq!((&job["name"], &job["workers"][1]["exit_code"]), (&json!("tiny"), &json!(0)));
+
+    ["a", "b"].iter().for_each(|name| cluster.add(name, &[]));
+    assert_eq!(cluster.json(&["wait", "5"])["sent_bytes"], 2_000_000);
+}

@@ -1,7 +1,7 @@
 //! The stored format. Values are JSON, of the types named here.
 //!
 //! A change that an earlier release could not read, or that makes old files read differently, needs a new
-//! [`FORMAT`], a migration, and a fixture in `tests/fixtures`.
+//! [`FORMAT`], a migration, and a fixture in `cli/tests/fixtures`.
 
 use convoy_scheduler::Settings;
 use redb::TableDefinition;
