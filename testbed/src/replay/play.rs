@@ -99,7 +99,8 @@ impl Round<'_> {
         let failed = rows.iter().filter(|row| row.status == Status::Failed).count();
         let failure =
             failures.first().map(|first| format!("{failed} of {} coflows failed; {first}", rows.len()));
-        Ok(Played { rows, notes: failure.into_iter().chain(strain.verdict(net)).collect() })
+        let verdict = strain.verdict(net, self.policy != Policy::Tcp);
+        Ok(Played { rows, notes: failure.into_iter().chain(verdict).collect() })
     }
 
     /// The round that could not begin.

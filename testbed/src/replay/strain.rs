@@ -54,7 +54,7 @@ impl Strain {
     }
 
     /// What a reader must be told. `net` is given if the cluster ran on this machine.
-    pub(super) fn verdict(mut self, net: Option<Net>) -> Option<String> {
+    pub(super) fn verdict(mut self, net: Option<Net>, paced: bool) -> Option<String> {
         self.offsets_ms.sort_by(f64::total_cmp);
         let p95 = self.offsets_ms.get(self.offsets_ms.len() * 95 / 100);
         let lateness = p95.zip(self.offsets_ms.first()).map_or(0.0, |(p95, promptest)| p95 - promptest);
@@ -63,7 +63,8 @@ impl Strain {
 
         let short = (shortfall > NOTABLE_SHORTFALL)
             .then(|| format!("senders left {:.0}% of their grants unused", shortfall * 100.0));
-        let saturated = (net.is_some() && saturation > NOTABLE_SATURATION)
+        // Busy cores did no harm if paced senders used their grants.
+        let saturated = (net.is_some() && saturation > NOTABLE_SATURATION && (short.is_some() || !paced))
             .then(|| format!("every core was busy for {:.0}% of the time", saturation * 100.0));
         let late = (lateness > NOTABLE_LATENESS_MS)
             .then(|| format!("one coflow in twenty was submitted {lateness:.0} ms late or more"));
@@ -86,18 +87,19 @@ mod tests {
     #[test]
     fn the_verdict_follows_the_signs() {
         let (loopback, emulated) = (Some(Net::Loopback), Some(Net::Emulated { queue: Duration::ZERO }));
-        for (net, unused, saturated, late_ms, expected) in [
-            (loopback, 1.0, 1, 5.0, None),
-            (loopback, 20.0, 0, 5.0, Some("not the links")),
-            (emulated, 20.0, 9, 5.0, Some("not the links")),
-            (emulated, 20.0, 0, 5.0, Some("or links carried less")),
-            (emulated, 0.0, 9, 5.0, Some("may have been")),
-            (None, 0.0, 9, 5.0, None),
-            (None, 0.0, 0, 500.0, Some("500 ms late")),
+        for (net, paced, unused, saturated, late_ms, expected) in [
+            (loopback, true, 1.0, 9, 5.0, None),
+            (loopback, true, 20.0, 0, 5.0, Some("not the links")),
+            (emulated, true, 20.0, 9, 5.0, Some("not the links")),
+            (emulated, true, 20.0, 0, 5.0, Some("or links carried less")),
+            (emulated, false, 0.0, 1, 5.0, None),
+            (emulated, false, 0.0, 9, 5.0, Some("may have been")),
+            (None, false, 0.0, 9, 5.0, None),
+            (None, true, 0.0, 0, 500.0, Some("500 ms late")),
         ] {
             let offsets_ms = vec![1e12 + late_ms, 1e12];
-            match (Strain { sent: 100.0, unused, samples: 10, saturated, offsets_ms }.verdict(net), expected)
-            {
+            let strain = Strain { sent: 100.0, unused, samples: 10, saturated, offsets_ms };
+            match (strain.verdict(net, paced), expected) {
                 (Some(verdict), Some(words)) => assert!(verdict.contains(words), "{verdict}"),
                 (verdict, expected) => assert_eq!(verdict.as_deref(), expected),
             }
