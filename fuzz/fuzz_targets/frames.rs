@@ -4,11 +4,13 @@
 
 // The file itself and not its crate, so that gRPC and TLS need not be built with instrumentation.
 #[allow(dead_code)]
-#[path = "../../proto/src/frame.rs"]
-mod frame;
+#[path = "../../proto/src"]
+mod proto {
+    pub mod frame;
+}
 
 use bytes::BytesMut;
-use frame::{Codec, Frame, HEADER, MAX_BODY};
+use proto::frame::{Codec, Frame, HEADER, MAX_BODY};
 use tokio_util::codec::{Decoder, Encoder};
 use twox_hash::XxHash3_64;
 
