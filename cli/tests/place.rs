@@ -124,7 +124,11 @@ fn stability_simulates_a_users_workflow_and_plots_it() {
     let folder = Folder::with("w.csv", "job,runtime,after\na,5,\nb,5,\nc,5,\nd,1,a b c");
     let report = folder.json("stability --workflow w.csv --hosts 1-4 --runs 20 --svg s.svg --json");
     let counts = report["counts"].as_array().unwrap();
-    assert_eq!((counts.len(), &counts[0]["state"]), (4, &json!("chaos")));
+    assert_eq!(counts.len(), 4);
+    for count in counts {
+        let above = |sigma: &str| count[sigma].as_f64() > report[format!("mean_{sigma}")].as_f64();
+        assert_eq!(count["state"], if above("sigma_avg") || above("sigma_std") { "chaos" } else { "order" });
+    }
     assert!(folder.read("s.svg").contains("4 hosts: "));
     assert!(folder.refusal("stability --runs 99999999").contains("limit"));
 }
