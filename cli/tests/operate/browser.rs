@@ -86,8 +86,10 @@ fn the_page_follows_the_cluster_without_reloading() {
     browser.await_text("#running", MARKUP);
     browser.await_text("#ports", "9.2Mbit");
     browser.await_text("#ranks", "south");
-    let job =
-        json!({ "name": MARKUP, "operators": [{ "name": "idle", "tasks": 1, "load": 0.01 }], "streams": [] });
+    // It has a stream so that it runs until stopped: a batch could end between two refreshes.
+    let operators = ["idle", "sink"].map(|name| json!({ "name": name, "tasks": 1, "load": 0.01 }));
+    let stream = json!({ "from": "idle", "to": "sink", "grouping": "shuffle", "rate": 0.01 });
+    let job = json!({ "name": MARKUP, "operators": operators, "streams": [stream] });
     let path = cluster.folder.path().join("job.json");
     std::fs::write(&path, job.to_string()).unwrap();
     let job = cluster.json(&["job", "run", path.to_str().unwrap()])["id"].to_string();
