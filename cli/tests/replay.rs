@@ -240,7 +240,7 @@ fn what_cannot_run_is_refused() {
 }
 
 #[test]
-#[ignore = "needs a release build and 15 s"]
+#[ignore = "needs an idle machine and 15 s"]
 fn the_demo_compares_three_policies() {
     let desk = Desk::new("");
     let text = desk.run("demo");

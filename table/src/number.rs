@@ -30,6 +30,11 @@ impl Marks {
         }
     }
 
+    /// Whether a count could be `1.000` for a thousand as well as for one, with nothing in the file to settle it.
+    pub(crate) fn may_group_with_points(self, cell: &str) -> bool {
+        !self.point && cell.contains('.') && read(cell, '.', ',').and(read(cell, ',', '.')).is_some()
+    }
+
     /// The number as Rust's parsers take it. `1,234` needs the rest of the file to settle it;
     /// `1.234` has a decimal point unless the file says otherwise.
     pub(crate) fn plain(self, cell: &str) -> Result<Cow<'_, str>, Fault> {

@@ -125,7 +125,13 @@ impl<'a> Row<'a> {
 
     /// A whole number that is not negative, which may be written as `12.0` or `1.2E+07`.
     pub fn whole(&self, column: usize) -> Result<u64, Error> {
-        let plain = self.plain(column, self.text(column)?)?;
+        let cell = self.text(column)?;
+        if self.marks.may_group_with_points(cell) {
+            return Err(
+                self.invalid(column, "could have a decimal mark or a thousands mark; write only digits")
+            );
+        }
+        let plain = self.plain(column, cell)?;
         plain.parse().or_else(|_| match self.number(column)? {
             value if value < 0.0 => Err(self.invalid(column, "is negative")),
             value if value > MAX_EXACT => Err(self.invalid(column, "is too large")),

@@ -114,3 +114,17 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_count_that_points_may_group_is_refused_unless_the_file_settles_it() {
+    for (cell, other, expected) in [
+        ("1.000", "7", None),
+        ("1.000", "0.5", Some(1)),
+        ("1.000.000", "7", Some(1_000_000)),
+        ("12.0", "7", Some(12)),
+    ] {
+        let text = format!("count;other\n{cell};{other}\n");
+        let mut table = Table::open(text.as_bytes(), &["count", "other"]).unwrap();
+        assert_eq!(table.next_row().unwrap().unwrap().whole(0).ok(), expected, "{cell} beside {other}");
+    }
+}
