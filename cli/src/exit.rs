@@ -20,12 +20,18 @@ pub(crate) fn bad_input(cause: impl Display) -> anyhow::Error {
 }
 
 pub(crate) fn code(outcome: anyhow::Result<()>) -> ExitCode {
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let Err(error) = outcome else {
+        return ExitCode::SUCCESS;
+    };
     if error.is::<crate::output::Closed>() {
         return ExitCode::SUCCESS;
     }
     // With stderr gone too, the code is all that is left to say.
     let _ = io::Write::write_fmt(&mut io::stderr(), format_args!("error: {error:#}\n"));
     let invalid = matches!(error.downcast_ref(), Some(convoy_client::Error::Invalid(_)));
-    ExitCode::from(if invalid || error.is::<BadInput>() { 2 } else { 1 })
+    ExitCode::from(if invalid || error.is::<BadInput>() {
+        2
+    } else {
+        1
+    })
 }

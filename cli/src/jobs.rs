@@ -24,7 +24,12 @@ pub(crate) enum Job {
         /// The job's number
         id: Option<u64>,
         /// How many jobs to list besides the running ones
-        #[arg(long, default_value_t = 10, value_name = "COUNT", conflicts_with = "id")]
+        #[arg(
+            long,
+            default_value_t = 10,
+            value_name = "COUNT",
+            conflicts_with = "id"
+        )]
         last: usize,
         /// Print one JSON document
         #[arg(long)]
@@ -63,24 +68,38 @@ impl Job {
     async fn run(self, connect: &Connect) -> anyhow::Result<()> {
         match self {
             Self::Run(args) => args.run(connect).await,
-            Self::Status { id: Some(id), json, .. } => {
-                show::job(&connect.client().await?.job(id).await?, json)
-            }
-            Self::Status { id: None, last, json } => {
+            Self::Status {
+                id: Some(id), json, ..
+            } => show::job(&connect.client().await?.job(id).await?, json),
+            Self::Status {
+                id: None,
+                last,
+                json,
+            } => {
                 let client = connect.client().await?;
                 let mut jobs = client.jobs(usize::MAX, true).await?;
                 jobs.extend(client.jobs(jobs.len().saturating_add(last), false).await?);
                 jobs.sort_by_key(|job| job.id);
                 jobs.dedup_by_key(|job| job.id);
-                if json { output::json(&serde_json::json!({ "jobs": jobs })) } else { show::list(&jobs) }
+                if json {
+                    output::json(&serde_json::json!({ "jobs": jobs }))
+                } else {
+                    show::list(&jobs)
+                }
             }
             Self::Wait(One { id, json }) => {
                 show::result(&connect.patient_client().await?.wait_job(id).await?, json)
             }
-            Self::Stop(One { id, json }) => show::job(&connect.client().await?.stop_job(id).await?, json),
+            Self::Stop(One { id, json }) => {
+                show::job(&connect.client().await?.stop_job(id).await?, json)
+            }
             Self::Logs(One { id, json }) => {
                 let logs = connect.client().await?.job_logs(id).await?;
-                if json { output::json(&serde_json::json!({ "logs": logs })) } else { show::logs(&logs) }
+                if json {
+                    output::json(&serde_json::json!({ "logs": logs }))
+                } else {
+                    show::logs(&logs)
+                }
             }
         }
     }

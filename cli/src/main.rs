@@ -54,7 +54,13 @@ fn main() -> ExitCode {
     exit::code(config_file::parse().and_then(run))
 }
 
-fn run(Cli { logging, connect, command }: Cli) -> anyhow::Result<()> {
+fn run(
+    Cli {
+        logging,
+        connect,
+        command,
+    }: Cli,
+) -> anyhow::Result<()> {
     logging.start(matches!(command, Command::Serve(_)));
     match command {
         Command::Serve(command) => command.run(&connect),

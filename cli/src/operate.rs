@@ -49,11 +49,16 @@ mod tests {
 
     /// The `convoy` commands in the examples at the end of a command's help.
     fn examples(command: &clap::Command) -> Vec<Vec<String>> {
-        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default().replace("\\\n", " ");
+        let help = command
+            .get_after_help()
+            .map(ToString::to_string)
+            .unwrap_or_default()
+            .replace("\\\n", " ");
         let lines = help.lines().skip_while(|line| !line.starts_with("Example"));
         let lines: Vec<_> = lines.filter_map(shlex::split).collect();
-        let commands =
-            lines.iter().flat_map(|words| words.split(|word| ["|", ">", "<", "&", "&&"].contains(&&**word)));
+        let commands = lines
+            .iter()
+            .flat_map(|words| words.split(|word| ["|", ">", "<", "&", "&&"].contains(&&**word)));
         commands
             .filter(|words| words.first().is_some_and(|word| word == "convoy"))
             .map(<[_]>::to_vec)
@@ -73,7 +78,10 @@ mod tests {
                 faults.push(format!("{}: {error}", words.join(" ")));
             }
         }
-        for inner in command.get_subcommands().filter(|inner| !inner.is_hide_set()) {
+        for inner in command
+            .get_subcommands()
+            .filter(|inner| !inner.is_hide_set())
+        {
             check(inner, &[path, &[inner.get_name()]].concat(), faults);
         }
     }

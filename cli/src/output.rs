@@ -35,6 +35,8 @@ pub(crate) fn json(document: &impl Serialize) -> anyhow::Result<()> {
 /// An empty table in the style that every command shares.
 pub(crate) fn table<const N: usize>(header: [&str; N]) -> Table {
     let mut table = Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(header);
+    table
+        .load_style(comfy_table::presets::NOTHING)
+        .set_header(header);
     table
 }

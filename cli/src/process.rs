@@ -27,7 +27,12 @@ pub(crate) struct Logging {
 
 impl Logging {
     pub(crate) fn start(&self, server: bool) {
-        let filter = EnvFilter::new(self.log.as_deref().unwrap_or(if server { "info" } else { "warn" }));
+        let filter =
+            EnvFilter::new(
+                self.log
+                    .as_deref()
+                    .unwrap_or(if server { "info" } else { "warn" }),
+            );
         let logs = tracing_subscriber::fmt()
             .with_env_filter(filter)
             .with_writer(io::stderr)
@@ -35,7 +40,9 @@ impl Logging {
         if self.log_json {
             logs.json().init();
         } else {
-            logs.with_target(false).with_ansi(io::stderr().is_terminal()).init();
+            logs.with_target(false)
+                .with_ansi(io::stderr().is_terminal())
+                .init();
         }
     }
 }
@@ -51,11 +58,24 @@ pub(crate) fn block_on_threads<T>(
 ) -> anyhow::Result<T> {
     // The usual soft limit of 1,024 exists for select(), which nothing here uses. Failing leaves it as it was.
     let files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: files.maximum,
+            ..files
+        },
+    );
 
-    let mut builder = if threads > 1 { Builder::new_multi_thread() } else { Builder::new_current_thread() };
-    let runtime =
-        builder.worker_threads(threads).max_blocking_threads(BLOCKING_THREADS).enable_all().build()?;
+    let mut builder = if threads > 1 {
+        Builder::new_multi_thread()
+    } else {
+        Builder::new_current_thread()
+    };
+    let runtime = builder
+        .worker_threads(threads)
+        .max_blocking_threads(BLOCKING_THREADS)
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(work);
     // A read of stdin cannot be interrupted, so it must not be waited for.
     runtime.shutdown_background();
@@ -64,7 +84,10 @@ pub(crate) fn block_on_threads<T>(
 
 /// A token that SIGINT or SIGTERM cancels. A second signal ends the process at once.
 pub(crate) fn stop_signal() -> io::Result<CancellationToken> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     let stop = CancellationToken::new();
     let token = stop.clone();
     tokio::spawn(async move {

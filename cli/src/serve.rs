@@ -66,7 +66,9 @@ pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let addresses = text
         .to_socket_addrs()
         .map_err(|error| format!("{error}; write HOST:PORT, such as 127.0.0.1:7400"))?;
-    addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "that name has no address".into())
+    addresses
+        .min_by_key(SocketAddr::is_ipv6)
+        .ok_or_else(|| "that name has no address".into())
 }
 
 /// Tells the user, and systemd if it is listening, that the server is up.

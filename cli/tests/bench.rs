@@ -13,19 +13,33 @@ use support::{Cluster, complaint, convoy};
 
 /// Runs the benchmarks with `--quick`, and returns their rows.
 fn measured(names: &[&str]) -> Vec<Value> {
-    let output = convoy().args(["bench", "--quick", "--json"]).args(names).output().unwrap();
+    let output = convoy()
+        .args(["bench", "--quick", "--json"])
+        .args(names)
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{:?}", complaint(&output));
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert!(report["hardware"]["cpus"].as_u64().unwrap() > 0);
     let benchmarks = report["benchmarks"].as_array().unwrap();
-    assert_eq!(benchmarks.iter().map(|one| &one["name"]).collect::<Vec<_>>(), names);
-    let rows = benchmarks.iter().map(|one| one["rows"].as_array().unwrap_or_else(|| panic!("{one}")));
+    assert_eq!(
+        benchmarks
+            .iter()
+            .map(|one| &one["name"])
+            .collect::<Vec<_>>(),
+        names
+    );
+    let rows = benchmarks
+        .iter()
+        .map(|one| one["rows"].as_array().unwrap_or_else(|| panic!("{one}")));
     rows.flatten().cloned().collect()
 }
 
 #[track_caller]
 fn median(rows: &[Value], what: &str) -> f64 {
-    rows.iter().find(|row| row["what"] == what).unwrap()["median"].as_f64().unwrap()
+    rows.iter().find(|row| row["what"] == what).unwrap()["median"]
+        .as_f64()
+        .unwrap()
 }
 
 #[test]
@@ -51,14 +65,21 @@ fn scheduling_is_timed_alone_and_in_a_round() {
 
 #[test]
 fn a_link_too_fast_for_the_cpu_is_reported_as_such() {
-    assert_eq!(median(&measured(&["ceiling"]), "runs reported as bound by the CPU"), 100.0);
+    assert_eq!(
+        median(&measured(&["ceiling"]), "runs reported as bound by the CPU"),
+        100.0
+    );
 }
 
 #[test]
 #[ignore = "needs iperf3"]
 fn the_cost_of_a_byte_is_measured_beside_iperf3() {
     let rows = measured(&["cpu"]);
-    assert!(["iperf3", "Convoy", "Convoy with TLS"].iter().all(|what| median(&rows, what) > 0.0));
+    assert!(
+        ["iperf3", "Convoy", "Convoy with TLS"]
+            .iter()
+            .all(|what| median(&rows, what) > 0.0)
+    );
 }
 
 #[test]
@@ -66,24 +87,45 @@ fn the_cost_of_a_byte_is_measured_beside_iperf3() {
 fn copies_and_downloads_are_measured_beside_rsync_and_plain_tcp() {
     let rows = measured(&["copy", "downloads"]);
     // Nothing can be faster than the shaped link.
-    assert!(["5 MB, rsync and sync", "5 MB, convoy cp"].iter().all(|what| median(&rows, what) > 0.039));
-    assert!(["2 downloads, cubic", "2 downloads, Convoy"].iter().all(|what| median(&rows, what) > 0.06));
+    assert!(
+        ["5 MB, rsync and sync", "5 MB, convoy cp"]
+            .iter()
+            .all(|what| median(&rows, what) > 0.039)
+    );
+    assert!(
+        ["2 downloads, cubic", "2 downloads, Convoy"]
+            .iter()
+            .all(|what| median(&rows, what) > 0.06)
+    );
 }
 
 #[test]
 fn a_benchmark_that_lacks_a_program_is_skipped_with_the_reason() {
-    let output = convoy().args(["bench", "cpu"]).env("PATH", "/nonexistent").output().unwrap();
+    let output = convoy()
+        .args(["bench", "cpu"])
+        .env("PATH", "/nonexistent")
+        .output()
+        .unwrap();
     let text = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && text.contains("skipped: needs iperf3"), "{text}");
+    assert!(
+        output.status.success() && text.contains("skipped: needs iperf3"),
+        "{text}"
+    );
     assert!(text.starts_with("Hardware: "), "{text}");
 }
 
 #[test]
 fn bad_arguments_are_refused_before_anything_runs() {
-    for (arguments, cause) in [(["idle", "idel"], "latency"), (["--repeats", "0"], "--repeats")] {
+    for (arguments, cause) in [
+        (["idle", "idel"], "latency"),
+        (["--repeats", "0"], "--repeats"),
+    ] {
         let output = convoy().arg("bench").args(arguments).output().unwrap();
         let (code, stderr) = complaint(&output);
-        assert!(code == 2 && stderr.contains(cause) && output.stdout.is_empty(), "{stderr}");
+        assert!(
+            code == 2 && stderr.contains(cause) && output.stdout.is_empty(),
+            "{stderr}"
+        );
     }
 }
 
@@ -92,8 +134,16 @@ async fn a_daemon_carries_ten_thousand_flows_within_1024_open_files() {
     const FILES: usize = 1200;
     let cluster = Cluster::of(&["a", "b"], &["--link", "100Mbit"]);
     for daemon in cluster.daemons.values() {
-        let limit = Rlimit { current: Some(1024), maximum: Some(1024) };
-        prlimit(Some(Pid::from_child(&daemon.child)), Resource::Nofile, limit).unwrap();
+        let limit = Rlimit {
+            current: Some(1024),
+            maximum: Some(1024),
+        };
+        prlimit(
+            Some(Pid::from_child(&daemon.child)),
+            Resource::Nofile,
+            limit,
+        )
+        .unwrap();
     }
     // Each flow is longer than what it may send at once, so all are under way together.
     let content = [7; 10_000];
@@ -102,9 +152,23 @@ async fn a_daemon_carries_ten_thousand_flows_within_1024_open_files() {
     let generated = (FILES..10_000).map(|_| Flow::generated("a", "b", 2000));
 
     let client = cluster.client().await;
-    let id = client.submit(Submission::new(files.chain(generated))).await.unwrap().id;
-    let coflow = tokio::time::timeout(Duration::from_secs(300), client.wait(id)).await.unwrap().unwrap();
-    assert_eq!((coflow.status, coflow.finished_flows), (Status::Completed, 10_000), "{:?}", coflow.reason);
+    let id = client
+        .submit(Submission::new(files.chain(generated)))
+        .await
+        .unwrap()
+        .id;
+    let coflow = tokio::time::timeout(Duration::from_secs(300), client.wait(id))
+        .await
+        .unwrap()
+        .unwrap();
+    assert_eq!(
+        (coflow.status, coflow.finished_flows),
+        (Status::Completed, 10_000),
+        "{:?}",
+        coflow.reason
+    );
     let root = cluster.root("b");
-    assert!((0..FILES).all(|index| fs::read(root.join(format!("copy{index}"))).unwrap() == content));
+    assert!(
+        (0..FILES).all(|index| fs::read(root.join(format!("copy{index}"))).unwrap() == content)
+    );
 }

@@ -26,16 +26,26 @@ fn put(root: &Path, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
 }
 
 fn pattern(length: usize) -> Vec<u8> {
-    (0..length).map(|at| (at ^ (at >> 8) ^ (at >> 16)) as u8).collect()
+    (0..length)
+        .map(|at| (at ^ (at >> 8) ^ (at >> 16)) as u8)
+        .collect()
 }
 
 /// Every path under `top`, parents first.
 fn paths(top: &Path) -> Vec<PathBuf> {
-    let mut found: Vec<PathBuf> =
-        fs::read_dir(top).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut found: Vec<PathBuf> = fs::read_dir(top)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     found.sort();
     let below = |path: PathBuf| {
-        let children = if path.is_symlink() { Vec::new() } else { paths(&path) };
+        let children = if path.is_symlink() {
+            Vec::new()
+        } else {
+            paths(&path)
+        };
         [path].into_iter().chain(children)
     };
     found.into_iter().flat_map(below).collect()
@@ -49,7 +59,12 @@ fn survey(top: &Path) -> Vec<(PathBuf, u32, i64, Vec<u8>)> {
             Ok(link) => (0, link.as_os_str().as_bytes().to_vec()),
             Err(_) => (metadata.mtime(), fs::read(&path).unwrap_or_default()),
         };
-        (path.strip_prefix(top).unwrap().to_owned(), metadata.mode(), time, content)
+        (
+            path.strip_prefix(top).unwrap().to_owned(),
+            metadata.mode(),
+            time,
+            content,
+        )
     };
     paths(top).into_iter().map(entry).collect()
 }
@@ -57,7 +72,9 @@ fn survey(top: &Path) -> Vec<(PathBuf, u32, i64, Vec<u8>)> {
 #[track_caller]
 fn await_no_trace(root: &Path) {
     eventually("nothing is left of the copy", || {
-        paths(root).iter().all(|path| path.ends_with(".convoy-staging"))
+        paths(root)
+            .iter()
+            .all(|path| path.ends_with(".convoy-staging"))
     });
 }
 
@@ -66,7 +83,13 @@ fn a_tree_with_odd_names_arrives_with_its_modes_times_links_and_empty_folders() 
     let cluster = Cluster::of(&["a", "b"], &[]);
     let name = |bytes| Path::new(OsStr::from_bytes(bytes));
     let top = cluster.root("a").join(name(b"tr\xffee"));
-    for odd in [&b"-rf"[..], b"new\nline", b"a b:c,*", b"\xfe\xff", "d\u{e9}j\u{e0}/vu".as_bytes()] {
+    for odd in [
+        &b"-rf"[..],
+        b"new\nline",
+        b"a b:c,*",
+        b"\xfe\xff",
+        "d\u{e9}j\u{e0}/vu".as_bytes(),
+    ] {
         put(&top, name(odd), odd);
     }
     (0..500).for_each(|number| put(&top, format!("many/{number}"), pattern(number)));
@@ -74,14 +97,23 @@ fn a_tree_with_odd_names_arrives_with_its_modes_times_links_and_empty_folders() 
     fs::create_dir(top.join("empty")).unwrap();
     symlink("../../elsewhere", top.join("link")).unwrap();
     fs::set_permissions(top.join("large"), Permissions::from_mode(0o751)).unwrap();
-    File::open(top.join("empty")).unwrap().set_modified(UNIX_EPOCH + Duration::from_secs(86_400)).unwrap();
+    File::open(top.join("empty"))
+        .unwrap()
+        .set_modified(UNIX_EPOCH + Duration::from_secs(86_400))
+        .unwrap();
 
     // As with cp -r, the second copy goes inside the directory that the first made.
     for copy in [name(b"c\xffpy"), name(b"c\xffpy/tr\xffee")] {
-        let output =
-            cluster.command(&["cp"]).args([name(b"a:tr\xffee"), name(b"b:c\xffpy")]).output().unwrap();
+        let output = cluster
+            .command(&["cp"])
+            .args([name(b"a:tr\xffee"), name(b"b:c\xffpy")])
+            .output()
+            .unwrap();
         assert_eq!(complaint(&output).0, 0, "{:?}", complaint(&output));
-        assert!(survey(&cluster.root("b").join(copy)) == survey(&top), "{copy:?} differs");
+        assert!(
+            survey(&cluster.root("b").join(copy)) == survey(&top),
+            "{copy:?} differs"
+        );
     }
 }
 
@@ -92,46 +124,81 @@ fn gathers_broadcasts_and_shuffles_are_one_coflow_each() {
     let read = |host, path: &str| fs::read_to_string(cluster.root(host).join(path)).unwrap();
     for from in hosts {
         put(&cluster.root(from), "app.log", from);
-        hosts.iter().for_each(|to| put(&cluster.root(from), format!("out/{to}"), format!("{from}>{to}")));
+        hosts.iter().for_each(|to| {
+            put(
+                &cluster.root(from),
+                format!("out/{to}"),
+                format!("{from}>{to}"),
+            )
+        });
     }
     put(&cluster.root("w1"), "model", "weights");
 
-    assert_eq!(cluster.json(&["cp", "w[1-3]:app.log", "w1:logs/{host}/"])["flows"], 3);
+    assert_eq!(
+        cluster.json(&["cp", "w[1-3]:app.log", "w1:logs/{host}/"])["flows"],
+        3
+    );
     assert_eq!(cluster.json(&["cp", "w1:model", "w[1-3]:"])["flows"], 2);
-    assert_eq!(cluster.json(&["cp", "w[1-3]:out/{to}", "w1,w2,w3:from-{host}"])["flows"], 9);
+    assert_eq!(
+        cluster.json(&["cp", "w[1-3]:out/{to}", "w1,w2,w3:from-{host}"])["flows"],
+        9
+    );
     for from in hosts {
         assert_eq!(read("w1", &format!("logs/{from}/app.log")), from);
         assert_eq!(read(from, "model"), "weights");
-        hosts.iter().for_each(|to| assert_eq!(read(to, &format!("from-{from}")), format!("{from}>{to}")));
+        hosts
+            .iter()
+            .for_each(|to| assert_eq!(read(to, &format!("from-{from}")), format!("{from}>{to}")));
     }
 
     cluster.json(&["cp", "w1:model", "w2:app.log", "w3:new"]);
-    assert_eq!([read("w3", "new/model"), read("w3", "new/app.log")], ["weights", "w2"]);
+    assert_eq!(
+        [read("w3", "new/model"), read("w3", "new/app.log")],
+        ["weights", "w2"]
+    );
 
     let manifest = cluster.folder.path().join("shuffle.csv");
-    let rows =
-        "Source;Source path;Destination;Destination path\r\nw1;out/w2;w2;in/\r\n\r\nw3;out;w[1-2];all\r\n";
+    let rows = "Source;Source path;Destination;Destination path\r\nw1;out/w2;w2;in/\r\n\r\nw3;out;w[1-2];all\r\n";
     fs::write(&manifest, rows).unwrap();
-    assert_eq!(cluster.json(&["cp", "--manifest", manifest.to_str().unwrap()])["flows"], 3);
-    assert_eq!([read("w2", "in/w2"), read("w1", "all/w3")], ["w1>w2", "w3>w3"]);
+    assert_eq!(
+        cluster.json(&["cp", "--manifest", manifest.to_str().unwrap()])["flows"],
+        3
+    );
+    assert_eq!(
+        [read("w2", "in/w2"), read("w1", "all/w3")],
+        ["w1>w2", "w3>w3"]
+    );
 }
 
 #[test]
 fn bad_requests_are_refused_before_anything_moves() {
     let cluster = Cluster::of(&["w1", "w2"], &[]);
     let manifest = cluster.folder.path().join("short.csv");
-    fs::write(&manifest, "source,source_path,destination,destination_path\nw1,x,w2,y\nw1,x,w2,\n").unwrap();
+    fs::write(
+        &manifest,
+        "source,source_path,destination,destination_path\nw1,x,w2,y\nw1,x,w2,\n",
+    )
+    .unwrap();
     for (arguments, cause) in [
         (&["w[1-2]:app.log", "w1:logs"][..], "{host}"),
         (&["w[1-2]:app.log", "w1:."], "could both write \"app.log\""),
         (&["w1:x", "w1:./"], "onto itself"),
         (&["x", "w2:y"], "HOST:PATH"),
         (&["w1:x"], "HOST:PATH"),
-        (&["w[1-2000]:x", "w[1-2000]:{host}"], "limit of 1000000 flows"),
-        (&["--manifest", manifest.to_str().unwrap()], "line 3: destination_path is empty"),
+        (
+            &["w[1-2000]:x", "w[1-2000]:{host}"],
+            "limit of 1000000 flows",
+        ),
+        (
+            &["--manifest", manifest.to_str().unwrap()],
+            "line 3: destination_path is empty",
+        ),
     ] {
         let (code, message) = complaint(&cluster.run(&[&["cp"], arguments].concat()));
-        assert!(code == 2 && message.contains(cause), "{arguments:?}: {code} {message}");
+        assert!(
+            code == 2 && message.contains(cause),
+            "{arguments:?}: {code} {message}"
+        );
     }
     assert_eq!(cluster.json(&["status"])["coflows"], serde_json::json!([]));
 }
@@ -139,9 +206,10 @@ fn bad_requests_are_refused_before_anything_moves() {
 #[test]
 fn a_missing_source_or_a_path_out_of_the_root_fails_and_leaves_nothing() {
     let mut cluster = Cluster::of(&["a", "b"], &[]);
-    cluster
-        .daemons
-        .insert("bare".into(), Process::serve(&mut cluster.command(&["daemon", "--name", "bare"])));
+    cluster.daemons.insert(
+        "bare".into(),
+        Process::serve(&mut cluster.command(&["daemon", "--name", "bare"])),
+    );
     eventually("it is up", || cluster.host("bare")["state"] == "up");
     let outside = cluster.folder.path().join("outside");
     put(&outside, "private", "private");
@@ -160,7 +228,10 @@ fn a_missing_source_or_a_path_out_of_the_root_fails_and_leaves_nothing() {
         ("bare:Cargo.toml", "b:copy", "without --root"),
     ] {
         let (code, message) = complaint(&cluster.run(&["cp", from, to]));
-        assert!(code == 1 && message.contains(cause), "{from} {to}: {code} {message}");
+        assert!(
+            code == 1 && message.contains(cause),
+            "{from} {to}: {code} {message}"
+        );
     }
     await_no_trace(&cluster.root("b"));
     assert_eq!(paths(&outside), [outside.join("private")]);
@@ -169,7 +240,10 @@ fn a_missing_source_or_a_path_out_of_the_root_fails_and_leaves_nothing() {
 /// A copy that would take minutes, once it is under way.
 fn slow_copy() -> (Cluster, String) {
     let cluster = Cluster::of(&["a", "b"], &["--link", "8Mbit"]);
-    File::create(cluster.root("a").join("big")).unwrap().set_len(200_000_000).unwrap();
+    File::create(cluster.root("a").join("big"))
+        .unwrap()
+        .set_len(200_000_000)
+        .unwrap();
     let id = cluster.detach(&["cp", "a:big", "b:big"]);
     cluster.await_sent(&id, 300_000);
     assert!(!cluster.root("b").join("big").exists());
@@ -179,9 +253,17 @@ fn slow_copy() -> (Cluster, String) {
 #[test]
 fn a_file_that_changes_while_it_is_read_fails_the_copy() {
     let (cluster, id) = slow_copy();
-    File::options().write(true).open(cluster.root("a").join("big")).unwrap().write_all(b"new").unwrap();
+    File::options()
+        .write(true)
+        .open(cluster.root("a").join("big"))
+        .unwrap()
+        .write_all(b"new")
+        .unwrap();
     let (code, message) = complaint(&cluster.run(&["wait", &id]));
-    assert!(code == 1 && message.contains("changed") && message.contains("big"), "{message}");
+    assert!(
+        code == 1 && message.contains("changed") && message.contains("big"),
+        "{message}"
+    );
     await_no_trace(&cluster.root("b"));
 }
 
@@ -200,17 +282,38 @@ fn a_full_disk_fails_the_copy_and_frees_its_space() {
     put(&cluster.root("a"), "fits", pattern(1_500_000));
     // The mount is the daemon's alone, and goes with it.
     let mut command = Command::new("unshare");
-    command.args(["--mount", "sh", "-c", r#"mount -t tmpfs -o size=2m small "$0" && exec "$@""#]);
-    command.arg(cluster.root("b")).arg(env!("CARGO_BIN_EXE_convoy"));
+    command.args([
+        "--mount",
+        "sh",
+        "-c",
+        r#"mount -t tmpfs -o size=2m small "$0" && exec "$@""#,
+    ]);
     command
-        .args(["daemon", "--name", "b", "--coordinator", &cluster.address, "--root"])
+        .arg(cluster.root("b"))
+        .arg(env!("CARGO_BIN_EXE_convoy"));
+    command
+        .args([
+            "daemon",
+            "--name",
+            "b",
+            "--coordinator",
+            &cluster.address,
+            "--root",
+        ])
         .arg(cluster.root("b"));
     let daemon = Process::serve(&mut command);
     eventually("it is up", || cluster.host("b")["state"] == "up");
-    let root = PathBuf::from(format!("/proc/{}/root{}", daemon.child.id(), cluster.root("b").display()));
+    let root = PathBuf::from(format!(
+        "/proc/{}/root{}",
+        daemon.child.id(),
+        cluster.root("b").display()
+    ));
 
     let (code, message) = complaint(&cluster.run(&["cp", "a:big", "b:big"]));
-    assert!(code == 1 && message.contains("No space left") && message.contains("\"b\""), "{message}");
+    assert!(
+        code == 1 && message.contains("No space left") && message.contains("\"b\""),
+        "{message}"
+    );
     await_no_trace(&root);
     cluster.json(&["cp", "a:fits", "b:fits"]);
     assert!(fs::read(root.join("fits")).unwrap() == pattern(1_500_000));

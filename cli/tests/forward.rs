@@ -17,14 +17,19 @@ use std::{
 use support::{Cluster, Process, complaint, eventually};
 
 fn pattern(length: usize) -> Vec<u8> {
-    (0..length).map(|at| (at ^ (at >> 8) ^ (at >> 16)) as u8).collect()
+    (0..length)
+        .map(|at| (at ^ (at >> 8) ^ (at >> 16)) as u8)
+        .collect()
 }
 
 /// Hosts a and b, of which b may connect to `targets`.
 fn cluster(targets: &[SocketAddr], link: &str) -> Cluster {
     let mut cluster = Cluster::of(&["a"], &["--link", link]);
     let allowed: Vec<String> = targets.iter().map(SocketAddr::to_string).collect();
-    cluster.add("b", &["--link", link, "--allow-forward", &allowed.join(",")]);
+    cluster.add(
+        "b",
+        &["--link", link, "--allow-forward", &allowed.join(",")],
+    );
     cluster
 }
 
@@ -52,16 +57,25 @@ fn closed_port() -> (tokio::net::TcpSocket, SocketAddr) {
 }
 
 fn proxy(cluster: &Cluster, flags: &[&str]) -> Process {
-    Process::serve(cluster.command(&["forward", "--from", "a", "--listen", "127.0.0.1:0"]).args(flags))
+    Process::serve(
+        cluster
+            .command(&["forward", "--from", "a", "--listen", "127.0.0.1:0"])
+            .args(flags),
+    )
 }
 
 fn forward(cluster: &Cluster, target: SocketAddr, flags: &[&str]) -> Process {
-    proxy(cluster, &[&["--to", "b", "--target", &target.to_string()], flags].concat())
+    proxy(
+        cluster,
+        &[&["--to", "b", "--target", &target.to_string()], flags].concat(),
+    )
 }
 
 fn dial(proxy: &Process) -> TcpStream {
     let socket = TcpStream::connect(&proxy.address).unwrap();
-    socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    socket
+        .set_read_timeout(Some(Duration::from_secs(60)))
+        .unwrap();
     socket
 }
 
@@ -76,7 +90,10 @@ fn ping(mut socket: &TcpStream) {
 /// All that there is to read, and how the reading ended.
 fn rest(mut socket: &TcpStream) -> (Vec<u8>, Result<(), ErrorKind>) {
     let mut bytes = Vec::new();
-    let end = socket.read_to_end(&mut bytes).map(drop).map_err(|error| error.kind());
+    let end = socket
+        .read_to_end(&mut bytes)
+        .map(drop)
+        .map_err(|error| error.kind());
     (bytes, end)
 }
 
@@ -93,17 +110,23 @@ fn a_reply_after_a_half_close_is_whole_paced_and_charged_to_its_sender() {
     client.shutdown(Shutdown::Write).unwrap();
     assert!(rest(&client) == (pattern(10_000_000), Ok(())));
 
-    assert!(cluster.json(&["wait", "1"])["cct_ms"].as_f64().unwrap() > 800.0, "faster than the link");
+    assert!(
+        cluster.json(&["wait", "1"])["cct_ms"].as_f64().unwrap() > 800.0,
+        "faster than the link"
+    );
     let trace = String::from_utf8(cluster.run(&["record"]).stdout).unwrap();
-    assert!(trace.ends_with("1,0.0,a,b,300000\n1,0.0,b,a,10000000\n"), "{trace}");
+    assert!(
+        trace.ends_with("1,0.0,a,b,300000\n1,0.0,b,a,10000000\n"),
+        "{trace}"
+    );
 }
 
 #[test]
 fn connections_share_a_named_coflow_and_otherwise_have_one_each() {
     let target = server(echo);
     let cluster = cluster(&[target], "1Gbit");
-    let forwards =
-        [&["--coflow", "job"][..], &["--coflow", "job"], &[]].map(|flags| forward(&cluster, target, flags));
+    let forwards = [&["--coflow", "job"][..], &["--coflow", "job"], &[]]
+        .map(|flags| forward(&cluster, target, flags));
     let clients = [0, 0, 1, 2, 2].map(|which| {
         let client = dial(&forwards[which]);
         ping(&client);
@@ -129,7 +152,11 @@ fn a_failure_anywhere_resets_both_ends() {
             "far daemon" => cluster.add("b", &[]),
             _ => drop(cluster.json(&["cancel", "1"])),
         }
-        assert_eq!(rest(&client).1, Err(ErrorKind::ConnectionReset), "without the {victim}");
+        assert_eq!(
+            rest(&client).1,
+            Err(ErrorKind::ConnectionReset),
+            "without the {victim}"
+        );
         assert_eq!(
             told.recv().unwrap().unwrap_err().kind(),
             ErrorKind::ConnectionReset,
@@ -143,10 +170,14 @@ fn a_failure_anywhere_resets_both_ends() {
 fn a_target_that_is_not_allowed_or_not_there_resets_the_client() {
     let (unlisted, (_kept, closed)) = (TcpListener::bind("127.0.0.1:0").unwrap(), closed_port());
     let cluster = cluster(&[closed], "1Gbit");
-    for (id, target, cause) in
-        [("1", unlisted.local_addr().unwrap(), "--allow-forward"), ("2", closed, "refused")]
-    {
-        assert_eq!(rest(&dial(&forward(&cluster, target, &[]))).1, Err(ErrorKind::ConnectionReset));
+    for (id, target, cause) in [
+        ("1", unlisted.local_addr().unwrap(), "--allow-forward"),
+        ("2", closed, "refused"),
+    ] {
+        assert_eq!(
+            rest(&dial(&forward(&cluster, target, &[]))).1,
+            Err(ErrorKind::ConnectionReset)
+        );
         let (code, message) = complaint(&cluster.run(&["wait", id]));
         assert!(code == 1 && message.contains(cause), "{message}");
     }
@@ -224,7 +255,9 @@ fn a_connection_answers_behind_a_coflow_that_fills_the_link_and_through_a_coordi
 /// Makes a SOCKS5 request, and returns the code of the reply.
 fn socks(proxy: &Process, command: u8, address: &[u8], port: u16) -> (u8, TcpStream) {
     let (mut socket, mut reply) = (dial(proxy), [0; 12]);
-    socket.write_all(&[&[5, 2, 2, 0, 5, command, 0], address, &port.to_be_bytes()].concat()).unwrap();
+    socket
+        .write_all(&[&[5, 2, 2, 0, 5, command, 0], address, &port.to_be_bytes()].concat())
+        .unwrap();
     socket.read_exact(&mut reply).unwrap();
     assert_eq!(reply[..3], [5, 0, 5]);
     (reply[3], socket)
@@ -232,9 +265,13 @@ fn socks(proxy: &Process, command: u8, address: &[u8], port: u16) -> (u8, TcpStr
 
 #[test]
 fn socks_finds_the_daemon_and_says_why_it_cannot_connect() {
-    let (target, (_kept, closed), (_also_kept, unlisted)) = (server(echo), closed_port(), closed_port());
+    let (target, (_kept, closed), (_also_kept, unlisted)) =
+        (server(echo), closed_port(), closed_port());
     let mut cluster = cluster(&[target, closed], "1Gbit");
-    let (free, fixed) = (proxy(&cluster, &["--socks"]), proxy(&cluster, &["--socks", "--to", "b"]));
+    let (free, fixed) = (
+        proxy(&cluster, &["--socks"]),
+        proxy(&cluster, &["--socks", "--to", "b"]),
+    );
     let loopback = &[1, 127, 0, 0, 1][..];
     let check = |proxy, command, address: &[u8], port, expected| {
         let (code, socket) = socks(proxy, command, address, port);
@@ -254,7 +291,13 @@ fn socks_finds_the_daemon_and_says_why_it_cannot_connect() {
     check(&free, 1, &[9], target.port(), 8);
 
     cluster.add("a", &["--listen", "127.0.0.2:0"]);
-    check(&proxy(&cluster, &["--socks"]), 1, loopback, target.port(), 0);
+    check(
+        &proxy(&cluster, &["--socks"]),
+        1,
+        loopback,
+        target.port(),
+        0,
+    );
 }
 
 #[test]
@@ -266,13 +309,19 @@ fn bad_flags_get_exit_2_and_the_cause() {
             "forward --from a --listen 127.0.0.1:0 --to z --socks",
             "\"z\" is not connected; the hosts are a, b",
         ),
-        ("forward --from a --listen 127.0.0.1:0 --to b --target b", "HOST:PORT"),
+        (
+            "forward --from a --listen 127.0.0.1:0 --to b --target b",
+            "HOST:PORT",
+        ),
         ("forward --from a --listen 127.0.0.1:0 --to b", "--target"),
         ("run -- true", "--from"),
         ("run --from a -- ./no-such-program", "cannot run"),
     ] {
         let (code, message) = complaint(&cluster.run(&flags.split(' ').collect::<Vec<_>>()));
-        assert!(code == 2 && message.contains(cause), "{flags}: {code} {message}");
+        assert!(
+            code == 2 && message.contains(cause),
+            "{flags}: {code} {message}"
+        );
     }
 }
 
@@ -280,10 +329,26 @@ fn bad_flags_get_exit_2_and_the_cause() {
 fn run_sets_the_proxy_and_exits_as_its_program_does() {
     let cluster = Cluster::of(&["a"], &[]);
     for (script, expected) in [("exit 0", 0), ("exit 42", 42), ("kill -9 $$", 137)] {
-        let output =
-            cluster.run(&["run", "--", "sh", "-c", &format!("echo $ALL_PROXY $http_proxy; {script}")]);
-        assert_eq!(output.status.code(), Some(expected), "{:?}", complaint(&output));
-        assert_eq!(String::from_utf8(output.stdout).unwrap().matches("socks5h://127.0.0.1:").count(), 2);
+        let output = cluster.run(&[
+            "run",
+            "--",
+            "sh",
+            "-c",
+            &format!("echo $ALL_PROXY $http_proxy; {script}"),
+        ]);
+        assert_eq!(
+            output.status.code(),
+            Some(expected),
+            "{:?}",
+            complaint(&output)
+        );
+        assert_eq!(
+            String::from_utf8(output.stdout)
+                .unwrap()
+                .matches("socks5h://127.0.0.1:")
+                .count(),
+            2
+        );
     }
 }
 
@@ -292,13 +357,29 @@ fn run_delivers_what_its_program_sent_before_exiting() {
     let (tell, told) = mpsc::channel();
     let target = server(move |socket| tell.send(rest(&socket)).unwrap());
     let cluster = cluster(&[target], "4Mbit");
-    let mut command =
-        cluster.command(&["run", "--from", "a", "--", "sh", "-c", "echo $ALL_PROXY; read _; true"]);
-    let (mut run, mut url) =
-        (Process::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped())), String::new());
-    io::BufRead::read_line(&mut io::BufReader::new(run.child.stdout.take().unwrap()), &mut url).unwrap();
+    let mut command = cluster.command(&[
+        "run",
+        "--from",
+        "a",
+        "--",
+        "sh",
+        "-c",
+        "echo $ALL_PROXY; read _; true",
+    ]);
+    let (mut run, mut url) = (
+        Process::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped())),
+        String::new(),
+    );
+    io::BufRead::read_line(
+        &mut io::BufReader::new(run.child.stdout.take().unwrap()),
+        &mut url,
+    )
+    .unwrap();
     run.address = url.trim().replace("socks5h://", "");
-    socks(&run, 1, b"\x03\x01b", target.port()).1.write_all(&pattern(1_000_000)).unwrap();
+    socks(&run, 1, b"\x03\x01b", target.port())
+        .1
+        .write_all(&pattern(1_000_000))
+        .unwrap();
     assert!(run.child.wait().unwrap().success());
     assert!(told.recv().unwrap() == (pattern(1_000_000), Ok(())));
 }
@@ -306,10 +387,19 @@ fn run_delivers_what_its_program_sent_before_exiting() {
 /// Starts a program that listens at `{ip}` and `{port}`, with a cluster and a forward that lead there.
 fn real_server(folder: &std::path::Path, command: &str) -> (SocketAddr, Cluster, [Process; 2]) {
     // At a loopback address of its own, no other socket takes the port before the server does.
-    let ip = [127, 201 + getrandom::u32().unwrap() as u8 % 50, getrandom::u32().unwrap() as u8, 1];
-    let address = TcpListener::bind(SocketAddr::from((ip, 0))).unwrap().local_addr().unwrap();
-    let command =
-        command.replace("{ip}", &address.ip().to_string()).replace("{port}", &address.port().to_string());
+    let ip = [
+        127,
+        201 + getrandom::u32().unwrap() as u8 % 50,
+        getrandom::u32().unwrap() as u8,
+        1,
+    ];
+    let address = TcpListener::bind(SocketAddr::from((ip, 0)))
+        .unwrap()
+        .local_addr()
+        .unwrap();
+    let command = command
+        .replace("{ip}", &address.ip().to_string())
+        .replace("{port}", &address.port().to_string());
     let words: Vec<&str> = command.split(' ').collect();
     let mut command = Command::new(words[0]);
     command
@@ -327,7 +417,11 @@ fn real_server(folder: &std::path::Path, command: &str) -> (SocketAddr, Cluster,
 
 #[track_caller]
 fn stdout(command: &mut Command) -> Vec<u8> {
-    let output = command.env_remove("no_proxy").env_remove("NO_PROXY").output().unwrap();
+    let output = command
+        .env_remove("no_proxy")
+        .env_remove("NO_PROXY")
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{:?}", complaint(&output));
     output.stdout
 }
@@ -340,9 +434,12 @@ fn curl_downloads_from_an_http_server_through_a_forward_and_under_run() {
     let (address, cluster, [forward, _server]) =
         real_server(folder.path(), "python3 -m http.server {port} --bind {ip}");
     let url = format!("http://{}/file", forward.address);
-    assert!(stdout(Command::new("curl").args(["-fsS", "--noproxy", "*", &url])) == pattern(5_000_000));
-    let mut run =
-        cluster.command(&["run", "--from", "a", "--to", "b", "--coflow", "fetch", "--", "curl", "-fsS"]);
+    assert!(
+        stdout(Command::new("curl").args(["-fsS", "--noproxy", "*", &url])) == pattern(5_000_000)
+    );
+    let mut run = cluster.command(&[
+        "run", "--from", "a", "--to", "b", "--coflow", "fetch", "--", "curl", "-fsS",
+    ]);
     assert!(stdout(run.arg(format!("http://{address}/file"))) == pattern(5_000_000));
     for id in ["1", "2"] {
         assert!(cluster.json(&["wait", id])["bytes"].as_u64().unwrap() > 5_000_000);
@@ -354,20 +451,37 @@ fn curl_downloads_from_an_http_server_through_a_forward_and_under_run() {
 fn rsync_pushes_to_and_pulls_from_an_rsync_daemon() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
-    ["mine", "module"].iter().for_each(|name| fs::create_dir(path(name)).unwrap());
+    ["mine", "module"]
+        .iter()
+        .for_each(|name| fs::create_dir(path(name)).unwrap());
     let sizes = [0, 1, 70_000, 6_000_000];
-    sizes.iter().for_each(|&size| fs::write(path(&format!("mine/{size}")), pattern(size)).unwrap());
+    sizes
+        .iter()
+        .for_each(|&size| fs::write(path(&format!("mine/{size}")), pattern(size)).unwrap());
     let user = rustix::process::getuid().as_raw();
-    let config =
-        format!("use chroot = no\nuid = {user}\n[m]\npath = {}\nread only = no\n", path("module").display());
+    let config = format!(
+        "use chroot = no\nuid = {user}\n[m]\npath = {}\nread only = no\n",
+        path("module").display()
+    );
     fs::write(path("conf"), config).unwrap();
-    let (_, _cluster, [forward, _server]) =
-        real_server(folder.path(), "rsync --daemon --no-detach --config conf --address {ip} --port {port}");
+    let (_, _cluster, [forward, _server]) = real_server(
+        folder.path(),
+        "rsync --daemon --no-detach --config conf --address {ip} --port {port}",
+    );
     let module = format!("rsync://{}/m/", forward.address);
     for ends in [["mine/", &module], [&module, "back/"]] {
-        stdout(Command::new("rsync").arg("-r").args(ends).current_dir(folder.path()));
+        stdout(
+            Command::new("rsync")
+                .arg("-r")
+                .args(ends)
+                .current_dir(folder.path()),
+        );
     }
-    assert!(sizes.iter().all(|&size| fs::read(path(&format!("back/{size}"))).unwrap() == pattern(size)));
+    assert!(
+        sizes
+            .iter()
+            .all(|&size| fs::read(path(&format!("back/{size}"))).unwrap() == pattern(size))
+    );
 }
 
 #[test]
@@ -377,10 +491,22 @@ fn iperf3_runs_in_both_directions_within_the_link() {
         let (_, _cluster, [forward, _server]) =
             real_server(&std::env::temp_dir(), "iperf3 -s -B {ip} -p {port}");
         let port = forward.address.rsplit_once(':').unwrap().1;
-        let flags = ["-c", "127.0.0.1", "-p", port, "-t", "2", "-P", "2", "--json"];
+        let flags = [
+            "-c",
+            "127.0.0.1",
+            "-p",
+            port,
+            "-t",
+            "2",
+            "-P",
+            "2",
+            "--json",
+        ];
         let report = stdout(Command::new("iperf3").args(flags).args(direction));
         let report: serde_json::Value = serde_json::from_slice(&report).unwrap();
-        let rate = report["end"]["sum_received"]["bits_per_second"].as_f64().unwrap();
+        let rate = report["end"]["sum_received"]["bits_per_second"]
+            .as_f64()
+            .unwrap();
         assert!(rate > 1e6 && rate < 200e6, "{direction:?}: {rate}");
     }
 }

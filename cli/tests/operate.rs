@@ -17,7 +17,11 @@ const MARKUP: &str = "<img src=x onerror=alert(1)>&amp;";
 
 fn stdout(cluster: &Cluster, arguments: &[&str]) -> String {
     let output = cluster.run(arguments);
-    assert!(output.status.success(), "{arguments:?}: {:?}", complaint(&output));
+    assert!(
+        output.status.success(),
+        "{arguments:?}: {:?}",
+        complaint(&output)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
@@ -34,36 +38,62 @@ fn free_address() -> String {
 #[test]
 fn explain_names_the_port_and_the_coflow_that_held_it_even_after_the_end() {
     let mut cluster = Cluster::new(&["--policy", "fifo"]);
-    ["a", "b", "c"].iter().for_each(|name| cluster.add(name, &["--link", "10Mbit"]));
+    ["a", "b", "c"]
+        .iter()
+        .for_each(|name| cluster.add(name, &["--link", "10Mbit"]));
     let bulk = cluster.detach(&["submit", "--name", "backup", "--flow", "a,c,10GB"]);
     let small = cluster.detach(&["submit", "--flow", "b,c,10GB"]);
     support::eventually("it has waited", || {
-        cluster.json(&["explain", &small])["observed_ms"].as_f64().unwrap() > 300.0
+        cluster.json(&["explain", &small])["observed_ms"]
+            .as_f64()
+            .unwrap()
+            > 300.0
     });
 
     let top = stdout(&cluster, &["top"]);
     assert!(
-        top.contains("3 of 3 hosts up; 2 running") && top.contains("backup") && !top.contains('\x1b'),
+        top.contains("3 of 3 hosts up; 2 running")
+            && top.contains("backup")
+            && !top.contains('\x1b'),
         "{top}"
     );
     stdout(&cluster, &["cancel", &small]);
     let explanation = cluster.json(&["explain", &small]);
     let bottleneck = &explanation["bottlenecks"][0];
     assert_eq!(
-        [&explanation["status"], &bottleneck["host"], &bottleneck["port"]],
+        [
+            &explanation["status"],
+            &bottleneck["host"],
+            &bottleneck["port"]
+        ],
         ["cancelled", "c", "downlink"]
     );
     assert_eq!(bottleneck["holders"][0]["id"].to_string(), bulk);
     let text = stdout(&cluster, &["explain", &small]);
-    assert!(text.contains("c downlink") && text.contains(&format!("coflow {bulk} (backup)")), "{text}");
-    assert_eq!(complaint(&cluster.run(&["explain", "99"])), (2, "error: there is no coflow 99\n".into()));
+    assert!(
+        text.contains("c downlink") && text.contains(&format!("coflow {bulk} (backup)")),
+        "{text}"
+    );
+    assert_eq!(
+        complaint(&cluster.run(&["explain", "99"])),
+        (2, "error: there is no coflow 99\n".into())
+    );
 }
 
 #[test]
 fn completions_know_the_commands_and_their_flags() {
     for shell in ["bash", "zsh", "fish"] {
-        let script =
-            String::from_utf8(convoy().args(["completions", shell]).output().unwrap().stdout).unwrap();
-        assert!(script.contains("doctor") && script.contains("allow-forward"), "{shell}");
+        let script = String::from_utf8(
+            convoy()
+                .args(["completions", shell])
+                .output()
+                .unwrap()
+                .stdout,
+        )
+        .unwrap();
+        assert!(
+            script.contains("doctor") && script.contains("allow-forward"),
+            "{shell}"
+        );
     }
 }

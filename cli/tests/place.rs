@@ -21,8 +21,17 @@ impl Folder {
 
     fn run(&self, line: &str, code: i32) -> Output {
         let mut command = Command::new(env!("CARGO_BIN_EXE_convoy"));
-        let output = command.args(line.split(' ')).current_dir(&self.0).output().unwrap();
-        assert_eq!(output.status.code(), Some(code), "{}", String::from_utf8_lossy(&output.stderr));
+        let output = command
+            .args(line.split(' '))
+            .current_dir(&self.0)
+            .output()
+            .unwrap();
+        assert_eq!(
+            output.status.code(),
+            Some(code),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         output
     }
 
@@ -52,10 +61,21 @@ fn job() -> Value {
 fn place_prints_the_cost_the_assignment_and_the_other_strategies() {
     let folder = Folder::with("job.json", job());
     let placed = folder.json("place job.json --strategy round-robin --json --compare");
-    assert_eq!(placed["assignment"]["b:1"], json!({ "node": "N1", "worker": 0 }));
-    assert_eq!([&placed["cost"], &placed["strategies"]["refine"]["cost"]], [50.0, 50.0]);
+    assert_eq!(
+        placed["assignment"]["b:1"],
+        json!({ "node": "N1", "worker": 0 })
+    );
+    assert_eq!(
+        [&placed["cost"], &placed["strategies"]["refine"]["cost"]],
+        [50.0, 50.0]
+    );
     let table = String::from_utf8(folder.run("place job.json --svg p.svg", 0).stdout).unwrap();
-    assert!(["refine (above)", "online", "<a>:1"].iter().all(|word| table.contains(word)), "{table}");
+    assert!(
+        ["refine (above)", "online", "<a>:1"]
+            .iter()
+            .all(|word| table.contains(word)),
+        "{table}"
+    );
     let svg = folder.read("p.svg");
     assert!(svg.contains("&lt;a&gt;:0") && !svg.contains("<a>") && !svg.contains("<Words>"));
 }
@@ -63,16 +83,26 @@ fn place_prints_the_cost_the_assignment_and_the_other_strategies() {
 #[test]
 fn flux_is_placed_on_the_given_nodes_and_its_rates_are_said_to_be_assumed() {
     let flux = "spouts: [{id: s}]\nbolts: [{id: b}]\nstreams: [{from: s, to: b, grouping: {type: FIELDS}}]";
-    let output = Folder::with("t.YAML", flux).run("place t.YAML --node a=0.1 --node b=0.1 --json", 0);
-    assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap()["cost"], 10.0);
+    let output =
+        Folder::with("t.YAML", flux).run("place t.YAML --node a=0.1 --node b=0.1 --json", 0);
+    assert_eq!(
+        serde_json::from_slice::<Value>(&output.stdout).unwrap()["cost"],
+        10.0
+    );
     assert!(String::from_utf8_lossy(&output.stderr).contains("assumed even"));
 }
 
 #[test]
 fn a_task_larger_than_any_node_is_refused_with_its_need() {
-    let folder = Folder::with("job.toml", "[[operators]]\nname = 'big'\ntasks = 1\nload = 8");
+    let folder = Folder::with(
+        "job.toml",
+        "[[operators]]\nname = 'big'\ntasks = 1\nload = 8",
+    );
     let message = folder.refusal("place job.toml --node a=4 --node b=4");
-    assert!(message.contains("\"big:0\" needs 8 cores, but the most that is free is 4"), "{message}");
+    assert!(
+        message.contains("\"big:0\" needs 8 cores, but the most that is free is 4"),
+        "{message}"
+    );
     assert!(folder.refusal("place absent.toml").contains("absent.toml"));
 }
 
@@ -80,25 +110,42 @@ fn a_task_larger_than_any_node_is_refused_with_its_need() {
 fn kubernetes_gets_a_validly_named_pod_for_each_worker_and_text_stays_text() {
     let folder = Folder::with("job.json", job());
     let list = folder.json("place job.json --emit kubernetes --image words:1");
-    let pods: Vec<&Value> =
-        list["items"].as_array().unwrap().iter().filter(|item| item["kind"] == "Pod").collect();
+    let pods: Vec<&Value> = list["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|item| item["kind"] == "Pod")
+        .collect();
     let names: Vec<&Value> = pods.iter().map(|pod| &pod["metadata"]["name"]).collect();
-    assert_eq!(names, ["convoy-9-words-home-0-n1", "convoy-9-words-home-1-n1"]);
-    for (pod, (by, node)) in pods.iter().zip([("matchExpressions", "N1"), ("matchFields", "n1")]) {
-        let required =
-            &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
-        assert_eq!(required["nodeSelectorTerms"][0][by][0]["values"], json!([node]));
+    assert_eq!(
+        names,
+        ["convoy-9-words-home-0-n1", "convoy-9-words-home-1-n1"]
+    );
+    for (pod, (by, node)) in pods
+        .iter()
+        .zip([("matchExpressions", "N1"), ("matchFields", "n1")])
+    {
+        let required = &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+        assert_eq!(
+            required["nodeSelectorTerms"][0][by][0]["values"],
+            json!([node])
+        );
         let container = &pod["spec"]["containers"][0];
         assert_eq!(container["command"], json!(["run", "$$(SECRET)"]));
         assert_eq!(container["env"][0]["value"], "9 <Words> & $$(HOME)");
         assert_eq!(container["resources"]["requests"]["cpu"], "2000m");
     }
-    assert!(folder.refusal("place job.json --emit kubernetes --node a/b=4").contains("no Kubernetes node"));
+    assert!(
+        folder
+            .refusal("place job.json --emit kubernetes --node a/b=4")
+            .contains("no Kubernetes node")
+    );
 }
 
 #[test]
 fn rank_reads_a_spreadsheets_file_and_puts_the_best_first() {
-    let file = "\u{feff}Monday\r\nUtilization (%);Host;Cores;GHz\r\n50 %;a;8;2,5\r\n;;;\r\n25;b;8;\r\n";
+    let file =
+        "\u{feff}Monday\r\nUtilization (%);Host;Cores;GHz\r\n50 %;a;8;2,5\r\n;;;\r\n25;b;8;\r\n";
     let hosts = &Folder::with("s.csv", file).json("rank s.csv --json")["hosts"];
     assert_eq!([&hosts[0]["name"], &hosts[1]["name"]], ["b", "a"]);
     assert_eq!([&hosts[0]["rank"], &hosts[1]["rank"]], [12.0, 10.0]);
@@ -107,15 +154,42 @@ fn rank_reads_a_spreadsheets_file_and_puts_the_best_first() {
 #[test]
 fn a_missing_column_or_a_value_out_of_range_is_refused_with_its_line() {
     for (command, file, expected) in [
-        ("rank", "host,cores,ghz\na,1,1", "line 1: the header has no column \"utilization\""),
-        ("rank", "host,cores,ghz,utilization\na,1,1,101", "line 2: utilization \"101\""),
-        ("rank", "host,cores,ghz,utilization\na,0,1,1", "line 2: cores \"0\""),
-        ("rank", "host,cores,ghz,utilization\na,1,1,1\nA,1,1,1", "line 3: host \"A\" is also written \"a\""),
-        ("stability", "hosts,runtime\n5,1", "line 1: the header has no column \"complexity\""),
-        ("stability", "hosts,complexity,runtime\n5.5,0.1,1", "line 2: hosts \"5.5\""),
+        (
+            "rank",
+            "host,cores,ghz\na,1,1",
+            "line 1: the header has no column \"utilization\"",
+        ),
+        (
+            "rank",
+            "host,cores,ghz,utilization\na,1,1,101",
+            "line 2: utilization \"101\"",
+        ),
+        (
+            "rank",
+            "host,cores,ghz,utilization\na,0,1,1",
+            "line 2: cores \"0\"",
+        ),
+        (
+            "rank",
+            "host,cores,ghz,utilization\na,1,1,1\nA,1,1,1",
+            "line 3: host \"A\" is also written \"a\"",
+        ),
+        (
+            "stability",
+            "hosts,runtime\n5,1",
+            "line 1: the header has no column \"complexity\"",
+        ),
+        (
+            "stability",
+            "hosts,complexity,runtime\n5.5,0.1,1",
+            "line 2: hosts \"5.5\"",
+        ),
     ] {
         let message = Folder::with("in.csv", file).refusal(&format!("{command} in.csv"));
-        assert!(message.contains(&format!("in.csv: {expected}")), "{message}");
+        assert!(
+            message.contains(&format!("in.csv: {expected}")),
+            "{message}"
+        );
     }
 }
 
@@ -127,8 +201,19 @@ fn stability_simulates_a_users_workflow_and_plots_it() {
     assert_eq!(counts.len(), 4);
     for count in counts {
         let above = |sigma: &str| count[sigma].as_f64() > report[format!("mean_{sigma}")].as_f64();
-        assert_eq!(count["state"], if above("sigma_avg") || above("sigma_std") { "chaos" } else { "order" });
+        assert_eq!(
+            count["state"],
+            if above("sigma_avg") || above("sigma_std") {
+                "chaos"
+            } else {
+                "order"
+            }
+        );
     }
     assert!(folder.read("s.svg").contains("4 hosts: "));
-    assert!(folder.refusal("stability --runs 99999999").contains("limit"));
+    assert!(
+        folder
+            .refusal("stability --runs 99999999")
+            .contains("limit")
+    );
 }

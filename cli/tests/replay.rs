@@ -67,7 +67,8 @@ impl Desk {
         let mark = format!("TMPDIR={}\0", self.tmp().display());
         let all = fs::read_dir("/proc").unwrap().flatten();
         all.filter(|entry| {
-            holds(&entry.path().join("environ"), &mark) && holds(&entry.path().join("cmdline"), word)
+            holds(&entry.path().join("environ"), &mark)
+                && holds(&entry.path().join("cmdline"), word)
         })
         .filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
         .collect()
@@ -76,12 +77,15 @@ impl Desk {
     /// Starts [`ENDLESS`], and waits until its first coflow has a data connection.
     fn start(&self, flags: &str) -> Process {
         let replay = Process::spawn(
-            self.command(&format!("replay trace --link 10Mbit {flags}")).stdout(Stdio::null()),
+            self.command(&format!("replay trace --link 10Mbit {flags}"))
+                .stdout(Stdio::null()),
         );
         eventually("bytes are moving", || {
             self.processes("\0daemon\0").iter().any(|pid| {
                 let io = fs::read_to_string(format!("/proc/{pid}/io")).unwrap_or_default();
-                io.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse().ok()) > Some(200_000_u64)
+                io.lines()
+                    .find_map(|line| line.strip_prefix("wchar: ")?.parse().ok())
+                    > Some(200_000_u64)
             })
         });
         replay
@@ -103,23 +107,31 @@ fn each_format_gives_a_row_for_each_policy_and_repeat() {
         "coflow,arrival_ms,source,destination,bytes\na,0,rack 1,ü,230000\na,0,rack 2,ü,230000\nb,20,ü,rack 1,0\n",
     ] {
         let desk = Desk::new(trace);
-        let json =
-            desk.run("replay trace --policy ostb,fair,ostb --repeats 2 --link 40Mbit --alpha 0.2 --json");
+        let json = desk.run(
+            "replay trace --policy ostb,fair,ostb --repeats 2 --link 40Mbit --alpha 0.2 --json",
+        );
         let json: Value = serde_json::from_str(&json).unwrap();
         assert_eq!(
-            (json["policies"][1]["completed"].as_u64(), json["run"]["settings"]["alpha"].as_f64()),
+            (
+                json["policies"][1]["completed"].as_u64(),
+                json["run"]["settings"]["alpha"].as_f64()
+            ),
             (Some(4), Some(0.2))
         );
         let rows = desk.results().rows;
-        let turns: Vec<_> =
-            rows.iter().map(|row| format!("{} {} {}", row.policy, row.repeat, row.coflow)).collect();
+        let turns: Vec<_> = rows
+            .iter()
+            .map(|row| format!("{} {} {}", row.policy, row.repeat, row.coflow))
+            .collect();
         assert_eq!(
             turns.join(","),
             "ostb 1 a,ostb 1 b,fair 1 a,fair 1 b,ostb 2 a,ostb 2 b,fair 2 a,fair 2 b"
         );
         // The receiver's link needs 100 ms, and a loaded machine only makes that longer.
         assert!(
-            rows.iter().step_by(2).all(|row| row.cct_ms > Some(80.0) && row.drf_cct_ms == Some(100.0)),
+            rows.iter()
+                .step_by(2)
+                .all(|row| row.cct_ms > Some(80.0) && row.drf_cct_ms == Some(100.0)),
             "{rows:?}"
         );
         desk.await_nothing_left();
@@ -139,7 +151,10 @@ fn a_coflow_does_not_wait_for_the_one_before() {
 #[test]
 fn links_too_fast_for_the_machine_are_reported() {
     let table = Desk::new("2 1\n1 0 1 0 1 1:500\n").run("replay trace --link 10000Gbit");
-    assert!(table.contains("CPU, not the links, was the limit"), "{table}");
+    assert!(
+        table.contains("CPU, not the links, was the limit"),
+        "{table}"
+    );
 }
 
 fn leaves_nothing_when_stopped(net: &str) {
@@ -168,7 +183,9 @@ fn nothing_outlives_a_netns_replay() {
 fn tcp_is_held_to_a_netns_link() {
     let desk = Desk::new("3 1\n1 0 2 0 1 1 2:2\n");
     for flags in ["--congestion cubic", "--congestion bbr --queue 50ms"] {
-        desk.run(&format!("replay trace --net netns --policy tcp --link 40Mbit {flags}"));
+        desk.run(&format!(
+            "replay trace --net netns --policy tcp --link 40Mbit {flags}"
+        ));
         assert!(desk.results().rows[0].cct_ms > Some(380.0));
     }
 }
@@ -177,10 +194,17 @@ fn tcp_is_held_to_a_netns_link() {
 #[ignore = "needs root, iproute2 and util-linux"]
 fn the_network_benchmarks_run() {
     let names = ["trace", "trace-tcp", "shuffle", "preempt", "lone", "rates"];
-    let output = convoy().args(["bench", "--quick", "--json"]).args(names).output().unwrap();
+    let output = convoy()
+        .args(["bench", "--quick", "--json"])
+        .args(names)
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{:?}", complaint(&output));
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert!((0..names.len()).all(|nth| report["benchmarks"][nth]["outcome"] == "measured"), "{report}");
+    assert!(
+        (0..names.len()).all(|nth| report["benchmarks"][nth]["outcome"] == "measured"),
+        "{report}"
+    );
 }
 
 #[test]
@@ -197,21 +221,39 @@ fn failed_coflows_keep_their_rows() {
 fn a_running_cluster_is_left_as_it_was_found() {
     let cluster = Cluster::of(&["a", "b"], &["--link", "10Mbit"]);
     let settings = || cluster.json(&["status"])["settings"].take();
-    let line =
-        format!("replay trace --net cluster --policy aalo --queues 3 --coordinator {}", cluster.address);
+    let line = format!(
+        "replay trace --net cluster --policy aalo --queues 3 --coordinator {}",
+        cluster.address
+    );
     let (before, desk) = (settings(), Desk::new(ENDLESS));
     let mut replay = Process::spawn(desk.command(&line).stdout(Stdio::null()));
-    eventually("the coflow runs", || cluster.json(&["status"])["coflows"][0]["status"] == "running");
-    assert_eq!((settings()["policy"].as_str(), settings()["queues"].as_u64()), (Some("aalo"), Some(3)));
+    eventually("the coflow runs", || {
+        cluster.json(&["status"])["coflows"][0]["status"] == "running"
+    });
+    assert_eq!(
+        (settings()["policy"].as_str(), settings()["queues"].as_u64()),
+        (Some("aalo"), Some(3))
+    );
     replay.signal(Signal::INT);
     assert_eq!(replay.child.wait().unwrap().code(), Some(1));
     assert_eq!(cluster.json(&["show", "1"])["status"], "cancelled");
-    assert_eq!((settings(), desk.statuses()), (before.clone(), vec![Status::Cancelled; 2]));
+    assert_eq!(
+        (settings(), desk.statuses()),
+        (before.clone(), vec![Status::Cancelled; 2])
+    );
 
     Desk::new("2 1\n1 0 1 0 1 1:0.01\n").run(&line);
     assert_eq!(settings(), before);
-    let (code, message) = complaint(&Desk::new("3 1\n1 0 1 0 1 2:1\n").command(&line).output().unwrap());
-    assert!(code == 2 && message.contains("3 hosts, and the cluster has 2"), "{message}");
+    let (code, message) = complaint(
+        &Desk::new("3 1\n1 0 1 0 1 2:1\n")
+            .command(&line)
+            .output()
+            .unwrap(),
+    );
+    assert!(
+        code == 2 && message.contains("3 hosts, and the cluster has 2"),
+        "{message}"
+    );
 }
 
 #[test]
@@ -235,7 +277,10 @@ fn what_cannot_run_is_refused() {
             .output()
             .unwrap();
         let (code, message) = complaint(&output);
-        assert!(code == 2 && message.contains(words), "{flags}: {code} {message}");
+        assert!(
+            code == 2 && message.contains(words),
+            "{flags}: {code} {message}"
+        );
     }
 }
 
@@ -244,7 +289,10 @@ fn what_cannot_run_is_refused() {
 fn the_demo_compares_three_policies() {
     let desk = Desk::new("");
     let text = desk.run("demo");
-    assert!(text.contains("ostb was") && text.contains("forecast was"), "{text}");
+    assert!(
+        text.contains("ostb was") && text.contains("forecast was"),
+        "{text}"
+    );
     assert_eq!(desk.statuses(), [Status::Completed; 180]);
     desk.await_nothing_left();
 }

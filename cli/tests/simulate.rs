@@ -14,7 +14,11 @@ struct Folder(TempDir);
 impl Folder {
     fn with_trace() -> Self {
         let folder = Self(TempDir::new().unwrap());
-        fs::write(folder.0.path().join("t.txt"), "4 2\nbig 0 1 0 1 1:50\nsmall 100 1 0 1 1:1\n").unwrap();
+        fs::write(
+            folder.0.path().join("t.txt"),
+            "4 2\nbig 0 1 0 1 1:50\nsmall 100 1 0 1 1:1\n",
+        )
+        .unwrap();
         folder
     }
 
@@ -28,7 +32,11 @@ impl Folder {
 
     fn stdout(&self, line: &str) -> String {
         let output = self.convoy(line);
-        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{line}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 
@@ -63,10 +71,18 @@ fn sim_writes_a_row_per_policy_and_coflow_for_report_to_read() {
 #[test]
 fn sweep_runs_every_combination() {
     let folder = Folder::with_trace();
-    let sweep = folder.json("sweep t.txt --alpha 0.1,auto --sync 0,1s --load 1.02,0.01 --out sweep");
-    let means: Vec<_> =
-        sweep["points"].as_array().unwrap().iter().map(|point| point["mean_ms"].clone()).collect();
-    assert_eq!(means, [208.0, 208.0, 354.0, 354.0, 204.0, 204.0, 204.0, 204.0]);
+    let sweep =
+        folder.json("sweep t.txt --alpha 0.1,auto --sync 0,1s --load 1.02,0.01 --out sweep");
+    let means: Vec<_> = sweep["points"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|point| point["mean_ms"].clone())
+        .collect();
+    assert_eq!(
+        means,
+        [208.0, 208.0, 354.0, 354.0, 204.0, 204.0, 204.0, 204.0]
+    );
     assert_eq!(folder.file("sweep/sweep.csv").lines().count(), 9);
     assert_eq!(folder.file("sweep/sweep.html").matches("<svg").count(), 6);
 }
@@ -75,14 +91,22 @@ fn sweep_runs_every_combination() {
 fn a_generated_trace_can_be_converted_fitted_and_described() {
     let folder = Folder::with_trace();
     folder.stdout("trace generate --hosts 8 --coflows 40 --seed 3 --out g.txt");
-    assert_eq!(folder.stdout("trace generate --hosts 8 --coflows 40 --seed 3"), folder.file("g.txt"));
+    assert_eq!(
+        folder.stdout("trace generate --hosts 8 --coflows 40 --seed 3"),
+        folder.file("g.txt")
+    );
     folder.stdout("trace convert g.txt --out g.csv");
     let [text, csv] = ["g.txt", "g.csv"].map(|name| folder.json(&format!("trace info {name}")));
-    assert_eq!((&csv["format"], &csv["hash"]), (&"csv".into(), &text["hash"]));
+    assert_eq!(
+        (&csv["format"], &csv["hash"]),
+        (&"csv".into(), &text["hash"])
+    );
     folder.stdout("trace fit g.csv --hosts 4 --load 0.8 --duration 10s --link 100Mbit --out f.txt");
     let info = folder.stdout("trace info f.txt --link 100Mbit");
     assert!(
-        ["4 hosts, 40 coflows", "over 10.0 s", "0.80 at 100Mbit"].iter().all(|part| info.contains(part)),
+        ["4 hosts, 40 coflows", "over 10.0 s", "0.80 at 100Mbit"]
+            .iter()
+            .all(|part| info.contains(part)),
         "{info}"
     );
 }
@@ -109,6 +133,9 @@ fn bad_input_exits_2_and_names_the_cause() {
     ] {
         let output = folder.convoy(line);
         let stderr = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.code() == Some(2) && stderr.contains(cause), "{line}: {stderr}");
+        assert!(
+            output.status.code() == Some(2) && stderr.contains(cause),
+            "{line}: {stderr}"
+        );
     }
 }

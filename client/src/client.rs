@@ -26,7 +26,11 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { tls: None, connect_wait: Duration::from_millis(700), patience: Duration::from_secs(60) }
+        Self {
+            tls: None,
+            connect_wait: Duration::from_millis(700),
+            patience: Duration::from_secs(60),
+        }
     }
 }
 
@@ -47,15 +51,35 @@ impl Client {
 
     pub async fn connect_with(address: &str, options: &Options) -> Result<Self, Error> {
         check_address(address).map_err(Error::Invalid)?;
-        let security =
-            options.tls.as_ref().map(|folder| Security::tls(folder, &Identity::admin())).transpose();
-        let security = security.map_err(|error| Error::Invalid(error.to_string()))?.unwrap_or_default();
+        let security = options
+            .tls
+            .as_ref()
+            .map(|folder| Security::tls(folder, &Identity::admin()))
+            .transpose();
+        let security = security
+            .map_err(|error| Error::Invalid(error.to_string()))?
+            .unwrap_or_default();
         let channel = channel(address, &security);
-        let client = Self { address: address.into(), security, channel, patience: options.connect_wait };
-        let nothing = v1::ListRequest { running_only: true, page_size: 1, before: 1 };
-        match client.call(|channel| async move { CoflowsClient::new(channel).list(nothing).await }).await {
+        let client = Self {
+            address: address.into(),
+            security,
+            channel,
+            patience: options.connect_wait,
+        };
+        let nothing = v1::ListRequest {
+            running_only: true,
+            page_size: 1,
+            before: 1,
+        };
+        match client
+            .call(|channel| async move { CoflowsClient::new(channel).list(nothing).await })
+            .await
+        {
             // A certificate that may not list coflows may still make other calls.
-            Ok(_) | Err(Error::Refused(_)) => Ok(Self { patience: options.patience, ..client }),
+            Ok(_) | Err(Error::Refused(_)) => Ok(Self {
+                patience: options.patience,
+                ..client
+            }),
             Err(error) => Err(error),
         }
     }
@@ -75,7 +99,9 @@ impl Client {
             .retry(backoff)
             .when(|status| is_transient(status) && began.elapsed() < self.patience)
             .await;
-        outcome.map(Response::into_inner).map_err(|status| Error::from_status(&self.address, &status))
+        outcome
+            .map(Response::into_inner)
+            .map_err(|status| Error::from_status(&self.address, &status))
     }
 
     /// The hosts and the settings.
@@ -94,8 +120,10 @@ impl Client {
     /// Changes the policy or its settings on the running coordinator.
     pub async fn configure(&self, change: SettingsChange) -> Result<Settings, Error> {
         let request = &change.into_request();
-        self.call(|channel| async move { ClusterClient::new(channel).configure(request.clone()).await })
-            .await
-            .map(Settings::read)
+        self.call(
+            |channel| async move { ClusterClient::new(channel).configure(request.clone()).await },
+        )
+        .await
+        .map(Settings::read)
     }
 }

@@ -14,7 +14,11 @@ macro_rules! rpc {
     ($client:expr, $method:ident, $request:expr) => {{
         let request = &$request;
         $client
-            .call(|channel| async move { CoflowsClient::new(channel).$method(Clone::clone(request)).await })
+            .call(|channel| async move {
+                CoflowsClient::new(channel)
+                    .$method(Clone::clone(request))
+                    .await
+            })
             .await
     }};
 }
@@ -22,7 +26,8 @@ pub(crate) use rpc;
 
 /// An idempotency key that nobody else has.
 pub(crate) fn fresh_key() -> Result<String, Error> {
-    let half = || getrandom::u64().map_err(|error| Error::Refused(format!("no randomness: {error}")));
+    let half =
+        || getrandom::u64().map_err(|error| Error::Refused(format!("no randomness: {error}")));
     Ok(format!("{:016x}{:016x}", half()?, half()?))
 }
 
@@ -68,8 +73,14 @@ impl Client {
         mut progress: impl FnMut(&Coflow),
     ) -> Result<Coflow, Error> {
         loop {
-            let mut states =
-                rpc!(self, watch, v1::WatchRequest { id, interval_ms: interval.as_millis() as u32 })?;
+            let mut states = rpc!(
+                self,
+                watch,
+                v1::WatchRequest {
+                    id,
+                    interval_ms: interval.as_millis() as u32
+                }
+            )?;
             loop {
                 let coflow = match states.message().await {
                     Ok(Some(state)) => Coflow::read(state),
@@ -103,7 +114,15 @@ impl Client {
         let (mut coflows, mut before) = (Vec::new(), 0);
         while coflows.len() < most {
             let page_size = (most - coflows.len()).try_into().unwrap_or(0);
-            let page = rpc!(self, list, v1::ListRequest { running_only, page_size, before })?;
+            let page = rpc!(
+                self,
+                list,
+                v1::ListRequest {
+                    running_only,
+                    page_size,
+                    before
+                }
+            )?;
             coflows.extend(page.coflows.into_iter().map(Coflow::read));
             before = page.next_before;
             if before == 0 {
@@ -117,7 +136,14 @@ impl Client {
     pub async fn flows(&self, id: u64) -> Result<Vec<FlowState>, Error> {
         let mut flows = Vec::new();
         loop {
-            let page = rpc!(self, list_flows, v1::ListFlowsRequest { id, first: flows.len() as u32 })?;
+            let page = rpc!(
+                self,
+                list_flows,
+                v1::ListFlowsRequest {
+                    id,
+                    first: flows.len() as u32
+                }
+            )?;
             if page.flows.is_empty() {
                 return Ok(flows);
             }

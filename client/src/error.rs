@@ -33,7 +33,10 @@ impl Error {
         let cause = describe(status);
         match status.code() {
             Code::ResourceExhausted => Self::Refused(cause),
-            _ if is_transient(status) => Self::Unreachable { address: address.into(), cause },
+            _ if is_transient(status) => Self::Unreachable {
+                address: address.into(),
+                cause,
+            },
             Code::InvalidArgument | Code::NotFound | Code::OutOfRange => Self::Invalid(cause),
             _ => Self::Refused(cause),
         }

@@ -18,7 +18,8 @@ macro_rules! rpc {
     ($client:expr, $method:ident, $request:expr) => {{
         let request = &$request;
         let call = |channel| async move {
-            let mut service = PlacementClient::new(channel).max_decoding_message_size(MESSAGE_LIMIT);
+            let mut service =
+                PlacementClient::new(channel).max_decoding_message_size(MESSAGE_LIMIT);
             service.$method(Clone::clone(request)).await
         };
         $client.call(call).await
@@ -46,15 +47,33 @@ pub struct JobOptions {
 impl Client {
     /// The live hosts, each with the capacity that no job has reserved.
     pub async fn nodes(&self) -> Result<Vec<Node>, Error> {
-        Ok(rpc!(self, list_nodes, v1::ListNodesRequest {})?.nodes.into_iter().map(Into::into).collect())
+        Ok(rpc!(self, list_nodes, v1::ListNodesRequest {})?
+            .nodes
+            .into_iter()
+            .map(Into::into)
+            .collect())
     }
 
     /// Where a job's tasks would go, on its own nodes or else on the live hosts. It reserves nothing.
     pub async fn place(&self, job: &Job, strategy: Strategy) -> Result<Assignment, Error> {
         let nodes = job.nodes.iter().cloned().map(Into::into).collect();
-        let request = v1::PlaceRequest { job: Some(job.into()), nodes, strategy: strategy.name().into() };
+        let request = v1::PlaceRequest {
+            job: Some(job.into()),
+            nodes,
+            strategy: strategy.name().into(),
+        };
         let seats = rpc!(self, place, request)?.assignment.into_iter();
-        Ok(seats.map(|(task, seat)| (task, Seat { node: seat.node, worker: seat.worker as usize })).collect())
+        Ok(seats
+            .map(|(task, seat)| {
+                (
+                    task,
+                    Seat {
+                        node: seat.node,
+                        worker: seat.worker as usize,
+                    },
+                )
+            })
+            .collect())
     }
 
     /// Starts a job on the live hosts, and returns its number once the coordinator has it on disk.
@@ -63,9 +82,12 @@ impl Client {
             job: Some(job.into()),
             strategy: options.strategy.map_or("", Strategy::name).into(),
             chooser: options.chooser.map_or("", Chooser::name).into(),
-            review_ms: options
-                .review
-                .map(|time| time.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u32::MAX)),
+            review_ms: options.review.map(|time| {
+                time.as_nanos()
+                    .div_ceil(1_000_000)
+                    .try_into()
+                    .unwrap_or(u32::MAX)
+            }),
             threshold: options.threshold,
             flat_out: options.flat_out,
             idempotency_key: options
@@ -86,9 +108,20 @@ impl Client {
     pub async fn jobs(&self, most: usize, running_only: bool) -> Result<Vec<JobState>, Error> {
         let mut jobs: Vec<JobState> = Vec::new();
         while jobs.len() < most {
-            let (page_size, before) =
-                ((most - jobs.len()).try_into().unwrap_or(0), jobs.last().map_or(0, |job| job.id));
-            let page = rpc!(self, list_jobs, v1::ListJobsRequest { page_size, before, running_only })?.jobs;
+            let (page_size, before) = (
+                (most - jobs.len()).try_into().unwrap_or(0),
+                jobs.last().map_or(0, |job| job.id),
+            );
+            let page = rpc!(
+                self,
+                list_jobs,
+                v1::ListJobsRequest {
+                    page_size,
+                    before,
+                    running_only
+                }
+            )?
+            .jobs;
             if page.is_empty() {
                 break;
             }
@@ -123,6 +156,10 @@ impl Client {
 
     /// The end of each worker's output, in the order that they started.
     pub async fn job_logs(&self, id: u64) -> Result<Vec<WorkerLog>, Error> {
-        Ok(rpc!(self, get_job_logs, v1::JobRequest { id })?.logs.into_iter().map(WorkerLog::read).collect())
+        Ok(rpc!(self, get_job_logs, v1::JobRequest { id })?
+            .logs
+            .into_iter()
+            .map(WorkerLog::read)
+            .collect())
     }
 }

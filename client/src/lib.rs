@@ -48,5 +48,7 @@ pub use open::OpenCoflow;
 pub use proxy::{Proxy, ProxyOptions};
 pub use record::Carried;
 pub use request::{Flow, SettingsChange, Submission};
-pub use state::{Accepted, Cluster, Coflow, FlowKind, FlowState, Host, HostState, Settings, Status};
+pub use state::{
+    Accepted, Cluster, Coflow, FlowKind, FlowState, Host, HostState, Settings, Status,
+};
 pub use stream::{StreamId, StreamReader, StreamWriter};

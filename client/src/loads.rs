@@ -39,6 +39,12 @@ impl Client {
             utilization: widen(load.utilization),
             background: widen(load.background),
         };
-        Ok(answer.await?.hosts.into_iter().filter_map(|host| host.load).map(read).collect())
+        Ok(answer
+            .await?
+            .hosts
+            .into_iter()
+            .filter_map(|host| host.load)
+            .map(read)
+            .collect())
     }
 }

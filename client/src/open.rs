@@ -35,7 +35,11 @@ impl Client {
                 }
             }
         });
-        Ok(OpenCoflow { client: self.clone(), id, _renewal: AbortOnDropHandle::new(renewal) })
+        Ok(OpenCoflow {
+            client: self.clone(),
+            id,
+            _renewal: AbortOnDropHandle::new(renewal),
+        })
     }
 }
 
@@ -49,14 +53,25 @@ impl OpenCoflow {
         rpc!(
             self.client,
             add_flows,
-            v1::AddFlowsRequest { id: self.id, flows, idempotency_key: fresh_key()? }
+            v1::AddFlowsRequest {
+                id: self.id,
+                flows,
+                idempotency_key: fresh_key()?
+            }
         )
         .map(Accepted::read)
     }
 
     /// Adds a stream, and attaches to write it. Its reader passes the id to [`Client::reader`].
-    pub async fn stream(&self, source: &str, destination: &str) -> Result<(StreamId, StreamWriter), Error> {
-        let stream = self.add([Flow::stream(source, destination)]).await?.stream(0);
+    pub async fn stream(
+        &self,
+        source: &str,
+        destination: &str,
+    ) -> Result<(StreamId, StreamWriter), Error> {
+        let stream = self
+            .add([Flow::stream(source, destination)])
+            .await?
+            .stream(0);
         Ok((stream, self.client.writer(stream).await?))
     }
 

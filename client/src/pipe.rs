@@ -19,9 +19,19 @@ impl Client {
         mut input: impl AsyncRead + Unpin,
     ) -> Result<Coflow, Error> {
         // The lease ends the coflow if this process dies while the daemon is not reading from it.
-        let coflow = self.open(Submission::new([Flow::stream(source, destination)]).name(name)).await?;
-        let mut writer = self.writer(StreamId { coflow: coflow.id(), flow: 0 }).await?;
-        writer.write_from(&mut input).await.map_err(io::Error::from)?;
+        let coflow = self
+            .open(Submission::new([Flow::stream(source, destination)]).name(name))
+            .await?;
+        let mut writer = self
+            .writer(StreamId {
+                coflow: coflow.id(),
+                flow: 0,
+            })
+            .await?;
+        writer
+            .write_from(&mut input)
+            .await
+            .map_err(io::Error::from)?;
         writer.shutdown().await?;
         self.wait(coflow.close().await?.id).await
     }
@@ -31,7 +41,11 @@ impl Client {
         let mut seen = self.newest().await?;
         let mut coflows = self.running().await?;
         loop {
-            for coflow in coflows.iter().rev().filter(|coflow| coflow.name == name && coflow.flows == 1) {
+            for coflow in coflows
+                .iter()
+                .rev()
+                .filter(|coflow| coflow.name == name && coflow.flows == 1)
+            {
                 if let Some(reader) = self.try_reader(coflow.id).await? {
                     return Ok(reader);
                 }
@@ -46,15 +60,17 @@ impl Client {
     async fn try_reader(&self, coflow: u64) -> Result<Option<StreamReader>, Error> {
         let unread = || async {
             let flow = self.flows(coflow).await?.into_iter().next();
-            Ok::<_, Error>(
-                flow.is_some_and(|flow| flow.kind == FlowKind::Stream && flow.status != Status::Completed),
-            )
+            Ok::<_, Error>(flow.is_some_and(|flow| {
+                flow.kind == FlowKind::Stream && flow.status != Status::Completed
+            }))
         };
         if !unread().await? {
             return Ok(None);
         }
         match self.reader(StreamId { coflow, flow: 0 }).await {
-            Err(error) if error.to_string().contains(reasons::TAKEN) || !unread().await? => Ok(None),
+            Err(error) if error.to_string().contains(reasons::TAKEN) || !unread().await? => {
+                Ok(None)
+            }
             reader => reader.map(Some),
         }
     }

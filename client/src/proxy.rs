@@ -44,7 +44,13 @@ pub struct ProxyOptions {
 
 impl Default for ProxyOptions {
     fn default() -> Self {
-        Self { from: None, to: None, target: None, coflow: None, max_connections: 1024 }
+        Self {
+            from: None,
+            to: None,
+            target: None,
+            coflow: None,
+            max_connections: 1024,
+        }
     }
 }
 
@@ -66,8 +72,14 @@ impl Client {
                 .as_ref()
                 .ok_or_else(|| Error::Invalid("a target needs a host to reach it from".into()))?;
         }
-        if options.coflow.as_ref().is_some_and(|name| name.len() > NAME || name.contains(char::is_control)) {
-            return Err(Error::Invalid(format!("a coflow's name is at most {NAME} bytes of printable text")));
+        if options
+            .coflow
+            .as_ref()
+            .is_some_and(|name| name.len() > NAME || name.contains(char::is_control))
+        {
+            return Err(Error::Invalid(format!(
+                "a coflow's name is at most {NAME} bytes of printable text"
+            )));
         }
         let from = match &options.from {
             Some(from) => from.clone(),
@@ -77,15 +89,26 @@ impl Client {
         for host in [&from].into_iter().chain(&options.to) {
             directory.expect(host).await?;
         }
-        Ok(Proxy { client: self.clone(), from, options, directory })
+        Ok(Proxy {
+            client: self.clone(),
+            from,
+            options,
+            directory,
+        })
     }
 }
 
 impl Proxy {
     /// Serves the clients of `listener`, which are not authenticated, until `stop` gives its result. What clients
     /// have sent then has `drain` to arrive, and connections still open after that are reset.
-    pub async fn serve<T>(self, listener: TcpListener, stop: impl Future<Output = T>, drain: Duration) -> T {
-        let (proxy, requests, mut connections) = (Arc::new(self), TaskTracker::new(), JoinSet::new());
+    pub async fn serve<T>(
+        self,
+        listener: TcpListener,
+        stop: impl Future<Output = T>,
+        drain: Duration,
+    ) -> T {
+        let (proxy, requests, mut connections) =
+            (Arc::new(self), TaskTracker::new(), JoinSet::new());
         let admit = |connections: &mut JoinSet<()>, socket, peer: SocketAddr| {
             let (proxy, request) = (proxy.clone(), requests.token());
             connections.spawn(async move {
@@ -117,7 +140,10 @@ impl Proxy {
         drop(listener);
         requests.close();
         if timeout(drain, requests.wait()).await.is_err() {
-            tracing::warn!("reset {} connections whose clients' bytes had not all arrived", requests.len());
+            tracing::warn!(
+                "reset {} connections whose clients' bytes had not all arrived",
+                requests.len()
+            );
         }
         tokio::select! {
             () = async { while connections.join_next().await.is_some() {} } => {}
@@ -141,7 +167,10 @@ impl Proxy {
         Ok(SockRef::from(&socket).set_linger(None)?)
     }
 
-    async fn negotiate(&self, socket: &mut TcpStream) -> Result<(StreamWriter, StreamReader), Error> {
+    async fn negotiate(
+        &self,
+        socket: &mut TcpStream,
+    ) -> Result<(StreamWriter, StreamReader), Error> {
         let (host, port) = within(HANDSHAKE_TIMEOUT, socks::request(socket)).await?;
         let connected = async {
             let to = match &self.options.to {
@@ -159,7 +188,9 @@ impl Proxy {
 
     async fn connect(&self, to: &str, target: &str) -> Result<(StreamWriter, StreamReader), Error> {
         let name = self.options.coflow.clone().unwrap_or_default();
-        let submission = Submission::new(Flow::connection(&self.from, to, target)).name(name).shared();
+        let submission = Submission::new(Flow::connection(&self.from, to, target))
+            .name(name)
+            .shared();
         let flows = self.client.submit(submission).await?;
         // The target is dialled once the writer is there, so the reader comes first to hear how that went.
         let reader = self.client.reader(flows.stream(1)).await?;

@@ -40,7 +40,11 @@ struct Mark {
 impl Mark {
     fn of(coflow: &Coflow, flows: &[FlowState]) -> Self {
         let sent = flows.iter().map(|flow| flow.sent_bytes).collect();
-        Self { restarts: coflow.restarts, total: coflow.sent_bytes, sent }
+        Self {
+            restarts: coflow.restarts,
+            total: coflow.sent_bytes,
+            sent,
+        }
     }
 
     fn sent(&self, flow: &FlowState) -> u64 {
@@ -59,24 +63,44 @@ struct Burst {
 
 impl Burst {
     fn new(arrival_ms: f64, start: Mark) -> Self {
-        Self { arrival_ms, last_total: start.total, start, lull: None }
+        Self {
+            arrival_ms,
+            last_total: start.total,
+            start,
+            lull: None,
+        }
     }
 
     fn until(&self, end: &Mark, coflow: u64, flows: &[FlowState]) -> Option<Carried> {
         let flows: Vec<_> = (flows.iter())
-            .filter(|flow| flow.source != flow.destination && end.sent(flow) > self.start.sent(flow))
+            .filter(|flow| {
+                flow.source != flow.destination && end.sent(flow) > self.start.sent(flow)
+            })
             .map(|flow| {
-                (flow.source.clone(), flow.destination.clone(), end.sent(flow) - self.start.sent(flow))
+                (
+                    flow.source.clone(),
+                    flow.destination.clone(),
+                    end.sent(flow) - self.start.sent(flow),
+                )
             })
             .collect();
         let (burst, arrival_ms) = (self.start.restarts, self.arrival_ms);
         let merged_bursts = end.restarts.saturating_sub(burst);
-        (!flows.is_empty()).then_some(Carried { coflow, burst, merged_bursts, arrival_ms, flows })
+        (!flows.is_empty()).then_some(Carried {
+            coflow,
+            burst,
+            merged_bursts,
+            arrival_ms,
+            flows,
+        })
     }
 }
 
 fn unix_ms(time: SystemTime) -> f64 {
-    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64() * 1e3
+    time.duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs_f64()
+        * 1e3
 }
 
 impl Client {
@@ -87,7 +111,8 @@ impl Client {
         for coflow in self.list(most).await?.iter().rev() {
             if coflow.submitted_ms >= unix_ms(since) {
                 carried.extend(
-                    self.close_burst(coflow, &Burst::new(coflow.submitted_ms, Mark::default())).await?,
+                    self.close_burst(coflow, &Burst::new(coflow.submitted_ms, Mark::default()))
+                        .await?,
                 );
             }
         }
@@ -99,8 +124,16 @@ impl Client {
         let (mut stop, mut seen) = (pin!(stop), self.newest().await?);
         let (mut bursts, mut carried) = (BTreeMap::new(), Vec::new());
         let began = unix_ms(SystemTime::now());
-        for coflow in self.running().await?.iter().filter(|coflow| coflow.id <= seen) {
-            bursts.insert(coflow.id, Burst::new(began, Mark::of(coflow, &self.kept_flows(coflow.id).await?)));
+        for coflow in self
+            .running()
+            .await?
+            .iter()
+            .filter(|coflow| coflow.id <= seen)
+        {
+            bursts.insert(
+                coflow.id,
+                Burst::new(began, Mark::of(coflow, &self.kept_flows(coflow.id).await?)),
+            );
         }
         tracing::info!("recording");
         loop {
@@ -111,7 +144,12 @@ impl Client {
                 bursts.insert(coflow.id, Burst::new(coflow.submitted_ms, Mark::default()));
                 states.insert(coflow.id, coflow);
             }
-            states.extend(self.running().await?.into_iter().map(|coflow| (coflow.id, coflow)));
+            states.extend(
+                self.running()
+                    .await?
+                    .into_iter()
+                    .map(|coflow| (coflow.id, coflow)),
+            );
             for (id, mut burst) in std::mem::take(&mut bursts) {
                 let coflow = match states.remove(&id) {
                     Some(coflow) => coflow,
@@ -135,15 +173,32 @@ impl Client {
     }
 
     /// Returns the old burst if a new one has begun.
-    async fn follow_burst(&self, coflow: &Coflow, burst: &mut Burst) -> Result<Option<Carried>, Error> {
+    async fn follow_burst(
+        &self,
+        coflow: &Coflow,
+        burst: &mut Burst,
+    ) -> Result<Option<Carried>, Error> {
         if let Some(lull) = burst.lull.take_if(|lull| lull.restarts < coflow.restarts) {
             let ended = burst.until(&lull, coflow.id, &self.kept_flows(coflow.id).await?);
-            *burst = Burst::new(unix_ms(SystemTime::now()), Mark { restarts: lull.restarts + 1, ..lull });
+            *burst = Burst::new(
+                unix_ms(SystemTime::now()),
+                Mark {
+                    restarts: lull.restarts + 1,
+                    ..lull
+                },
+            );
             return Ok(ended);
         }
-        let still = std::mem::replace(&mut burst.last_total, coflow.sent_bytes) == coflow.sent_bytes;
+        let still =
+            std::mem::replace(&mut burst.last_total, coflow.sent_bytes) == coflow.sent_bytes;
         let shareable = coflow.flows as usize <= limits::SHARED_FLOWS;
-        if still && shareable && burst.lull.as_ref().is_none_or(|lull| lull.total != coflow.sent_bytes) {
+        if still
+            && shareable
+            && burst
+                .lull
+                .as_ref()
+                .is_none_or(|lull| lull.total != coflow.sent_bytes)
+        {
             burst.lull = Some(Mark::of(coflow, &self.kept_flows(coflow.id).await?));
         }
         Ok(None)

@@ -20,12 +20,18 @@ pub struct Accepted {
 
 impl Accepted {
     pub(crate) fn read(accepted: v1::Accepted) -> Self {
-        Self { id: accepted.id, first_flow: accepted.first_flow }
+        Self {
+            id: accepted.id,
+            first_flow: accepted.first_flow,
+        }
     }
 
     /// The `nth` of the submitted flows, from 0, as a stream.
     pub fn stream(self, nth: u32) -> StreamId {
-        StreamId { coflow: self.id, flow: self.first_flow.saturating_add(nth) }
+        StreamId {
+            coflow: self.id,
+            flow: self.first_flow.saturating_add(nth),
+        }
     }
 }
 

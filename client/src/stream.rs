@@ -67,14 +67,24 @@ impl Attachment {
 }
 
 fn unexpected() -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, "the daemon sent a frame out of turn")
+    io::Error::new(
+        io::ErrorKind::InvalidData,
+        "the daemon sent a frame out of turn",
+    )
 }
 
 impl Client {
     /// Attaches to write a stream.
     pub async fn writer(&self, stream: StreamId) -> Result<StreamWriter, Error> {
         let (place, token) = self.locate(stream).await?;
-        Ok(StreamWriter::attach(&self.security, &place.source, &place.source_address, stream, token).await?)
+        Ok(StreamWriter::attach(
+            &self.security,
+            &place.source,
+            &place.source_address,
+            stream,
+            token,
+        )
+        .await?)
     }
 
     /// Attaches to read a stream.
@@ -91,9 +101,16 @@ impl Client {
     }
 
     async fn locate(&self, stream: StreamId) -> Result<(v1::StreamLocation, [u8; 16]), Error> {
-        let place =
-            rpc!(self, locate_stream, v1::LocateStreamRequest { id: stream.coflow, flow: stream.flow })?;
-        let token = convert::token(&place.token).map_err(|status| Error::Refused(status.message().into()))?;
+        let place = rpc!(
+            self,
+            locate_stream,
+            v1::LocateStreamRequest {
+                id: stream.coflow,
+                flow: stream.flow
+            }
+        )?;
+        let token = convert::token(&place.token)
+            .map_err(|status| Error::Refused(status.message().into()))?;
         Ok((place, token.0))
     }
 }
@@ -107,13 +124,39 @@ async fn attach(
     writing: bool,
 ) -> io::Result<Attachment> {
     let flow = CoflowId(stream.coflow).flow(stream.flow);
-    let connection = security.dial(address, &Identity::Host(host.into()), ATTACH_TIMEOUT, |_| Ok(())).await;
+    let connection = security
+        .dial(
+            address,
+            &Identity::Host(host.into()),
+            ATTACH_TIMEOUT,
+            |_| Ok(()),
+        )
+        .await;
     let connection = connection.map_err(|error| {
-        io::Error::new(error.kind(), format!("cannot reach host {host:?} at {address}: {error}"))
+        io::Error::new(
+            error.kind(),
+            format!("cannot reach host {host:?} at {address}: {error}"),
+        )
     })?;
-    let mut daemon = Attachment { frames: Framed::new(connection, Codec), flow, offset: 0 };
-    daemon.frames.send(Frame::Attach { flow, token: Token(token), writing }).await?;
-    match within(ATTACH_TIMEOUT, std::future::poll_fn(|cx| daemon.poll_frame(cx))).await? {
+    let mut daemon = Attachment {
+        frames: Framed::new(connection, Codec),
+        flow,
+        offset: 0,
+    };
+    daemon
+        .frames
+        .send(Frame::Attach {
+            flow,
+            token: Token(token),
+            writing,
+        })
+        .await?;
+    match within(
+        ATTACH_TIMEOUT,
+        std::future::poll_fn(|cx| daemon.poll_frame(cx)),
+    )
+    .await?
+    {
         Frame::Welcome => Ok(daemon),
         _ => Err(unexpected()),
     }
@@ -140,16 +183,26 @@ impl StreamWriter {
         token: [u8; 16],
     ) -> io::Result<Self> {
         let daemon = attach(security, host, address, stream, token, true).await?;
-        Ok(Self { daemon, ended: false, confirmed: false })
+        Ok(Self {
+            daemon,
+            ended: false,
+            confirmed: false,
+        })
     }
 
     /// Waits for the stream to fail, for a writer that has nothing to write. Not for use after `shutdown`.
     pub async fn failure(&mut self) -> io::Error {
-        std::future::poll_fn(|cx| self.daemon.poll_frame(cx)).await.err().unwrap_or_else(unexpected)
+        std::future::poll_fn(|cx| self.daemon.poll_frame(cx))
+            .await
+            .err()
+            .unwrap_or_else(unexpected)
     }
 
     /// Writes all of `source`, and notices a failure while that is silent.
-    pub(crate) async fn write_from(&mut self, source: &mut (impl AsyncRead + Unpin)) -> Result<(), Broken> {
+    pub(crate) async fn write_from(
+        &mut self,
+        source: &mut (impl AsyncRead + Unpin),
+    ) -> Result<(), Broken> {
         let mut buffer = BytesMut::with_capacity(FIRST_READ);
         loop {
             let count = tokio::select! {
@@ -170,7 +223,10 @@ impl StreamWriter {
     /// Before the stream's end, the daemon speaks only to say that it has failed.
     fn check(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
         if self.ended {
-            return Err(io::Error::new(io::ErrorKind::BrokenPipe, "the stream has been shut down"));
+            return Err(io::Error::new(
+                io::ErrorKind::BrokenPipe,
+                "the stream has been shut down",
+            ));
         }
         match self.daemon.poll_frame(cx) {
             Poll::Ready(frame) => Err(frame.err().unwrap_or_else(unexpected)),
@@ -180,9 +236,17 @@ impl StreamWriter {
 }
 
 impl AsyncWrite for StreamWriter {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.check(cx)?;
-        let Attachment { frames, flow, offset } = &mut self.daemon;
+        let Attachment {
+            frames,
+            flow,
+            offset,
+        } = &mut self.daemon;
         ready!(frames.poll_ready_unpin(cx))?;
         let count = bytes.len().min(MAX_BODY);
         frames.start_send_unpin(Frame::Data {
@@ -206,9 +270,16 @@ impl AsyncWrite for StreamWriter {
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if !self.ended {
             self.check(cx)?;
-            let Attachment { frames, flow, offset } = &mut self.daemon;
+            let Attachment {
+                frames,
+                flow,
+                offset,
+            } = &mut self.daemon;
             ready!(frames.poll_ready_unpin(cx))?;
-            frames.start_send_unpin(Frame::End { flow: *flow, length: *offset })?;
+            frames.start_send_unpin(Frame::End {
+                flow: *flow,
+                length: *offset,
+            })?;
             self.ended = true;
         }
         if !self.confirmed {
@@ -244,20 +315,39 @@ impl StreamReader {
         token: [u8; 16],
     ) -> io::Result<Self> {
         let daemon = attach(security, host, address, stream, token, false).await?;
-        Ok(Self { daemon, unread: Bytes::new(), live: false, ended: false })
+        Ok(Self {
+            daemon,
+            unread: Bytes::new(),
+            live: false,
+            ended: false,
+        })
     }
 
     /// Waits for the stream's first sign of life. For a reply, that is when the target has accepted the connection.
     pub async fn connected(&mut self) -> io::Result<()> {
-        std::future::poll_fn(|cx| if self.live { Poll::Ready(Ok(())) } else { self.poll_next(cx) }).await
+        std::future::poll_fn(|cx| {
+            if self.live {
+                Poll::Ready(Ok(()))
+            } else {
+                self.poll_next(cx)
+            }
+        })
+        .await
     }
 
     /// Writes the whole stream to `sink`. The flow is confirmed only after the last byte has been flushed.
-    pub(crate) async fn read_into(&mut self, sink: &mut (impl AsyncWrite + Unpin)) -> Result<(), Broken> {
+    pub(crate) async fn read_into(
+        &mut self,
+        sink: &mut (impl AsyncWrite + Unpin),
+    ) -> Result<(), Broken> {
         while !self.ended {
-            sink.write_all_buf(&mut self.unread).await.map_err(Broken::Local)?;
+            sink.write_all_buf(&mut self.unread)
+                .await
+                .map_err(Broken::Local)?;
             sink.flush().await.map_err(Broken::Local)?;
-            std::future::poll_fn(|cx| self.poll_next(cx)).await.map_err(Broken::Stream)?;
+            std::future::poll_fn(|cx| self.poll_next(cx))
+                .await
+                .map_err(Broken::Stream)?;
         }
         self.daemon.frames.flush().await.map_err(Broken::Stream)
     }

@@ -114,9 +114,13 @@ impl Agent {
             }
         }
         // Only a heartbeat is answered at once.
-        let answered =
-            self.line.acknowledged < schedule.acknowledged && schedule.acknowledged == self.line.last_report;
-        if answered && self.ledger.is_empty() && schedule.number > 2 && schedule.assignments.is_empty() {
+        let answered = self.line.acknowledged < schedule.acknowledged
+            && schedule.acknowledged == self.line.last_report;
+        if answered
+            && self.ledger.is_empty()
+            && schedule.number > 2
+            && schedule.assignments.is_empty()
+        {
             self.round_trip = Some(now - self.line.reported);
         }
         self.line.acknowledged = schedule.acknowledged;
@@ -146,7 +150,8 @@ impl Agent {
         if let Some(order) = schedule.order {
             self.uplink.reorder(&order);
         }
-        self.uplink.follow_grants(schedule.reflects < self.line.handover, now);
+        self.uplink
+            .follow_grants(schedule.reflects < self.line.handover, now);
         Ok(actions)
     }
 
@@ -165,7 +170,11 @@ impl Agent {
         if self.uplink.get(assignment.flow).is_none() {
             self.uplink.add(&assignment, now);
         }
-        actions.push(if new { Action::Send(assignment) } else { Action::Resend(assignment) });
+        actions.push(if new {
+            Action::Send(assignment)
+        } else {
+            Action::Resend(assignment)
+        });
     }
 
     fn forget(&mut self, coflow: CoflowId, reason: &str, actions: &mut Vec<Action>) {
@@ -253,7 +262,9 @@ impl Agent {
         if now < self.rested {
             return None;
         }
-        let rest = REST_PER_FLOW.saturating_mul(self.uplink.len() as u32).min(*RESTS.end());
+        let rest = REST_PER_FLOW
+            .saturating_mul(self.uplink.len() as u32)
+            .min(*RESTS.end());
         if RESTS.contains(&rest) {
             self.rested = now + rest;
         }
@@ -288,9 +299,17 @@ impl Agent {
 
     /// When [`Self::tick`] should next be called, unless something happens first.
     pub fn due(&self) -> Option<Timestamp> {
-        let report = if self.urgent { Timestamp::default() } else { self.next_heartbeat() };
+        let report = if self.urgent {
+            Timestamp::default()
+        } else {
+            self.next_heartbeat()
+        };
         let review = self.uplink.is_sending().then_some(self.next_review);
-        review.into_iter().chain(self.may_report().then_some(report)).min().map(|due| due.max(self.rested))
+        review
+            .into_iter()
+            .chain(self.may_report().then_some(report))
+            .min()
+            .map(|due| due.max(self.rested))
     }
 
     fn may_report(&self) -> bool {
@@ -299,13 +318,18 @@ impl Agent {
     }
 
     fn next_heartbeat(&self) -> Timestamp {
-        let gap = if self.uplink.is_sending() { HEARTBEAT_SENDING } else { self.idle_gap };
+        let gap = if self.uplink.is_sending() {
+            HEARTBEAT_SENDING
+        } else {
+            self.idle_gap
+        };
         self.line.reported + gap.max(self.interval)
     }
 }
 
 fn idle_gap(name: &str) -> Duration {
-    HEARTBEAT_IDLE - HEARTBEAT_SPREAD.mul_f64(XxHash3_64::oneshot(name.as_bytes()) as f64 / u64::MAX as f64)
+    HEARTBEAT_IDLE
+        - HEARTBEAT_SPREAD.mul_f64(XxHash3_64::oneshot(name.as_bytes()) as f64 / u64::MAX as f64)
 }
 
 #[cfg(test)]
@@ -319,6 +343,9 @@ mod tests {
             let beat = Agent::new(&format!("h{host}")).next_heartbeat();
             per_millisecond[beat.0.as_millis() as usize] += 1;
         }
-        assert!(per_millisecond.iter().all(|&hosts| hosts < 30), "{per_millisecond:?}");
+        assert!(
+            per_millisecond.iter().all(|&hosts| hosts < 30),
+            "{per_millisecond:?}"
+        );
     }
 }

@@ -57,12 +57,24 @@ impl Default for Config {
 
 impl Config {
     pub fn validate(&self) -> Result<(), Refusal> {
-        let problem = if !(Duration::from_millis(1)..=Duration::from_secs(10)).contains(&self.sync) {
-            format!("the sync interval must be from 1ms to 10s, not {:?}", self.sync)
+        let problem = if !(Duration::from_millis(1)..=Duration::from_secs(10)).contains(&self.sync)
+        {
+            format!(
+                "the sync interval must be from 1ms to 10s, not {:?}",
+                self.sync
+            )
         } else if !(self.utilization > 0.0 && self.utilization <= 1.0) {
-            format!("the utilization must be above 0 and at most 1, not {}", self.utilization)
-        } else if !(Duration::from_secs(2)..=Duration::from_secs(86_400)).contains(&self.host_timeout) {
-            format!("the host timeout must be from 2s to 24h, not {:?}", self.host_timeout)
+            format!(
+                "the utilization must be above 0 and at most 1, not {}",
+                self.utilization
+            )
+        } else if !(Duration::from_secs(2)..=Duration::from_secs(86_400))
+            .contains(&self.host_timeout)
+        {
+            format!(
+                "the host timeout must be from 2s to 24h, not {:?}",
+                self.host_timeout
+            )
         } else if self.history == 0 {
             "the history must hold at least one result".to_owned()
         } else {
@@ -128,7 +140,9 @@ impl Cluster {
 
     /// When [`Self::tick`] should next be called, unless something happens first.
     pub fn due(&self) -> Timestamp {
-        self.cadence.due().map_or(self.next_patrol, |due| due.min(self.next_patrol))
+        self.cadence
+            .due()
+            .map_or(self.next_patrol, |due| due.min(self.next_patrol))
     }
 
     /// Tells how long the last round took, so that rounds leave time for everything else.
@@ -154,11 +168,15 @@ impl Cluster {
     }
 
     pub fn configure(&mut self, settings: Settings, now: Timestamp) -> Result<(), Refusal> {
-        settings.validate().map_err(|error| Refusal::Invalid(error.to_string()))?;
+        settings
+            .validate()
+            .map_err(|error| Refusal::Invalid(error.to_string()))?;
         self.record(Record::Settings(settings.clone()));
         self.scheduler = Scheduler::new(settings);
         self.cadence.hurry(now);
-        self.hosts.iter_mut().for_each(|host| host.wake(&mut self.effects));
+        self.hosts
+            .iter_mut()
+            .for_each(|host| host.wake(&mut self.effects));
         Ok(())
     }
 

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
 /// A coflow's number. Later submissions have higher ones.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(transparent)]
 pub struct CoflowId(pub u64);
 

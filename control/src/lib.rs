@@ -16,7 +16,9 @@ mod spec;
 mod view;
 
 pub use agent::{Action, Agent, Permit};
-pub use cluster::{Bottleneck, Cluster, Config, Effects, Explanation, Port, QueueEntry, Receipt, Session};
+pub use cluster::{
+    Bottleneck, Cluster, Config, Effects, Explanation, Port, QueueEntry, Receipt, Session,
+};
 pub use ids::{CoflowId, FlowId, Token};
 pub use message::{Assignment, Hello, OutOfStep, PROTOCOL, Progress, Report, Schedule};
 pub use record::{Batch, Header, HostRecord, Record, Saved};

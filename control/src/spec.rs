@@ -41,7 +41,11 @@ pub enum Payload {
     /// So many made-up bytes, checked and dropped by the receiver.
     Generated(Bytes),
     /// A file or a tree. Paths are relative to each daemon's root.
-    Files { from: Box<[u8]>, to: Box<[u8]>, into_directory: bool },
+    Files {
+        from: Box<[u8]>,
+        to: Box<[u8]>,
+        into_directory: bool,
+    },
     /// Written by one client and read by another.
     Stream,
     /// Written by a client, and delivered over a connection that the destination opens to `target`.
@@ -67,7 +71,9 @@ impl Payload {
 /// Refuses a name that could not stand in a certificate, a flow or a path such as `host:dir`.
 pub fn check_host_name(name: &str) -> Result<(), Refusal> {
     let label = |label: &str| {
-        label.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-' || c == b'_')
+        label
+            .bytes()
+            .all(|c| c.is_ascii_alphanumeric() || c == b'-' || c == b'_')
             && !label.is_empty()
             && !label.starts_with('-')
             && !label.ends_with('-')
@@ -84,10 +90,15 @@ pub fn check_host_name(name: &str) -> Result<(), Refusal> {
 
 pub(crate) fn check_text(what: &str, text: &str) -> Result<(), Refusal> {
     if text.len() > limits::NAME {
-        return Err(Refusal::Limit(format!("{what} is past the limit of {} bytes", limits::NAME)));
+        return Err(Refusal::Limit(format!(
+            "{what} is past the limit of {} bytes",
+            limits::NAME
+        )));
     }
     if text.contains(char::is_control) {
-        return Err(Refusal::Invalid(format!("{what} {text:?} holds a control character")));
+        return Err(Refusal::Invalid(format!(
+            "{what} {text:?} holds a control character"
+        )));
     }
     Ok(())
 }
@@ -95,20 +106,28 @@ pub(crate) fn check_text(what: &str, text: &str) -> Result<(), Refusal> {
 pub(crate) fn check_flows(flows: &[FlowSpec]) -> Result<(), Refusal> {
     let paired = |request: Option<&FlowSpec>, reply: Option<&FlowSpec>| {
         request.zip(reply).is_some_and(|(request, reply)| {
-            matches!((&request.payload, &reply.payload), (Payload::Request { .. }, Payload::Reply))
-                && (&request.source, &request.destination) == (&reply.destination, &reply.source)
+            matches!(
+                (&request.payload, &reply.payload),
+                (Payload::Request { .. }, Payload::Reply)
+            ) && (&request.source, &request.destination) == (&reply.destination, &reply.source)
         })
     };
     for (index, flow) in flows.iter().enumerate() {
         let whole = match &flow.payload {
             Payload::Files { from, to, .. } if from.len().max(to.len()) > limits::PATH => {
-                return Err(Refusal::Limit(format!("a path is past the limit of {} bytes", limits::PATH)));
+                return Err(Refusal::Limit(format!(
+                    "a path is past the limit of {} bytes",
+                    limits::PATH
+                )));
             }
             Payload::Request { target } => {
                 check_text("a target", target)?;
                 paired(Some(flow), flows.get(index + 1))
             }
-            Payload::Reply => paired(index.checked_sub(1).map(|before| &flows[before]), Some(flow)),
+            Payload::Reply => paired(
+                index.checked_sub(1).map(|before| &flows[before]),
+                Some(flow),
+            ),
             _ => true,
         };
         if !whole {
@@ -132,8 +151,14 @@ pub(crate) fn fingerprint(flows: &[FlowSpec]) -> u64 {
         field(flow.destination.as_bytes());
         match &flow.payload {
             Payload::Generated(size) => field(&size.0.to_le_bytes()),
-            Payload::Files { from, to, into_directory } => {
-                [from, to, &[u8::from(*into_directory)][..]].into_iter().for_each(&mut field);
+            Payload::Files {
+                from,
+                to,
+                into_directory,
+            } => {
+                [from, to, &[u8::from(*into_directory)][..]]
+                    .into_iter()
+                    .for_each(&mut field);
             }
             Payload::Request { target } => field(target.as_bytes()),
             Payload::Stream | Payload::Reply => field(&[]),

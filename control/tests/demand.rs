@@ -5,8 +5,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use convoy_control::{
-    Action, Agent, Cluster, CoflowSpec, Config, FlowId, FlowSpec, Hello, PROTOCOL, Payload, Permit, Saved,
-    Session, Summary, Token,
+    Action, Agent, Cluster, CoflowSpec, Config, FlowId, FlowSpec, Hello, PROTOCOL, Payload, Permit,
+    Saved, Session, Summary, Token,
 };
 use convoy_scheduler::{Bytes, Policy, Rate, Settings, Timestamp};
 
@@ -19,11 +19,25 @@ const ENDLESS: Payload = Payload::Generated(Bytes(1 << 40));
 
 fn hello(name: &str) -> Hello {
     let (address, link) = (format!("{name}:1"), Rate::mbit(100.0));
-    Hello { name: name.into(), address, link, protocol: PROTOCOL, ..Hello::default() }
+    Hello {
+        name: name.into(),
+        address,
+        link,
+        protocol: PROTOCOL,
+        ..Hello::default()
+    }
 }
 
 fn connection(request_pace: f64, reply_pace: f64) -> [(Payload, f64); 2] {
-    [(Payload::Request { target: "store:80".into() }, request_pace), (Payload::Reply, reply_pace)]
+    [
+        (
+            Payload::Request {
+                target: "store:80".into(),
+            },
+            request_pace,
+        ),
+        (Payload::Reply, reply_pace),
+    ]
 }
 
 struct Source {
@@ -47,10 +61,20 @@ struct Pair {
 impl Pair {
     fn new(policy: Policy) -> Self {
         let now = Timestamp(Duration::from_secs(1000));
-        let settings = Settings { policy, ..Settings::default() };
+        let settings = Settings {
+            policy,
+            ..Settings::default()
+        };
         let mut cluster = Cluster::new(Config::default(), settings, Saved::default(), now);
-        let hosts = ["0", "1"].map(|name| (Agent::new(name), cluster.join(hello(name), now).unwrap()));
-        let mut pair = Self { now, cluster, hosts, sources: BTreeMap::new(), stops: Vec::new() };
+        let hosts =
+            ["0", "1"].map(|name| (Agent::new(name), cluster.join(hello(name), now).unwrap()));
+        let mut pair = Self {
+            now,
+            cluster,
+            hosts,
+            sources: BTreeMap::new(),
+            stops: Vec::new(),
+        };
         pair.run(10);
         pair
     }
@@ -58,16 +82,35 @@ impl Pair {
     /// Submits one coflow, whose flows go from host 0 to host 1 and back in turn.
     fn submit<const N: usize>(&mut self, flows: [(Payload, f64); N]) -> [FlowId; N] {
         let shared = flows[0].0.is_stream();
-        let specs = flows.iter().zip([("0", "1"), ("1", "0")]).map(|((payload, _), (from, to))| FlowSpec {
-            source: from.into(),
-            destination: to.into(),
-            payload: payload.clone(),
-        });
-        let spec = CoflowSpec { flows: specs.collect(), shared, ..CoflowSpec::default() };
-        let coflow = self.cluster.submit(spec, Token::default(), self.now).unwrap().coflow;
+        let specs = flows
+            .iter()
+            .zip([("0", "1"), ("1", "0")])
+            .map(|((payload, _), (from, to))| FlowSpec {
+                source: from.into(),
+                destination: to.into(),
+                payload: payload.clone(),
+            });
+        let spec = CoflowSpec {
+            flows: specs.collect(),
+            shared,
+            ..CoflowSpec::default()
+        };
+        let coflow = self
+            .cluster
+            .submit(spec, Token::default(), self.now)
+            .unwrap()
+            .coflow;
         std::array::from_fn(|host| {
             let flow = coflow.flow(host as u32);
-            self.sources.insert(flow, Source { host, pace: flows[host].1, ready: 0.0, sent: 0 });
+            self.sources.insert(
+                flow,
+                Source {
+                    host,
+                    pace: flows[host].1,
+                    ready: 0.0,
+                    sent: 0,
+                },
+            );
             flow
         })
     }
@@ -105,8 +148,12 @@ impl Pair {
             for (&flow, source) in &mut self.sources {
                 source.ready = (source.ready + source.pace / 1000.0).min(READ_AHEAD);
                 if source.ready >= 1.0
-                    && let Permit::Send(bytes) =
-                        self.hosts[source.host].0.take(flow, source.ready as u64, u64::MAX, self.now)
+                    && let Permit::Send(bytes) = self.hosts[source.host].0.take(
+                        flow,
+                        source.ready as u64,
+                        u64::MAX,
+                        self.now,
+                    )
                 {
                     source.ready -= bytes as f64;
                     source.sent += bytes;
@@ -162,7 +209,10 @@ fn a_stream_from_a_slow_source_keeps_up_and_leaves_the_rest() {
         let (mut pair, flows @ [stream, _]) = stream_above_bulk(share * USABLE);
         pair.run(50);
         let [slow, bulk] = pair.shares(flows, 1000);
-        assert!(slow > 0.97 * share && slow + bulk > 0.97 - 0.3 * share, "at {share}: {slow} and {bulk}");
+        assert!(
+            slow > 0.97 * share && slow + bulk > 0.97 - 0.3 * share,
+            "at {share}: {slow} and {bulk}"
+        );
 
         pair.pace(stream, UNLIMITED);
         pair.run(30);
@@ -177,8 +227,15 @@ fn each_direction_of_a_connection_is_paced_and_charged_to_its_sender() {
     let flows = pair.submit(connection(USABLE / 10.0, UNLIMITED));
     pair.run(100);
     let [request, reply] = pair.shares(flows, 500);
-    assert!((0.095..0.105).contains(&request) && (0.98..1.02).contains(&reply), "{request} and {reply}");
-    let sending: Vec<f64> = pair.cluster.hosts().map(|host| host.sending.0 / USABLE).collect();
+    assert!(
+        (0.095..0.105).contains(&request) && (0.98..1.02).contains(&reply),
+        "{request} and {reply}"
+    );
+    let sending: Vec<f64> = pair
+        .cluster
+        .hosts()
+        .map(|host| host.sending.0 / USABLE)
+        .collect();
     assert!(sending[0] < 0.2 && sending[1] > 0.98, "{sending:?}");
 }
 
@@ -193,7 +250,11 @@ fn the_last_stream_in_order_advances_under_constant_load_under_every_policy() {
             let [share] = pair.shares([stream], 250);
             assert!(share * USABLE > 10_000.0, "{policy}: {share}");
         }
-        assert_eq!(pair.summary(stream).restarts, 0, "being held back is not being idle");
+        assert_eq!(
+            pair.summary(stream).restarts,
+            0,
+            "being held back is not being idle"
+        );
     }
 }
 
@@ -207,7 +268,9 @@ fn a_connection_returns_to_the_top_queue_after_idleness_but_not_after_a_pause() 
         pair.run(idle_ms);
         pair.pace(stream, UNLIMITED);
         pair.run(50);
-        let Summary { queue, restarts, .. } = pair.summary(stream);
+        let Summary {
+            queue, restarts, ..
+        } = pair.summary(stream);
         assert_eq!((queue, restarts), expected, "after {idle_ms} ms");
     }
 }
@@ -250,7 +313,10 @@ fn a_late_report_does_not_turn_a_cancelled_stream_into_a_success() {
     pair.now = pair.now + Duration::from_millis(20);
     pair.report();
     pair.run(5);
-    assert_eq!(pair.stops, [0, 1].map(|host| (host, stream, "the coflow was cancelled".to_owned())));
+    assert_eq!(
+        pair.stops,
+        [0, 1].map(|host| (host, stream, "the coflow was cancelled".to_owned()))
+    );
 }
 
 #[test]
@@ -264,5 +330,9 @@ fn a_host_that_was_away_hears_that_its_connection_failed() {
     pair.report();
     pair.hosts[0].1 = pair.cluster.join(hello("0"), pair.now).unwrap();
     pair.run(5);
-    assert!(pair.stops.iter().any(|(host, flow, reason)| (*host, *flow) == (0, reply) && !reason.is_empty()));
+    assert!(
+        pair.stops
+            .iter()
+            .any(|(host, flow, reason)| (*host, *flow) == (0, reply) && !reason.is_empty())
+    );
 }

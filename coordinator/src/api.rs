@@ -12,9 +12,10 @@ use convoy_proto::{
     DESCRIPTORS, MESSAGE_LIMIT,
     security::Listener,
     v1::{
-        cluster_server::ClusterServer, coflows_server::CoflowsServer, daemon_loads_server::DaemonLoadsServer,
-        daemon_sync_server::DaemonSyncServer, daemon_workers_server::DaemonWorkersServer,
-        inspect_server::InspectServer, placement_server::PlacementServer, ranking_server::RankingServer,
+        cluster_server::ClusterServer, coflows_server::CoflowsServer,
+        daemon_loads_server::DaemonLoadsServer, daemon_sync_server::DaemonSyncServer,
+        daemon_workers_server::DaemonWorkersServer, inspect_server::InspectServer,
+        placement_server::PlacementServer, ranking_server::RankingServer,
     },
 };
 use futures_util::stream;
@@ -46,7 +47,10 @@ pub(crate) async fn serve(
     jobs: Jobs,
     request_rate: u32,
 ) -> io::Result<()> {
-    let api = Api { engine, strangers: Arc::default() };
+    let api = Api {
+        engine,
+        strangers: Arc::default(),
+    };
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<CoflowsServer<Api>>().await;
     health.set_serving::<ClusterServer<Api>>().await;
@@ -62,7 +66,10 @@ pub(crate) async fn serve(
         .layer(GlobalConcurrencyLimitLayer::new(CONCURRENT_CALLS));
     // Any HTTP/2 client answers pings, so one that is silent for several is dead or is no such thing.
     let incoming = stream::unfold(listener, |mut listener| async {
-        Some((io::Result::Ok(listener.next().await.limit_silence(PING * 3)), listener))
+        Some((
+            io::Result::Ok(listener.next().await.limit_silence(PING * 3)),
+            listener,
+        ))
     });
     Server::builder()
         .http2_keepalive_interval(Some(PING))
@@ -78,7 +85,9 @@ pub(crate) async fn serve(
         .add_service(InspectServer::new(api.clone()))
         .add_service(RankingServer::new(loads.clone()))
         .add_service(DaemonLoadsServer::new(loads))
-        .add_service(PlacementServer::new(jobs.clone()).max_decoding_message_size(JOB_MESSAGE_LIMIT))
+        .add_service(
+            PlacementServer::new(jobs.clone()).max_decoding_message_size(JOB_MESSAGE_LIMIT),
+        )
         .add_service(DaemonWorkersServer::new(jobs).max_decoding_message_size(JOB_MESSAGE_LIMIT))
         .add_service(DaemonSyncServer::new(api).max_decoding_message_size(MESSAGE_LIMIT))
         .serve_with_incoming(incoming)

@@ -27,7 +27,10 @@ pub(crate) struct Clock {
 
 impl Clock {
     pub(crate) fn start() -> Self {
-        Self { start: Instant::now(), epoch: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() }
+        Self {
+            start: Instant::now(),
+            epoch: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+        }
     }
 
     pub(crate) fn now(&self) -> Timestamp {
@@ -60,8 +63,12 @@ struct State {
 
 impl Engine {
     pub(crate) fn new(cluster: Cluster, store: Store, clock: Clock) -> Self {
-        let state =
-            State { cluster, planned: clock.now(), sessions: HashMap::new(), watchers: HashMap::new() };
+        let state = State {
+            cluster,
+            planned: clock.now(),
+            sessions: HashMap::new(),
+            watchers: HashMap::new(),
+        };
         Self {
             state: Mutex::new(state),
             store: Arc::new(store),
@@ -94,10 +101,14 @@ impl Engine {
         &self,
         change: impl FnOnce(&mut Cluster, Timestamp) -> Result<R, Refusal>,
     ) -> Result<R, Status> {
-        let (outcome, needed) = self.update(|cluster, now| (change(cluster, now), cluster.recorded()));
+        let (outcome, needed) =
+            self.update(|cluster, now| (change(cluster, now), cluster.recorded()));
         let outcome = outcome.map_err(refused)?;
         let mut saved = self.saved.subscribe();
-        saved.wait_for(|&saved| saved >= needed).await.map_err(|_| Status::unavailable("shutting down"))?;
+        saved
+            .wait_for(|&saved| saved >= needed)
+            .await
+            .map_err(|_| Status::unavailable("shutting down"))?;
         Ok(outcome)
     }
 
@@ -106,7 +117,12 @@ impl Engine {
         let session = self.update(|cluster, now| cluster.join(hello, now))?;
         let bell = Arc::new(Notify::new());
         bell.notify_one();
-        if let Some(replaced) = self.state.lock().sessions.insert(session.host, bell.clone()) {
+        if let Some(replaced) = self
+            .state
+            .lock()
+            .sessions
+            .insert(session.host, bell.clone())
+        {
             replaced.notify_one();
         }
         Ok((session, bell))
@@ -175,7 +191,10 @@ impl Engine {
             count += batch.len() as u64;
             // Schedules go out first: on a busy machine the writer could take the core that they need.
             tokio::task::yield_now().await;
-            self.store.clone().run(move |store| store.write(batch)).await?;
+            self.store
+                .clone()
+                .run(move |store| store.write(batch))
+                .await?;
             for result in self.update(|cluster, _| cluster.saved(count)) {
                 self.metrics.ended(&result);
                 tracing::debug!(coflow = result.id.0, status = %result.status, cct = ?result.cct, "coflow ended");

@@ -113,10 +113,19 @@ impl Jobs {
             tokio::task::yield_now().await;
             let (rows, to_forget, count) = self.update(|ledger| {
                 ledger.rows_taken += ledger.rows.len() as u64;
-                (std::mem::take(&mut ledger.rows), std::mem::take(&mut ledger.to_forget), ledger.rows_taken)
+                (
+                    std::mem::take(&mut ledger.rows),
+                    std::mem::take(&mut ledger.to_forget),
+                    ledger.rows_taken,
+                )
             });
             if !rows.is_empty()
-                && let Err(error) = self.engine.store.clone().run(move |store| store.write_jobs(rows)).await
+                && let Err(error) = self
+                    .engine
+                    .store
+                    .clone()
+                    .run(move |store| store.write_jobs(rows))
+                    .await
             {
                 return error;
             }
@@ -131,8 +140,9 @@ impl Jobs {
         loop {
             tokio::time::sleep(PATROL).await;
             self.update(|ledger| {
-                let answers =
-                    |name: &str| matches!(self.host_state(name), HostState::Up | HostState::Draining);
+                let answers = |name: &str| {
+                    matches!(self.host_state(name), HostState::Up | HostState::Draining)
+                };
                 ledger.patrol(answers, timeout);
             });
         }
@@ -145,5 +155,7 @@ impl Jobs {
 
 /// Time since the Unix epoch.
 fn now() -> Duration {
-    std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    std::time::SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
 }

@@ -83,8 +83,14 @@ impl Coordinator {
         check(&config).map_err(|error| Error::Config(error.to_string()))?;
         let (store, saved, changed) = Store::open(&config.state_dir, config.settings.clone())?;
         let listener = Listener::bind(config.listen, &config.security, CONNECTIONS)?;
-        let web = config.http.map(|address| Web::bind(address, &config.security)).transpose()?;
-        if changed.as_ref().is_some_and(|changed| *changed != config.settings) {
+        let web = config
+            .http
+            .map(|address| Web::bind(address, &config.security))
+            .transpose()?;
+        if changed
+            .as_ref()
+            .is_some_and(|changed| *changed != config.settings)
+        {
             tracing::info!("using the policy settings that were changed at run time");
         }
         let (clock, settings) = (Clock::start(), changed.unwrap_or(config.settings));
@@ -99,7 +105,14 @@ impl Coordinator {
         let engine = Arc::new(Engine::new(cluster, store, clock));
         let loads = Loads::new(engine.clone());
         let jobs = Jobs::open(engine.clone(), loads.clone())?;
-        Ok(Self { listener, web, engine, loads, jobs, request_rate: config.request_rate })
+        Ok(Self {
+            listener,
+            web,
+            engine,
+            loads,
+            jobs,
+            request_rate: config.request_rate,
+        })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -114,10 +127,17 @@ impl Coordinator {
     ///
     /// It gives up if a write fails, because it could no longer keep what it accepts.
     pub async fn run(self, stop: CancellationToken) -> Result<(), Error> {
-        let web =
-            Web::serve(self.web, http::routes(self.engine.clone(), self.loads.clone(), self.jobs.clone()));
-        let serve =
-            api::serve(self.listener, self.engine.clone(), self.loads, self.jobs.clone(), self.request_rate);
+        let web = Web::serve(
+            self.web,
+            http::routes(self.engine.clone(), self.loads.clone(), self.jobs.clone()),
+        );
+        let serve = api::serve(
+            self.listener,
+            self.engine.clone(),
+            self.loads,
+            self.jobs.clone(),
+            self.request_rate,
+        );
         tokio::select! {
             outcome = self.engine.run(stop) => Ok(outcome?),
             error = self.jobs.run() => Err(error.into()),
@@ -131,7 +151,9 @@ fn check(config: &Config) -> Result<(), Box<dyn std::error::Error>> {
     config.settings.validate()?;
     config.cluster.validate()?;
     config.security.check_listen(config.listen)?;
-    config.http.map_or(Ok(()), |address| config.security.check_listen(address))?;
+    config
+        .http
+        .map_or(Ok(()), |address| config.security.check_listen(address))?;
     config.security.expect(&Identity::Coordinator)?;
     if config.request_rate == 0 {
         return Err("the request rate must be at least 1".into());

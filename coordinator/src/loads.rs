@@ -24,13 +24,17 @@ pub(crate) struct HostLoad(Arc<v1::HostLoad>);
 
 impl Loads {
     pub(crate) fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, hosts: Arc::default() }
+        Self {
+            engine,
+            hosts: Arc::default(),
+        }
     }
 
     /// The hosts that are up, in order of name.
     pub(crate) fn live(&self) -> Vec<HostLoad> {
         let mut hosts: Vec<HostLoad> = self.hosts.lock().values().cloned().collect();
-        self.engine.read(|cluster| hosts.retain(|host| cluster.host_state(host.name()) == HostState::Up));
+        self.engine
+            .read(|cluster| hosts.retain(|host| cluster.host_state(host.name()) == HostState::Up));
         hosts
     }
 }
@@ -64,13 +68,23 @@ impl HostLoad {
     /// Other jobs count as a steady load, so that jobs starting and ending never make a host erratic. That load
     /// is what they reserve or, if it is more, their part of what all workers use.
     pub(crate) fn rank_beside(&self, others: f64, own: f64) -> Rank {
-        let part = if others > 0.0 { self.0.workers * others / (others + own) } else { 0.0 };
-        self.background().plus(others.max(part)).rank(Formula::Scaled)
+        let part = if others > 0.0 {
+            self.0.workers * others / (others + own)
+        } else {
+            0.0
+        };
+        self.background()
+            .plus(others.max(part))
+            .rank(Formula::Scaled)
     }
 
     fn window(&self, samples: &[f32]) -> Window {
         let samples = samples.iter().copied().map(f64::from).collect();
-        Window { cores: self.cores(), ghz: self.0.ghz, samples }
+        Window {
+            cores: self.cores(),
+            ghz: self.0.ghz,
+            samples,
+        }
     }
 }
 
@@ -89,11 +103,19 @@ mod tests {
             ..Default::default()
         }));
         assert!(host.rank(Formula::Scaled).erratic);
-        for (others, own, expected) in
-            [(0.0, 0.1, 4.0), (0.0, 0.0, 4.0), (1.0, 0.0, 1.0), (0.5, 1.0, 3.0), (2.0, 2.0, 2.0)]
-        {
+        for (others, own, expected) in [
+            (0.0, 0.1, 4.0),
+            (0.0, 0.0, 4.0),
+            (1.0, 0.0, 1.0),
+            (0.5, 1.0, 3.0),
+            (2.0, 2.0, 2.0),
+        ] {
             let rank = host.rank_beside(others, own);
-            assert_eq!((rank.rank, rank.erratic), (expected, false), "{own} beside {others}");
+            assert_eq!(
+                (rank.rank, rank.erratic),
+                (expected, false),
+                "{own} beside {others}"
+            );
         }
     }
 }

@@ -53,8 +53,12 @@ impl Store {
     ) -> Result<(Self, Saved, Option<Settings>), StoreError> {
         let path = folder.join(FILE);
         // redb can panic on a file whose structure is damaged.
-        catch_unwind(AssertUnwindSafe(|| Self::load(folder, &path, launch)))
-            .unwrap_or_else(|_| Err(StoreError::Damaged { path, cause: "it cannot be parsed".into() }))
+        catch_unwind(AssertUnwindSafe(|| Self::load(folder, &path, launch))).unwrap_or_else(|_| {
+            Err(StoreError::Damaged {
+                path,
+                cause: "it cannot be parsed".into(),
+            })
+        })
     }
 
     fn load(
@@ -62,8 +66,14 @@ impl Store {
         path: &Path,
         launch: Settings,
     ) -> Result<(Self, Saved, Option<Settings>), StoreError> {
-        let io = |cause: String| StoreError::Io { path: path.into(), cause };
-        let damaged = |cause: String| StoreError::Damaged { path: path.into(), cause };
+        let io = |cause: String| StoreError::Io {
+            path: path.into(),
+            cause,
+        };
+        let damaged = |cause: String| StoreError::Damaged {
+            path: path.into(),
+            cause,
+        };
         // The file holds the tokens of running coflows.
         DirBuilder::new()
             .recursive(true)
@@ -74,7 +84,10 @@ impl Store {
         if path.metadata().is_ok_and(|file| file.len() == 0) {
             return Err(damaged("it is empty".into()));
         }
-        let opened = Database::builder().set_cache_size(CACHE).set_check_integrity_on_open(true).create(path);
+        let opened = Database::builder()
+            .set_cache_size(CACHE)
+            .set_check_integrity_on_open(true)
+            .create(path);
         let database = opened.map_err(|error| match error {
             DatabaseError::DatabaseAlreadyOpen => StoreError::InUse(folder.into()),
             DatabaseError::Storage(StorageError::Io(error)) if error.raw_os_error().is_some() => {
@@ -82,19 +95,34 @@ impl Store {
             }
             other => damaged(other.to_string()),
         })?;
-        File::open(folder).and_then(|folder| folder.sync_all()).map_err(|error| io(error.to_string()))?;
+        File::open(folder)
+            .and_then(|folder| folder.sync_all())
+            .map_err(|error| io(error.to_string()))?;
 
-        let store = Self { database, path: path.into(), launch };
+        let store = Self {
+            database,
+            path: path.into(),
+            launch,
+        };
         match store.format().map_err(|error| damaged(error.to_string()))? {
             None => store.initialize().map_err(|error| io(error.to_string()))?,
             Some(tables::FORMAT) => {}
             Some(0) => return Err(damaged("its format is 0".into())),
-            Some(found) => return Err(StoreError::Newer { path: path.into(), found }),
+            Some(found) => {
+                return Err(StoreError::Newer {
+                    path: path.into(),
+                    found,
+                });
+            }
         }
         let saved = store.saved().map_err(|error| damaged(error.to_string()))?;
-        let changed = store.changed_settings().map_err(|error| damaged(error.to_string()))?;
+        let changed = store
+            .changed_settings()
+            .map_err(|error| damaged(error.to_string()))?;
         if changed.is_none() {
-            store.forget_settings().map_err(|error| io(error.to_string()))?;
+            store
+                .forget_settings()
+                .map_err(|error| io(error.to_string()))?;
         }
         Ok((store, saved, changed))
     }
@@ -108,6 +136,9 @@ impl Store {
         let outcome = tokio::task::spawn_blocking(move || work(&self)).await;
         outcome
             .unwrap_or_else(|error| Err(error.into()))
-            .map_err(|error| StoreError::Io { path, cause: error.to_string() })
+            .map_err(|error| StoreError::Io {
+                path,
+                cause: error.to_string(),
+            })
     }
 }

@@ -31,7 +31,11 @@ pub(crate) async fn attach(
     writing: bool,
     mut frames: Frames,
 ) -> io::Result<()> {
-    let claimed = timeout(HANDSHAKE_TIMEOUT / 2, host.streams.claim(flow, token, writing)).await;
+    let claimed = timeout(
+        HANDSHAKE_TIMEOUT / 2,
+        host.streams.claim(flow, token, writing),
+    )
+    .await;
     let reason = match claimed {
         Ok(Ok(dock)) => match dock.send(frames) {
             Ok(()) => return Ok(()),
@@ -51,8 +55,18 @@ pub(crate) fn await_writer(host: &Arc<Host>, flow: FlowId, token: Token, spout: 
 }
 
 pub(crate) fn await_reader(host: &Arc<Host>, assignment: &Assignment, drain: Drain) {
-    let wait = if assignment.payload == Payload::Reply { MAKER_WAIT } else { READER_WAIT };
-    serve(host, assignment.flow, assignment.token, wait, End::Reader(drain));
+    let wait = if assignment.payload == Payload::Reply {
+        MAKER_WAIT
+    } else {
+        READER_WAIT
+    };
+    serve(
+        host,
+        assignment.flow,
+        assignment.token,
+        wait,
+        End::Reader(drain),
+    );
 }
 
 enum End {
@@ -60,7 +74,12 @@ enum End {
     Reader(Drain),
 }
 
-async fn take_from_writer(frames: &mut Frames, flow: FlowId, spout: Spout, mut fate: Fate) -> io::Result<()> {
+async fn take_from_writer(
+    frames: &mut Frames,
+    flow: FlowId,
+    spout: Spout,
+    mut fate: Fate,
+) -> io::Result<()> {
     // The far end of a connection dials its target on this sign of life. A failure shows at the next piece.
     let _ = spout.pour(Bytes::new()).await;
     let mut offset = 0;
@@ -95,7 +114,13 @@ async fn give_to_reader(frames: &mut Frames, flow: FlowId, mut drain: Drain) -> 
         match piece {
             Some(Piece::Data(bytes)) => {
                 let count = bytes.len();
-                frames.send(Frame::Data { flow, offset, bytes }).await?;
+                frames
+                    .send(Frame::Data {
+                        flow,
+                        offset,
+                        bytes,
+                    })
+                    .await?;
                 offset += count as u64;
                 drain.consumed(count);
             }
@@ -104,7 +129,12 @@ async fn give_to_reader(frames: &mut Frames, flow: FlowId, mut drain: Drain) -> 
             None => return Err(io::Error::other("the stream was stopped")),
         }
     }
-    frames.send(Frame::End { flow, length: offset }).await?;
+    frames
+        .send(Frame::End {
+            flow,
+            length: offset,
+        })
+        .await?;
     // Socket buffers can hold megabytes, so only the reader can say when it has had the last byte.
     match frames.next().await.transpose()? {
         Some(Frame::Done { .. }) => drain.complete(offset),

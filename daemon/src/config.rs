@@ -68,10 +68,16 @@ impl Config {
         check_host_name(&self.name)?;
         self.cpu.check()?;
         self.security.check_listen(self.listen)?;
-        self.http.map_or(Ok(()), |address| self.security.check_listen(address))?;
+        self.http
+            .map_or(Ok(()), |address| self.security.check_listen(address))?;
         self.security.expect(&Identity::Host(self.name.clone()))?;
-        if let Some(share) = self.utilization.filter(|share| !(*share > 0.0 && *share <= 1.0)) {
-            return Err(format!("the utilization must be above 0 and at most 1, not {share}").into());
+        if let Some(share) = self
+            .utilization
+            .filter(|share| !(*share > 0.0 && *share <= 1.0))
+        {
+            return Err(
+                format!("the utilization must be above 0 and at most 1, not {share}").into(),
+            );
         }
         if let Some(advertise) = &self.advertise {
             convoy_proto::check_address(&with_port(advertise, 1))

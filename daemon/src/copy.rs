@@ -47,14 +47,24 @@ async fn blocking<S: Send + 'static, T: Send + 'static>(
     mut subject: S,
     work: impl FnOnce(&mut S) -> Result<T, convoy_files::Error> + Send + 'static,
 ) -> Result<(S, T), Error> {
-    Ok(tokio::task::spawn_blocking(move || work(&mut subject).map(|outcome| (subject, outcome))).await??)
+    Ok(
+        tokio::task::spawn_blocking(move || work(&mut subject).map(|outcome| (subject, outcome)))
+            .await??,
+    )
 }
 
 /// Sends the tree at `from`, less what the receiver says it has `held`.
-pub(crate) async fn send(host: Arc<Host>, flow: FlowId, from: Box<[u8]>, held: Bytes, spout: Spout) {
+pub(crate) async fn send(
+    host: Arc<Host>,
+    flow: FlowId,
+    from: Box<[u8]>,
+    held: Bytes,
+    spout: Spout,
+) {
     let read = async {
         let root = host.root.clone().ok_or(Error::NoRoot)?;
-        let (_, mut reader) = blocking(root, move |root| TreeReader::open(root, path(&from), &held)).await?;
+        let (_, mut reader) =
+            blocking(root, move |root| TreeReader::open(root, path(&from), &held)).await?;
         if spout.pour(Bytes::new()).await.is_err() {
             return Ok(());
         }
@@ -79,7 +89,11 @@ pub(crate) async fn send(host: Arc<Host>, flow: FlowId, from: Box<[u8]>, held: B
 
 /// The start of the names under which this host stages a coflow's files. It does not give the token away.
 fn staging_name(host: &Host, coflow: CoflowId, token: Token) -> String {
-    format!("{}+{coflow}-{:016x}", host.config.name, XxHash3_64::oneshot(&token.0))
+    format!(
+        "{}+{coflow}-{:016x}",
+        host.config.name,
+        XxHash3_64::oneshot(&token.0)
+    )
 }
 
 pub(crate) fn receive(
@@ -94,8 +108,17 @@ pub(crate) fn receive(
         fail(host, flow, &Error::NoRoot);
         return None;
     };
-    let transfer = format!("{}+{}", staging_name(host, flow.coflow(), assignment.token), flow.index());
-    let target = Arc::new(Target { root, path: to.into(), into_directory, transfer: transfer.clone() });
+    let transfer = format!(
+        "{}+{}",
+        staging_name(host, flow.coflow(), assignment.token),
+        flow.index()
+    );
+    let target = Arc::new(Target {
+        root,
+        path: to.into(),
+        into_directory,
+        transfer: transfer.clone(),
+    });
     let host = host.clone();
     let task = tokio::spawn(async move {
         if let Err(error) = write(target, drain).await {
@@ -133,13 +156,15 @@ async fn write(target: Arc<Target>, mut drain: Drain) -> Result<(), Error> {
                 drain.consumed(count);
                 written.map(|(writer, ())| writer)
             }
-            (Piece::End, Some(writer)) => match tokio::task::spawn_blocking(move || writer.finish()).await? {
-                Ok(length) => {
-                    drain.complete(length);
-                    return Ok(());
+            (Piece::End, Some(writer)) => {
+                match tokio::task::spawn_blocking(move || writer.finish()).await? {
+                    Ok(length) => {
+                        drain.complete(length);
+                        return Ok(());
+                    }
+                    Err(error) => Err(error.into()),
                 }
-                Err(error) => Err(error.into()),
-            },
+            }
             // The rest of an attempt that has been given up.
             (_, None) => continue,
         };
@@ -158,16 +183,24 @@ async fn write(target: Arc<Target>, mut drain: Drain) -> Result<(), Error> {
 /// Removes whatever a flow left staged, once its writer has stopped.
 pub(crate) async fn discard(host: Arc<Host>, sink: Sink) {
     let _ = sink.task.await;
-    let Some(root) = host.root.clone() else { return };
-    if let Err(error) = blocking(root, move |root| TreeWriter::discard(root, &sink.transfer)).await {
+    let Some(root) = host.root.clone() else {
+        return;
+    };
+    if let Err(error) = blocking(root, move |root| TreeWriter::discard(root, &sink.transfer)).await
+    {
         tracing::warn!("cannot remove what a copy staged: {error}");
     }
 }
 
 /// Removes what was staged for coflows that ended while this daemon was down.
 pub(crate) fn sweep(host: &Arc<Host>, running: &[(CoflowId, Token)]) {
-    let Some(root) = host.root.clone() else { return };
-    let running: HashSet<String> = running.iter().map(|&(id, token)| staging_name(host, id, token)).collect();
+    let Some(root) = host.root.clone() else {
+        return;
+    };
+    let running: HashSet<String> = running
+        .iter()
+        .map(|&(id, token)| staging_name(host, id, token))
+        .collect();
     let host = host.clone();
     tokio::task::spawn_blocking(move || {
         let stale = |transfer: &str| {
@@ -175,7 +208,11 @@ pub(crate) fn sweep(host: &Arc<Host>, running: &[(CoflowId, Token)]) {
             let (owner, coflow) = coflow_name.split_once('+')?;
             let flow = CoflowId(coflow.split_once('-')?.0.parse().ok()?).flow(index.parse().ok()?);
             // Another daemon may share the root, and new flows may have come since the list was made.
-            Some(owner == host.config.name && !running.contains(coflow_name) && !host.inbox.contains(flow))
+            Some(
+                owner == host.config.name
+                    && !running.contains(coflow_name)
+                    && !host.inbox.contains(flow),
+            )
         };
         if let Err(error) = root.sweep(|transfer| stale(transfer) != Some(true)) {
             tracing::warn!("cannot remove what earlier copies staged: {error}");

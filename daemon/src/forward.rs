@@ -54,9 +54,14 @@ impl FromStr for Allowed {
         let parse = || {
             let (host, ports) = text.rsplit_once(':')?;
             let (first, last) = ports.split_once('-').unwrap_or((ports, ports));
-            convoy_proto::check_address(&format!("{host}:{first}")).ok().filter(|_| !host.contains('*'))?;
+            convoy_proto::check_address(&format!("{host}:{first}"))
+                .ok()
+                .filter(|_| !host.contains('*'))?;
             let ports = first.parse().ok()?..=last.parse().ok()?;
-            (!ports.is_empty()).then(|| Self { host: host.to_owned(), ports })
+            (!ports.is_empty()).then(|| Self {
+                host: host.to_owned(),
+                ports,
+            })
         };
         parse().ok_or_else(|| {
             format!("{text:?} is not a target; write HOST:PORT or HOST:FIRST-LAST, such as 127.0.0.1:873")
@@ -67,23 +72,35 @@ impl FromStr for Allowed {
 impl Allowed {
     fn covers(&self, target: &str) -> bool {
         target.rsplit_once(':').is_some_and(|(host, port)| {
-            host.eq_ignore_ascii_case(&self.host) && port.parse().is_ok_and(|port| self.ports.contains(&port))
+            host.eq_ignore_ascii_case(&self.host)
+                && port.parse().is_ok_and(|port| self.ports.contains(&port))
         })
     }
 }
 
 /// The listed target that stands for `target`. A daemon's own name also stands for its loopback addresses.
 fn permitted(allowed: &[Allowed], own_name: &str, target: &str) -> Option<String> {
-    let own_port = target.rsplit_once(':').filter(|(host, _)| host.eq_ignore_ascii_case(own_name));
-    let aliases = own_port.into_iter().flat_map(|(_, port)| LOOPBACK.map(|host| format!("{host}:{port}")));
-    [target.to_owned()].into_iter().chain(aliases).find(|target| allowed.iter().any(|one| one.covers(target)))
+    let own_port = target
+        .rsplit_once(':')
+        .filter(|(host, _)| host.eq_ignore_ascii_case(own_name));
+    let aliases = own_port
+        .into_iter()
+        .flat_map(|(_, port)| LOOPBACK.map(|host| format!("{host}:{port}")));
+    [target.to_owned()]
+        .into_iter()
+        .chain(aliases)
+        .find(|target| allowed.iter().any(|one| one.covers(target)))
 }
 
 /// Delivers the flow `request` to `target`, and sends back what it answers as the next flow.
 pub(crate) fn connect(host: &Arc<Host>, request: FlowId, target: &str, mut drain: Drain) {
     let reply = request.coflow().flow(request.index() + 1);
     let (mut request_fate, mut reply_fate) = (host.streams.fate(request), host.streams.fate(reply));
-    let (host, target, spout) = (host.clone(), target.to_owned(), host.streams.await_reply(reply));
+    let (host, target, spout) = (
+        host.clone(),
+        target.to_owned(),
+        host.streams.await_reply(reply),
+    );
     tokio::spawn(async move {
         // Waiting for the reply flow first means that both are known here, so that both can be failed.
         let Ok(spout) = spout.await else { return };
@@ -123,7 +140,9 @@ pub(crate) fn connect(host: &Arc<Host>, request: FlowId, target: &str, mut drain
             SockRef::from(&stream).set_linger(None).map_err(lost)
         };
         if let Err(reason) = carry.await {
-            [request, reply].into_iter().for_each(|flow| host.fail(flow, reason.clone()));
+            [request, reply]
+                .into_iter()
+                .for_each(|flow| host.fail(flow, reason.clone()));
         }
     });
 }
@@ -131,7 +150,9 @@ pub(crate) fn connect(host: &Arc<Host>, request: FlowId, target: &str, mut drain
 async fn dial(host: &Host, target: &str) -> Result<TcpStream, String> {
     let name = &host.config.name;
     let listed = permitted(&host.config.allow_forward, name, target).ok_or_else(|| {
-        format!("host {name:?} {NOT_ALLOWED} {target}; start its daemon with --allow-forward {target}")
+        format!(
+            "host {name:?} {NOT_ALLOWED} {target}; start its daemon with --allow-forward {target}"
+        )
     })?;
     let connect = async {
         let stream = TcpStream::connect(listed).await?;
@@ -142,13 +163,21 @@ async fn dial(host: &Host, target: &str) -> Result<TcpStream, String> {
         SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
         Ok(stream)
     };
-    within(CONNECT_TIMEOUT, connect).await.map_err(|error| match error.kind() {
-        io::ErrorKind::ConnectionRefused => format!("host {name:?} cannot connect to {target}: {REFUSED}"),
-        _ => format!("host {name:?} cannot connect to {target}: {error}"),
-    })
+    within(CONNECT_TIMEOUT, connect)
+        .await
+        .map_err(|error| match error.kind() {
+            io::ErrorKind::ConnectionRefused => {
+                format!("host {name:?} cannot connect to {target}: {REFUSED}")
+            }
+            _ => format!("host {name:?} cannot connect to {target}: {error}"),
+        })
 }
 
-async fn deliver(mut next: Option<Piece>, mut drain: Drain, mut writer: WriteHalf<'_>) -> io::Result<()> {
+async fn deliver(
+    mut next: Option<Piece>,
+    mut drain: Drain,
+    mut writer: WriteHalf<'_>,
+) -> io::Result<()> {
     let mut length = 0;
     while let Some(piece) = next {
         match piece {
@@ -177,7 +206,11 @@ async fn collect(mut reader: ReadHalf<'_>, spout: Spout, reset: &AtomicBool) -> 
         let poured = Instant::now();
         reader.readable().await?;
         if buffer.capacity() < *READ_SIZES.start() {
-            buffer.reserve(spout.appetite().clamp(4 * READ_SIZES.start(), *READ_SIZES.end()));
+            buffer.reserve(
+                spout
+                    .appetite()
+                    .clamp(4 * READ_SIZES.start(), *READ_SIZES.end()),
+            );
         }
         match reader.read_buf(&mut buffer).await {
             Ok(1..) => piece = buffer.split().freeze(),
@@ -187,7 +220,9 @@ async fn collect(mut reader: ReadHalf<'_>, spout: Spout, reset: &AtomicBool) -> 
             }
             broken => {
                 sleep_until(poured + RESET_GRACE).await;
-                return Err(broken.err().unwrap_or(io::ErrorKind::ConnectionReset.into()));
+                return Err(broken
+                    .err()
+                    .unwrap_or(io::ErrorKind::ConnectionReset.into()));
             }
         }
     }
@@ -216,16 +251,32 @@ mod tests {
     #[test]
     fn a_daemons_own_name_reaches_only_its_listed_loopback_ports() {
         let allowed = ["127.0.0.1:80", "b:81", "other:82"].map(|text| text.parse().unwrap());
-        for (target, expected) in
-            [("B:80", Some("127.0.0.1:80")), ("b:81", Some("b:81")), ("b:82", None), ("c:80", None)]
-        {
-            assert_eq!(permitted(&allowed, "b", target).as_deref(), expected, "{target}");
+        for (target, expected) in [
+            ("B:80", Some("127.0.0.1:80")),
+            ("b:81", Some("b:81")),
+            ("b:82", None),
+            ("c:80", None),
+        ] {
+            assert_eq!(
+                permitted(&allowed, "b", target).as_deref(),
+                expected,
+                "{target}"
+            );
         }
     }
 
     #[test]
     fn a_target_needs_a_host_and_ports() {
-        for text in ["", "store", ":80", "store:", "store:0", "store:9-8", "store:70000", "*:80"] {
+        for text in [
+            "",
+            "store",
+            ":80",
+            "store:",
+            "store:0",
+            "store:9-8",
+            "store:70000",
+            "*:80",
+        ] {
             assert!(text.parse::<Allowed>().is_err(), "{text}");
         }
     }

@@ -64,7 +64,11 @@ impl Host {
 
     pub(crate) fn instant(&self, time: Timestamp) -> tokio::time::Instant {
         // A wait of centuries, at a rate near zero, would overflow.
-        (self.started + time.0.min(self.started.elapsed() + Duration::from_secs(3600))).into()
+        (self.started
+            + time
+                .0
+                .min(self.started.elapsed() + Duration::from_secs(3600)))
+        .into()
     }
 
     /// Uses the state machine, then wakes whichever tasks that concerns.
@@ -72,7 +76,10 @@ impl Host {
         let mut agent = self.agent.lock();
         let due = agent.due();
         let outcome = change(&mut agent, self.now());
-        if agent.due().is_some_and(|new| due.is_none_or(|old| new < old)) {
+        if agent
+            .due()
+            .is_some_and(|new| due.is_none_or(|old| new < old))
+        {
             self.alarm.notify_one();
         }
         let changed = agent.take_changed();
@@ -98,10 +105,14 @@ impl Host {
     }
 
     fn receive(self: &Arc<Self>, assignment: Assignment) {
-        let Some(drain) = self.inbox.expect(self, &assignment) else { return };
+        let Some(drain) = self.inbox.expect(self, &assignment) else {
+            return;
+        };
         match &assignment.payload {
             Payload::Generated(_) => {}
-            Payload::Files { to, into_directory, .. } => {
+            Payload::Files {
+                to, into_directory, ..
+            } => {
                 let sink = copy::receive(self, &assignment, to, *into_directory, drain);
                 self.inbox.keep_sink(assignment.flow, sink);
             }
@@ -111,7 +122,11 @@ impl Host {
     }
 
     fn send(self: &Arc<Self>, assignment: Assignment) {
-        let (flow, token, reply) = (assignment.flow, assignment.token, assignment.payload == Payload::Reply);
+        let (flow, token, reply) = (
+            assignment.flow,
+            assignment.token,
+            assignment.payload == Payload::Reply,
+        );
         tracing::debug!(target: "convoy_daemon::told", coflow = flow.coflow().0, %flow, "told to send a flow");
         match self.outbox.send(self, assignment) {
             Some(spout) if reply => self.streams.offer_reply(flow, spout),

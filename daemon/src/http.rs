@@ -21,7 +21,10 @@ pub(crate) struct Metrics {
 }
 
 pub(crate) fn routes(host: Arc<Host>) -> Router {
-    Router::new().route("/metrics", get(scrape)).route(web::READY, get(ready)).with_state(host)
+    Router::new()
+        .route("/metrics", get(scrape))
+        .route(web::READY, get(ready))
+        .with_state(host)
 }
 
 fn is_scheduled(host: &Host) -> bool {
@@ -34,25 +37,56 @@ async fn ready(State(host): State<Arc<Host>>) -> (StatusCode, String) {
     }
     (
         StatusCode::SERVICE_UNAVAILABLE,
-        format!("no schedule from the coordinator at {}\n", host.config.coordinator),
+        format!(
+            "no schedule from the coordinator at {}\n",
+            host.config.coordinator
+        ),
     )
 }
 
 async fn scrape(State(host): State<Arc<Host>>) -> Response {
     let mut registry = Registry::with_prefix("convoy");
-    let build = [("version", env!("CARGO_PKG_VERSION").into()), ("host", host.config.name.clone())];
-    registry.register("daemon", "The release, and the host's name", Info::new(build));
-    let Metrics { sent, received, failures, sessions } = &host.metrics;
+    let build = [
+        ("version", env!("CARGO_PKG_VERSION").into()),
+        ("host", host.config.name.clone()),
+    ];
+    registry.register(
+        "daemon",
+        "The release, and the host's name",
+        Info::new(build),
+    );
+    let Metrics {
+        sent,
+        received,
+        failures,
+        sessions,
+    } = &host.metrics;
     for (name, help, counter) in [
         ("daemon_sent_bytes", "Payload sent, repeats included", sent),
-        ("daemon_received_bytes", "Payload received, repeats included", received),
-        ("daemon_flow_failures", "Flows that this daemon gave up", failures),
-        ("daemon_sessions", "Times it has joined the coordinator", sessions),
+        (
+            "daemon_received_bytes",
+            "Payload received, repeats included",
+            received,
+        ),
+        (
+            "daemon_flow_failures",
+            "Flows that this daemon gave up",
+            failures,
+        ),
+        (
+            "daemon_sessions",
+            "Times it has joined the coordinator",
+            sessions,
+        ),
     ] {
         registry.register(name, help, counter.clone());
     }
     for (name, help, value) in [
-        ("daemon_link_bytes_per_second", "The line rate that it was given", host.config.link.0),
+        (
+            "daemon_link_bytes_per_second",
+            "The line rate that it was given",
+            host.config.link.0,
+        ),
         (
             "daemon_scheduled",
             "Whether it has a schedule; if not, it shares its link evenly",

@@ -23,7 +23,9 @@ use rustix::process::{Resource, getrlimit};
 use tokio_util::sync::CancellationToken;
 
 use self::host::Host;
-pub use self::{config::Config, forward::Allowed, monitor::Cpu, speed::default_link, workers::WorkerConfig};
+pub use self::{
+    config::Config, forward::Allowed, monitor::Cpu, speed::default_link, workers::WorkerConfig,
+};
 
 /// The most connections to the data port at once.
 const CONNECTIONS: usize = 50_000;
@@ -52,9 +54,18 @@ impl Daemon {
     pub fn open(config: Config) -> Result<Self, Error> {
         let invalid = |error: &dyn std::error::Error| Error::Config(error.to_string());
         config.check().map_err(|error| invalid(&*error))?;
-        let root = config.root.as_deref().map(Root::open).transpose().map_err(|error| invalid(&error))?;
-        let listener = Listener::bind(config.listen, &config.security, CONNECTIONS)?.tuned(send::keep_alive);
-        let web = config.http.map(|address| Web::bind(address, &config.security)).transpose()?;
+        let root = config
+            .root
+            .as_deref()
+            .map(Root::open)
+            .transpose()
+            .map_err(|error| invalid(&error))?;
+        let listener =
+            Listener::bind(config.listen, &config.security, CONNECTIONS)?.tuned(send::keep_alive);
+        let web = config
+            .http
+            .map(|address| Web::bind(address, &config.security))
+            .transpose()?;
         let hello = Hello {
             name: config.name.clone(),
             incarnation: getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?,
@@ -66,7 +77,12 @@ impl Daemon {
             file_limit: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
         };
         tracing::info!(name = config.name, address = %listener.address(), link = %config.link, "daemon listening");
-        Ok(Self { host: Arc::new(Host::new(config, root)), listener, web, hello })
+        Ok(Self {
+            host: Arc::new(Host::new(config, root)),
+            listener,
+            web,
+            hello,
+        })
     }
 
     /// The data port.
@@ -81,7 +97,12 @@ impl Daemon {
     /// Carries flows until `stop` is cancelled. Then it takes no new ones, and has until the drain deadline to
     /// finish the rest. Its tasks end with the runtime.
     pub async fn run(self, stop: CancellationToken) -> Result<(), Error> {
-        let Self { host, listener, web, hello } = self;
+        let Self {
+            host,
+            listener,
+            web,
+            hello,
+        } = self;
         let address = listener.address();
         let drain = async {
             stop.cancelled().await;

@@ -44,14 +44,23 @@ pub struct Cpu {
 
 impl Default for Cpu {
     fn default() -> Self {
-        Self { cores: None, slots: None, sample_interval: Duration::from_secs(1) }
+        Self {
+            cores: None,
+            slots: None,
+            sample_interval: Duration::from_secs(1),
+        }
     }
 }
 
 impl Cpu {
     pub(crate) fn check(&self) -> Result<(), String> {
-        if let Some(cores) = self.cores.filter(|cores| !(*cores > 0.0 && *cores <= MAX_CORES)) {
-            return Err(format!("--cores must be above 0 and at most {MAX_CORES}, not {cores}"));
+        if let Some(cores) = self
+            .cores
+            .filter(|cores| !(*cores > 0.0 && *cores <= MAX_CORES))
+        {
+            return Err(format!(
+                "--cores must be above 0 and at most {MAX_CORES}, not {cores}"
+            ));
         }
         // The kernel counts in ticks of 10 ms, and usually enforces a quota over 100 ms.
         if !(Duration::from_millis(100)..=Duration::from_secs(60)).contains(&self.sample_interval) {
@@ -78,7 +87,11 @@ impl Monitor {
             slots: config.cpu.slots,
             ..HostLoad::default()
         };
-        Self { load: watch::Sender::new(load), cpu: config.cpu.clone(), probe }
+        Self {
+            load: watch::Sender::new(load),
+            cpu: config.cpu.clone(),
+            probe,
+        }
     }
 
     /// Runs with or without a coordinator.
@@ -129,20 +142,26 @@ struct News {
 
 impl News {
     fn add(&mut self, load: &mut HostLoad, sample: Sample) -> bool {
-        for (window, percent) in
-            [(&mut load.utilization, sample.utilization), (&mut load.background, sample.background)]
-        {
+        for (window, percent) in [
+            (&mut load.utilization, sample.utilization),
+            (&mut load.background, sample.background),
+        ] {
             window.push(percent);
             window.drain(..window.len().saturating_sub(WINDOW));
         }
         load.workers = sample.workers;
         self.unsent += 1;
         let moved = |told: Sample| {
-            (told.utilization - sample.utilization).abs().max((told.background - sample.background).abs())
+            (told.utilization - sample.utilization)
+                .abs()
+                .max((told.background - sample.background).abs())
         };
         let due = self.unsent >= BATCH || self.told.is_none_or(|told| moved(told) >= SHARP_CHANGE);
         if due {
-            *self = Self { unsent: 0, told: Some(sample) };
+            *self = Self {
+                unsent: 0,
+                told: Some(sample),
+            };
         }
         due
     }
@@ -155,13 +174,24 @@ mod tests {
     #[test]
     fn steady_samples_go_in_batches_and_a_sharp_change_at_once() {
         let (mut news, mut load) = (News::default(), HostLoad::default());
-        let mut add =
-            |percent| news.add(&mut load, Sample { utilization: percent, background: percent, workers: 0.0 });
+        let mut add = |percent| {
+            news.add(
+                &mut load,
+                Sample {
+                    utilization: percent,
+                    background: percent,
+                    workers: 0.0,
+                },
+            )
+        };
         let sent = [3.0, 4.0, 9.0, 2.0, 3.0, 3.0, 80.0, 75.0].map(&mut add);
         assert_eq!(sent, [true, false, false, false, false, true, true, false]);
         for percent in 0..100 {
             add(percent as f32);
         }
-        assert_eq!((load.utilization.len(), load.utilization[0]), (WINDOW, 70.0));
+        assert_eq!(
+            (load.utilization.len(), load.utilization[0]),
+            (WINDOW, 70.0)
+        );
     }
 }

@@ -54,14 +54,22 @@ async fn serve(host: &Arc<Host>, mut frames: Frames) -> io::Result<()> {
         (Some(Frame::Hello { protocol, .. }), _) if protocol != u64::from(PROTOCOL) => {
             format!("it speaks protocol {PROTOCOL}, not {protocol}")
         }
-        (Some(Frame::Hello { to, .. }), _) if to != host.config.name => "another daemon answers there".into(),
+        (Some(Frame::Hello { to, .. }), _) if to != host.config.name => {
+            "another daemon answers there".into()
+        }
         (Some(Frame::Hello { from, .. }), identity)
-            if identity.as_ref().is_none_or(|identity| *identity == Identity::Host(from.clone())) =>
+            if identity
+                .as_ref()
+                .is_none_or(|identity| *identity == Identity::Host(from.clone())) =>
         {
             return receive(host, from.into(), frames).await;
         }
         (
-            Some(Frame::Attach { flow, token, writing }),
+            Some(Frame::Attach {
+                flow,
+                token,
+                writing,
+            }),
             None | Some(Identity::Client(_) | Identity::Host(_)),
         ) => {
             return attach::attach(host, flow, token, writing, frames).await;
@@ -71,7 +79,11 @@ async fn serve(host: &Arc<Host>, mut frames: Frames) -> io::Result<()> {
         }
         _ => "a connection must start with Hello or Attach".into(),
     };
-    frames.send(Frame::Fail { reason: reason.clone() }).await?;
+    frames
+        .send(Frame::Fail {
+            reason: reason.clone(),
+        })
+        .await?;
     Err(io::Error::other(reason))
 }
 
@@ -106,22 +118,34 @@ async fn receive(host: &Arc<Host>, name: Arc<str>, frames: Frames) -> io::Result
         let mut turn = 0;
         loop {
             let next = match visit.probation {
-                Some(deadline) => timeout_at(deadline, reader.next()).await.map_err(|_| stranger())?,
+                Some(deadline) => timeout_at(deadline, reader.next())
+                    .await
+                    .map_err(|_| stranger())?,
                 None => reader.next().await,
             };
             match next.transpose()? {
                 None => return Ok(()),
                 Some(Frame::Open { flow, token }) => visit.open(flow, token, None).await?,
-                Some(Frame::Reopen { flow, token, confirmed }) => {
-                    visit.open(flow, token, Some(confirmed)).await?
-                }
-                Some(Frame::Data { flow, offset, bytes }) => {
+                Some(Frame::Reopen {
+                    flow,
+                    token,
+                    confirmed,
+                }) => visit.open(flow, token, Some(confirmed)).await?,
+                Some(Frame::Data {
+                    flow,
+                    offset,
+                    bytes,
+                }) => {
                     turn += bytes.len();
                     host.metrics.received.inc_by(bytes.len() as u64);
                     host.inbox.data(&sender, flow, offset, &bytes)?;
                 }
                 Some(Frame::End { flow, length }) => host.inbox.end(host, &sender, flow, length)?,
-                Some(_) => return Err(io::Error::other("the peer sent a frame that only a receiver may")),
+                Some(_) => {
+                    return Err(io::Error::other(
+                        "the peer sent a frame that only a receiver may",
+                    ));
+                }
             }
             if turn >= TURN {
                 turn = 0;
@@ -138,7 +162,10 @@ async fn receive(host: &Arc<Host>, name: Arc<str>, frames: Frames) -> io::Result
 }
 
 fn stranger() -> io::Error {
-    io::Error::new(io::ErrorKind::PermissionDenied, "the peer opened no flow that the coordinator registered")
+    io::Error::new(
+        io::ErrorKind::PermissionDenied,
+        "the peer opened no flow that the coordinator registered",
+    )
 }
 
 /// Admits one connection's flows.
@@ -153,7 +180,10 @@ struct Visit<'a> {
 
 impl Visit<'_> {
     fn check_probation(&self) -> io::Result<()> {
-        if self.probation.is_some_and(|deadline| deadline < Instant::now()) {
+        if self
+            .probation
+            .is_some_and(|deadline| deadline < Instant::now())
+        {
             Err(stranger())
         } else {
             Ok(())
@@ -163,11 +193,16 @@ impl Visit<'_> {
     async fn open(&mut self, flow: FlowId, token: Token, confirmed: Option<u64>) -> io::Result<()> {
         self.check_probation()?;
         // A wait holds up the connection's other flows, so it is not repeated soon after one that failed.
-        let may_wait =
-            confirmed.is_none() && self.waited.is_none_or(|then| then.elapsed() > REGISTRATION_WAIT * 5);
+        let may_wait = confirmed.is_none()
+            && self
+                .waited
+                .is_none_or(|then| then.elapsed() > REGISTRATION_WAIT * 5);
         if may_wait && !self.host.inbox.contains(flow) {
             let began = Instant::now();
-            if timeout_at(began + REGISTRATION_WAIT, self.host.inbox.registered(flow)).await.is_err() {
+            if timeout_at(began + REGISTRATION_WAIT, self.host.inbox.registered(flow))
+                .await
+                .is_err()
+            {
                 self.waited = Some(began);
             }
         }

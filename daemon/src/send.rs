@@ -43,7 +43,11 @@ impl Outbox {
         let paced = host.agent(|agent, _| agent.is_paced());
         let mut routes = self.0.lock();
         let link = routes.link_for(host, &assignment, paced);
-        let (spout, feed) = assignment.payload.is_stream().then(|| Feed::new(link.clone(), true)).unzip();
+        let (spout, feed) = assignment
+            .payload
+            .is_stream()
+            .then(|| Feed::new(link.clone(), true))
+            .unzip();
         routes.flows.insert(assignment.flow, Some(link.clone()));
         link.post(Command::Send(Box::new(assignment), feed));
         spout
@@ -54,7 +58,9 @@ impl Outbox {
         let mut routes = self.0.lock();
         let link = match routes.flows.get(&assignment.flow) {
             Some(Some(link)) => link.clone(),
-            Some(None) if !assignment.payload.is_stream() => routes.link_for(host, &assignment, paced),
+            Some(None) if !assignment.payload.is_stream() => {
+                routes.link_for(host, &assignment, paced)
+            }
             _ => return,
         };
         link.post(Command::Send(Box::new(assignment), None));
@@ -79,14 +85,24 @@ impl Outbox {
 
     /// Notes which link has a flow. Says no if the flow has been stopped meanwhile.
     fn route(&self, flow: FlowId, link: Option<&Arc<Mailbox>>) -> bool {
-        self.0.lock().flows.get_mut(&flow).map(|route| *route = link.cloned()).is_some()
+        self.0
+            .lock()
+            .flows
+            .get_mut(&flow)
+            .map(|route| *route = link.cloned())
+            .is_some()
     }
 
     /// Lets a link with nothing to carry end, unless work has just reached it.
     fn retire(&self, destination: &str, link: &Arc<Mailbox>) -> bool {
         let mut routes = self.0.lock();
         let idle = link.is_empty();
-        if idle && routes.links.get(destination).is_some_and(|shared| Arc::ptr_eq(shared, link)) {
+        if idle
+            && routes
+                .links
+                .get(destination)
+                .is_some_and(|shared| Arc::ptr_eq(shared, link))
+        {
             routes.links.remove(destination);
         }
         idle

@@ -12,14 +12,18 @@ const ASSUMED: Rate = Rate::mbit(1000.0);
 
 /// The speed of the interface that a daemon's data will use. If that is unknown it warns, and assumes 1 Gbit/s.
 pub fn default_link(listen: SocketAddr, coordinator: &str) -> Rate {
-    let address =
-        Some(listen.ip()).filter(|ip| !ip.is_unspecified()).or_else(|| facing(listen.ip(), coordinator));
+    let address = Some(listen.ip())
+        .filter(|ip| !ip.is_unspecified())
+        .or_else(|| facing(listen.ip(), coordinator));
     let address = address.map(|ip| ip.to_canonical());
     if address.is_some_and(|ip| ip.is_loopback()) {
         return ASSUMED;
     }
     let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
-    let interfaces: Vec<_> = interfaces.iter().map(|interface| (&*interface.name, interface.ip())).collect();
+    let interfaces: Vec<_> = interfaces
+        .iter()
+        .map(|interface| (&*interface.name, interface.ip()))
+        .collect();
     speed(Path::new("/sys/class/net"), &interfaces, address).unwrap_or_else(|cause| {
         tracing::warn!(
             "{cause}, so the link is taken to be {ASSUMED} and no more is sent; \
@@ -37,12 +41,19 @@ fn facing(any: IpAddr, coordinator: &str) -> Option<IpAddr> {
 }
 
 /// With no `address`, as when the coordinator's name is not yet registered, a host's only interface will do.
-fn speed(devices: &Path, interfaces: &[(&str, IpAddr)], address: Option<IpAddr>) -> Result<Rate, String> {
-    let candidates =
-        interfaces.iter().filter(|(_, ip)| address.map_or(!ip.is_loopback(), |wanted| wanted == *ip));
+fn speed(
+    devices: &Path,
+    interfaces: &[(&str, IpAddr)],
+    address: Option<IpAddr>,
+) -> Result<Rate, String> {
+    let candidates = interfaces
+        .iter()
+        .filter(|(_, ip)| address.map_or(!ip.is_loopback(), |wanted| wanted == *ip));
     // An address with a label is listed as `eth0:label`.
     let mut names = candidates.filter_map(|(name, _)| name.split(':').next());
-    let name = names.next().filter(|first| names.all(|other| other == *first));
+    let name = names
+        .next()
+        .filter(|first| names.all(|other| other == *first));
     let name = name.ok_or("it is not clear which interface faces the cluster")?;
     let text = fs::read_to_string(devices.join(name).join("speed")).unwrap_or_default();
     match text.trim().parse::<i32>() {
@@ -74,9 +85,21 @@ mod tests {
             (&all[..], Some(ip(1)), Ok(Rate::mbit(25_000.0))),
             (&all[..], Some(ip(2)), Ok(Rate::mbit(25_000.0))),
             (&all[..3], None, Ok(Rate::mbit(25_000.0))),
-            (&all[..], Some(ip(3)), Err("interface virtio does not report its speed")),
-            (&all[..], Some(ip(4)), Err("interface wlan does not report its speed")),
-            (&all[..], None, Err("it is not clear which interface faces the cluster")),
+            (
+                &all[..],
+                Some(ip(3)),
+                Err("interface virtio does not report its speed"),
+            ),
+            (
+                &all[..],
+                Some(ip(4)),
+                Err("interface wlan does not report its speed"),
+            ),
+            (
+                &all[..],
+                None,
+                Err("it is not clear which interface faces the cluster"),
+            ),
         ] {
             assert_eq!(
                 speed(devices.path(), interfaces, address),

@@ -36,7 +36,12 @@ pub(crate) struct Fate(watch::Receiver<Option<String>>);
 
 impl Fate {
     pub(crate) async fn wait(&mut self) -> Result<(), String> {
-        let reason = self.0.wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone());
+        let reason = self
+            .0
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|reason| reason.clone());
         match reason {
             Some(reason) if reason.is_empty() => Ok(()),
             reason => Err(reason.unwrap_or_else(|| "the coflow is over".into())),
@@ -59,7 +64,13 @@ impl Streams {
 
     /// The first fate stands.
     pub(crate) fn settle(&self, flow: FlowId, reason: &str) {
-        if let Some(fate) = self.state.lock().fates.get(&flow).filter(|fate| fate.borrow().is_none()) {
+        if let Some(fate) = self
+            .state
+            .lock()
+            .fates
+            .get(&flow)
+            .filter(|fate| fate.borrow().is_none())
+        {
             fate.send_replace(Some(reason.to_owned()));
         }
     }
@@ -86,9 +97,20 @@ impl Streams {
         }
     }
 
-    pub(crate) fn dock(&self, flow: FlowId, token: Token, writing: bool) -> oneshot::Receiver<Frames> {
+    pub(crate) fn dock(
+        &self,
+        flow: FlowId,
+        token: Token,
+        writing: bool,
+    ) -> oneshot::Receiver<Frames> {
         let (sender, receiver) = oneshot::channel();
-        self.state.lock().docks.insert((flow, writing), Dock { token, waiting: Some(sender) });
+        self.state.lock().docks.insert(
+            (flow, writing),
+            Dock {
+                token,
+                waiting: Some(sender),
+            },
+        );
         self.docked.notify_waiters();
         receiver
     }
@@ -104,7 +126,10 @@ impl Streams {
             let next = self.docked.notified();
             match self.state.lock().docks.get_mut(&(flow, writing)) {
                 Some(dock) if dock.token == token => {
-                    return dock.waiting.take().ok_or_else(|| format!("stream {flow} {}", reasons::TAKEN));
+                    return dock
+                        .waiting
+                        .take()
+                        .ok_or_else(|| format!("stream {flow} {}", reasons::TAKEN));
                 }
                 Some(_) => return Err("the token is wrong".into()),
                 None => {}

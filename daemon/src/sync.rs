@@ -47,7 +47,9 @@ async fn tick(host: &Host, reports: &Reports) -> Infallible {
             let _ = reports.send(report.into());
         }
         match due {
-            Some(due) => drop(tokio::time::timeout_at(host.instant(due), host.alarm.notified()).await),
+            Some(due) => {
+                drop(tokio::time::timeout_at(host.instant(due), host.alarm.notified()).await)
+            }
             None => host.alarm.notified().await,
         }
     }
@@ -96,15 +98,22 @@ async fn session(
     sessions: &mut u64,
 ) -> Result<Infallible, Status> {
     let silent = |_| Status::unavailable("it has gone quiet");
-    hello.address =
-        host.config.advertised(bound).await.map_err(|error| Status::unavailable(error.to_string()))?;
+    hello.address = host
+        .config
+        .advertised(bound)
+        .await
+        .map_err(|error| Status::unavailable(error.to_string()))?;
     let (sender, requests) = mpsc::unbounded_channel();
     let _ = sender.send(hello.into());
     *reports.lock() = Some(sender);
     let channel = channel(&host.config.coordinator, &host.config.security);
-    let mut client = DaemonSyncClient::new(channel.clone()).max_decoding_message_size(MESSAGE_LIMIT);
+    let mut client =
+        DaemonSyncClient::new(channel.clone()).max_decoding_message_size(MESSAGE_LIMIT);
     let call = client.sync(UnboundedReceiverStream::new(requests));
-    let mut schedules = timeout(FIRST_ANSWER, call).await.map_err(silent)??.into_inner();
+    let mut schedules = timeout(FIRST_ANSWER, call)
+        .await
+        .map_err(silent)??
+        .into_inner();
     // What else the daemon has to say shares the connection, and ends with the session.
     let mut calls = JoinSet::new();
     let (reporter, shared) = (host.clone(), channel.clone());
@@ -113,9 +122,12 @@ async fn session(
 
     let mut patience = FIRST_ANSWER;
     loop {
-        let message = timeout(patience, schedules.message()).await.map_err(silent)??;
-        let schedule =
-            Schedule::try_from(message.ok_or_else(|| Status::unavailable("it ended the session"))?)?;
+        let message = timeout(patience, schedules.message())
+            .await
+            .map_err(silent)??;
+        let schedule = Schedule::try_from(
+            message.ok_or_else(|| Status::unavailable("it ended the session"))?,
+        )?;
         patience = schedule.lifetime.saturating_mul(SILENT_LIFETIMES);
         *host.patience.lock() = schedule.patience;
         if schedule.number == 1 {

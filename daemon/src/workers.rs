@@ -15,7 +15,8 @@ use std::{
 use convoy_proto::{
     MESSAGE_LIMIT, describe,
     v1::{
-        WorkerNews, WorkerOrder, WorkerUpdate, daemon_workers_client::DaemonWorkersClient, worker_order::Step,
+        WorkerNews, WorkerOrder, WorkerUpdate, daemon_workers_client::DaemonWorkersClient,
+        worker_order::Step,
     },
 };
 use parking_lot::Mutex;
@@ -66,7 +67,12 @@ struct Held {
 impl Workers {
     pub(crate) fn new(config: &Config) -> Arc<Self> {
         let (host, config) = (config.name.clone(), config.workers.clone());
-        Arc::new(Self { host, config, held: Mutex::default(), urgent: Notify::new() })
+        Arc::new(Self {
+            host,
+            config,
+            held: Mutex::default(),
+            urgent: Notify::new(),
+        })
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -74,9 +80,17 @@ impl Workers {
     }
 
     /// Takes orders over a session's connection, for as long as it is polled. `data` is the data port.
-    pub(crate) async fn serve(self: Arc<Self>, channel: Channel, mut data: SocketAddr) -> Infallible {
+    pub(crate) async fn serve(
+        self: Arc<Self>,
+        channel: Channel,
+        mut data: SocketAddr,
+    ) -> Infallible {
         if data.ip().is_unspecified() {
-            data.set_ip(if data.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+            data.set_ip(if data.is_ipv4() {
+                Ipv4Addr::LOCALHOST.into()
+            } else {
+                Ipv6Addr::LOCALHOST.into()
+            });
         }
         loop {
             let (news, receiver) = mpsc::channel(1);
@@ -97,10 +111,17 @@ impl Workers {
         for (&id, held) in self.held.lock().iter_mut() {
             held.unsent = true;
             held.output.rewind();
-            workers.push(WorkerUpdate { id, ..WorkerUpdate::default() });
+            workers.push(WorkerUpdate {
+                id,
+                ..WorkerUpdate::default()
+            });
         }
         self.urgent.notify_one();
-        WorkerNews { host: self.host.clone(), allow_exec: self.config.allow_exec, workers }
+        WorkerNews {
+            host: self.host.clone(),
+            allow_exec: self.config.allow_exec,
+            workers,
+        }
     }
 
     async fn obey(
@@ -110,14 +131,22 @@ impl Workers {
         data: SocketAddr,
     ) -> Result<Infallible, Status> {
         let mut client = DaemonWorkersClient::new(channel).max_decoding_message_size(MESSAGE_LIMIT);
-        let mut orders = client.supervise(ReceiverStream::new(news)).await?.into_inner();
+        let mut orders = client
+            .supervise(ReceiverStream::new(news))
+            .await?
+            .into_inner();
         loop {
-            let order = orders.message().await?.ok_or_else(|| Status::unavailable("it ended the call"))?;
+            let order = orders
+                .message()
+                .await?
+                .ok_or_else(|| Status::unavailable("it ended the call"))?;
             match order.step() {
                 Step::Start => self.start(order, data),
                 Step::Forget => drop(self.held.lock().remove(&order.id)),
-                step => self
-                    .change(order.id, |held| held.step.send_modify(|current| *current = step.max(*current))),
+                step => self.change(order.id, |held| {
+                    held.step
+                        .send_modify(|current| *current = step.max(*current))
+                }),
             }
             // Starting a process holds the thread for a moment, so flows get a turn in between.
             tokio::task::yield_now().await;
@@ -126,9 +155,20 @@ impl Workers {
 
     fn start(self: &Arc<Self>, order: WorkerOrder, data: SocketAddr) {
         let (step, steps) = watch::channel(Step::Start);
-        let update = WorkerUpdate { id: order.id, ..WorkerUpdate::default() };
+        let update = WorkerUpdate {
+            id: order.id,
+            ..WorkerUpdate::default()
+        };
         let output = Tail::new(order.output_limit as usize);
-        self.held.lock().insert(order.id, Held { step, update, output, unsent: false });
+        self.held.lock().insert(
+            order.id,
+            Held {
+                step,
+                update,
+                output,
+                unsent: false,
+            },
+        );
         self.urgent.notify_one();
         tokio::spawn(process::supervise(self.clone(), order, data, steps));
     }
@@ -142,13 +182,29 @@ impl Workers {
 
     async fn tell(&self, news: mpsc::Sender<WorkerNews>) {
         loop {
-            let patience = if self.is_idle() { Duration::MAX } else { OUTPUT_DELAY };
+            let patience = if self.is_idle() {
+                Duration::MAX
+            } else {
+                OUTPUT_DELAY
+            };
             let _ = timeout(patience, self.urgent.notified()).await;
-            let mut unsent: Vec<u64> =
-                self.held.lock().iter().filter(|(_, held)| held.unsent).map(|(&id, _)| id).collect();
+            let mut unsent: Vec<u64> = self
+                .held
+                .lock()
+                .iter()
+                .filter(|(_, held)| held.unsent)
+                .map(|(&id, _)| id)
+                .collect();
             while !unsent.is_empty() {
                 let (workers, bytes) = self.collect(&mut unsent);
-                if news.send(WorkerNews { workers, ..WorkerNews::default() }).await.is_err() {
+                if news
+                    .send(WorkerNews {
+                        workers,
+                        ..WorkerNews::default()
+                    })
+                    .await
+                    .is_err()
+                {
                     return;
                 }
                 if bytes > 0 {
@@ -162,9 +218,15 @@ impl Workers {
     fn collect(&self, ids: &mut Vec<u64>) -> (Vec<WorkerUpdate>, usize) {
         let (mut all, mut updates, mut bytes) = (self.held.lock(), Vec::new(), 0);
         while let Some(id) = ids.pop_if(|_| bytes < NEWS_BYTES) {
-            let Some(held) = all.get_mut(&id) else { continue };
+            let Some(held) = all.get_mut(&id) else {
+                continue;
+            };
             let (output, output_end) = held.output.take_unsent();
-            let update = WorkerUpdate { output, output_end, ..held.update.clone() };
+            let update = WorkerUpdate {
+                output,
+                output_end,
+                ..held.update.clone()
+            };
             // The last report holds the final counts, so it stays for a coordinator that restarts.
             if update.exit.is_empty() {
                 held.update.report.clear();

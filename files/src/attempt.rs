@@ -43,20 +43,34 @@ impl Attempt {
     /// Ends any earlier attempt at `transfer`, waiting for a call that it has under way.
     pub(crate) fn begin(all: &Arc<Attempts>, transfer: &str) -> Self {
         let transfer = Arc::<str>::from(transfer);
-        let turn = all.turns.lock().entry(transfer.clone()).or_default().clone();
+        let turn = all
+            .turns
+            .lock()
+            .entry(transfer.clone())
+            .or_default()
+            .clone();
         let number = {
             let mut current = turn.lock();
             *current += 1;
             *current
         };
-        Self { all: all.clone(), transfer, turn, number, claimed: Vec::new() }
+        Self {
+            all: all.clone(),
+            transfer,
+            turn,
+            number,
+            claimed: Vec::new(),
+        }
     }
 
     pub(crate) fn claim(&mut self, path: &Path) -> Result<(), Error> {
         let key = XxHash3_64::oneshot(path.as_os_str().as_bytes());
         let mut claims = self.all.claims.lock();
         if let Some(other) = claims.get(&key).filter(|owner| **owner != self.transfer) {
-            return Err(Error::Clash { path: path.into(), other: other.to_string() });
+            return Err(Error::Clash {
+                path: path.into(),
+                other: other.to_string(),
+            });
         }
         claims.insert(key, self.transfer.clone());
         self.claimed.push(key);
@@ -69,7 +83,10 @@ impl Drop for Attempt {
         let mut claims = self.all.claims.lock();
         for key in &self.claimed {
             // A later attempt at the same transfer may have taken the claim over.
-            if claims.get(key).is_some_and(|owner| Arc::ptr_eq(owner, &self.transfer)) {
+            if claims
+                .get(key)
+                .is_some_and(|owner| Arc::ptr_eq(owner, &self.transfer))
+            {
                 claims.remove(key);
             }
         }
@@ -80,7 +97,10 @@ impl Drop for Attempt {
 
         let mut turns = self.all.turns.lock();
         drop(std::mem::take(&mut self.turn));
-        if turns.get(&self.transfer).is_some_and(|turn| Arc::strong_count(turn) == 1) {
+        if turns
+            .get(&self.transfer)
+            .is_some_and(|turn| Arc::strong_count(turn) == 1)
+        {
             turns.remove(&self.transfer);
         }
     }

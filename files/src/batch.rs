@@ -50,14 +50,20 @@ impl Batch {
     pub(crate) fn is_due(&self) -> bool {
         self.staged.len().max(self.changed_directories.len()) >= MAX_ENTRIES
             || self.bytes >= MAX_BYTES
-            || self.started.is_some_and(|started| started.elapsed() >= MAX_AGE)
+            || self
+                .started
+                .is_some_and(|started| started.elapsed() >= MAX_AGE)
     }
 
     pub(crate) fn commit(self, root: &Root, unlock: Unlock) -> Result<(), Error> {
         let mut last = LastDir::default();
         let mut sync_each = |name: &String, path: &Path| {
-            open_in(last.holding(root, path, unlock)?, name.as_ref(), OFlags::RDONLY)
-                .map(|file| file.sync_all())
+            open_in(
+                last.holding(root, path, unlock)?,
+                name.as_ref(),
+                OFlags::RDONLY,
+            )
+            .map(|file| file.sync_all())
         };
         let mut synced = self.staged.len() <= FEW;
         for (name, path, kind) in &self.staged {
@@ -75,12 +81,23 @@ impl Batch {
             let dir = last.holding(root, path, unlock).cannot("write", path)?;
             rustix::fs::renameat(dir, name.as_str(), dir, last_name(path)).cannot("write", path)?;
         }
-        self.sync_directories(root, unlock, Syncer::for_count(self.changed_directories.len()))
+        self.sync_directories(
+            root,
+            unlock,
+            Syncer::for_count(self.changed_directories.len()),
+        )
     }
 
-    fn sync_directories(&self, root: &Root, unlock: Unlock, mut syncer: Syncer) -> Result<(), Error> {
+    fn sync_directories(
+        &self,
+        root: &Root,
+        unlock: Unlock,
+        mut syncer: Syncer,
+    ) -> Result<(), Error> {
         for path in &self.changed_directories {
-            root.open_directory(path, unlock).and_then(|dir| syncer.add(dir, path)).cannot("sync", path)?;
+            root.open_directory(path, unlock)
+                .and_then(|dir| syncer.add(dir, path))
+                .cannot("sync", path)?;
         }
         syncer.finish()
     }
@@ -91,7 +108,9 @@ pub(crate) fn seal(root: &Root, top: &Path, unlock: Unlock, seals: &[Entry]) -> 
     let mut syncer = Syncer::for_count(seals.len());
     for entry in seals {
         let path = below(top, &entry.path);
-        let dir = root.open_directory(&path, unlock).cannot("open the directory", &path)?;
+        let dir = root
+            .open_directory(&path, unlock)
+            .cannot("open the directory", &path)?;
         let sealed = rustix::fs::futimens(&dir, &entry.times());
         match sealed.and_then(|()| rustix::fs::fchmod(&dir, entry.permissions())) {
             // It was there before, and belongs to someone else.
@@ -111,18 +130,25 @@ struct Syncer {
 
 impl Syncer {
     fn for_count(count: usize) -> Self {
-        Self { one_by_one: count <= FEW, filesystems: BTreeMap::new() }
+        Self {
+            one_by_one: count <= FEW,
+            filesystems: BTreeMap::new(),
+        }
     }
 
     fn add(&mut self, dir: File, path: &Path) -> io::Result<()> {
         if self.one_by_one {
             return dir.sync_all();
         }
-        self.filesystems.entry(dir.metadata()?.dev()).or_insert_with(|| (dir, path.into()));
+        self.filesystems
+            .entry(dir.metadata()?.dev())
+            .or_insert_with(|| (dir, path.into()));
         Ok(())
     }
 
     fn finish(self) -> Result<(), Error> {
-        self.filesystems.values().try_for_each(|(dir, path)| rustix::fs::syncfs(dir).cannot("sync", path))
+        self.filesystems
+            .values()
+            .try_for_each(|(dir, path)| rustix::fs::syncfs(dir).cannot("sync", path))
     }
 }

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Error, if_present};
 use crate::format::{Header, Kind};
-use crate::root::{Root, Unlock, below, is_plain, last_name, parent, refuse_reserved, typed_ending};
+use crate::root::{
+    Root, Unlock, below, is_plain, last_name, parent, refuse_reserved, typed_ending,
+};
 use crate::staging::Staging;
 
 /// Where the user asked for the copy to go.
@@ -37,11 +39,16 @@ impl Target {
     ) -> Result<Self, Error> {
         refuse_reserved(path)?;
         let into = !staging.is_as_target()?
-            && (if_present(root.resolve(path))?.is_some() || into_directory || !is_plain(typed_ending(path)));
+            && (if_present(root.resolve(path))?.is_some()
+                || into_directory
+                || !is_plain(typed_ending(path)));
         if !into {
             root.resolve(parent(path))?;
         }
-        Ok(Self { path: path.into(), into })
+        Ok(Self {
+            path: path.into(),
+            into,
+        })
     }
 
     pub(crate) fn place(
@@ -52,13 +59,18 @@ impl Target {
     ) -> Result<Destination, Error> {
         if self.into {
             let top = below(&create_directory(root, &self.path)?, &header.name);
-            return Ok(Destination { top, borrowed: header.name.is_empty() });
+            return Ok(Destination {
+                top,
+                borrowed: header.name.is_empty(),
+            });
         }
         if header.kind() != Kind::File {
             staging.mark_as_target()?;
         }
         Ok(Destination {
-            top: root.resolve(parent(&self.path))?.join(last_name(&self.path)),
+            top: root
+                .resolve(parent(&self.path))?
+                .join(last_name(&self.path)),
             borrowed: false,
         })
     }

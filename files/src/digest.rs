@@ -22,12 +22,17 @@ impl Chain {
     fn at(length: u64, blocks: u64) -> Self {
         let mut hasher = XxHash3_64::new();
         hasher.write(&blocks.to_le_bytes());
-        Self { length, blocks, hasher }
+        Self {
+            length,
+            blocks,
+            hasher,
+        }
     }
 
     fn update(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
-            let (now, later) = bytes.split_at(bytes.len().min((BLOCK - self.length % BLOCK) as usize));
+            let (now, later) =
+                bytes.split_at(bytes.len().min((BLOCK - self.length % BLOCK) as usize));
             self.hasher.write(now);
             self.length += now.len() as u64;
             if self.length.is_multiple_of(BLOCK) {
@@ -47,7 +52,10 @@ pub(crate) struct Digest {
 impl Digest {
     pub(crate) fn after(prefix: Option<Prefix>) -> Self {
         let Prefix { length, digest, .. } = prefix.unwrap_or_default();
-        Self { chain: Chain::at(length, digest), unchecked: prefix.map(|prefix| (prefix, Chain::at(0, 0))) }
+        Self {
+            chain: Chain::at(length, digest),
+            unchecked: prefix.map(|prefix| (prefix, Chain::at(0, 0))),
+        }
     }
 
     pub(crate) fn length(&self) -> u64 {
@@ -63,19 +71,27 @@ impl Digest {
     }
 
     pub(crate) fn whole_blocks(&self, stamp: u64) -> Prefix {
-        Prefix { length: self.length() / BLOCK * BLOCK, digest: self.chain.blocks, stamp }
+        Prefix {
+            length: self.length() / BLOCK * BLOCK,
+            digest: self.chain.blocks,
+            stamp,
+        }
     }
 
     /// Reads more of the kept prefix: enough to have read it all by the time that the file reaches
     /// `size`, in step with the new bytes. Returns false if the prefix proves wrong.
     pub(crate) fn check_prefix(&mut self, file: &File, size: u64) -> io::Result<bool> {
-        let Some((prefix, seen)) = &mut self.unchecked else { return Ok(true) };
+        let Some((prefix, seen)) = &mut self.unchecked else {
+            return Ok(true);
+        };
         let (added, to_add) = (self.chain.length - prefix.length, size - prefix.length);
         let due = if added == to_add {
             prefix.length
         } else {
             // Capped, so that a long prefix with little left to add does not hold up the first bytes.
-            prefix.length.min(added.saturating_mul(prefix.length.div_ceil(to_add).min(16)))
+            prefix
+                .length
+                .min(added.saturating_mul(prefix.length.div_ceil(to_add).min(16)))
         };
         let mut buffer = vec![0; (due - seen.length).min(BLOCK) as usize];
         while seen.length < due {

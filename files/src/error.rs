@@ -8,12 +8,20 @@ use std::path::{Path, PathBuf};
 #[non_exhaustive]
 pub enum Error {
     #[error("cannot {action} {path:?}: {cause}")]
-    Io { action: &'static str, path: PathBuf, cause: io::Error },
-    #[error("{0:?} leads outside the daemon's root; give a path relative to the root that stays in it")]
+    Io {
+        action: &'static str,
+        path: PathBuf,
+        cause: io::Error,
+    },
+    #[error(
+        "{0:?} leads outside the daemon's root; give a path relative to the root that stays in it"
+    )]
     Outside(PathBuf),
     #[error("{0:?} uses a name reserved for unfinished copies (.convoy-staging*)")]
     Reserved(PathBuf),
-    #[error("{0:?} is a socket, FIFO or device; only files, directories and symlinks can be copied")]
+    #[error(
+        "{0:?} is a socket, FIFO or device; only files, directories and symlinks can be copied"
+    )]
     Special(PathBuf),
     #[error("{0:?} changed while it was being copied")]
     Changed(PathBuf),
@@ -34,7 +42,10 @@ pub enum Error {
 impl Error {
     /// Whether a new attempt, with a new writer and its token, can succeed with nothing else put right.
     pub fn is_retryable(&self) -> bool {
-        matches!(self, Self::Checksum(_) | Self::Incomplete(_) | Self::Ended(_))
+        matches!(
+            self,
+            Self::Checksum(_) | Self::Incomplete(_) | Self::Ended(_)
+        )
     }
 
     pub(crate) fn is_missing(&self) -> bool {
@@ -50,7 +61,11 @@ pub(crate) trait Context<T> {
 
 impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
     fn cannot(self, action: &'static str, path: &Path) -> Result<T, Error> {
-        self.map_err(|cause| Error::Io { action, path: path.into(), cause: cause.into() })
+        self.map_err(|cause| Error::Io {
+            action,
+            path: path.into(),
+            cause: cause.into(),
+        })
     }
 }
 

@@ -78,8 +78,14 @@ impl Entry {
 
     pub(crate) fn times(&self) -> Timestamps {
         Timestamps {
-            last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
-            last_modification: Timespec { tv_sec: self.seconds, tv_nsec: self.nanoseconds.into() },
+            last_access: Timespec {
+                tv_sec: 0,
+                tv_nsec: UTIME_OMIT,
+            },
+            last_modification: Timespec {
+                tv_sec: self.seconds,
+                tv_nsec: self.nanoseconds.into(),
+            },
         }
     }
 }
@@ -121,7 +127,10 @@ impl Position {
     }
 
     pub(crate) fn without_prefix(self) -> Self {
-        Self { prefix: None, ..self }
+        Self {
+            prefix: None,
+            ..self
+        }
     }
 
     pub(crate) fn token(&self) -> Vec<u8> {
@@ -145,12 +154,17 @@ pub(crate) fn frame(message: &impl Message, seed: u64, out: &mut Vec<u8>) {
 
 /// The message length that a frame starts with, once enough of it is there.
 pub(crate) fn declared_length(frame: &[u8]) -> Option<usize> {
-    frame.first_chunk().map(|length| u32::from_le_bytes(*length) as usize)
+    frame
+        .first_chunk()
+        .map(|length| u32::from_le_bytes(*length) as usize)
 }
 
 /// Decodes the frame that `bytes` starts with, if it is whole and undamaged.
 pub(crate) fn unframe<M: Message + Default>(bytes: &[u8], seed: u64) -> Option<M> {
-    let (message, rest) = bytes.get(LENGTH_BYTES..)?.split_at_checked(declared_length(bytes)?)?;
-    let intact = u64::from_le_bytes(*rest.first_chunk()?) == XxHash3_64::oneshot_with_seed(seed, message);
+    let (message, rest) = bytes
+        .get(LENGTH_BYTES..)?
+        .split_at_checked(declared_length(bytes)?)?;
+    let intact =
+        u64::from_le_bytes(*rest.first_chunk()?) == XxHash3_64::oneshot_with_seed(seed, message);
     intact.then(|| M::decode(message).ok())?
 }

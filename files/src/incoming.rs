@@ -58,7 +58,12 @@ impl Incoming {
         held: Position,
         header: Header,
     ) -> Result<Self, Error> {
-        let invalid = |cause| Err(Error::Stream { path: target.path.clone(), cause });
+        let invalid = |cause| {
+            Err(Error::Stream {
+                path: target.path.clone(),
+                cause,
+            })
+        };
         let is_contents = header.name.is_empty() && header.kind() == Kind::Directory;
         if !is_contents && !is_allowed(&header.name) {
             return invalid("the source's name is not allowed");
@@ -84,7 +89,11 @@ impl Incoming {
     }
 
     /// Creates an entry. For a file, returns what its content is to be written to.
-    pub(crate) fn begin(&mut self, entry: Entry, attempt: &mut Attempt) -> Result<Option<Partial>, Error> {
+    pub(crate) fn begin(
+        &mut self,
+        entry: Entry,
+        attempt: &mut Attempt,
+    ) -> Result<Option<Partial>, Error> {
         self.check_entry(&entry)?;
         if entry.size >= LARGE {
             self.commit()?;
@@ -96,23 +105,43 @@ impl Incoming {
             attempt.claim(&path)?;
             self.staging.note(&path.with_file_name(&staged))?;
         }
-        let dir = self.last.holding(&self.root, &path, self.destination.unlock()).cannot("write", &path)?;
+        let dir = self
+            .last
+            .holding(&self.root, &path, self.destination.unlock())
+            .cannot("write", &path)?;
         match entry.kind() {
             Kind::File => {
-                let fresh = if prefix.is_some() { OFlags::empty() } else { OFlags::CREATE | OFlags::TRUNC };
-                self.open_file =
-                    Some(open_in(dir, staged.as_ref(), OFlags::RDWR | fresh).cannot("write", &path)?);
-                return Ok(Some(Partial { entry, path, staged, digest: Digest::after(prefix) }));
+                let fresh = if prefix.is_some() {
+                    OFlags::empty()
+                } else {
+                    OFlags::CREATE | OFlags::TRUNC
+                };
+                self.open_file = Some(
+                    open_in(dir, staged.as_ref(), OFlags::RDWR | fresh).cannot("write", &path)?,
+                );
+                return Ok(Some(Partial {
+                    entry,
+                    path,
+                    staged,
+                    digest: Digest::after(prefix),
+                }));
             }
             Kind::Link => {
-                rustix::fs::symlinkat(as_path(&entry.link), dir, staged.as_str()).cannot("write", &path)?;
-                rustix::fs::utimensat(dir, staged.as_str(), &entry.times(), AtFlags::SYMLINK_NOFOLLOW)
-                    .cannot("set the time of", &path)?;
+                rustix::fs::symlinkat(as_path(&entry.link), dir, staged.as_str())
+                    .cannot("write", &path)?;
+                rustix::fs::utimensat(
+                    dir,
+                    staged.as_str(),
+                    &entry.times(),
+                    AtFlags::SYMLINK_NOFOLLOW,
+                )
+                .cannot("set the time of", &path)?;
             }
             Kind::Directory => {
                 match rustix::fs::mkdirat(dir, last_name(&path), entry.permissions() | Mode::RWXU) {
                     Err(Errno::EXIST) => {
-                        let existing = open_in(dir, last_name(&path), OFlags::PATH | OFlags::DIRECTORY);
+                        let existing =
+                            open_in(dir, last_name(&path), OFlags::PATH | OFlags::DIRECTORY);
                         existing.cannot("copy a directory onto", &path)?;
                     }
                     other => other.cannot("create", &path)?,
@@ -126,17 +155,24 @@ impl Incoming {
     pub(crate) fn append(&mut self, partial: &mut Partial, bytes: &[u8]) -> Result<(), Error> {
         let file = self.reopen(partial)?;
         let before = partial.digest.length();
-        file.write_all_at(bytes, before).cannot("write", &partial.path)?;
+        file.write_all_at(bytes, before)
+            .cannot("write", &partial.path)?;
         partial.digest.update(bytes);
         let after = partial.digest.length();
-        let (from, to) = (before / WRITEBACK * WRITEBACK, after / WRITEBACK * WRITEBACK);
+        let (from, to) = (
+            before / WRITEBACK * WRITEBACK,
+            after / WRITEBACK * WRITEBACK,
+        );
         if let Some(length) = NonZeroU64::new(to - from) {
             // Only advice, which Linux takes by starting to write the range back without waiting.
             let _ = rustix::fs::fadvise(&file, from, Some(length), Advice::DontNeed);
         }
         if self.batch.is_empty() && after / BLOCK > before / BLOCK {
             let prefix = Some(partial.digest.whole_blocks(partial.entry.stamp));
-            self.staging.save(Position { prefix, ..self.position })?;
+            self.staging.save(Position {
+                prefix,
+                ..self.position
+            })?;
         }
         self.check_prefix(partial, &file)?;
         self.open_file = Some(file);
@@ -146,7 +182,12 @@ impl Incoming {
     pub(crate) fn complete(&mut self, mut partial: Partial, digest: &[u8]) -> Result<(), Error> {
         let file = self.reopen(&partial)?;
         self.check_prefix(&mut partial, &file)?;
-        let Partial { entry, path, staged, digest: computed } = partial;
+        let Partial {
+            entry,
+            path,
+            staged,
+            digest: computed,
+        } = partial;
         if computed.value() != digest {
             return self.reject(&path);
         }
@@ -163,7 +204,11 @@ impl Incoming {
         if !(entry.path.is_empty() && self.destination.borrowed) {
             self.seals.push(entry);
         }
-        if self.seals.len() >= batch::MAX_ENTRIES { self.flush() } else { Ok(()) }
+        if self.seals.len() >= batch::MAX_ENTRIES {
+            self.flush()
+        } else {
+            Ok(())
+        }
     }
 
     /// Commits what is left, and returns the content bytes of the whole tree.
@@ -187,7 +232,11 @@ impl Incoming {
     fn arrived(&mut self, entry: &Entry, staged: String, path: PathBuf) -> Result<(), Error> {
         self.position = self.position.after(entry);
         self.batch.add(entry, staged, path);
-        if self.batch.is_due() || entry.size >= LARGE { self.commit() } else { Ok(()) }
+        if self.batch.is_due() || entry.size >= LARGE {
+            self.commit()
+        } else {
+            Ok(())
+        }
     }
 
     fn commit(&mut self) -> Result<(), Error> {
@@ -202,20 +251,35 @@ impl Incoming {
     fn flush(&mut self) -> Result<(), Error> {
         self.commit()?;
         let seals = std::mem::take(&mut self.seals);
-        batch::seal(&self.root, &self.destination.top, self.destination.unlock(), &seals)
+        batch::seal(
+            &self.root,
+            &self.destination.top,
+            self.destination.unlock(),
+            &seals,
+        )
     }
 
     fn reopen(&mut self, partial: &Partial) -> Result<File, Error> {
         if let Some(file) = self.open_file.take() {
             return Ok(file);
         }
-        let dir = self.last.holding(&self.root, &partial.path, self.destination.unlock());
-        dir.and_then(|dir| open_in(dir, partial.staged.as_ref(), OFlags::RDWR)).cannot("write", &partial.path)
+        let dir = self
+            .last
+            .holding(&self.root, &partial.path, self.destination.unlock());
+        dir.and_then(|dir| open_in(dir, partial.staged.as_ref(), OFlags::RDWR))
+            .cannot("write", &partial.path)
     }
 
     fn check_prefix(&mut self, partial: &mut Partial, file: &File) -> Result<(), Error> {
-        let sound = partial.digest.check_prefix(file, partial.entry.size).cannot("check", &partial.path)?;
-        if sound { Ok(()) } else { self.reject(&partial.path) }
+        let sound = partial
+            .digest
+            .check_prefix(file, partial.entry.size)
+            .cannot("check", &partial.path)?;
+        if sound {
+            Ok(())
+        } else {
+            self.reject(&partial.path)
+        }
     }
 
     /// Drops what is staged, so that the next attempt does not build on it.
@@ -245,7 +309,8 @@ impl Incoming {
     }
 
     fn check_place(&self, entry: &Entry) -> Result<(), Error> {
-        let inside = entry.path.is_empty() || entry.path.split(|byte| *byte == b'/').all(is_allowed);
+        let inside =
+            entry.path.is_empty() || entry.path.split(|byte| *byte == b'/').all(is_allowed);
         if !inside || entry.path.len() > MAX_PATH {
             return self.invalid("an entry's path is not allowed");
         }
@@ -256,7 +321,10 @@ impl Incoming {
     }
 
     fn invalid<T>(&self, cause: &'static str) -> Result<T, Error> {
-        Err(Error::Stream { path: self.destination.top.clone(), cause })
+        Err(Error::Stream {
+            path: self.destination.top.clone(),
+            cause,
+        })
     }
 }
 

@@ -10,8 +10,8 @@ use twox_hash::XxHash3_64;
 use crate::error::{Context, Error};
 use crate::format::{Entry, Kind, MAX_PATH};
 use crate::root::{
-    LastDir, Root, Unlock, as_path, below, is_plain, is_reserved, last_name, parent, refuse_reserved,
-    typed_ending,
+    LastDir, Root, Unlock, as_path, below, is_plain, is_reserved, last_name, parent,
+    refuse_reserved, typed_ending,
 };
 
 pub(crate) struct Listing {
@@ -34,12 +34,19 @@ impl Listing {
             if relative.len() > MAX_PATH {
                 return Err(Errno::NAMETOOLONG).cannot("read", &path);
             }
-            let dir = last.holding(root, &path, Unlock::Never).cannot("read", &path)?;
+            let dir = last
+                .holding(root, &path, Unlock::Never)
+                .cannot("read", &path)?;
             let entry = describe(dir, &path, relative)?;
             if entry.kind() == Kind::Directory {
                 let names = names_in(root, &path).cannot("list", &path)?;
                 let here = as_path(&entry.path);
-                waiting.extend(names.iter().rev().map(|name| below(here, name).into_os_string().into_vec()));
+                waiting.extend(
+                    names
+                        .iter()
+                        .rev()
+                        .map(|name| below(here, name).into_os_string().into_vec()),
+                );
             }
             entries.push(entry);
         }
@@ -57,14 +64,20 @@ fn locate(root: &Root, source: &Path) -> Result<(PathBuf, Vec<u8>), Error> {
     let ending = typed_ending(source);
     if is_plain(ending) {
         let holder = root.resolve(parent(source)).map_err(|error| match error {
-            Error::Io { cause, .. } => Error::Io { action: "read", path: source.into(), cause },
+            Error::Io { cause, .. } => Error::Io {
+                action: "read",
+                path: source.into(),
+                cause,
+            },
             Error::Outside(_) => Error::Outside(source.into()),
             other => other,
         })?;
         return Ok((below(&holder, ending), ending.to_vec()));
     }
     let mut names = source.as_os_str().as_bytes().rsplit(|byte| *byte == b'/');
-    let name = names.find(|name| !name.is_empty()).filter(|name| is_plain(name));
+    let name = names
+        .find(|name| !name.is_empty())
+        .filter(|name| is_plain(name));
     Ok((root.resolve(source)?, name.unwrap_or_default().to_vec()))
 }
 
@@ -98,7 +111,9 @@ fn describe(dir: &Dir, path: &Path, relative: Vec<u8>) -> Result<Entry, Error> {
         entry.stamp = 0;
     } else if metadata.is_symlink() {
         entry.set_kind(Kind::Link);
-        entry.link = rustix::fs::readlinkat(dir, last_name(path), []).cannot("read", path)?.into_bytes();
+        entry.link = rustix::fs::readlinkat(dir, last_name(path), [])
+            .cannot("read", path)?
+            .into_bytes();
     } else {
         return Err(Error::Special(path.into()));
     }
@@ -107,7 +122,12 @@ fn describe(dir: &Dir, path: &Path, relative: Vec<u8>) -> Result<Entry, Error> {
 
 /// Differs once a file is written to or replaced, even if its modification time is put back.
 pub(crate) fn stamp(metadata: &Metadata) -> u64 {
-    let times = [metadata.mtime(), metadata.mtime_nsec(), metadata.ctime(), metadata.ctime_nsec()];
+    let times = [
+        metadata.mtime(),
+        metadata.mtime_nsec(),
+        metadata.ctime(),
+        metadata.ctime_nsec(),
+    ];
     let identity = [metadata.ino(), metadata.len(), metadata.mode().into()];
     let seed = XxHash3_64::oneshot(identity.map(u64::to_le_bytes).as_flattened());
     XxHash3_64::oneshot_with_seed(seed, times.map(i64::to_le_bytes).as_flattened())

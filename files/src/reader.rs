@@ -40,9 +40,19 @@ impl TreeReader {
     /// Lists `path`, and skips what the writer's `resume` token says it holds, if that is unchanged.
     pub fn open(root: &Root, path: &Path, resume: &[u8]) -> Result<Self, Error> {
         let listing = Listing::of(root, path)?;
-        let total = listing.entries.iter().fold(0, |sum, entry| entry.size.saturating_add(sum));
+        let total = listing
+            .entries
+            .iter()
+            .fold(0, |sum, entry| entry.size.saturating_add(sum));
         let start = still_valid(Position::from_token(resume), &listing.entries);
-        Ok(Self { root: root.clone(), listing, total, start, records: 0, next: Step::Header })
+        Ok(Self {
+            root: root.clone(),
+            listing,
+            total,
+            start,
+            records: 0,
+            next: Step::Header,
+        })
     }
 
     /// The content bytes of the whole tree.
@@ -52,7 +62,9 @@ impl TreeReader {
 
     /// The content bytes that this attempt leaves out because the writer holds them.
     pub fn skipped(&self) -> u64 {
-        self.start.bytes.saturating_add(self.start.prefix.map_or(0, |prefix| prefix.length))
+        self.start
+            .bytes
+            .saturating_add(self.start.prefix.map_or(0, |prefix| prefix.length))
     }
 
     /// The next piece of the stream, or `None` at its end.
@@ -81,13 +93,27 @@ impl TreeReader {
             Step::Header => {
                 out.extend(MAGIC);
                 let name = self.listing.name.clone();
-                let header = Header { name, kind: entries[0].kind, total: self.total, start: self.start };
-                (Body::Header(header), Step::Entry(self.start.entries as usize))
+                let header = Header {
+                    name,
+                    kind: entries[0].kind,
+                    total: self.total,
+                    start: self.start,
+                };
+                (
+                    Body::Header(header),
+                    Step::Entry(self.start.entries as usize),
+                )
             }
             Step::Entry(index) => match entries.get(index) {
                 Some(entry) if entry.kind() == Kind::File => {
-                    let prefix = self.start.prefix.filter(|_| index as u64 == self.start.entries);
-                    (Body::Entry(entry.clone()), Step::Content(index, Box::new(Digest::after(prefix))))
+                    let prefix = self
+                        .start
+                        .prefix
+                        .filter(|_| index as u64 == self.start.entries);
+                    (
+                        Body::Entry(entry.clone()),
+                        Step::Content(index, Box::new(Digest::after(prefix))),
+                    )
                 }
                 Some(entry) => (Body::Entry(entry.clone()), Step::Entry(index + 1)),
                 None => return Ok(Step::Seal(index)),
@@ -101,7 +127,9 @@ impl TreeReader {
                 out.extend(digest.value());
                 return Ok(Step::Entry(index + 1));
             }
-            Step::Seal(end) => match entries[..end].iter().rposition(|entry| entry.kind() == Kind::Directory)
+            Step::Seal(end) => match entries[..end]
+                .iter()
+                .rposition(|entry| entry.kind() == Kind::Directory)
             {
                 Some(index) => (Body::Seal(entries[index].clone()), Step::Seal(index)),
                 None => (Body::End(()), Step::Done),
@@ -122,7 +150,9 @@ impl TreeReader {
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
         let path = below(&self.listing.top, &entry.path);
-        let dir = last.holding(&self.root, &path, Unlock::Never).cannot("read", &path)?;
+        let dir = last
+            .holding(&self.root, &path, Unlock::Never)
+            .cannot("read", &path)?;
         let file = open_in(dir, last_name(&path), OFlags::RDONLY).cannot("read", &path)?;
         let from = out.len();
         let length = (entry.size - digest.length()).min(room as u64) as usize;
@@ -132,7 +162,10 @@ impl TreeReader {
         unchanged(&file, entry, &path)?;
         read.cannot("read", &path)?;
         digest.update(&out[from..]);
-        if digest.check_prefix(&file, entry.size).cannot("read", &path)? {
+        if digest
+            .check_prefix(&file, entry.size)
+            .cannot("read", &path)?
+        {
             Ok(())
         } else {
             Err(Error::Changed(path))
@@ -142,20 +175,33 @@ impl TreeReader {
 
 fn unchanged(file: &File, entry: &Entry, path: &Path) -> Result<(), Error> {
     let now = Metadata::from_file(file).cannot("read", path)?;
-    if stamp(&now) == entry.stamp { Ok(()) } else { Err(Error::Changed(path.into())) }
+    if stamp(&now) == entry.stamp {
+        Ok(())
+    } else {
+        Err(Error::Changed(path.into()))
+    }
 }
 
 /// As much of `held` as was copied from the source as it is now.
 fn still_valid(held: Position, entries: &[Entry]) -> Position {
     let count = usize::try_from(held.entries).unwrap_or(usize::MAX);
-    let start = entries.iter().take(count).fold(Position::default(), Position::after);
+    let start = entries
+        .iter()
+        .take(count)
+        .fold(Position::default(), Position::after);
     if start != held.without_prefix() {
         return Position::default();
     }
-    let prefix = held.prefix.zip(entries.get(count)).filter(|(prefix, entry)| {
-        prefix.stamp == entry.stamp
-            && (1..=entry.size).contains(&prefix.length)
-            && prefix.length.is_multiple_of(BLOCK)
-    });
-    Position { prefix: prefix.map(|(prefix, _)| prefix), ..start }
+    let prefix = held
+        .prefix
+        .zip(entries.get(count))
+        .filter(|(prefix, entry)| {
+            prefix.stamp == entry.stamp
+                && (1..=entry.size).contains(&prefix.length)
+                && prefix.length.is_multiple_of(BLOCK)
+        });
+    Position {
+        prefix: prefix.map(|(prefix, _)| prefix),
+        ..start
+    }
 }

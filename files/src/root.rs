@@ -29,8 +29,12 @@ pub struct Root {
 impl Root {
     /// Opens an existing directory. To receive files, the directory itself must be writable.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority()).cannot("open the root", path)?;
-        Ok(Self { dir: Arc::new(dir), attempts: Arc::default() })
+        let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority())
+            .cannot("open the root", path)?;
+        Ok(Self {
+            dir: Arc::new(dir),
+            attempts: Arc::default(),
+        })
     }
 
     /// Discards every transfer with something staged here for which `keep` returns false.
@@ -38,7 +42,10 @@ impl Root {
     /// A failure does not stop the sweep; the first one is returned.
     pub fn sweep(&self, keep: impl Fn(&str) -> bool) -> Result<(), Error> {
         let mut outcome = Ok(());
-        for transfer in staging::transfers(self)?.iter().filter(|transfer| !keep(transfer)) {
+        for transfer in staging::transfers(self)?
+            .iter()
+            .filter(|transfer| !keep(transfer))
+        {
             outcome = outcome.and(staging::discard(self, transfer));
         }
         outcome
@@ -46,24 +53,40 @@ impl Root {
 
     /// Resolves a user's path to a directory into one made of plain names, with no symlinks.
     pub(crate) fn resolve(&self, path: &Path) -> Result<PathBuf, Error> {
-        let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+        let path = if path.as_os_str().is_empty() {
+            Path::new(".")
+        } else {
+            path
+        };
         // Opening it as a directory first means that resolving never opens a FIFO.
-        let resolved = match self.dir.open_dir(path).and_then(|_| self.dir.canonicalize(path)) {
+        let resolved = match self
+            .dir
+            .open_dir(path)
+            .and_then(|_| self.dir.canonicalize(path))
+        {
             // cap-std reports an escape as a denial that did not come from the kernel.
-            Err(error) if error.kind() == ErrorKind::PermissionDenied && error.raw_os_error().is_none() => {
+            Err(error)
+                if error.kind() == ErrorKind::PermissionDenied
+                    && error.raw_os_error().is_none() =>
+            {
                 return Err(Error::Outside(path.into()));
             }
             other => other.cannot("open the directory", path)?,
         };
         refuse_reserved(&resolved)?;
-        Ok(resolved.components().filter(|part| *part != Component::CurDir).collect())
+        Ok(resolved
+            .components()
+            .filter(|part| *part != Component::CurDir)
+            .collect())
     }
 
     /// Opens a directory by plain names, following no symlink.
     pub(crate) fn descend(&self, path: &Path, unlock: Unlock) -> io::Result<Dir> {
         let mut dir = self.dir.try_clone()?;
         for (depth, part) in (1..).zip(path.components()) {
-            let Component::Normal(name) = part else { return Err(ErrorKind::InvalidInput.into()) };
+            let Component::Normal(name) = part else {
+                return Err(ErrorKind::InvalidInput.into());
+            };
             let child = Dir::from_std_file(open_in(&dir, name, OFlags::PATH | OFlags::DIRECTORY)?);
             if matches!(unlock, Unlock::FromDepth(first) if depth >= first) {
                 let mode = rustix::fs::fstat(&child)?.st_mode & 0o7777;
@@ -79,11 +102,17 @@ impl Root {
 
     /// Opens a directory so that it can be synced or have its attributes set.
     pub(crate) fn open_directory(&self, path: &Path, unlock: Unlock) -> io::Result<File> {
-        open_in(&self.descend(path, unlock)?, OsStr::new("."), OFlags::RDONLY)
+        open_in(
+            &self.descend(path, unlock)?,
+            OsStr::new("."),
+            OFlags::RDONLY,
+        )
     }
 
     pub(crate) fn sync_directory(&self, path: &Path) -> Result<(), Error> {
-        self.open_directory(path, Unlock::Never).and_then(|dir| dir.sync_all()).cannot("sync", path)
+        self.open_directory(path, Unlock::Never)
+            .and_then(|dir| dir.sync_all())
+            .cannot("sync", path)
     }
 }
 
@@ -121,7 +150,11 @@ pub(crate) fn is_reserved(name: &OsStr) -> bool {
 }
 
 pub(crate) fn refuse_reserved(path: &Path) -> Result<(), Error> {
-    if path.iter().any(is_reserved) { Err(Error::Reserved(path.into())) } else { Ok(()) }
+    if path.iter().any(is_reserved) {
+        Err(Error::Reserved(path.into()))
+    } else {
+        Ok(())
+    }
 }
 
 /// Whether `name` is one step down from a directory, and nothing more.
@@ -131,7 +164,11 @@ pub(crate) fn is_plain(name: &[u8]) -> bool {
 
 /// What follows the last slash as typed, which `Path` would tidy away if it were empty or a dot.
 pub(crate) fn typed_ending(path: &Path) -> &[u8] {
-    path.as_os_str().as_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default()
+    path.as_os_str()
+        .as_bytes()
+        .rsplit(|byte| *byte == b'/')
+        .next()
+        .unwrap_or_default()
 }
 
 pub(crate) fn as_path(bytes: &[u8]) -> &Path {
@@ -148,5 +185,9 @@ pub(crate) fn last_name(path: &Path) -> &OsStr {
 
 /// Joins without leaving a trailing slash when `relative` is empty.
 pub(crate) fn below(top: &Path, relative: &[u8]) -> PathBuf {
-    if relative.is_empty() { top.into() } else { top.join(as_path(relative)) }
+    if relative.is_empty() {
+        top.into()
+    } else {
+        top.join(as_path(relative))
+    }
 }

@@ -6,7 +6,8 @@ use crate::attempt::Attempt;
 use crate::destination::Target;
 use crate::error::Error;
 use crate::format::{
-    Body, CHECKSUM_BYTES, LENGTH_BYTES, MAGIC, MAX_RECORD, Position, Record, declared_length, unframe,
+    Body, CHECKSUM_BYTES, LENGTH_BYTES, MAGIC, MAX_RECORD, Position, Record, declared_length,
+    unframe,
 };
 use crate::incoming::{Incoming, Partial};
 use crate::root::Root;
@@ -51,11 +52,28 @@ impl TreeWriter {
             if *turn != attempt.number {
                 return Err(Error::Ended(target.into()));
             }
-            (Target::new(root, &staging, target, into_directory)?, staging.recover()?)
+            (
+                Target::new(root, &staging, target, into_directory)?,
+                staging.recover()?,
+            )
         };
-        let token = if held == Position::default() { Vec::new() } else { held.token() };
+        let token = if held == Position::default() {
+            Vec::new()
+        } else {
+            held.token()
+        };
         let expected = Expected::Magic(staging, held);
-        Ok((Self { root: root.clone(), target, attempt, gathered: Vec::new(), records: 0, expected }, token))
+        Ok((
+            Self {
+                root: root.clone(),
+                target,
+                attempt,
+                gathered: Vec::new(),
+                records: 0,
+                expected,
+            },
+            token,
+        ))
     }
 
     /// Takes the next bytes of the stream, split anywhere. After an error, the attempt is over.
@@ -89,12 +107,15 @@ impl TreeWriter {
         staging::discard(root, transfer)
     }
 
-    fn in_turn<T>(&mut self, call: impl FnOnce(&mut Self, Expected) -> Result<T, Error>) -> Result<T, Error> {
+    fn in_turn<T>(
+        &mut self,
+        call: impl FnOnce(&mut Self, Expected) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let turn = self.attempt.turn.clone();
         let current = turn.lock();
         let expected = std::mem::replace(&mut self.expected, Expected::Failed);
-        let replaced =
-            *current != self.attempt.number || !Staging::of(&self.root, &self.attempt.transfer)?.is_ours()?;
+        let replaced = *current != self.attempt.number
+            || !Staging::of(&self.root, &self.attempt.transfer)?.is_ours()?;
         if replaced || matches!(expected, Expected::Failed) {
             return Err(Error::Ended(self.target.path.clone()));
         }
@@ -146,13 +167,17 @@ impl TreeWriter {
                 }
                 Expected::Content(tree, partial)
             }
-            Expected::Nothing(_) | Expected::Failed => return self.invalid("it goes on after its end"),
+            Expected::Nothing(_) | Expected::Failed => {
+                return self.invalid("it goes on after its end");
+            }
         })
     }
 
     fn record(&mut self, bytes: &mut &[u8]) -> Result<Option<Body>, Error> {
         self.gather(LENGTH_BYTES, bytes);
-        let Some(length) = declared_length(&self.gathered) else { return Ok(None) };
+        let Some(length) = declared_length(&self.gathered) else {
+            return Ok(None);
+        };
         if length > MAX_RECORD {
             return self.invalid("a record is longer than 16 KiB");
         }
@@ -169,13 +194,17 @@ impl TreeWriter {
 
     /// Moves bytes into `gathered` until it has `length`, and says whether it has.
     fn gather(&mut self, length: usize, bytes: &mut &[u8]) -> bool {
-        let (wanted, rest) = bytes.split_at(length.saturating_sub(self.gathered.len()).min(bytes.len()));
+        let (wanted, rest) =
+            bytes.split_at(length.saturating_sub(self.gathered.len()).min(bytes.len()));
         self.gathered.extend(wanted);
         *bytes = rest;
         self.gathered.len() >= length
     }
 
     fn invalid<T>(&self, cause: &'static str) -> Result<T, Error> {
-        Err(Error::Stream { path: self.target.path.clone(), cause })
+        Err(Error::Stream {
+            path: self.target.path.clone(),
+            cause,
+        })
     }
 }

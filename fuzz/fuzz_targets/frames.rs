@@ -18,9 +18,13 @@ use twox_hash::XxHash3_64;
 fn seal(mut wire: &mut [u8]) {
     while let Some((header, rest)) = wire.split_first_chunk_mut::<HEADER>() {
         let length = u32::from_be_bytes([header[1], header[2], header[3], header[4]]) as usize;
-        let Some((body, rest)) = rest.split_at_mut_checked(length) else { return };
+        let Some((body, rest)) = rest.split_at_mut_checked(length) else {
+            return;
+        };
         let (fields, sum) = header.split_at_mut(HEADER - 8);
-        sum.copy_from_slice(&XxHash3_64::oneshot_with_seed(XxHash3_64::oneshot(fields), body).to_be_bytes());
+        sum.copy_from_slice(
+            &XxHash3_64::oneshot_with_seed(XxHash3_64::oneshot(fields), body).to_be_bytes(),
+        );
         wire = rest;
     }
 }
@@ -42,7 +46,9 @@ fn read(wire: &[u8], step: usize) -> Vec<Frame> {
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let [mode, step, wire @ ..] = input else { return };
+    let [mode, step, wire @ ..] = input else {
+        return;
+    };
     let mut wire = wire.to_vec();
     if mode % 4 != 0 {
         seal(&mut wire);
@@ -52,7 +58,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
     let mut again = BytesMut::new();
     for frame in frames.clone() {
-        Codec.encode(frame, &mut again).expect("a frame that was read can be written");
+        Codec
+            .encode(frame, &mut again)
+            .expect("a frame that was read can be written");
     }
     assert_eq!(read(&again, usize::MAX), frames);
 });

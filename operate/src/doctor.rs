@@ -38,11 +38,19 @@ pub struct Finding {
 
 impl Finding {
     fn new(level: Level, check: &'static str, detail: impl Into<String>) -> Self {
-        Self { level, check, detail: detail.into(), remedy: None }
+        Self {
+            level,
+            check,
+            detail: detail.into(),
+            remedy: None,
+        }
     }
 
     fn remedy(self, remedy: impl Into<String>) -> Self {
-        Self { remedy: Some(remedy.into()), ..self }
+        Self {
+            remedy: Some(remedy.into()),
+            ..self
+        }
     }
 }
 
@@ -62,29 +70,49 @@ pub async fn examine(
     report: &mut impl FnMut(Finding),
 ) -> Result<(), Error> {
     let cluster = client.cluster().await?;
-    if let Some(name) = options.hosts.iter().find(|name| cluster.hosts.iter().all(|host| host.name != **name))
+    if let Some(name) = options
+        .hosts
+        .iter()
+        .find(|name| cluster.hosts.iter().all(|host| host.name != **name))
     {
         let known = names(cluster.hosts.iter().map(|host| &*host.name));
-        return Err(Error::Invalid(format!("there is no host {name:?}; the cluster has {known}")));
+        return Err(Error::Invalid(format!(
+            "there is no host {name:?}; the cluster has {known}"
+        )));
     }
-    let call =
-        |channel| async { InspectClient::new(channel).get_diagnostics(v1::GetDiagnosticsRequest {}).await };
+    let call = |channel| async {
+        InspectClient::new(channel)
+            .get_diagnostics(v1::GetDiagnosticsRequest {})
+            .await
+    };
     let diagnostics = client.call(call).await?;
-    survey::versions(&cluster, &diagnostics).into_iter().for_each(&mut *report);
+    survey::versions(&cluster, &diagnostics)
+        .into_iter()
+        .for_each(&mut *report);
     survey::states(&cluster).into_iter().for_each(&mut *report);
     report(survey::file_limits(&cluster, &diagnostics));
 
     let chosen = |host: &&Host| options.hosts.is_empty() || options.hosts.contains(&host.name);
-    let hosts: Vec<&Host> =
-        cluster.hosts.iter().filter(|host| host.state == HostState::Up).filter(chosen).collect();
+    let hosts: Vec<&Host> = cluster
+        .hosts
+        .iter()
+        .filter(|host| host.state == HostState::Up)
+        .filter(chosen)
+        .collect();
     match traffic(client, &hosts, options, report).await {
         Err(Error::Refused(cause)) => report(
-            Finding::new(Level::Warning, "reach", format!("a test coflow was refused: {cause}"))
-                .remedy("run doctor again, with a client's certificate if this is a reader's"),
+            Finding::new(
+                Level::Warning,
+                "reach",
+                format!("a test coflow was refused: {cause}"),
+            )
+            .remedy("run doctor again, with a client's certificate if this is a reader's"),
         ),
         outcome => outcome?,
     }
-    survey::sync(&settled(client, cluster).await?).into_iter().for_each(report);
+    survey::sync(&settled(client, cluster).await?)
+        .into_iter()
+        .for_each(report);
     Ok(())
 }
 
@@ -92,17 +120,26 @@ pub async fn examine(
 /// joined has yet to time a heartbeat, and one reading may be slow by chance.
 async fn settled(client: &Client, mut cluster: Cluster) -> Result<Cluster, Error> {
     for _ in 0..READINGS {
-        if survey::sync(&cluster).iter().all(|finding| finding.level == Level::Ok) {
+        if survey::sync(&cluster)
+            .iter()
+            .all(|finding| finding.level == Level::Ok)
+        {
             break;
         }
         tokio::time::sleep(HEARTBEAT).await;
         let later = client.cluster().await?;
         cluster.interval_ms = cluster.interval_ms.min(later.interval_ms);
-        let trips: HashMap<_, _> =
-            later.hosts.iter().filter_map(|host| Some((&host.name, host.round_trip_ms?))).collect();
+        let trips: HashMap<_, _> = later
+            .hosts
+            .iter()
+            .filter_map(|host| Some((&host.name, host.round_trip_ms?)))
+            .collect();
         for host in &mut cluster.hosts {
-            host.round_trip_ms =
-                host.round_trip_ms.into_iter().chain(trips.get(&host.name).copied()).reduce(f64::min);
+            host.round_trip_ms = host
+                .round_trip_ms
+                .into_iter()
+                .chain(trips.get(&host.name).copied())
+                .reduce(f64::min);
         }
     }
     Ok(cluster)
@@ -115,20 +152,36 @@ async fn traffic(
     report: &mut impl FnMut(Finding),
 ) -> Result<(), Error> {
     if hosts.len() < 2 {
-        report(Finding::new(Level::Skipped, "reach", "testing pairs and links takes two hosts that are up"));
+        report(Finding::new(
+            Level::Skipped,
+            "reach",
+            "testing pairs and links takes two hosts that are up",
+        ));
         return Ok(());
     }
     let cut = pairs::check(client, hosts, options.timeout, report).await?;
     if !options.rates {
-        report(Finding::new(Level::Skipped, "link", "rates were not measured, as asked"));
+        report(Finding::new(
+            Level::Skipped,
+            "link",
+            "rates were not measured, as asked",
+        ));
         return Ok(());
     }
-    let sound: Vec<&Host> = hosts.iter().copied().filter(|host| !cut.contains(&*host.name)).collect();
+    let sound: Vec<&Host> = hosts
+        .iter()
+        .copied()
+        .filter(|host| !cut.contains(&*host.name))
+        .collect();
     links::check(client, &sound, options, report).await
 }
 
 /// Runs a coflow outside the schedule, so that no other can hold it up. Cancels it if it takes too long.
-async fn trial(client: &Client, submission: Submission, timeout: Duration) -> Result<Coflow, Error> {
+async fn trial(
+    client: &Client,
+    submission: Submission,
+    timeout: Duration,
+) -> Result<Coflow, Error> {
     let id = client.submit(submission.unpaced()).await?.id;
     if let Ok(result) = tokio::time::timeout(timeout, client.wait(id)).await {
         return result;

@@ -52,24 +52,52 @@ pub struct Holder {
 pub async fn explain(client: &Client, id: u64) -> Result<Explanation, Error> {
     let coflow = client.get(id).await?;
     let call = |channel| async move {
-        InspectClient::new(channel).get_explanation(v1::GetExplanationRequest { id }).await
+        InspectClient::new(channel)
+            .get_explanation(v1::GetExplanationRequest { id })
+            .await
     };
-    let v1::Explanation { samples, observed_ms, unhindered_ms, queues, bottlenecks } =
-        client.call(call).await?;
+    let v1::Explanation {
+        samples,
+        observed_ms,
+        unhindered_ms,
+        queues,
+        bottlenecks,
+    } = client.call(call).await?;
     let queues = (queues.into_iter())
-        .map(|explanation::QueueEntry { at_ms, queue, sent_bytes, wide }| QueueEntry {
-            at_ms,
-            queue,
-            sent_bytes,
-            wide,
-        })
+        .map(
+            |explanation::QueueEntry {
+                 at_ms,
+                 queue,
+                 sent_bytes,
+                 wide,
+             }| QueueEntry {
+                at_ms,
+                queue,
+                sent_bytes,
+                wide,
+            },
+        )
         .collect();
     let bottlenecks = bottlenecks.into_iter().map(bottleneck).collect();
-    Ok(Explanation { coflow, samples, observed_ms, unhindered_ms, queues, bottlenecks })
+    Ok(Explanation {
+        coflow,
+        samples,
+        observed_ms,
+        unhindered_ms,
+        queues,
+        bottlenecks,
+    })
 }
 
 fn bottleneck(bottleneck: explanation::Bottleneck) -> Bottleneck {
-    let explanation::Bottleneck { host, uplink, time_ms, own_share, others_share, holders } = bottleneck;
+    let explanation::Bottleneck {
+        host,
+        uplink,
+        time_ms,
+        own_share,
+        others_share,
+        holders,
+    } = bottleneck;
     let holders = holders
         .into_iter()
         .map(|explanation::Holder { id, name, share }| Holder { id, name, share })

@@ -89,18 +89,30 @@ impl BatchHost {
 /// hosts are neighbours in rank. What already runs on a host lowers its rank for the next job. With no
 /// such core left, a task goes where it gets the largest share of a rank, in which entropy counts for less
 /// the more the cluster is overloaded.
-pub fn place_batch(job: &Job, hosts: &[BatchHost], chooser: Chooser, seed: u64) -> Result<Assignment, Error> {
+pub fn place_batch(
+    job: &Job,
+    hosts: &[BatchHost],
+    chooser: Chooser,
+    seed: u64,
+) -> Result<Assignment, Error> {
     let nodes: Vec<Node> = hosts.iter().map(|host| host.node.clone()).collect();
     let problem = Problem::new(job, &nodes)?;
     problem.check_room()?;
-    let mut offers = hosts.iter().map(|host| Offer::new(host, chooser)).collect::<Result<Vec<_>, _>>()?;
+    let mut offers = hosts
+        .iter()
+        .map(|host| Offer::new(host, chooser))
+        .collect::<Result<Vec<_>, _>>()?;
     let tasks = &problem.graph.tasks;
     let mut order: Vec<usize> = (0..tasks.len()).collect();
     order.sort_by_key(|&task| std::cmp::Reverse(tasks[task].load));
     let mut layout = Layout::empty(&problem.graph, &problem.bins);
     let mut dice = Xoshiro256PlusPlus::seed_from_u64(seed);
     let wants = |task: usize| BatchHost::wanted(1, to_cores(tasks[task].load));
-    let demand = offers.iter().map(Offer::busy).chain((0..tasks.len()).map(wants)).sum::<f64>();
+    let demand = offers
+        .iter()
+        .map(Offer::busy)
+        .chain((0..tasks.len()).map(wants))
+        .sum::<f64>();
     // Under overload, shunning an erratic host only lengthens the wait on the others.
     let caution = (offers.iter().map(Offer::cores).sum::<f64>() / demand).min(1.0);
     for task in order {
@@ -109,13 +121,17 @@ pub fn place_batch(job: &Job, hosts: &[BatchHost], chooser: Chooser, seed: u64) 
             let offer = &offers[host];
             let score = match chooser {
                 Chooser::Scaled | Chooser::Paper => offer.by_rank(wants(task), caution),
-                Chooser::LeastUtilised => {
-                    (false, -(offer.rank.utilization + offer.busy() / offer.cores()), 0.0)
-                }
+                Chooser::LeastUtilised => (
+                    false,
+                    -(offer.rank.utilization + offer.busy() / offer.cores()),
+                    0.0,
+                ),
                 // The largest of these keys falls on each host in proportion to its free capacity.
-                Chooser::Random => {
-                    (false, dice.random::<f64>().ln() / to_cores(layout.free(host).max(1)), 0.0)
-                }
+                Chooser::Random => (
+                    false,
+                    dice.random::<f64>().ln() / to_cores(layout.free(host).max(1)),
+                    0.0,
+                ),
             };
             if best.is_none_or(|(_, best)| score > best) {
                 best = Some((host, score));
@@ -142,13 +158,30 @@ struct Offer {
 
 impl Offer {
     fn new(host: &BatchHost, chooser: Chooser) -> Result<Self, Error> {
-        check_amount(host.running, format_args!("the load running on {:?}", host.node.name))?;
+        check_amount(
+            host.running,
+            format_args!("the load running on {:?}", host.node.name),
+        )?;
         let scaled = chooser == Chooser::Scaled;
-        let rank = host.window.rank(if scaled { Formula::Scaled } else { Formula::Paper });
+        let rank = host.window.rank(if scaled {
+            Formula::Scaled
+        } else {
+            Formula::Paper
+        });
         let avoided = scaled && rank.erratic;
         // An erratic host's last sample says little about its next.
-        let expected = if avoided { mean(&host.window.shares()) } else { rank.utilization };
-        Ok(Self { rank, running: host.running, own: 0.0, avoided, expected })
+        let expected = if avoided {
+            mean(&host.window.shares())
+        } else {
+            rank.utilization
+        };
+        Ok(Self {
+            rank,
+            running: host.running,
+            own: 0.0,
+            avoided,
+            expected,
+        })
     }
 
     fn cores(&self) -> f64 {
@@ -166,7 +199,8 @@ impl Offer {
         if !self.avoided && idle >= wants * UNHINDERED {
             return (true, rank.rank * (1.0 - self.running / cores), idle);
         }
-        let spare = cores * rank.ghz * (1.0 - self.expected) * (1.0 - caution * rank.entropy * rank.swing);
+        let spare =
+            cores * rank.ghz * (1.0 - self.expected) * (1.0 - caution * rank.entropy * rank.swing);
         (false, spare / cores.max(self.busy() + wants), idle)
     }
 }

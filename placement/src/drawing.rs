@@ -23,18 +23,31 @@ impl Problem {
         let evaluation = self.evaluate(assignment)?;
         let mut workers = BTreeMap::<&str, Workers>::new();
         for (task, seat) in self.seats(assignment)?.into_iter().enumerate() {
-            workers.entry(&seat.node).or_default().entry(seat.worker).or_default().push(task);
+            workers
+                .entry(&seat.node)
+                .or_default()
+                .entry(seat.worker)
+                .or_default()
+                .push(task);
         }
         let cards: Vec<_> = evaluation
             .nodes
             .iter()
             .filter_map(|node| Some((node, workers.get(node.name.as_str())?)))
             .collect();
-        let most_traffic = cards.iter().map(|(node, _)| node.sent.max(node.received)).fold(0.0, f64::max);
+        let most_traffic = cards
+            .iter()
+            .map(|(node, _)| node.sent.max(node.received))
+            .fold(0.0, f64::max);
         let columns = cards.len().isqrt().max(3);
         let mut svg = Svg::default();
         svg.text((GAP, 26.0), 17, shorten(title, 80));
-        let (cut, total, used, all) = (evaluation.cut, evaluation.total_rate, cards.len(), self.nodes.len());
+        let (cut, total, used, all) = (
+            evaluation.cut,
+            evaluation.total_rate,
+            cards.len(),
+            self.nodes.len(),
+        );
         svg.text(
             (GAP, 46.0),
             13,
@@ -42,12 +55,19 @@ impl Problem {
         );
         let mut top = 60.0;
         for row in cards.chunks(columns) {
-            let heights =
-                row.iter().map(|(_, workers)| workers.values().map(|tasks| worker_height(tasks)).sum());
+            let heights = row
+                .iter()
+                .map(|(_, workers)| workers.values().map(|tasks| worker_height(tasks)).sum());
             let height = CARD_HEAD + heights.fold(0.0, f64::max) + GAP / 2.0;
             for (column, (node, workers)) in row.iter().enumerate() {
                 let left = GAP + column as f64 * (CARD_WIDTH + GAP);
-                svg.rect((left, top), (CARD_WIDTH, height), "#f7f8f9", FAINT, &node.name);
+                svg.rect(
+                    (left, top),
+                    (CARD_WIDTH, height),
+                    "#f7f8f9",
+                    FAINT,
+                    &node.name,
+                );
                 draw_meters(&mut svg, (left + GAP, top), node, most_traffic);
                 self.draw_workers(&mut svg, (left + GAP, top + CARD_HEAD), workers);
             }
@@ -69,9 +89,17 @@ impl Problem {
             for (index, &task) in tasks.iter().enumerate() {
                 let x = left + 26.0 + (index % CHIPS_IN_A_ROW) as f64 * CHIP.0;
                 let y = top + 4.0 + (index / CHIPS_IN_A_ROW) as f64 * CHIP.1;
-                let (name, colour) =
-                    (&self.task_names[task], PALETTE[self.graph.tasks[task].operator % PALETTE.len()]);
-                svg.rect((x, y), (CHIP.0 - 4.0, CHIP.1 - 3.0), &format!("{colour}55"), colour, name);
+                let (name, colour) = (
+                    &self.task_names[task],
+                    PALETTE[self.graph.tasks[task].operator % PALETTE.len()],
+                );
+                svg.rect(
+                    (x, y),
+                    (CHIP.0 - 4.0, CHIP.1 - 3.0),
+                    &format!("{colour}55"),
+                    colour,
+                    name,
+                );
                 svg.text((x + 4.0, y + 12.0), 10, shorten(name, 14));
             }
             top += worker_height(tasks);
@@ -88,13 +116,29 @@ fn draw_meters(svg: &mut Svg, (left, top): Point, node: &NodeUse, most_traffic: 
     const BAR: f64 = 150.0;
     svg.text((left, top + 21.0), 14, shorten(&node.name, 34));
     let meters = [
-        (format!("load {} of {}", rounded(node.load), rounded(node.capacity)), node.load, node.capacity),
-        (format!("sends {:.1} MB/s", node.sent), node.sent, most_traffic),
-        (format!("receives {:.1} MB/s", node.received), node.received, most_traffic),
+        (
+            format!("load {} of {}", rounded(node.load), rounded(node.capacity)),
+            node.load,
+            node.capacity,
+        ),
+        (
+            format!("sends {:.1} MB/s", node.sent),
+            node.sent,
+            most_traffic,
+        ),
+        (
+            format!("receives {:.1} MB/s", node.received),
+            node.received,
+            most_traffic,
+        ),
     ];
     for (row, (label, value, full)) in meters.into_iter().enumerate() {
         let corner = (left + 150.0, top + 31.0 + 16.0 * row as f64);
-        let share = if full > 0.0 { (value / full).min(1.0) } else { 0.0 };
+        let share = if full > 0.0 {
+            (value / full).min(1.0)
+        } else {
+            0.0
+        };
         svg.text((left, corner.1 + 9.0), 11, label);
         svg.rect(corner, (BAR, 9.0), "white", FAINT, "");
         svg.rect(corner, (BAR * share, 9.0), "#5f6b76", "none", "");
@@ -107,5 +151,9 @@ fn shorten(text: &str, most: usize) -> String {
     if letters.len() <= most {
         return letters.into_iter().collect();
     }
-    letters[..most - 6].iter().chain(&['…']).chain(&letters[letters.len() - 5..]).collect()
+    letters[..most - 6]
+        .iter()
+        .chain(&['…'])
+        .chain(&letters[letters.len() - 5..])
+        .collect()
 }

@@ -43,13 +43,21 @@ pub(crate) fn check_amount(value: f64, what: impl Display) -> Result<(), Error> 
     if (0.0..=MAX_AMOUNT).contains(&value) {
         return Ok(());
     }
-    let fault = if value < 0.0 { "negative" } else { "out of range" };
-    Err(Error::Invalid(format!("{what} is {fault} ({value:?}); expected 0 to {MAX_AMOUNT:e}")))
+    let fault = if value < 0.0 {
+        "negative"
+    } else {
+        "out of range"
+    };
+    Err(Error::Invalid(format!(
+        "{what} is {fault} ({value:?}); expected 0 to {MAX_AMOUNT:e}"
+    )))
 }
 
 pub(crate) fn check_limit(count: usize, limit: usize, what: &str) -> Result<(), Error> {
     if count > limit {
-        return Err(Error::Invalid(format!("{count} {what} are past the limit of {limit}")));
+        return Err(Error::Invalid(format!(
+            "{count} {what} are past the limit of {limit}"
+        )));
     }
     Ok(())
 }
@@ -61,14 +69,17 @@ pub(crate) fn index_names<'a>(
 ) -> Result<FxHashMap<&'a str, usize>, Error> {
     let mut numbers = FxHashMap::default();
     for (number, name) in names.enumerate() {
-        if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+        if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control)
+        {
             return Err(Error::Invalid(format!(
                 "{kind} {} needs a name of 1 to {MAX_NAME_BYTES} bytes with no control characters",
                 number + 1
             )));
         }
         if numbers.insert(name, number).is_some() {
-            return Err(Error::Invalid(format!("duplicate {kind} name {name:?}; give each its own")));
+            return Err(Error::Invalid(format!(
+                "duplicate {kind} name {name:?}; give each its own"
+            )));
         }
     }
     Ok(numbers)
@@ -77,10 +88,17 @@ pub(crate) fn index_names<'a>(
 /// The choice that `text` names, whatever its case and whether it has `-` or `_`.
 pub(crate) fn choose<T: Copy>(text: &str, choices: &[(&str, T)], kind: &str) -> Result<T, Error> {
     let wanted = text.trim().to_lowercase().replace('_', "-");
-    choices.iter().find(|(name, _)| *name == wanted).map(|&(_, choice)| choice).ok_or_else(|| {
-        let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
-        Error::Invalid(format!("unknown {kind} {text:?}; expected one of {}", names.join(", ")))
-    })
+    choices
+        .iter()
+        .find(|(name, _)| *name == wanted)
+        .map(|&(_, choice)| choice)
+        .ok_or_else(|| {
+            let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
+            Error::Invalid(format!(
+                "unknown {kind} {text:?}; expected one of {}",
+                names.join(", ")
+            ))
+        })
 }
 
 /// An amount for a message, without the noise of binary fractions.

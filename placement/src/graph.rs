@@ -52,22 +52,33 @@ impl Graph {
         let mut graph = Self::default();
         for (number, operator) in job.operators.iter().enumerate() {
             let tasks = graph.tasks.len()..graph.tasks.len() + operator.tasks;
-            let task = Task { operator: number, load: to_load(operator.load), ..Task::default() };
+            let task = Task {
+                operator: number,
+                load: to_load(operator.load),
+                ..Task::default()
+            };
             graph.tasks.resize(tasks.end, task);
-            graph.operators.push(Group { tasks, blocks: Vec::new() });
+            graph.operators.push(Group {
+                tasks,
+                blocks: Vec::new(),
+            });
         }
         graph
     }
 
     pub(crate) fn add_stream(&mut self, from: usize, to: usize, grouping: Grouping, rate: f64) {
-        let (senders, receivers) = (self.operators[from].tasks.clone(), self.operators[to].tasks.clone());
+        let (senders, receivers) = (
+            self.operators[from].tasks.clone(),
+            self.operators[to].tasks.clone(),
+        );
         let output = rate / senders.len() as f64;
         match grouping {
             Grouping::Shuffle => self.add_block(from, to, output / receivers.len() as f64),
             Grouping::All => self.add_block(from, to, output),
             Grouping::Global | Grouping::Forward => {
                 for (index, sender) in senders.enumerate() {
-                    let receiver = receivers.start + grouping.receivers(index, receivers.len()).start;
+                    let receiver =
+                        receivers.start + grouping.receivers(index, receivers.len()).start;
                     self.add_pair(sender, receiver, output);
                 }
             }
@@ -93,10 +104,16 @@ impl Graph {
     /// Call once, after the last stream or pair is added.
     pub(crate) fn finish(&mut self) {
         let mut totals = vec![(0.0, 0.0); self.operators.len()];
-        let sent: Vec<Vec<Edge>> = self.operators.iter().map(|group| group.blocks.clone()).collect();
+        let sent: Vec<Vec<Edge>> = self
+            .operators
+            .iter()
+            .map(|group| group.blocks.clone())
+            .collect();
         for (from, blocks) in sent.into_iter().enumerate() {
             for (to, rate) in blocks {
-                let others = |operator: usize| self.operators[operator].tasks.len() - usize::from(from == to);
+                let others = |operator: usize| {
+                    self.operators[operator].tasks.len() - usize::from(from == to)
+                };
                 totals[from].0 += rate * others(to) as f64;
                 totals[to].1 += rate * others(from) as f64;
                 self.operators[to].blocks.push((from, rate));
@@ -107,7 +124,9 @@ impl Graph {
             task.received += totals[task.operator].1;
             merge(&mut task.pairs);
         }
-        self.operators.iter_mut().for_each(|group| merge(&mut group.blocks));
+        self.operators
+            .iter_mut()
+            .for_each(|group| merge(&mut group.blocks));
     }
 
     pub(crate) fn total_rate(&self) -> f64 {
@@ -127,7 +146,9 @@ impl Graph {
     pub(crate) fn simplified(&self) -> Vec<Vec<Edge>> {
         let size = |operator: usize| self.operators[operator].tasks.len() as f64;
         let edges_of = |(operator, group): (usize, &Group)| {
-            let pairs = self.tasks[group.tasks.clone()].iter().flat_map(|task| &task.pairs);
+            let pairs = self.tasks[group.tasks.clone()]
+                .iter()
+                .flat_map(|task| &task.pairs);
             let spread = pairs.map(|&(other, rate)| {
                 let other = self.tasks[other].operator;
                 (other, rate / (size(operator) * size(other)))
@@ -144,27 +165,44 @@ impl Graph {
         let mut graph = Self::default();
         let mut operators = FxHashMap::default();
         let runs = || members.chunk_by(|&a, &b| self.tasks[a].operator == self.tasks[b].operator);
-        operators.extend(runs().enumerate().map(|(number, run)| (self.tasks[run[0]].operator, number)));
+        operators.extend(
+            runs()
+                .enumerate()
+                .map(|(number, run)| (self.tasks[run[0]].operator, number)),
+        );
         for (operator, run) in runs().enumerate() {
             let blocks = self.blocks(run[0]).iter();
             graph.operators.push(Group {
                 tasks: graph.tasks.len()..graph.tasks.len() + run.len(),
-                blocks: blocks.filter_map(|(other, rate)| Some((*operators.get(other)?, *rate))).collect(),
+                blocks: blocks
+                    .filter_map(|(other, rate)| Some((*operators.get(other)?, *rate)))
+                    .collect(),
             });
             for &task in run {
                 let pairs = self.tasks[task].pairs.iter();
-                let pairs =
-                    pairs.filter_map(|(other, rate)| Some((members.binary_search(other).ok()?, *rate)));
-                graph.tasks.push(Task { operator, pairs: pairs.collect(), ..Task::default() });
+                let pairs = pairs
+                    .filter_map(|(other, rate)| Some((members.binary_search(other).ok()?, *rate)));
+                graph.tasks.push(Task {
+                    operator,
+                    pairs: pairs.collect(),
+                    ..Task::default()
+                });
             }
         }
         // Direction is lost here, and a cut does not need it.
         for task in 0..members.len() {
             let own = graph.tasks[task].operator;
-            let others =
-                |operator: usize| graph.operators[operator].tasks.len() - usize::from(operator == own);
-            let blocks = graph.blocks(task).iter().map(|&(operator, rate)| rate * others(operator) as f64);
-            let half = blocks.chain(graph.tasks[task].pairs.iter().map(|pair| pair.1)).sum::<f64>() / 2.0;
+            let others = |operator: usize| {
+                graph.operators[operator].tasks.len() - usize::from(operator == own)
+            };
+            let blocks = graph
+                .blocks(task)
+                .iter()
+                .map(|&(operator, rate)| rate * others(operator) as f64);
+            let half = blocks
+                .chain(graph.tasks[task].pairs.iter().map(|pair| pair.1))
+                .sum::<f64>()
+                / 2.0;
             (graph.tasks[task].sent, graph.tasks[task].received) = (half, half);
         }
         graph

@@ -120,7 +120,9 @@ impl Grouping {
         match self {
             Self::Shuffle | Self::All => 0..tasks,
             Self::Global => 0..tasks.min(1),
-            Self::Forward => sender.checked_rem(tasks).map_or(0..0, |task| task..task + 1),
+            Self::Forward => sender
+                .checked_rem(tasks)
+                .map_or(0..0, |task| task..task + 1),
         }
     }
 }
@@ -130,23 +132,56 @@ impl TryFrom<String> for Grouping {
 
     /// Storm's other groupings depend on the data or on user code, so they count as even.
     fn try_from(name: String) -> Result<Self, Error> {
-        let even = ["shuffle", "fields", "partial-key", "local-or-shuffle", "none", "direct", "custom"];
-        let others = [("all", Self::All), ("global", Self::Global), ("forward", Self::Forward)];
-        choose(&name, &[&others[..], &even.map(|name| (name, Self::Shuffle))].concat(), "grouping")
+        let even = [
+            "shuffle",
+            "fields",
+            "partial-key",
+            "local-or-shuffle",
+            "none",
+            "direct",
+            "custom",
+        ];
+        let others = [
+            ("all", Self::All),
+            ("global", Self::Global),
+            ("forward", Self::Forward),
+        ];
+        choose(
+            &name,
+            &[&others[..], &even.map(|name| (name, Self::Shuffle))].concat(),
+            "grouping",
+        )
     }
 }
 
 impl Operator {
     /// An operator of `tasks` tasks that each need `load` cores.
     pub fn new(name: impl Into<String>, tasks: usize, load: f64) -> Self {
-        Self { name: name.into(), tasks, load, actual_load: None, work: None }
+        Self {
+            name: name.into(),
+            tasks,
+            load,
+            actual_load: None,
+            work: None,
+        }
     }
 }
 
 impl Stream {
     /// A stream of `rate` MB/s in all.
-    pub fn new(from: impl Into<String>, to: impl Into<String>, grouping: Grouping, rate: f64) -> Self {
-        Self { from: from.into(), to: to.into(), grouping, rate, actual_rate: None }
+    pub fn new(
+        from: impl Into<String>,
+        to: impl Into<String>,
+        grouping: Grouping,
+        rate: f64,
+    ) -> Self {
+        Self {
+            from: from.into(),
+            to: to.into(),
+            grouping,
+            rate,
+            actual_rate: None,
+        }
     }
 }
 
@@ -196,13 +231,29 @@ impl Job {
         if !self.name.is_empty() {
             index_names([self.name.as_str()].into_iter(), "job")?;
         }
-        if self.command.as_ref().is_some_and(|words| words.first().is_none_or(String::is_empty)) {
-            return Err(Error::invalid("command is empty; list the program and its arguments"));
+        if self
+            .command
+            .as_ref()
+            .is_some_and(|words| words.first().is_none_or(String::is_empty))
+        {
+            return Err(Error::invalid(
+                "command is empty; list the program and its arguments",
+            ));
         }
-        let numbers = index_names(self.operators.iter().map(|operator| operator.name.as_str()), "operator")?;
+        let numbers = index_names(
+            self.operators.iter().map(|operator| operator.name.as_str()),
+            "operator",
+        )?;
         let mut ends = Vec::new();
         let mut pairs = 0;
-        for Stream { from, to, grouping, rate, actual_rate } in &self.streams {
+        for Stream {
+            from,
+            to,
+            grouping,
+            rate,
+            actual_rate,
+        } in &self.streams
+        {
             let number = |name: &str| {
                 numbers.get(name).copied().ok_or_else(|| {
                     Error::Invalid(format!(
@@ -212,7 +263,10 @@ impl Job {
             };
             let (sender, receiver) = (number(from)?, number(to)?);
             for rate in [*rate, actual_rate.unwrap_or(0.0)] {
-                check_amount(rate, format_args!("the rate of the stream {from:?} to {to:?}"))?;
+                check_amount(
+                    rate,
+                    format_args!("the rate of the stream {from:?} to {to:?}"),
+                )?;
             }
             if matches!(grouping, Grouping::Forward | Grouping::Global) {
                 pairs += self.operators[sender].tasks;
@@ -224,7 +278,10 @@ impl Job {
     }
 
     fn check_sizes(&self) -> Result<(), Error> {
-        let tasks = self.operators.iter().fold(0, |sum: usize, operator| sum.saturating_add(operator.tasks));
+        let tasks = self
+            .operators
+            .iter()
+            .fold(0, |sum: usize, operator| sum.saturating_add(operator.tasks));
         check_limit(tasks, MAX_TASKS, "tasks")?;
         check_limit(self.streams.len(), MAX_STREAMS, "streams")?;
         if self.operators.is_empty() {
@@ -233,16 +290,33 @@ impl Job {
         if self.tasks_per_worker == 0 {
             return Err(Error::invalid("tasks_per_worker must be at least 1"));
         }
-        if self.tuple_bytes.is_some_and(|bytes| !(1..=MAX_TUPLE_BYTES).contains(&bytes)) {
-            return Err(Error::Invalid(format!("tuple_bytes must be from 1 to {MAX_TUPLE_BYTES}")));
+        if self
+            .tuple_bytes
+            .is_some_and(|bytes| !(1..=MAX_TUPLE_BYTES).contains(&bytes))
+        {
+            return Err(Error::Invalid(format!(
+                "tuple_bytes must be from 1 to {MAX_TUPLE_BYTES}"
+            )));
         }
-        for Operator { name, tasks, load, actual_load, work } in &self.operators {
+        for Operator {
+            name,
+            tasks,
+            load,
+            actual_load,
+            work,
+        } in &self.operators
+        {
             for load in [*load, actual_load.unwrap_or(0.0)] {
                 check_amount(load, format_args!("the load of operator {name:?}"))?;
             }
-            check_amount(work.unwrap_or(0.0), format_args!("the work of operator {name:?}"))?;
+            check_amount(
+                work.unwrap_or(0.0),
+                format_args!("the work of operator {name:?}"),
+            )?;
             if *tasks == 0 {
-                return Err(Error::Invalid(format!("operator {name:?} must have at least 1 task")));
+                return Err(Error::Invalid(format!(
+                    "operator {name:?} must have at least 1 task"
+                )));
             }
         }
         Ok(())

@@ -24,7 +24,9 @@ impl Bin {
     pub(crate) fn of(node: &Node, tasks_per_worker: usize) -> Self {
         Self {
             capacity: to_load(node.capacity) + to_load(TOLERANCE),
-            max_tasks: node.slots.map_or(usize::MAX, |slots| slots.saturating_mul(tasks_per_worker)),
+            max_tasks: node
+                .slots
+                .map_or(usize::MAX, |slots| slots.saturating_mul(tasks_per_worker)),
             link: node.link_rate(),
         }
     }
@@ -89,18 +91,30 @@ impl<'a> Layout<'a> {
 
     pub(crate) fn new(graph: &'a Graph, bins: &'a [Bin], bin_of: &[usize]) -> Self {
         let mut layout = Self::empty(graph, bins);
-        for (task, &bin) in bin_of.iter().enumerate().filter(|&(_, &bin)| bin != NOWHERE) {
+        for (task, &bin) in bin_of
+            .iter()
+            .enumerate()
+            .filter(|&(_, &bin)| bin != NOWHERE)
+        {
             layout.put(task, bin);
         }
         layout
     }
 
     pub(crate) fn cut(&self) -> f64 {
-        self.totals.iter().map(|totals| totals.up).sum::<f64>().max(0.0)
+        self.totals
+            .iter()
+            .map(|totals| totals.up)
+            .sum::<f64>()
+            .max(0.0)
     }
 
     pub(crate) fn busiest_link(&self) -> f64 {
-        self.totals.iter().zip(self.bins).map(|(totals, bin)| totals.link_use(bin)).fold(0.0, f64::max)
+        self.totals
+            .iter()
+            .zip(self.bins)
+            .map(|(totals, bin)| totals.link_use(bin))
+            .fold(0.0, f64::max)
     }
 
     pub(crate) fn has_room(&self, bin: usize, load: Load, tasks: usize) -> bool {
@@ -121,7 +135,11 @@ impl<'a> Layout<'a> {
 
     /// The traffic between a task and the other tasks in a bin.
     pub(crate) fn affinity(&self, task: usize, bin: usize) -> f64 {
-        let own = if self.bin_of[task] == bin { self.graph.tasks[task].operator } else { NOWHERE };
+        let own = if self.bin_of[task] == bin {
+            self.graph.tasks[task].operator
+        } else {
+            NOWHERE
+        };
         let row = bin * self.graph.operators.len();
         let mut rate = 0.0;
         for &(operator, each) in self.graph.blocks(task) {
@@ -174,7 +192,10 @@ impl<'a> Layout<'a> {
     }
 
     fn unlist(&mut self, task: usize) {
-        let (bin, position) = (std::mem::replace(&mut self.bin_of[task], NOWHERE), self.position[task]);
+        let (bin, position) = (
+            std::mem::replace(&mut self.bin_of[task], NOWHERE),
+            self.position[task],
+        );
         self.members[bin].swap_remove(position);
         if let Some(&moved) = self.members[bin].get(position) {
             self.position[moved] = position;

@@ -28,7 +28,11 @@ pub struct Node {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slots: Option<usize>,
     /// Its link's rate each way, in MB/s; 1 Gbit/s if absent. A file may write `"250Mbit"`.
-    #[serde(default, deserialize_with = "link_rate", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "link_rate",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub link: Option<f64>,
     /// Nodes of higher rank are taken first, and those with none last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -41,7 +45,14 @@ pub struct Node {
 impl Node {
     /// A steady, unranked node with no limit on workers.
     pub fn new(name: impl Into<String>, capacity: f64) -> Self {
-        Self { name: name.into(), capacity, slots: None, link: None, rank: None, erratic: false }
+        Self {
+            name: name.into(),
+            capacity,
+            slots: None,
+            link: None,
+            rank: None,
+            erratic: false,
+        }
     }
 
     pub(crate) fn link_rate(&self) -> f64 {
@@ -55,10 +66,15 @@ pub(crate) fn validate(nodes: &[Node]) -> Result<(), Error> {
     for node in nodes {
         let name = &node.name;
         check_amount(node.capacity, format_args!("the capacity of node {name:?}"))?;
-        check_amount(node.rank.unwrap_or(0.0), format_args!("the rank of node {name:?}"))?;
+        check_amount(
+            node.rank.unwrap_or(0.0),
+            format_args!("the rank of node {name:?}"),
+        )?;
         check_amount(node.link_rate(), format_args!("the link of node {name:?}"))?;
         if node.link_rate() < MIN_LINK {
-            return Err(Error::Invalid(format!("the link of node {name:?} must carry at least 1B/s")));
+            return Err(Error::Invalid(format!(
+                "the link of node {name:?} must carry at least 1B/s"
+            )));
         }
     }
     Ok(())
@@ -66,14 +82,20 @@ pub(crate) fn validate(nodes: &[Node]) -> Result<(), Error> {
 
 fn link_rate<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
     #[derive(Deserialize)]
-    #[serde(untagged, expecting = "a link is a number of MB/s, or a rate such as \"1Gbit\"")]
+    #[serde(
+        untagged,
+        expecting = "a link is a number of MB/s, or a rate such as \"1Gbit\""
+    )]
     enum Written {
         Megabytes(f64),
         WithUnit(String),
     }
     let rate = Option::deserialize(deserializer)?.map(|written| match written {
         Written::Megabytes(rate) => Ok(rate),
-        Written::WithUnit(text) => text.parse().map(|Rate(bytes)| bytes / 1e6).map_err(D::Error::custom),
+        Written::WithUnit(text) => text
+            .parse()
+            .map(|Rate(bytes)| bytes / 1e6)
+            .map_err(D::Error::custom),
     });
     rate.transpose()
 }

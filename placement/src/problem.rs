@@ -106,7 +106,8 @@ impl Problem {
         let task_names: Vec<String> = job.tasks().map(|(name, _)| name).collect();
         let numbers: FxHashMap<&String, usize> = task_names.iter().zip(0..).collect();
         let number = |name: &String| {
-            let unknown = || Error::Invalid(format!("a measurement names the unknown task {name:?}"));
+            let unknown =
+                || Error::Invalid(format!("a measurement names the unknown task {name:?}"));
             numbers.get(name).copied().ok_or_else(unknown)
         };
         let mut graph = Graph::of_tasks(job);
@@ -115,7 +116,10 @@ impl Problem {
             graph.tasks[number(task)?].load = to_load(load);
         }
         for PairRate { from, to, rate } in &measurements.rates {
-            check_amount(*rate, format_args!("the measured rate from {from:?} to {to:?}"))?;
+            check_amount(
+                *rate,
+                format_args!("the measured rate from {from:?} to {to:?}"),
+            )?;
             graph.add_pair(number(from)?, number(to)?, *rate);
         }
         if measurements.rates.is_empty() {
@@ -124,15 +128,27 @@ impl Problem {
             }
         }
         graph.finish();
-        let bins = nodes.iter().map(|node| Bin::of(node, job.tasks_per_worker)).collect();
-        Ok(Self { graph, nodes: nodes.to_vec(), bins, task_names, tasks_per_worker: job.tasks_per_worker })
+        let bins = nodes
+            .iter()
+            .map(|node| Bin::of(node, job.tasks_per_worker))
+            .collect();
+        Ok(Self {
+            graph,
+            nodes: nodes.to_vec(),
+            bins,
+            task_names,
+            tasks_per_worker: job.tasks_per_worker,
+        })
     }
 
     /// Costs an assignment of every task to known nodes, whether or not it is within their capacity.
     pub fn evaluate(&self, assignment: &Assignment) -> Result<Evaluation, Error> {
         let seats = self.seats(assignment)?;
         let node_of = self.node_numbers(&seats).map_err(|seat| {
-            Error::Invalid(format!("the assignment names the unknown node {:?}", seat.node))
+            Error::Invalid(format!(
+                "the assignment names the unknown node {:?}",
+                seat.node
+            ))
         })?;
         let by_node = Layout::new(&self.graph, &self.bins, &node_of);
         let mut workers = FxHashMap::default();
@@ -143,7 +159,14 @@ impl Problem {
             worker_of.push(*workers.entry((node, seat.worker)).or_insert(next));
             workers_on[node] += workers.len() - next;
         }
-        let worker_bins = vec![Bin { capacity: 0, max_tasks: 0, link: 1.0 }; workers.len()];
+        let worker_bins = vec![
+            Bin {
+                capacity: 0,
+                max_tasks: 0,
+                link: 1.0
+            };
+            workers.len()
+        ];
         let by_worker = Layout::new(&self.graph, &worker_bins, &worker_of);
         let total_rate = self.graph.total_rate() + 0.0;
         // Totals are differences of sums, which leave a trace where they should leave nothing.
@@ -163,7 +186,11 @@ impl Problem {
             cut,
             worker_cut: clean(by_worker.cut() - cut),
             total_rate,
-            busiest_link: if cut > 0.0 { by_node.busiest_link() } else { 0.0 },
+            busiest_link: if cut > 0.0 {
+                by_node.busiest_link()
+            } else {
+                0.0
+            },
             nodes: nodes.collect(),
         })
     }
@@ -171,15 +198,24 @@ impl Problem {
     /// Each task's seat, in task order.
     pub(crate) fn seats<'a>(&self, assignment: &'a Assignment) -> Result<Vec<&'a Seat>, Error> {
         if assignment.len() > self.task_names.len() {
-            return Err(Error::invalid("the assignment has tasks that the job does not"));
+            return Err(Error::invalid(
+                "the assignment has tasks that the job does not",
+            ));
         }
         let missing = |name| Error::Invalid(format!("the assignment lacks the task {name:?}"));
-        self.task_names.iter().map(|name| assignment.get(name).ok_or_else(|| missing(name))).collect()
+        self.task_names
+            .iter()
+            .map(|name| assignment.get(name).ok_or_else(|| missing(name)))
+            .collect()
     }
 
     /// Each seat's node by number, or the first seat on an unknown node.
     pub(crate) fn node_numbers<'a>(&self, seats: &[&'a Seat]) -> Result<Vec<usize>, &'a Seat> {
-        let numbers: FxHashMap<&String, usize> = self.nodes.iter().map(|node| &node.name).zip(0..).collect();
-        seats.iter().map(|&seat| numbers.get(&seat.node).copied().ok_or(seat)).collect()
+        let numbers: FxHashMap<&String, usize> =
+            self.nodes.iter().map(|node| &node.name).zip(0..).collect();
+        seats
+            .iter()
+            .map(|&seat| numbers.get(&seat.node).copied().ok_or(seat))
+            .collect()
     }
 }

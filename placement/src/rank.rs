@@ -34,7 +34,11 @@ pub enum Formula {
 
 impl fmt::Display for Formula {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::Paper { "paper" } else { "scaled" })
+        f.pad(if *self == Self::Paper {
+            "paper"
+        } else {
+            "scaled"
+        })
     }
 }
 
@@ -42,7 +46,11 @@ impl FromStr for Formula {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        choose(text, &[("scaled", Self::Scaled), ("paper", Self::Paper)], "formula")
+        choose(
+            text,
+            &[("scaled", Self::Scaled), ("paper", Self::Paper)],
+            "formula",
+        )
     }
 }
 
@@ -88,14 +96,23 @@ impl Window {
     pub fn rank(&self, formula: Formula) -> Rank {
         let shares = self.shares();
         let (count, mean) = (shares.len().max(1) as f64, mean(&shares));
-        let deviation = (shares.iter().map(|share| (share - mean).powi(2)).sum::<f64>() / count).sqrt();
+        let deviation = (shares
+            .iter()
+            .map(|share| (share - mean).powi(2))
+            .sum::<f64>()
+            / count)
+            .sqrt();
         let scaled_swing = (deviation / FULL_SWING).min(1.0) + 0.0;
         let current = shares.last().copied().unwrap_or(DEFAULT_UTILIZATION);
         let (utilization, swing) = match formula {
             Formula::Scaled => (current.max(mean), scaled_swing),
             Formula::Paper => (current, 1.0),
         };
-        let cores = if self.cores > 0.0 { self.cores.min(MAX_CORES) } else { 0.0 };
+        let cores = if self.cores > 0.0 {
+            self.cores.min(MAX_CORES)
+        } else {
+            0.0
+        };
         let known_ghz = self.ghz.filter(|&ghz| ghz > 0.0 && ghz <= MAX_GHZ);
         let (ghz, entropy) = (known_ghz.unwrap_or(DEFAULT_GHZ), entropy(&shares));
         Rank {
@@ -118,13 +135,17 @@ impl Window {
         if self.samples.is_empty() {
             self.samples.push(100.0 * DEFAULT_UTILIZATION);
         }
-        self.samples.iter_mut().for_each(|percent| *percent += 100.0 * cores / self.cores);
+        self.samples
+            .iter_mut()
+            .for_each(|percent| *percent += 100.0 * cores / self.cores);
         self
     }
 
     pub(crate) fn shares(&self) -> Vec<f64> {
         let known = self.samples.iter().filter(|sample| !sample.is_nan());
-        known.map(|percent| percent.clamp(0.0, 100.0) / 100.0).collect()
+        known
+            .map(|percent| percent.clamp(0.0, 100.0) / 100.0)
+            .collect()
     }
 
     /// Reads `host,cores,ghz,utilization` rows in time order. A host's last cores and GHz count.
@@ -139,14 +160,19 @@ impl Window {
                     spellings.insert(name.trim_end_matches('.').to_lowercase(), name.to_owned())
             {
                 return Err(row
-                    .invalid(0, format_args!("is also written {other:?}; spell it one way"))
+                    .invalid(
+                        0,
+                        format_args!("is also written {other:?}; spell it one way"),
+                    )
                     .into());
             }
             windows.entry(name.to_owned()).or_default().add(&row)?;
             rows += 1;
             if windows.len() > MAX_NODES || rows > MAX_ROWS {
                 return Err(row
-                    .error(format!("past the limit of {MAX_NODES} hosts or {MAX_ROWS} rows"))
+                    .error(format!(
+                        "past the limit of {MAX_NODES} hosts or {MAX_ROWS} rows"
+                    ))
                     .into());
             }
         }
@@ -184,10 +210,22 @@ pub(crate) fn mean(shares: &[f64]) -> f64 {
 /// The entropy of the split of the changes into those below their mean and the rest.
 fn entropy(shares: &[f64]) -> f64 {
     // In integers, the equal steps of a ramp are exactly equal to their mean.
-    let levels: Vec<i64> = shares.iter().map(|share| (share * 1e9).round() as i64).collect();
-    let [first, .., last] = levels[..] else { return 0.0 };
+    let levels: Vec<i64> = shares
+        .iter()
+        .map(|share| (share * 1e9).round() as i64)
+        .collect();
+    let [first, .., last] = levels[..] else {
+        return 0.0;
+    };
     let changes = levels.len() as i64 - 1;
-    let below = levels.windows(2).filter(|pair| (pair[1] - pair[0]) * changes < last - first).count();
+    let below = levels
+        .windows(2)
+        .filter(|pair| (pair[1] - pair[0]) * changes < last - first)
+        .count();
     let share = below as f64 / changes as f64;
-    if below == 0 { 0.0 } else { -share * share.log2() - (1.0 - share) * (1.0 - share).log2() }
+    if below == 0 {
+        0.0
+    } else {
+        -share * share.log2() - (1.0 - share) * (1.0 - share).log2()
+    }
 }

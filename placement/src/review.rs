@@ -53,36 +53,55 @@ impl Problem {
             Ok(node_of) => node_of,
             Err(seat) => {
                 let reason = Reason::Lost(seat.node.clone());
-                return Ok(Some(Move { assignment: self.place(strategy)?, reason }));
+                return Ok(Some(Move {
+                    assignment: self.place(strategy)?,
+                    reason,
+                }));
             }
         };
         let now = Layout::new(&self.graph, &self.bins, &node_of);
         let tolerated = |node: usize| scaled(self.bins[node].capacity, 1.0 + LOAD_NOISE);
-        if let Some(node) = (0..self.nodes.len()).find(|&node| now.totals[node].load > tolerated(node))
+        if let Some(node) =
+            (0..self.nodes.len()).find(|&node| now.totals[node].load > tolerated(node))
             && let Ok(assignment) = self.place(strategy)
         {
-            return Ok(Some(Move { assignment, reason: Reason::Overloaded(self.nodes[node].name.clone()) }));
+            return Ok(Some(Move {
+                assignment,
+                reason: Reason::Overloaded(self.nodes[node].name.clone()),
+            }));
         }
         let plan = |share: f64| {
             let mut problem = self.clone();
             for (node, bin) in problem.bins.iter_mut().enumerate() {
                 let held = now.totals[node].load;
-                let kept = scaled(held, 1.0 + TRADE_SLACK).min(tolerated(node)).max(held);
+                let kept = scaled(held, 1.0 + TRADE_SLACK)
+                    .min(tolerated(node))
+                    .max(held);
                 bin.capacity = scaled(bin.capacity, share).max(kept);
             }
             let node_of = problem.nodes_for(strategy).ok()?;
-            Some((self.gain(&now, &node_of, strategy), node_of)).filter(|(gain, _)| *gain > threshold)
+            Some((self.gain(&now, &node_of, strategy), node_of))
+                .filter(|(gain, _)| *gain > threshold)
         };
-        let Some(cautious) = plan(1.0 / (1.0 + LOAD_NOISE)) else { return Ok(None) };
-        let (gain, node_of) = plan(1.0).filter(|full| full.0 > cautious.0).unwrap_or(cautious);
-        Ok(Some(Move { assignment: self.assignment(&node_of, strategy), reason: Reason::Gain(gain) }))
+        let Some(cautious) = plan(1.0 / (1.0 + LOAD_NOISE)) else {
+            return Ok(None);
+        };
+        let (gain, node_of) = plan(1.0)
+            .filter(|full| full.0 > cautious.0)
+            .unwrap_or(cautious);
+        Ok(Some(Move {
+            assignment: self.assignment(&node_of, strategy),
+            reason: Reason::Gain(gain),
+        }))
     }
 
     fn gain(&self, now: &Layout, node_of: &[usize], strategy: Strategy) -> f64 {
         let next = Layout::new(&self.graph, &self.bins, node_of);
         let negligible = self.graph.total_rate() * MIN_SAVING;
         match strategy {
-            Strategy::Balanced if now.cut() > negligible => 1.0 - next.busiest_link() / now.busiest_link(),
+            Strategy::Balanced if now.cut() > negligible => {
+                1.0 - next.busiest_link() / now.busiest_link()
+            }
             _ if now.cut() - next.cut() > negligible => 1.0 - next.cut() / now.cut(),
             _ => 0.0,
         }

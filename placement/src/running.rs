@@ -6,6 +6,9 @@ mod wiring;
 
 pub use self::{
     monitor::{Counts, MonitoringLog, REPORT_PREFIX, Report, is_drained},
-    plan::{Flows, MAX_LINKS, MAX_RUNNING_PAIRS, MAX_THREADS, Peer, Plan, Program, check_runnable, plans},
+    plan::{
+        Flows, MAX_LINKS, MAX_RUNNING_PAIRS, MAX_THREADS, Peer, Plan, Program, check_runnable,
+        plans,
+    },
     wiring::{Lane, TaskPlan, Wiring},
 };

@@ -43,7 +43,9 @@ pub(crate) fn even_links(start: Layout<'_>, work: usize) -> Layout<'_> {
 /// Cools from hot to cold, as many times as the work allows.
 fn search<'a>(start: Layout<'a>, goal: &mut impl Goal, work: usize) -> Layout<'a> {
     let graph = start.graph;
-    let Some((hot, cold)) = temperatures(graph).filter(|_| start.bins.len() > 1) else { return start };
+    let Some((hot, cold)) = temperatures(graph).filter(|_| start.bins.len() > 1) else {
+        return start;
+    };
     // A small job needs many tries to find the right outline; a large one needs time to settle.
     let round_work = graph.tasks.len() * (50 * graph.tasks.len()).clamp(2_500, 12_000);
     let rounds = (work / round_work).max(1);
@@ -67,8 +69,22 @@ fn temperatures(graph: &Graph) -> Option<(f64, f64)> {
     let (mut heaviest, mut lightest) = (Vec::new(), Vec::new());
     for (number, task) in graph.tasks.iter().enumerate() {
         let (pairs, blocks) = (&task.pairs, graph.blocks(number));
-        heaviest.extend(pairs.first().into_iter().chain(blocks.first()).map(|e| e.1).reduce(f64::max));
-        lightest.extend(pairs.last().into_iter().chain(blocks.last()).map(|e| e.1).reduce(f64::min));
+        heaviest.extend(
+            pairs
+                .first()
+                .into_iter()
+                .chain(blocks.first())
+                .map(|e| e.1)
+                .reduce(f64::max),
+        );
+        lightest.extend(
+            pairs
+                .last()
+                .into_iter()
+                .chain(blocks.last())
+                .map(|e| e.1)
+                .reduce(f64::min),
+        );
     }
     let quantile = |rates: &mut Vec<f64>, share: f64| {
         rates.sort_by(f64::total_cmp);

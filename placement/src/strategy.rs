@@ -35,7 +35,13 @@ pub enum Strategy {
 
 impl Strategy {
     /// Every strategy.
-    pub const ALL: &[Self] = &[Self::Refine, Self::Balanced, Self::T3, Self::Online, Self::RoundRobin];
+    pub const ALL: &[Self] = &[
+        Self::Refine,
+        Self::Balanced,
+        Self::T3,
+        Self::Online,
+        Self::RoundRobin,
+    ];
 
     /// Its name on the command line.
     pub fn name(self) -> &'static str {
@@ -59,7 +65,14 @@ impl FromStr for Strategy {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        choose(text, &Self::ALL.iter().map(|&one| (one.name(), one)).collect::<Vec<_>>(), "strategy")
+        choose(
+            text,
+            &Self::ALL
+                .iter()
+                .map(|&one| (one.name(), one))
+                .collect::<Vec<_>>(),
+            "strategy",
+        )
     }
 }
 
@@ -76,17 +89,28 @@ impl Problem {
         self.check_room()?;
         let found = match strategy {
             Strategy::RoundRobin => Some(round_robin(&self.graph, &self.bins).bin_of),
-            Strategy::Online => complete(online(&self.graph, &self.bins)).map(|layout| layout.bin_of),
+            Strategy::Online => {
+                complete(online(&self.graph, &self.bins)).map(|layout| layout.bin_of)
+            }
             _ => self.on_preferred_nodes(strategy),
         };
-        found.filter(|node_of| !node_of.contains(&NOWHERE)).ok_or_else(|| Error::no_gaps(strategy))
+        found
+            .filter(|node_of| !node_of.contains(&NOWHERE))
+            .ok_or_else(|| Error::no_gaps(strategy))
     }
 
     pub(crate) fn check_room(&self) -> Result<(), Error> {
         let tasks = &self.graph.tasks;
-        let usable = || self.nodes.iter().zip(&self.bins).filter(|(_, bin)| bin.max_tasks > 0);
+        let usable = || {
+            self.nodes
+                .iter()
+                .zip(&self.bins)
+                .filter(|(_, bin)| bin.max_tasks > 0)
+        };
         let Some((largest, bin)) = usable().max_by_key(|(_, bin)| bin.capacity) else {
-            return Err(Error::NoRoom("there is no node with a free slot to place the job on".into()));
+            return Err(Error::NoRoom(
+                "there is no node with a free slot to place the job on".into(),
+            ));
         };
         let load = tasks.iter().map(|task| task.load).sum();
         let slots = usable().fold(0, |sum: usize, (_, bin)| sum.saturating_add(bin.max_tasks));
@@ -99,7 +123,10 @@ impl Problem {
             )
         } else if load > usable().map(|(_, bin)| bin.capacity).sum() {
             let free = rounded(usable().map(|(node, _)| node.capacity).sum());
-            format!("the job needs {} cores, but only {free} are free", rounded(to_cores(load)))
+            format!(
+                "the job needs {} cores, but only {free} are free",
+                rounded(to_cores(load))
+            )
         } else if tasks.len() > slots {
             format!(
                 "the job has {} tasks, but the nodes' slots hold {slots}; raise tasks_per_worker",
@@ -117,7 +144,10 @@ impl Problem {
         order.sort_by(|&a, &b| {
             let (a, b) = (&self.nodes[a], &self.nodes[b]);
             let by_rank = b.rank.unwrap_or(-1.0).total_cmp(&a.rank.unwrap_or(-1.0));
-            a.erratic.cmp(&b.erratic).then(by_rank).then(b.capacity.total_cmp(&a.capacity))
+            a.erratic
+                .cmp(&b.erratic)
+                .then(by_rank)
+                .then(b.capacity.total_cmp(&a.capacity))
         });
         let bins: Vec<Bin> = order.iter().map(|&node| self.bins[node]).collect();
         let steady = self.nodes.iter().filter(|node| !node.erratic).count();
@@ -132,7 +162,10 @@ impl Problem {
         let work = effort(self.graph.tasks.len());
         let mut layout = match strategy {
             Strategy::Refine => least_cut(start, work),
-            Strategy::Balanced => even_links(self.least_busy(least_cut(start, work / 2), &order), work / 2),
+            Strategy::Balanced => even_links(
+                self.least_busy(least_cut(start, work / 2), &order),
+                work / 2,
+            ),
             _ => start,
         };
         if strategy != Strategy::T3 && self.nodes.iter().any(|node| node.rank.is_some()) {
@@ -146,7 +179,9 @@ impl Problem {
         let mut bin_of_node = vec![NOWHERE; order.len()];
         (0..refined.bins.len()).for_each(|bin| bin_of_node[order[bin]] = bin);
         let baselines = [Strategy::T3, Strategy::Online, Strategy::RoundRobin];
-        let baselines = baselines.into_iter().filter_map(|strategy| self.nodes_for(strategy).ok());
+        let baselines = baselines
+            .into_iter()
+            .filter_map(|strategy| self.nodes_for(strategy).ok());
         baselines.fold(refined, |best, node_of| {
             let bin_of: Vec<usize> = node_of.iter().map(|&node| bin_of_node[node]).collect();
             let layout = Layout::new(best.graph, best.bins, &bin_of);
@@ -161,14 +196,24 @@ impl Problem {
     /// Level 2, and names for the result.
     pub(crate) fn assignment(&self, node_of: &[usize], strategy: Strategy) -> Assignment {
         let mut members = vec![Vec::new(); self.nodes.len()];
-        node_of.iter().enumerate().for_each(|(task, &node)| members[node].push(task));
+        node_of
+            .iter()
+            .enumerate()
+            .for_each(|(task, &node)| members[node].push(task));
         let work_per_task = effort(node_of.len()) / node_of.len() / 5;
         let mut assignment = Assignment::new();
         for (node, members) in self.nodes.iter().zip(&members) {
             let work = work_per_task * members.len();
-            let workers = workers::split(&self.graph, members, self.tasks_per_worker, strategy, work);
+            let workers =
+                workers::split(&self.graph, members, self.tasks_per_worker, strategy, work);
             for (&task, worker) in members.iter().zip(workers) {
-                assignment.insert(self.task_names[task].clone(), Seat { node: node.name.clone(), worker });
+                assignment.insert(
+                    self.task_names[task].clone(),
+                    Seat {
+                        node: node.name.clone(),
+                        worker,
+                    },
+                );
             }
         }
         assignment
@@ -177,7 +222,10 @@ impl Problem {
 
 /// How many of the first bins it takes to have enough capacity and slots in all.
 fn fewest_bins(graph: &Graph, bins: &[Bin]) -> usize {
-    let (mut load, mut tasks) = (graph.tasks.iter().map(|task| task.load).sum::<Load>(), graph.tasks.len());
+    let (mut load, mut tasks) = (
+        graph.tasks.iter().map(|task| task.load).sum::<Load>(),
+        graph.tasks.len(),
+    );
     let enough = bins.iter().position(|bin| {
         load -= bin.capacity;
         tasks = tasks.saturating_sub(bin.max_tasks);
@@ -188,7 +236,11 @@ fn fewest_bins(graph: &Graph, bins: &[Bin]) -> usize {
 
 /// Swaps whole bins' tasks so that earlier bins hold more, which leaves the cut as it is.
 fn promote<'a>(layout: &Layout<'a>, keep_links: bool) -> Layout<'a> {
-    let ceiling = if keep_links { layout.busiest_link() } else { f64::INFINITY };
+    let ceiling = if keep_links {
+        layout.busiest_link()
+    } else {
+        f64::INFINITY
+    };
     let suits = |content: usize, bin: usize| {
         let (totals, bin) = (&layout.totals[content], &layout.bins[bin]);
         bin.holds(totals.load, totals.tasks) && totals.link_use(bin) <= ceiling
@@ -203,7 +255,9 @@ fn promote<'a>(layout: &Layout<'a>, keep_links: bool) -> Layout<'a> {
                 contents.swap(bin, later);
             }
         }
-        layout.members[contents[bin]].iter().for_each(|&task| bin_of[task] = bin);
+        layout.members[contents[bin]]
+            .iter()
+            .for_each(|&task| bin_of[task] = bin);
     }
     Layout::new(layout.graph, layout.bins, &bin_of)
 }

@@ -5,8 +5,9 @@ use std::fmt::Display;
 pub(crate) const INK: &str = "#222222";
 pub(crate) const FAINT: &str = "#c4c8cc";
 /// Okabe and Ito's colours, which readers with colour blindness can tell apart.
-pub(crate) const PALETTE: [&str; 7] =
-    ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7", "#f0e442"];
+pub(crate) const PALETTE: [&str; 7] = [
+    "#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7", "#f0e442",
+];
 
 pub(crate) type Point = (f64, f64);
 
@@ -23,8 +24,11 @@ impl Svg {
         stroke: &str,
         title: &str,
     ) {
-        let title =
-            if title.is_empty() { String::new() } else { format!("<title>{}</title>", escape(title)) };
+        let title = if title.is_empty() {
+            String::new()
+        } else {
+            format!("<title>{}</title>", escape(title))
+        };
         self.0 += &format!(
             "<rect x='{x:.1}' y='{y:.1}' width='{width:.1}' height='{height:.1}' rx='2' fill='{fill}' \
              stroke='{stroke}'>{title}</rect>\n"
@@ -33,7 +37,8 @@ impl Svg {
 
     pub(crate) fn text(&mut self, (x, y): Point, size: u8, text: impl Display) {
         let text = escape(&text.to_string());
-        self.0 += &format!("<text x='{x:.1}' y='{y:.1}' font-size='{size}' fill='{INK}'>{text}</text>\n");
+        self.0 +=
+            &format!("<text x='{x:.1}' y='{y:.1}' font-size='{size}' fill='{INK}'>{text}</text>\n");
     }
 
     pub(crate) fn finish(self, (width, height): Point) -> String {
@@ -48,6 +53,9 @@ impl Svg {
 
 /// Text for an element's content. No user's text goes in an attribute.
 fn escape(text: &str) -> String {
-    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let text = text
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;");
     text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

@@ -52,7 +52,11 @@ impl<'a> Filler<'a> {
         let mut filler = Self {
             layout: Layout::empty(graph, bins),
             edges: graph.simplified(),
-            waiting: graph.operators.iter().map(|group| group.tasks.clone().map(by_load).collect()).collect(),
+            waiting: graph
+                .operators
+                .iter()
+                .map(|group| group.tasks.clone().map(by_load).collect())
+                .collect(),
             unfinished: BTreeSet::new(),
             pairs: BinaryHeap::new(),
             contact: FxHashMap::default(),
@@ -60,9 +64,13 @@ impl<'a> Filler<'a> {
             partners: FxHashMap::default(),
         };
         for a in 0..graph.operators.len() {
-            filler.unfinished.extend(filler.lightest(a).map(|load| (load, Reverse(a))));
+            filler
+                .unfinished
+                .extend(filler.lightest(a).map(|load| (load, Reverse(a))));
             for &(b, rate) in filler.edges[a].iter().filter(|edge| a < edge.0) {
-                filler.pairs.push((filler.traffic(a, b, rate), Reverse((a, b)), rate.to_bits()));
+                filler
+                    .pairs
+                    .push((filler.traffic(a, b, rate), Reverse((a, b)), rate.to_bits()));
             }
         }
         filler
@@ -139,33 +147,59 @@ impl<'a> Filler<'a> {
 
     /// With no pair to start from, takes the operator with the heaviest tasks that fit.
     fn take_single(&mut self, bin: usize) -> bool {
-        let fitting = self.unfinished.range(..=(self.layout.free(bin), Reverse(0))).next_back().copied();
+        let fitting = self
+            .unfinished
+            .range(..=(self.layout.free(bin), Reverse(0)))
+            .next_back()
+            .copied();
         fitting.is_some_and(|(_, Reverse(operator))| self.take(operator, usize::MAX, bin) > 0)
     }
 
     /// Single-group splitting: places up to `limit` of an operator's tasks, best connected first.
     fn take(&mut self, operator: usize, limit: usize, bin: usize) -> usize {
-        let Some(lightest) = self.lightest(operator) else { return 0 };
-        let mut partners: Vec<Edge> = self.partners.remove(&operator).into_iter().flatten().collect();
+        let Some(lightest) = self.lightest(operator) else {
+            return 0;
+        };
+        let mut partners: Vec<Edge> = self
+            .partners
+            .remove(&operator)
+            .into_iter()
+            .flatten()
+            .collect();
         partners.sort_by(|a, b| b.1.total_cmp(&a.1));
         let mut partners = partners.into_iter().map(|(task, _)| task);
         let mut taken = 0;
         while taken < limit {
-            let usable = |&task: &usize| self.layout.bin_of[task] == NOWHERE && self.layout.fits(task, bin);
-            let any = || self.waiting[operator].first().map(|&(_, task)| task).filter(usable);
-            let Some(task) = partners.find(usable).or_else(any) else { break };
+            let usable =
+                |&task: &usize| self.layout.bin_of[task] == NOWHERE && self.layout.fits(task, bin);
+            let any = || {
+                self.waiting[operator]
+                    .first()
+                    .map(|&(_, task)| task)
+                    .filter(usable)
+            };
+            let Some(task) = partners.find(usable).or_else(any) else {
+                break;
+            };
             self.place(task, bin);
             taken += 1;
         }
         if taken > 0 {
             self.unfinished.remove(&(lightest, Reverse(operator)));
-            self.unfinished.extend(self.lightest(operator).map(|load| (load, Reverse(operator))));
-            for &(other, rate) in self.edges[operator].iter().filter(|edge| !self.waiting[edge.0].is_empty())
+            self.unfinished.extend(
+                self.lightest(operator)
+                    .map(|load| (load, Reverse(operator))),
+            );
+            for &(other, rate) in self.edges[operator]
+                .iter()
+                .filter(|edge| !self.waiting[edge.0].is_empty())
             {
                 let contact = self.contact.entry(other).or_default();
                 *contact += rate * taken as f64;
-                self.neighbours
-                    .push(((*contact * self.waiting[other].len() as f64).to_bits(), Reverse(other)));
+                self.neighbours.push((
+                    (*contact * self.waiting[other].len() as f64).to_bits(),
+                    Reverse(other),
+                ));
             }
         }
         taken
@@ -175,8 +209,17 @@ impl<'a> Filler<'a> {
         let tasks = &self.layout.graph.tasks;
         self.waiting[tasks[task].operator].remove(&(tasks[task].load, task));
         self.layout.put(task, bin);
-        for &(other, rate) in tasks[task].pairs.iter().filter(|pair| self.layout.bin_of[pair.0] == NOWHERE) {
-            *self.partners.entry(tasks[other].operator).or_default().entry(other).or_default() += rate;
+        for &(other, rate) in tasks[task]
+            .pairs
+            .iter()
+            .filter(|pair| self.layout.bin_of[pair.0] == NOWHERE)
+        {
+            *self
+                .partners
+                .entry(tasks[other].operator)
+                .or_default()
+                .entry(other)
+                .or_default() += rate;
         }
     }
 }

@@ -24,7 +24,14 @@ pub(crate) fn split(
         return (0..members.len()).map(|task| task / size).collect();
     }
     let graph = graph.among(members);
-    let bins = vec![Bin { capacity: 0, max_tasks: size, link: 1.0 }; members.len().div_ceil(size)];
+    let bins = vec![
+        Bin {
+            capacity: 0,
+            max_tasks: size,
+            link: 1.0
+        };
+        members.len().div_ceil(size)
+    ];
     match strategy {
         Strategy::RoundRobin => round_robin(&graph, &bins).bin_of,
         Strategy::Online => online(&graph, &bins).bin_of,
@@ -39,7 +46,10 @@ fn exact(graph: &Graph, bins: &[Bin]) -> Vec<usize> {
         for &(operator, rate) in graph.blocks(task) {
             row[graph.operators[operator].tasks.clone()].fill(rate);
         }
-        graph.tasks[task].pairs.iter().for_each(|&(other, rate)| row[other] += rate);
+        graph.tasks[task]
+            .pairs
+            .iter()
+            .for_each(|&(other, rate)| row[other] += rate);
     }
     let mut search = Exact {
         rates,
@@ -72,7 +82,11 @@ impl Exact {
             kept[worker] += rate;
             all += rate;
         }
-        for (worker, kept) in kept.into_iter().enumerate().take(self.room.len().min(opened + 1)) {
+        for (worker, kept) in kept
+            .into_iter()
+            .enumerate()
+            .take(self.room.len().min(opened + 1))
+        {
             let cut = cut + (all - kept);
             if self.room[worker] > 0 && cut < self.least_cut {
                 self.room[worker] -= 1;

@@ -1,26 +1,58 @@
 //! Entropy ranks, and batches placed by them.
 
-use convoy_placement::{BatchHost, Chooser, Error, Formula, Job, Node, Operator, Window, place_batch};
+use convoy_placement::{
+    BatchHost, Chooser, Error, Formula, Job, Node, Operator, Window, place_batch,
+};
 
 fn window(cores: f64, samples: &[u8]) -> Window {
-    Window { cores, ghz: Some(3.0), samples: samples.iter().copied().map(f64::from).collect() }
+    Window {
+        cores,
+        ghz: Some(3.0),
+        samples: samples.iter().copied().map(f64::from).collect(),
+    }
 }
 
 #[test]
 fn the_seven_vectors_get_their_entropy_and_ranks() {
     for (samples, expected, erratic) in [
-        ([50, 50, 50, 50, 50, 50, 50, 50, 50], [0.0, 12.0, 12.0], false),
+        (
+            [50, 50, 50, 50, 50, 50, 50, 50, 50],
+            [0.0, 12.0, 12.0],
+            false,
+        ),
         ([2, 3, 2, 3, 2, 3, 2, 3, 2], [1.0, 0.0, 23.180650], false),
-        ([0, 100, 0, 100, 0, 100, 0, 100, 0], [1.0, 0.0, 0.082560], true),
-        ([0, 0, 0, 0, 100, 0, 0, 0, 0], [0.543564, 10.954453, 14.044765], true),
-        ([100, 100, 100, 100, 100, 0, 0, 0, 0], [0.543564, 10.954453, 4.904547], true),
+        (
+            [0, 100, 0, 100, 0, 100, 0, 100, 0],
+            [1.0, 0.0, 0.082560],
+            true,
+        ),
+        (
+            [0, 0, 0, 0, 100, 0, 0, 0, 0],
+            [0.543564, 10.954453, 14.044765],
+            true,
+        ),
+        (
+            [100, 100, 100, 100, 100, 0, 0, 0, 0],
+            [0.543564, 10.954453, 4.904547],
+            true,
+        ),
         ([10, 20, 30, 40, 50, 60, 70, 80, 90], [0.0, 2.4, 2.4], false),
-        ([50, 52, 49, 50, 51, 48, 51, 52, 50], [0.954434, 0.546792, 11.636211], false),
+        (
+            [50, 52, 49, 50, 51, 48, 51, 52, 50],
+            [0.954434, 0.546792, 11.636211],
+            false,
+        ),
     ] {
         let [paper, scaled] =
             [Formula::Paper, Formula::Scaled].map(|formula| window(8.0, &samples).rank(formula));
         let found = [scaled.entropy, paper.rank, scaled.rank];
-        assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-6), "{samples:?}: {found:?}");
+        assert!(
+            found
+                .iter()
+                .zip(expected)
+                .all(|(a, b)| (a - b).abs() < 1e-6),
+            "{samples:?}: {found:?}"
+        );
         assert_eq!(scaled.erratic, erratic, "{samples:?}");
     }
 }
@@ -28,22 +60,47 @@ fn the_seven_vectors_get_their_entropy_and_ranks() {
 #[test]
 fn a_ramp_of_fractions_has_no_entropy() {
     let samples = (0..50).map(|step| f64::from(step) * 0.7).collect();
-    assert_eq!(Window { cores: 1.0, ghz: None, samples }.rank(Formula::Paper).entropy, 0.0);
+    assert_eq!(
+        Window {
+            cores: 1.0,
+            ghz: None,
+            samples
+        }
+        .rank(Formula::Paper)
+        .entropy,
+        0.0
+    );
 }
 
 #[test]
 fn missing_samples_and_clock_speed_get_the_stated_defaults() {
-    for (samples, expected) in [(vec![], 4.0), (vec![f64::NAN, 25.0], 6.0), (vec![-1.0, 900.0], 0.0)] {
-        let rank = Window { cores: 4.0, ghz: None, samples }.rank(Formula::Scaled);
-        assert_eq!((rank.rank, rank.ghz_assumed, rank.entropy_assumed), (expected, true, true));
+    for (samples, expected) in [
+        (vec![], 4.0),
+        (vec![f64::NAN, 25.0], 6.0),
+        (vec![-1.0, 900.0], 0.0),
+    ] {
+        let rank = Window {
+            cores: 4.0,
+            ghz: None,
+            samples,
+        }
+        .rank(Formula::Scaled);
+        assert_eq!(
+            (rank.rank, rank.ghz_assumed, rank.entropy_assumed),
+            (expected, true, true)
+        );
     }
 }
 
 /// An erratic host of 8 cores, and steady ones of 6, 4 and 2.
 fn hosts() -> Vec<BatchHost> {
     let quiet = [2, 3, 2, 3, 2];
-    let windows =
-        [window(8.0, &[0, 90, 0, 90, 0]), window(6.0, &quiet), window(4.0, &quiet), window(2.0, &quiet)];
+    let windows = [
+        window(8.0, &[0, 90, 0, 90, 0]),
+        window(6.0, &quiet),
+        window(4.0, &quiet),
+        window(2.0, &quiet),
+    ];
     let host = |(window, n): (Window, u8)| BatchHost {
         node: Node::new(n.to_string(), window.cores),
         running: 0.0,
@@ -52,21 +109,41 @@ fn hosts() -> Vec<BatchHost> {
     windows.into_iter().zip(0..).map(host).collect()
 }
 
-fn spread(tasks: usize, hosts: &[BatchHost], chooser: Chooser, seed: u64) -> Result<Vec<usize>, Error> {
-    let assignment =
-        place_batch(&Job::new(vec![Operator::new("pi", tasks, 1.0)], vec![]), hosts, chooser, seed)?;
+fn spread(
+    tasks: usize,
+    hosts: &[BatchHost],
+    chooser: Chooser,
+    seed: u64,
+) -> Result<Vec<usize>, Error> {
+    let assignment = place_batch(
+        &Job::new(vec![Operator::new("pi", tasks, 1.0)], vec![]),
+        hosts,
+        chooser,
+        seed,
+    )?;
     Ok(hosts
         .iter()
-        .map(|host| assignment.values().filter(|seat| seat.node == host.node.name).count())
+        .map(|host| {
+            assignment
+                .values()
+                .filter(|seat| seat.node == host.node.name)
+                .count()
+        })
         .collect())
 }
 
 #[test]
 fn a_batch_fills_hosts_in_rank_order_and_the_erratic_one_last() {
     for (tasks, expected) in [(3, [0, 3, 0, 0]), (8, [0, 6, 2, 0]), (14, [2, 6, 4, 2])] {
-        assert_eq!(spread(tasks, &hosts(), Chooser::Scaled, 0).unwrap(), expected);
+        assert_eq!(
+            spread(tasks, &hosts(), Chooser::Scaled, 0).unwrap(),
+            expected
+        );
     }
-    assert!(matches!(spread(21, &hosts(), Chooser::Scaled, 0), Err(Error::NoRoom(_))));
+    assert!(matches!(
+        spread(21, &hosts(), Chooser::Scaled, 0),
+        Err(Error::NoRoom(_))
+    ));
 }
 
 #[test]
@@ -86,18 +163,33 @@ fn light_tasks_want_a_whole_core_and_overload_brings_in_the_erratic_host() {
     assert_eq!(place(8, &hosts()), [0, 6, 2, 0]);
     // The erratic host is idle for 64% of the time, which is 30% of all that is idle.
     let crowded = place(200, &hosts());
-    assert!((50..=60).contains(&crowded[0]) && crowded[1].abs_diff(3 * crowded[3]) <= 3, "{crowded:?}");
+    assert!(
+        (50..=60).contains(&crowded[0]) && crowded[1].abs_diff(3 * crowded[3]) <= 3,
+        "{crowded:?}"
+    );
 }
 
 #[test]
 fn least_utilised_is_drawn_by_a_lull() {
-    assert_eq!(spread(1, &hosts(), Chooser::LeastUtilised, 0).unwrap(), [1, 0, 0, 0]);
+    assert_eq!(
+        spread(1, &hosts(), Chooser::LeastUtilised, 0).unwrap(),
+        [1, 0, 0, 0]
+    );
 }
 
 #[test]
 fn random_picks_each_free_core_alike() {
-    let picks: Vec<_> = (0..2000).map(|seed| spread(1, &hosts(), Chooser::Random, seed).unwrap()).collect();
+    let picks: Vec<_> = (0..2000)
+        .map(|seed| spread(1, &hosts(), Chooser::Random, seed).unwrap())
+        .collect();
     for (host, expected) in [800, 600, 400, 200].into_iter().enumerate() {
-        assert!(picks.iter().map(|pick| pick[host]).sum::<usize>().abs_diff(expected) < 70);
+        assert!(
+            picks
+                .iter()
+                .map(|pick| pick[host])
+                .sum::<usize>()
+                .abs_diff(expected)
+                < 70
+        );
     }
 }

@@ -17,7 +17,10 @@ pub fn channel(address: &str, security: &Security) -> Channel {
         let target = target.clone();
         async move {
             let (address, security) = &*target;
-            security.dial(address, &Identity::Coordinator, DIAL_TIMEOUT, |_| Ok(())).await.map(TokioIo::new)
+            security
+                .dial(address, &Identity::Coordinator, DIAL_TIMEOUT, |_| Ok(()))
+                .await
+                .map(TokioIo::new)
         }
     });
     Endpoint::from_static("http://coordinator.convoy")
@@ -34,11 +37,18 @@ pub fn describe(status: &tonic::Status) -> String {
 
 /// Refuses anything but `HOST:PORT`, and returns it otherwise.
 pub fn check_address(address: &str) -> Result<String, String> {
-    let authority = address.parse::<http::uri::Authority>().ok().filter(|_| !address.contains('@'));
+    let authority = address
+        .parse::<http::uri::Authority>()
+        .ok()
+        .filter(|_| !address.contains('@'));
     match authority {
-        Some(parts) if !parts.host().is_empty() && parts.port_u16().is_some_and(|port| port > 0) => {
+        Some(parts)
+            if !parts.host().is_empty() && parts.port_u16().is_some_and(|port| port > 0) =>
+        {
             Ok(address.into())
         }
-        _ => Err(format!("{address:?} is not an address; write HOST:PORT, such as 127.0.0.1:7400")),
+        _ => Err(format!(
+            "{address:?} is not an address; write HOST:PORT, such as 127.0.0.1:7400"
+        )),
     }
 }

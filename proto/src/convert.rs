@@ -11,7 +11,10 @@ use convoy_control::Token;
 use tonic::Status;
 
 pub fn token(bytes: &[u8]) -> Result<Token, Status> {
-    bytes.try_into().map(Token).map_err(|_| Status::invalid_argument("a token has 16 bytes"))
+    bytes
+        .try_into()
+        .map(Token)
+        .map_err(|_| Status::invalid_argument("a token has 16 bytes"))
 }
 
 pub fn millis(duration: Duration) -> f64 {

@@ -100,17 +100,33 @@ impl Frame {
         let secret = |token: Token| Bytes::copy_from_slice(&token.0);
         let (none, empty) = (FlowId(0), Bytes::new());
         let (kind, flow, value, body) = match self {
-            Self::Hello { protocol, from, to } => (0xC0, none, protocol, format!("{from} {to}").into()),
-            Self::Attach { flow, token, writing } => (0xC1, flow, writing.into(), secret(token)),
+            Self::Hello { protocol, from, to } => {
+                (0xC0, none, protocol, format!("{from} {to}").into())
+            }
+            Self::Attach {
+                flow,
+                token,
+                writing,
+            } => (0xC1, flow, writing.into(), secret(token)),
             Self::Welcome => (0xC2, none, 0, empty),
             Self::Open { flow, token } => (0xC3, flow, 0, secret(token)),
-            Self::Reopen { flow, token, confirmed } => (0xC4, flow, confirmed, secret(token)),
+            Self::Reopen {
+                flow,
+                token,
+                confirmed,
+            } => (0xC4, flow, confirmed, secret(token)),
             Self::Resume { flow, offset, held } => (0xC5, flow, offset, held),
-            Self::Data { flow, offset, bytes } => (0xC6, flow, offset, bytes),
+            Self::Data {
+                flow,
+                offset,
+                bytes,
+            } => (0xC6, flow, offset, bytes),
             Self::End { flow, length } => (0xC7, flow, length, empty),
-            Self::Ack { flow, confirmed, limit } => {
-                (0xC8, flow, confirmed, limit.to_be_bytes().to_vec().into())
-            }
+            Self::Ack {
+                flow,
+                confirmed,
+                limit,
+            } => (0xC8, flow, confirmed, limit.to_be_bytes().to_vec().into()),
             Self::Done { flow } => (0xC9, flow, 0, empty),
             Self::Retry { flow } => (0xCA, flow, 0, empty),
             Self::Fail { reason } => (0xCB, none, 0, reason.into()),
@@ -132,21 +148,51 @@ impl Frame {
         Some(match kind {
             0xC0 => {
                 let (from, to) = text()?.split_once(' ')?;
-                Self::Hello { protocol: value, from: from.into(), to: to.into() }
+                Self::Hello {
+                    protocol: value,
+                    from: from.into(),
+                    to: to.into(),
+                }
             }
-            0xC1 => Self::Attach { flow, token: token()?, writing: value != 0 },
+            0xC1 => Self::Attach {
+                flow,
+                token: token()?,
+                writing: value != 0,
+            },
             0xC2 => Self::Welcome,
-            0xC3 => Self::Open { flow, token: token()? },
-            0xC4 => Self::Reopen { flow, token: token()?, confirmed: value },
-            0xC5 => Self::Resume { flow, offset: value, held: body },
-            0xC6 => Self::Data { flow, offset: value, bytes: body },
-            0xC7 => Self::End { flow, length: value },
-            0xC8 => {
-                Self::Ack { flow, confirmed: value, limit: u64::from_be_bytes(body[..].try_into().ok()?) }
-            }
+            0xC3 => Self::Open {
+                flow,
+                token: token()?,
+            },
+            0xC4 => Self::Reopen {
+                flow,
+                token: token()?,
+                confirmed: value,
+            },
+            0xC5 => Self::Resume {
+                flow,
+                offset: value,
+                held: body,
+            },
+            0xC6 => Self::Data {
+                flow,
+                offset: value,
+                bytes: body,
+            },
+            0xC7 => Self::End {
+                flow,
+                length: value,
+            },
+            0xC8 => Self::Ack {
+                flow,
+                confirmed: value,
+                limit: u64::from_be_bytes(body[..].try_into().ok()?),
+            },
             0xC9 => Self::Done { flow },
             0xCA => Self::Retry { flow },
-            0xCB => Self::Fail { reason: text()?.into() },
+            0xCB => Self::Fail {
+                reason: text()?.into(),
+            },
             _ => return None,
         })
     }
@@ -161,14 +207,23 @@ impl Decoder for Codec {
     type Error = io::Error;
 
     fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Frame>> {
-        if buffer.first().is_some_and(|kind| !Frame::KINDS.contains(kind)) {
-            return Err(invalid("the peer does not speak Convoy's data protocol, or only one side uses TLS"));
+        if buffer
+            .first()
+            .is_some_and(|kind| !Frame::KINDS.contains(kind))
+        {
+            return Err(invalid(
+                "the peer does not speak Convoy's data protocol, or only one side uses TLS",
+            ));
         }
-        let Some(mut fields) = buffer.get(..HEADER) else { return Ok(None) };
+        let Some(mut fields) = buffer.get(..HEADER) else {
+            return Ok(None);
+        };
         let (kind, length) = (fields.get_u8(), fields.get_u32() as usize);
         let (flow, value, sum) = (FlowId(fields.get_u64()), fields.get_u64(), fields.get_u64());
         if length > MAX_BODY {
-            return Err(invalid(format!("a frame of {length} bytes is past the limit of {MAX_BODY}")));
+            return Err(invalid(format!(
+                "a frame of {length} bytes is past the limit of {MAX_BODY}"
+            )));
         }
         let Some(body) = buffer.get(HEADER..HEADER + length) else {
             // Room follows the size of frames, so that a quiet connection stays small and a fast one reads much at once.
@@ -183,7 +238,9 @@ impl Decoder for Codec {
         }
         buffer.advance(HEADER);
         let frame = Frame::from_parts(kind, flow, value, buffer.split_to(length).freeze());
-        frame.map(Some).ok_or_else(|| invalid("a frame is malformed"))
+        frame
+            .map(Some)
+            .ok_or_else(|| invalid("a frame is malformed"))
     }
 }
 
@@ -210,24 +267,55 @@ mod tests {
     fn frames() -> Vec<Frame> {
         let (flow, token) = (FlowId(7 << 20 | 3), Token([9; 16]));
         vec![
-            Frame::Hello { protocol: 1, from: "a".into(), to: "b".into() },
-            Frame::Attach { flow, token, writing: true },
+            Frame::Hello {
+                protocol: 1,
+                from: "a".into(),
+                to: "b".into(),
+            },
+            Frame::Attach {
+                flow,
+                token,
+                writing: true,
+            },
             Frame::Welcome,
             Frame::Open { flow, token },
-            Frame::Reopen { flow, token, confirmed: 5 },
-            Frame::Resume { flow, offset: 6, held: Bytes::from_static(b"held") },
-            Frame::Data { flow, offset: 7, bytes: Bytes::from_static(b"payload") },
-            Frame::End { flow, length: u64::MAX },
-            Frame::Ack { flow, confirmed: 8, limit: 9 },
+            Frame::Reopen {
+                flow,
+                token,
+                confirmed: 5,
+            },
+            Frame::Resume {
+                flow,
+                offset: 6,
+                held: Bytes::from_static(b"held"),
+            },
+            Frame::Data {
+                flow,
+                offset: 7,
+                bytes: Bytes::from_static(b"payload"),
+            },
+            Frame::End {
+                flow,
+                length: u64::MAX,
+            },
+            Frame::Ack {
+                flow,
+                confirmed: 8,
+                limit: 9,
+            },
             Frame::Done { flow },
             Frame::Retry { flow },
-            Frame::Fail { reason: "why".into() },
+            Frame::Fail {
+                reason: "why".into(),
+            },
         ]
     }
 
     fn wire() -> BytesMut {
         let mut wire = BytesMut::new();
-        frames().into_iter().for_each(|frame| Codec.encode(frame, &mut wire).unwrap());
+        frames()
+            .into_iter()
+            .for_each(|frame| Codec.encode(frame, &mut wire).unwrap());
         wire
     }
 
@@ -250,7 +338,13 @@ mod tests {
     fn an_oversized_frame_is_refused_from_its_header() {
         let mut header = Frame::Welcome.into_parts().0;
         header[1..5].copy_from_slice(&(MAX_BODY as u32 + 1).to_be_bytes());
-        assert!(Codec.decode(&mut header[..].into()).unwrap_err().to_string().contains("limit"));
+        assert!(
+            Codec
+                .decode(&mut header[..].into())
+                .unwrap_err()
+                .to_string()
+                .contains("limit")
+        );
     }
 
     proptest! {

@@ -41,7 +41,10 @@ pub struct Security {
 impl Security {
     /// Plain TCP on any address.
     pub fn insecure() -> Self {
-        Self { tls: None, insecure: true }
+        Self {
+            tls: None,
+            insecure: true,
+        }
     }
 
     /// Mutual TLS with the `ca.pem`, `cert.pem` and `key.pem` in `folder`. Given an authority's own folder, it
@@ -49,20 +52,25 @@ impl Security {
     pub fn tls(folder: &Path, usual: &Identity) -> Result<Self, Error> {
         let own = usual.folder(folder);
         let credentials = Credentials::open(if own.is_dir() { &own } else { folder })?;
-        Ok(Self { tls: Some(Arc::new(credentials)), insecure: false })
+        Ok(Self {
+            tls: Some(Arc::new(credentials)),
+            insecure: false,
+        })
     }
 
     /// Who this process's certificate says it is.
     pub fn identity(&self) -> Option<Identity> {
-        self.tls.as_ref().map(|credentials| credentials.current().identity.clone())
+        self.tls
+            .as_ref()
+            .map(|credentials| credentials.current().identity.clone())
     }
 
     /// Refuses a certificate that is somebody else's.
     pub fn expect(&self, identity: &Identity) -> Result<(), Error> {
         match self.identity() {
-            Some(actual) if actual != *identity => {
-                Err(Error(format!("the certificate given with --tls is for {actual}, not for {identity}")))
-            }
+            Some(actual) if actual != *identity => Err(Error(format!(
+                "the certificate given with --tls is for {actual}, not for {identity}"
+            ))),
             _ => Ok(()),
         }
     }
@@ -103,32 +111,76 @@ impl Security {
         stream.set_nodelay(true)?;
         let address = stream.peer_addr()?;
         let Some(credentials) = &self.tls else {
-            return Ok(Connection::new(stream, Peer { address, identity: None }));
+            return Ok(Connection::new(
+                stream,
+                Peer {
+                    address,
+                    identity: None,
+                },
+            ));
         };
-        let handshake = credentials.current().connector.connect(peer.server_name()?, stream);
+        let handshake = credentials
+            .current()
+            .connector
+            .connect(peer.server_name()?, stream);
         let stream = within(HANDSHAKE_TIMEOUT, handshake).await?;
-        Ok(Connection::new(stream, Peer { address, identity: Some(peer.clone()) }))
+        Ok(Connection::new(
+            stream,
+            Peer {
+                address,
+                identity: Some(peer.clone()),
+            },
+        ))
     }
 
     async fn admit(&self, stream: TcpStream, address: SocketAddr) -> io::Result<Connection> {
         let Some(credentials) = &self.tls else {
             stream.peek(&mut [0]).await?;
-            return Ok(Connection::new(stream, Peer { address, identity: None }));
+            return Ok(Connection::new(
+                stream,
+                Peer {
+                    address,
+                    identity: None,
+                },
+            ));
         };
         let stream = credentials.current().acceptor.accept(stream).await?;
-        let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-        let identity =
-            certificate.and_then(Identity::of).ok_or_else(|| io::Error::other(identity::UNNAMED))?;
-        Ok(Connection::new(stream, Peer { address, identity: Some(identity) }))
+        let certificate = stream
+            .get_ref()
+            .1
+            .peer_certificates()
+            .and_then(<[_]>::first);
+        let identity = certificate
+            .and_then(Identity::of)
+            .ok_or_else(|| io::Error::other(identity::UNNAMED))?;
+        Ok(Connection::new(
+            stream,
+            Peer {
+                address,
+                identity: Some(identity),
+            },
+        ))
     }
 }
 
 fn tcp_socket(address: SocketAddr) -> io::Result<TcpSocket> {
-    if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }
+    if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }
 }
 
 /// Gives up on `work` after `limit`.
-pub async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    let late = || io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {limit:?}"));
+pub async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = io::Result<T>>,
+) -> io::Result<T> {
+    let late = || {
+        io::Error::new(
+            io::ErrorKind::TimedOut,
+            format!("no answer within {limit:?}"),
+        )
+    };
     timeout(limit, work).await.unwrap_or_else(|_| Err(late()))
 }

@@ -41,11 +41,18 @@ impl Web {
 
     /// Serves `routes` and [`LIVE`] for ever. Without a port it just waits.
     pub async fn serve(web: Option<Self>, routes: Router) -> io::Result<()> {
-        let Some(Self(listener)) = web else { return std::future::pending().await };
+        let Some(Self(listener)) = web else {
+            return std::future::pending().await;
+        };
         let loopback = listener.address().ip().to_canonical().is_loopback();
-        let routes =
-            routes.route(LIVE, get(async || "ok\n")).layer(middleware::from_fn_with_state(loopback, guard));
-        axum::serve(listener, routes.into_make_service_with_connect_info::<Peer>()).await
+        let routes = routes
+            .route(LIVE, get(async || "ok\n"))
+            .layer(middleware::from_fn_with_state(loopback, guard));
+        axum::serve(
+            listener,
+            routes.into_make_service_with_connect_info::<Peer>(),
+        )
+        .await
     }
 }
 
@@ -59,7 +66,11 @@ impl Connected<IncomingStream<'_, Listener>> for Peer {
 pub fn metrics(registry: &Registry) -> Response {
     let mut text = String::new();
     match prometheus_text::encode(&mut text, registry) {
-        Ok(()) => ([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response(),
+        Ok(()) => (
+            [(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)],
+            text,
+        )
+            .into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
@@ -90,7 +101,9 @@ async fn guard(
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     response
 }
@@ -99,6 +112,8 @@ fn is_local(host: &HeaderValue) -> bool {
     Authority::try_from(host.as_bytes()).is_ok_and(|authority| {
         let host = authority.host().trim_matches(['[', ']']);
         host.eq_ignore_ascii_case("localhost")
-            || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
+            || host
+                .parse()
+                .is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
     })
 }

@@ -36,10 +36,18 @@ impl Allocator {
             self.capacity[port as usize] = fabric.capacity(port);
             self.free[port as usize] = self.capacity[port as usize];
         };
-        if coflows.iter().map(|coflow| coflow.counts.len()).sum::<usize>() > ports {
+        if coflows
+            .iter()
+            .map(|coflow| coflow.counts.len())
+            .sum::<usize>()
+            > ports
+        {
             (0..ports as Port).for_each(open);
         } else {
-            coflows.iter().flat_map(|coflow| coflow.counts).for_each(|load| open(load.port));
+            coflows
+                .iter()
+                .flat_map(|coflow| coflow.counts)
+                .for_each(|load| open(load.port));
         }
         let flows = coflows.iter().map(|coflow| coflow.paths.len()).sum();
         rates.clear();
@@ -66,20 +74,32 @@ impl Allocator {
 
     /// The largest load on any port, over that port's capacity.
     pub(crate) fn bottleneck(&self, coflow: &impl Weighted) -> f64 {
-        let loads = coflow.loads().iter().map(|load| load.weight / self.capacity(load.port));
+        let loads = coflow
+            .loads()
+            .iter()
+            .map(|load| load.weight / self.capacity(load.port));
         loads.fold(0.0, |most, load| if load > most { load } else { most })
     }
 
     /// Equal progress for all coflows, within `share` of every port. Must come before other operations.
     pub(crate) fn level<W: Weighted>(&mut self, coflows: &[W], share: f64) {
-        let bottlenecks: Vec<f64> = coflows.iter().map(|coflow| self.bottleneck(coflow)).collect();
+        let bottlenecks: Vec<f64> = coflows
+            .iter()
+            .map(|coflow| self.bottleneck(coflow))
+            .collect();
         for (coflow, bottleneck) in coflows.iter().zip(&bottlenecks) {
             let pace = 1.0 / bottleneck;
-            coflow.loads().iter().for_each(|load| self.tally.add(load.port, load.weight * pace));
+            coflow
+                .loads()
+                .iter()
+                .for_each(|load| self.tally.add(load.port, load.weight * pace));
         }
         let capacity = &self.capacity;
-        let busiest =
-            self.tally.drain().map(|sum| sum.weight / capacity[sum.port as usize]).fold(0.0, f64::max);
+        let busiest = self
+            .tally
+            .drain()
+            .map(|sum| sum.weight / capacity[sum.port as usize])
+            .fold(0.0, f64::max);
         for (coflow, bottleneck) in coflows.iter().zip(&bottlenecks) {
             self.grant_scaled(coflow, share / busiest / bottleneck);
         }
@@ -102,7 +122,10 @@ impl Allocator {
     /// of its two parts. Must come before other operations.
     pub(crate) fn split_ports(&mut self, coflows: &[Observed], share: f64) {
         let mut sharers = std::mem::take(&mut self.tally);
-        coflows.iter().flat_map(|coflow| coflow.counts).for_each(|load| sharers.add(load.port, 1.0));
+        coflows
+            .iter()
+            .flat_map(|coflow| coflow.counts)
+            .for_each(|load| sharers.add(load.port, 1.0));
         let mut parts = vec![0.0; self.capacity.len()];
         for coflow in coflows {
             for load in coflow.counts {
@@ -110,7 +133,11 @@ impl Allocator {
                     share * self.capacity(load.port) / sharers.get(load.port) / load.weight;
             }
             for (flow, path) in coflow.paths.iter().enumerate() {
-                self.grant(coflow, flow, parts[path.up as usize].min(parts[path.down as usize]));
+                self.grant(
+                    coflow,
+                    flow,
+                    parts[path.up as usize].min(parts[path.down as usize]),
+                );
             }
         }
         sharers.clear();
@@ -134,11 +161,16 @@ impl Allocator {
             if self.is_shut_out(coflow) {
                 continue;
             }
-            let (free, paths, places) = (&self.free[..], &mut self.open_paths[..], &mut self.open_places[..]);
+            let (free, paths, places) = (
+                &self.free[..],
+                &mut self.open_paths[..],
+                &mut self.open_places[..],
+            );
             // Writing every flow and advancing only past the open ones avoids an unpredictable branch.
             for (&path, place) in coflow.paths.iter().zip(coflow.first as u32..) {
                 (paths[open], places[open]) = (path, place);
-                open += usize::from((free[path.up as usize] > 0.0) & (free[path.down as usize] > 0.0));
+                open +=
+                    usize::from((free[path.up as usize] > 0.0) & (free[path.down as usize] > 0.0));
             }
         }
         if open == 0 {
@@ -150,13 +182,20 @@ impl Allocator {
             self.rates[place as usize].0 += self.max_min.rate(path);
         }
         for port in self.max_min.ports() {
-            take(&mut self.free[port as usize], self.capacity[port as usize], 0.0);
+            take(
+                &mut self.free[port as usize],
+                self.capacity[port as usize],
+                0.0,
+            );
         }
     }
 
     /// Gives one flow up to `wanted` more, and returns what it got.
     pub(crate) fn grant(&mut self, coflow: &Observed, flow: usize, wanted: f64) -> f64 {
-        let ports = [coflow.paths[flow].up as usize, coflow.paths[flow].down as usize];
+        let ports = [
+            coflow.paths[flow].up as usize,
+            coflow.paths[flow].down as usize,
+        ];
         let rate = wanted.min(self.free[ports[0]]).min(self.free[ports[1]]);
         self.rates[coflow.first + flow].0 += rate;
         for port in ports {
@@ -166,12 +205,19 @@ impl Allocator {
     }
 
     fn grant_scaled(&mut self, coflow: &impl Weighted, scale: f64) {
-        for (rate, weight) in self.rates[coflow.observed().first..].iter_mut().zip(coflow.weights()) {
+        for (rate, weight) in self.rates[coflow.observed().first..]
+            .iter_mut()
+            .zip(coflow.weights())
+        {
             rate.0 += weight * scale;
         }
         for load in coflow.loads() {
             let port = load.port as usize;
-            take(&mut self.free[port], self.capacity[port], load.weight * scale);
+            take(
+                &mut self.free[port],
+                self.capacity[port],
+                load.weight * scale,
+            );
         }
     }
 

@@ -25,7 +25,10 @@ pub struct Fabric {
 impl Fabric {
     /// A fabric whose ports all have the same capacity.
     pub fn uniform(hosts: usize, link: Rate) -> Self {
-        Self { uplinks: vec![link; hosts], downlinks: vec![link; hosts] }
+        Self {
+            uplinks: vec![link; hosts],
+            downlinks: vec![link; hosts],
+        }
     }
 
     pub(crate) fn port_slots(&self) -> usize {
@@ -34,12 +37,22 @@ impl Fabric {
 
     pub(crate) fn present_hosts(&self) -> usize {
         let hosts = 0..(self.port_slots() / 2) as u32;
-        hosts.filter(|host| self.capacity(2 * host) + self.capacity(2 * host + 1) > 0.0).count()
+        hosts
+            .filter(|host| self.capacity(2 * host) + self.capacity(2 * host + 1) > 0.0)
+            .count()
     }
 
     pub(crate) fn capacity(&self, port: Port) -> f64 {
-        let links = if is_uplink(port) { &self.uplinks } else { &self.downlinks };
-        links.get(port as usize / 2).map(|rate| rate.0).filter(|&rate| is_usable(rate)).unwrap_or(0.0)
+        let links = if is_uplink(port) {
+            &self.uplinks
+        } else {
+            &self.downlinks
+        };
+        links
+            .get(port as usize / 2)
+            .map(|rate| rate.0)
+            .filter(|&rate| is_usable(rate))
+            .unwrap_or(0.0)
     }
 }
 
@@ -65,6 +78,9 @@ pub(crate) struct Path {
 impl From<Route> for Path {
     fn from(route: Route) -> Self {
         let uplink = |host: HostId| host.0.min(u32::MAX / 2) * 2;
-        Self { up: uplink(route.source), down: uplink(route.destination) + 1 }
+        Self {
+            up: uplink(route.source),
+            down: uplink(route.destination) + 1,
+        }
     }
 }

@@ -81,7 +81,10 @@ impl History {
         if has_fair_queue && hosts > 0 {
             self.wide |= self.ports.len() as f64 / (2 * hosts) as f64 > settings.beta;
         }
-        self.queue =
-            if has_fair_queue && self.wide { settings.last_queue() } else { settings.queue_for(self.sent) };
+        self.queue = if has_fair_queue && self.wide {
+            settings.last_queue()
+        } else {
+            settings.queue_for(self.sent)
+        };
     }
 }

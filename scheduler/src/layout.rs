@@ -29,17 +29,29 @@ impl Layout {
         for port in paths.iter().flat_map(|path| [path.up, path.down]) {
             *counts.entry(port).or_insert(0.0) += 1.0;
         }
-        Self { paths, counts: counts.into_iter().map(|(port, weight)| Load { port, weight }).collect() }
+        Self {
+            paths,
+            counts: counts
+                .into_iter()
+                .map(|(port, weight)| Load { port, weight })
+                .collect(),
+        }
     }
 
     pub fn route(&self, flow: usize) -> Route {
         let Path { up, down } = self.paths[flow];
-        Route { source: HostId(up / 2), destination: HostId(down / 2) }
+        Route {
+            source: HostId(up / 2),
+            destination: HostId(down / 2),
+        }
     }
 
     /// Removes flows, given in ascending order. The others keep their order.
     pub fn remove(&mut self, flows: &[usize]) {
-        for port in flows.iter().flat_map(|&flow| [self.paths[flow].up, self.paths[flow].down]) {
+        for port in flows
+            .iter()
+            .flat_map(|&flow| [self.paths[flow].up, self.paths[flow].down])
+        {
             if let Ok(at) = self.counts.binary_search_by_key(&port, |load| load.port) {
                 self.counts[at].weight -= 1.0;
             }
@@ -90,7 +102,10 @@ impl Tally {
     /// Yields the sums. The tally is empty once the iterator has been used up.
     pub(crate) fn drain(&mut self) -> impl Iterator<Item = Load> {
         let sums = &mut self.sums;
-        self.touched.drain(..).map(|port| Load { port, weight: std::mem::take(&mut sums[port as usize]) })
+        self.touched.drain(..).map(|port| Load {
+            port,
+            weight: std::mem::take(&mut sums[port as usize]),
+        })
     }
 
     pub(crate) fn clear(&mut self) {

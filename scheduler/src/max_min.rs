@@ -38,7 +38,10 @@ impl MaxMin {
             let state = &mut self.states[port as usize];
             state.room = free[port as usize] * share;
             free[port as usize] -= state.room;
-            self.tightest.push(Reverse(((state.room / f64::from(state.rising)).to_bits(), place as u32)));
+            self.tightest.push(Reverse((
+                (state.room / f64::from(state.rising)).to_bits(),
+                place as u32,
+            )));
         }
         // A port's level only rises as its peers settle, so a stale key is a lower bound.
         while let Some(Reverse((key, place))) = self.tightest.pop() {
@@ -101,7 +104,10 @@ impl MaxMin {
 
     /// The rate that the last filling gave to one of its flows.
     pub(crate) fn rate(&self, path: Path) -> f64 {
-        let (up, down) = (self.levels[path.up as usize], self.levels[path.down as usize]);
+        let (up, down) = (
+            self.levels[path.up as usize],
+            self.levels[path.down as usize],
+        );
         if up < down { up } else { down }
     }
 

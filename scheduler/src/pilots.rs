@@ -41,7 +41,10 @@ impl Pilots {
         }
         let mark = |peers: &mut [Port], peer: fn(&Path) -> Port| {
             for pilot in &self.unfinished {
-                peers.get_mut(pilot.up as usize).into_iter().for_each(|slot| *slot = peer(pilot));
+                peers
+                    .get_mut(pilot.up as usize)
+                    .into_iter()
+                    .for_each(|slot| *slot = peer(pilot));
             }
         };
         mark(peers, |pilot| pilot.down);

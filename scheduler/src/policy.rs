@@ -1,5 +1,20 @@
 //! The list of policies, and what each one's file must provide.
 
+// Declared outside the macro below, where rustfmt would not find them.
+mod aalo;
+mod drf;
+mod fair;
+mod fifo;
+mod forecast;
+mod forecast_mean;
+mod nc_drf;
+mod ostb;
+mod ps_p;
+mod sebf;
+mod sincronia;
+mod tcp;
+mod utopia;
+
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
@@ -13,8 +28,6 @@ use crate::{
 
 macro_rules! policies {
     ($($variant:ident, $module:ident, $name:literal, $summary:literal;)*) => {
-        $(mod $module;)*
-
         /// A rule for sharing the fabric among coflows.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(try_from = "String", into = "&'static str")]
@@ -96,8 +109,9 @@ impl<'a> Round<'a> {
 /// Sorts by a key that is not negative. Keys that differ only by rounding tie, and ties keep their order.
 fn rank<T>(coflows: &mut [T], key: impl Fn(&T) -> f64) {
     const NOISE_BITS: u32 = 20;
-    coflows
-        .sort_by_cached_key(|coflow| (key(coflow).abs().to_bits() + (1 << (NOISE_BITS - 1))) >> NOISE_BITS);
+    coflows.sort_by_cached_key(|coflow| {
+        (key(coflow).abs().to_bits() + (1 << (NOISE_BITS - 1))) >> NOISE_BITS
+    });
 }
 
 impl Policy {

@@ -30,7 +30,13 @@ pub struct Scheduler {
 impl Scheduler {
     /// Settings from users should pass [`Settings::validate`] first.
     pub fn new(settings: Settings) -> Self {
-        Self { core: Core { settings, ..Core::default() }, snapshot: Snapshot::default() }
+        Self {
+            core: Core {
+                settings,
+                ..Core::default()
+            },
+            snapshot: Snapshot::default(),
+        }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -40,13 +46,26 @@ impl Scheduler {
     /// Shares the fabric among coflows given in arrival order, and updates their queues.
     ///
     /// No present policy depends on the time.
-    pub fn allocate(&mut self, _now: Timestamp, fabric: &Fabric, coflows: &mut [Active]) -> Allocation {
+    pub fn allocate(
+        &mut self,
+        _now: Timestamp,
+        fabric: &Fabric,
+        coflows: &mut [Active],
+    ) -> Allocation {
         let hosts = fabric.present_hosts();
-        coflows.iter_mut().for_each(|coflow| coflow.history.requeue(&self.core.settings, hosts));
-        self.snapshot.take(fabric, coflows, self.core.settings.policy.sees_sizes());
+        coflows
+            .iter_mut()
+            .for_each(|coflow| coflow.history.requeue(&self.core.settings, hosts));
+        self.snapshot
+            .take(fabric, coflows, self.core.settings.policy.sees_sizes());
         let observed = self.snapshot.observed(coflows);
         let mut allocation = Allocation::default();
-        self.core.run(fabric, observed, |coflow| self.snapshot.remaining(coflow), &mut allocation);
+        self.core.run(
+            fabric,
+            observed,
+            |coflow| self.snapshot.remaining(coflow),
+            &mut allocation,
+        );
         self.snapshot.restore(coflows, &mut allocation.rates);
         allocation
     }
@@ -61,14 +80,38 @@ impl Scheduler {
         allocation: &mut Allocation,
     ) {
         let hosts = fabric.uplinks.len();
-        coflows.iter_mut().for_each(|coflow| coflow.history.requeue(&self.core.settings, hosts));
+        coflows
+            .iter_mut()
+            .for_each(|coflow| coflow.history.requeue(&self.core.settings, hosts));
         let mut flows = 0;
-        let observed = coflows.iter().enumerate().map(|(index, Tracked { history, layout, sent, .. })| {
-            let first = flows;
-            flows += layout.paths.len();
-            Observed { index, first, history, paths: &layout.paths, sent, counts: &layout.counts }
-        });
-        self.core.run(fabric, observed.collect(), |coflow| coflows[coflow].remaining, allocation);
+        let observed = coflows.iter().enumerate().map(
+            |(
+                index,
+                Tracked {
+                    history,
+                    layout,
+                    sent,
+                    ..
+                },
+            )| {
+                let first = flows;
+                flows += layout.paths.len();
+                Observed {
+                    index,
+                    first,
+                    history,
+                    paths: &layout.paths,
+                    sent,
+                    counts: &layout.counts,
+                }
+            },
+        );
+        self.core.run(
+            fabric,
+            observed.collect(),
+            |coflow| coflows[coflow].remaining,
+            allocation,
+        );
     }
 }
 
@@ -88,19 +131,24 @@ impl Core {
         remaining: impl Fn(usize) -> &'a [f64],
         allocation: &mut Allocation,
     ) {
-        self.allocator.begin(fabric, &coflows, std::mem::take(&mut allocation.rates));
+        self.allocator
+            .begin(fabric, &coflows, std::mem::take(&mut allocation.rates));
         let mut round = Round::new(&self.settings);
         allocation.order.clear();
         match self.settings.policy.rule().allocate {
             Allocate::Blind(allocate) => {
                 allocate(&mut round, &mut coflows, &mut self.allocator);
-                allocation.order.extend(coflows.iter().map(|coflow| coflow.index));
+                allocation
+                    .order
+                    .extend(coflows.iter().map(|coflow| coflow.index));
             }
             Allocate::Sighted(allocate) => {
                 self.tally.cover(fabric.port_slots());
                 let mut known = with_sizes(&coflows, remaining, &mut self.tally, &mut self.bytes);
                 allocate(&mut round, &mut known, &mut self.allocator);
-                allocation.order.extend(known.iter().map(|coflow| coflow.observed.index));
+                allocation
+                    .order
+                    .extend(known.iter().map(|coflow| coflow.observed.index));
             }
         }
         allocation.rates = self.allocator.finish();
@@ -126,7 +174,11 @@ fn with_sizes<'a: 'b, 'b>(
     let mut rest = bytes.as_slice();
     let known = coflows.iter().map(|&observed| {
         let bytes = rest.split_off(..observed.counts.len()).unwrap_or_default();
-        Known { observed, remaining: remaining(observed.index), bytes }
+        Known {
+            observed,
+            remaining: remaining(observed.index),
+            bytes,
+        }
     });
     known.collect()
 }

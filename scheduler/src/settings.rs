@@ -56,7 +56,10 @@ impl Settings {
         } else if self.first_threshold == Bytes(0) {
             "the first threshold is 0; it must be at least 1 byte".to_owned()
         } else if !(self.threshold_factor > 1.0 && self.threshold_factor.is_finite()) {
-            format!("the threshold factor is {}; it must be a number above 1", self.threshold_factor)
+            format!(
+                "the threshold factor is {}; it must be a number above 1",
+                self.threshold_factor
+            )
         } else {
             return Ok(());
         };
@@ -69,7 +72,9 @@ impl Settings {
     }
 
     pub(crate) fn queue_for(&self, sent: Bytes) -> u8 {
-        self.thresholds().take_while(|&threshold| threshold <= sent).count() as u8
+        self.thresholds()
+            .take_while(|&threshold| threshold <= sent)
+            .count() as u8
     }
 
     pub(crate) fn last_queue(&self) -> u8 {
@@ -77,9 +82,11 @@ impl Settings {
     }
 
     fn thresholds(&self) -> impl Iterator<Item = Bytes> {
-        std::iter::successors(Some(self.first_threshold.0 as f64), |last| Some(last * self.threshold_factor))
-            .take(self.last_queue().into())
-            .map(|threshold| Bytes(threshold as u64))
+        std::iter::successors(Some(self.first_threshold.0 as f64), |last| {
+            Some(last * self.threshold_factor)
+        })
+        .take(self.last_queue().into())
+        .map(|threshold| Bytes(threshold as u64))
     }
 }
 
@@ -94,11 +101,17 @@ pub enum Alpha {
 
 impl Alpha {
     fn fixed(share: f64) -> Result<Self, SettingsError> {
-        if (0.0..=1.0).contains(&share) { Ok(Self::Fixed(share)) } else { Err(Self::invalid(share)) }
+        if (0.0..=1.0).contains(&share) {
+            Ok(Self::Fixed(share))
+        } else {
+            Err(Self::invalid(share))
+        }
     }
 
     fn invalid(written: impl fmt::Debug) -> SettingsError {
-        SettingsError(format!("alpha is {written:?}; it must be a number from 0 to 1, or auto"))
+        SettingsError(format!(
+            "alpha is {written:?}; it must be a number from 0 to 1, or auto"
+        ))
     }
 }
 
@@ -123,7 +136,10 @@ impl fmt::Display for Alpha {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(untagged, expecting = "alpha must be a number from 0 to 1, or \"auto\"")]
+#[serde(
+    untagged,
+    expecting = "alpha must be a number from 0 to 1, or \"auto\""
+)]
 enum WrittenAlpha {
     Number(f64),
     Text(String),
@@ -173,7 +189,11 @@ impl FromStr for FairQueue {
     type Err = SettingsError;
 
     fn from_str(text: &str) -> Result<Self, SettingsError> {
-        by_name(&[Self::NcDrf, Self::PsP, Self::Fair], text, "fair queue rule")
+        by_name(
+            &[Self::NcDrf, Self::PsP, Self::Fair],
+            text,
+            "fair queue rule",
+        )
     }
 }
 
@@ -196,9 +216,15 @@ pub(crate) fn by_name<T>(choices: &[T], text: &str, kind: &str) -> Result<T, Set
 where
     T: Copy + Into<&'static str>,
 {
-    let named = choices.iter().copied().find(|&choice| choice.into().eq_ignore_ascii_case(text.trim()));
+    let named = choices
+        .iter()
+        .copied()
+        .find(|&choice| choice.into().eq_ignore_ascii_case(text.trim()));
     named.ok_or_else(|| {
         let names: Vec<&str> = choices.iter().map(|&choice| choice.into()).collect();
-        SettingsError(format!("{text:?} is not a {kind}; choose from {}", names.join(", ")))
+        SettingsError(format!(
+            "{text:?} is not a {kind}; choose from {}",
+            names.join(", ")
+        ))
     })
 }

@@ -25,7 +25,8 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     pub(crate) fn take(&mut self, fabric: &Fabric, coflows: &[Active], with_sizes: bool) {
         self.usable.clear();
-        self.usable.extend((0..fabric.port_slots() as u32).map(|port| fabric.capacity(port) > 0.0));
+        self.usable
+            .extend((0..fabric.port_slots() as u32).map(|port| fabric.capacity(port) > 0.0));
         self.tally.cover(fabric.port_slots());
         self.paths.clear();
         self.counts.clear();
@@ -34,7 +35,11 @@ impl Snapshot {
         self.spans.clear();
         for coflow in coflows {
             let (first_path, first_count) = (self.paths.len(), self.counts.len());
-            for flow in coflow.flows.iter().filter(|flow| can_move(&self.usable, flow)) {
+            for flow in coflow
+                .flows
+                .iter()
+                .filter(|flow| can_move(&self.usable, flow))
+            {
                 self.paths.push(flow.route.into());
                 self.tally.add_flow(flow.route.into(), 1.0);
                 self.sent.push(flow.sent.0 as f64);
@@ -43,7 +48,8 @@ impl Snapshot {
                 }
             }
             self.counts.extend(self.tally.drain());
-            self.spans.push((first_path..self.paths.len(), first_count..self.counts.len()));
+            self.spans
+                .push((first_path..self.paths.len(), first_count..self.counts.len()));
         }
     }
 
@@ -67,16 +73,22 @@ impl Snapshot {
 
     /// Puts a zero among the rates for each flow that was left out.
     pub(crate) fn restore(&self, coflows: &[Active], rates: &mut Vec<Rate>) {
-        if rates.len() == coflows.iter().map(|coflow| coflow.flows.len()).sum::<usize>() {
+        if rates.len()
+            == coflows
+                .iter()
+                .map(|coflow| coflow.flows.len())
+                .sum::<usize>()
+        {
             return;
         }
         let mut moving = std::mem::take(rates).into_iter();
         let flows = coflows.iter().flat_map(|coflow| coflow.flows);
-        rates.extend(
-            flows.map(|flow| {
-                can_move(&self.usable, flow).then(|| moving.next()).flatten().unwrap_or_default()
-            }),
-        );
+        rates.extend(flows.map(|flow| {
+            can_move(&self.usable, flow)
+                .then(|| moving.next())
+                .flatten()
+                .unwrap_or_default()
+        }));
     }
 }
 

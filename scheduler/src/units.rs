@@ -17,7 +17,9 @@ use serde::{Deserialize, Serialize};
 pub struct UnitError(String);
 
 /// A number of bytes. Arithmetic saturates.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(transparent)]
 pub struct Bytes(pub u64);
 
@@ -54,7 +56,9 @@ impl FromStr for Bytes {
         match text.trim().parse::<ByteSize>() {
             // The parser saturates, so the largest value stands for an overflow.
             Ok(size) if size.0 < u64::MAX => Ok(Self(size.0)),
-            _ => Err(UnitError(format!("{text:?} is not a size; write it like 512, 10MB or 1.5GiB"))),
+            _ => Err(UnitError(format!(
+                "{text:?} is not a size; write it like 512, 10MB or 1.5GiB"
+            ))),
         }
     }
 }
@@ -88,8 +92,11 @@ impl FromStr for Rate {
     /// Reads a positive rate whose unit says whether it counts bits or bytes.
     fn from_str(text: &str) -> Result<Self, UnitError> {
         let text = text.trim();
-        let invalid =
-            || UnitError(format!("{text:?} is not a rate; write it like 250Mbit, 1Gbit or 12.5MB/s"));
+        let invalid = || {
+            UnitError(format!(
+                "{text:?} is not a rate; write it like 250Mbit, 1Gbit or 12.5MB/s"
+            ))
+        };
         let lower = text.to_ascii_lowercase();
         let in_bits = ["bit/s", "bits", "bit"]
             .iter()
@@ -109,7 +116,9 @@ impl FromStr for Rate {
             }
         };
         if rate < 1.0 {
-            return Err(UnitError(format!("the rate {text:?} must be at least 1B/s")));
+            return Err(UnitError(format!(
+                "the rate {text:?} must be at least 1B/s"
+            )));
         }
         Ok(Self(rate))
     }
@@ -167,13 +176,24 @@ mod tests {
     fn an_ambiguous_rate_is_refused_with_both_readings() {
         for text in ["100M", "100MB", "100M/s"] {
             let error = text.parse::<Rate>().unwrap_err().to_string();
-            assert!(error.contains("100Mbit") && error.contains("100MB/s"), "{error}");
+            assert!(
+                error.contains("100Mbit") && error.contains("100MB/s"),
+                "{error}"
+            );
         }
     }
 
     #[test]
     fn impossible_amounts_are_refused() {
-        for text in ["", "fast", "0Mbit", "-1Gbit", "NaNbit", "100mb/s", "999999999999PB/s"] {
+        for text in [
+            "",
+            "fast",
+            "0Mbit",
+            "-1Gbit",
+            "NaNbit",
+            "100mb/s",
+            "999999999999PB/s",
+        ] {
             assert!(text.parse::<Rate>().is_err(), "{text}");
         }
         for text in ["", "-1", "ten", "999999999999PB"] {
@@ -183,7 +203,12 @@ mod tests {
 
     #[test]
     fn sizes_are_decimal_unless_marked_binary() {
-        for (text, expected) in [("10MB", 10_000_000), ("10MiB", 10_485_760), ("0", 0), ("1B", 1)] {
+        for (text, expected) in [
+            ("10MB", 10_000_000),
+            ("10MiB", 10_485_760),
+            ("0", 0),
+            ("1B", 1),
+        ] {
             assert_eq!(text.parse(), Ok(Bytes(expected)), "{text}");
         }
     }

@@ -6,49 +6,86 @@ use proptest::{prelude::*, test_runner::RngSeed};
 const MB: u64 = 1_000_000;
 
 fn flow(source: u32, destination: u32, size: u64) -> Flow {
-    let route = Route { source: HostId(source), destination: HostId(destination) };
-    Flow { route, sent: Bytes(0), size: Some(Bytes(size)) }
+    let route = Route {
+        source: HostId(source),
+        destination: HostId(destination),
+    };
+    Flow {
+        route,
+        sent: Bytes(0),
+        size: Some(Bytes(size)),
+    }
 }
 
 fn history(flows: &[Flow]) -> History {
     let mut history = History::new(Timestamp::default());
-    flows.iter().for_each(|flow| history.flow_joined(flow.route));
+    flows
+        .iter()
+        .for_each(|flow| history.flow_joined(flow.route));
     history.observe(flows.iter().map(|flow| flow.sent).sum());
     history
 }
 
 fn allocate(settings: Settings, fabric: &Fabric, coflows: &[Vec<Flow>]) -> Allocation {
     let mut histories: Vec<_> = coflows.iter().map(|flows| history(flows)).collect();
-    let mut active: Vec<_> =
-        histories.iter_mut().zip(coflows).map(|(history, flows)| Active { history, flows }).collect();
+    let mut active: Vec<_> = histories
+        .iter_mut()
+        .zip(coflows)
+        .map(|(history, flows)| Active { history, flows })
+        .collect();
     let mut scheduler = Scheduler::new(settings);
     let allocation = scheduler.allocate(Timestamp::default(), fabric, &mut active);
-    assert_eq!(scheduler.allocate(Timestamp::default(), fabric, &mut active), allocation, "asked again");
+    assert_eq!(
+        scheduler.allocate(Timestamp::default(), fabric, &mut active),
+        allocation,
+        "asked again"
+    );
     allocation
 }
 
 fn under(policy: Policy) -> Settings {
-    Settings { policy, ..Settings::default() }
+    Settings {
+        policy,
+        ..Settings::default()
+    }
 }
 
 #[track_caller]
 fn assert_mbit(allocation: &Allocation, expected: &[f64]) {
     let rates: Vec<f64> = allocation.rates.iter().map(|rate| rate.as_mbit()).collect();
-    let same = rates.len() == expected.len() && rates.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-6);
+    let same = rates.len() == expected.len()
+        && rates
+            .iter()
+            .zip(expected)
+            .all(|(a, b)| (a - b).abs() < 1e-6);
     assert!(same, "{rates:?}, expected {expected:?}");
 }
 
 fn queue_after(history: &mut History, hosts: usize) -> u8 {
     let fabric = Fabric::uniform(hosts, Rate::mbit(100.0));
     let mut scheduler = Scheduler::new(Settings::default());
-    scheduler.allocate(Timestamp::default(), &fabric, &mut [Active { history, flows: &[] }]);
+    scheduler.allocate(
+        Timestamp::default(),
+        &fabric,
+        &mut [Active {
+            history,
+            flows: &[],
+        }],
+    );
     history.queue()
 }
 
 #[test]
 fn a_coflow_moves_down_a_queue_at_each_threshold_and_never_back() {
     let mut history = history(&[flow(0, 1, 0)]);
-    for (sent, queue) in [(0, 0), (10 * MB - 1, 0), (10 * MB, 1), (100 * MB, 2), (0, 2), (u64::MAX, 9)] {
+    for (sent, queue) in [
+        (0, 0),
+        (10 * MB - 1, 0),
+        (10 * MB, 1),
+        (100 * MB, 2),
+        (0, 2),
+        (u64::MAX, 9),
+    ] {
         history.observe(Bytes(sent));
         assert_eq!(queue_after(&mut history, 4), queue, "after {sent} bytes");
     }
@@ -57,7 +94,11 @@ fn a_coflow_moves_down_a_queue_at_each_threshold_and_never_back() {
 #[test]
 fn late_flows_count_toward_occupancy_and_the_fair_queue_keeps_its_members() {
     let mut history = history(&[flow(0, 1, 0), flow(1, 2, 0), flow(2, 3, 0), flow(2, 4, 0)]);
-    assert_eq!(queue_after(&mut history, 5), 0, "7 of 10 ports is not above 0.7");
+    assert_eq!(
+        queue_after(&mut history, 5),
+        0,
+        "7 of 10 ports is not above 0.7"
+    );
     history.flow_joined(flow(3, 4, 0).route);
     assert_eq!(queue_after(&mut history, 5), 9);
     assert_eq!(queue_after(&mut history, 100), 9);
@@ -68,7 +109,10 @@ fn absent_hosts_do_not_dilute_occupancy() {
     let mut fabric = Fabric::uniform(2, Rate::mbit(100.0));
     fabric.uplinks.resize(50, Rate(0.0));
     let coflows = [vec![flow(0, 1, MB), flow(1, 0, MB)], vec![flow(0, 1, MB)]];
-    assert_eq!(allocate(Settings::default(), &fabric, &coflows).order, [1, 0]);
+    assert_eq!(
+        allocate(Settings::default(), &fabric, &coflows).order,
+        [1, 0]
+    );
 }
 
 #[test]
@@ -76,21 +120,40 @@ fn the_fair_queue_gets_alpha_under_pressure_and_the_whole_link_alone() {
     let fabric = Fabric::uniform(2, Rate::mbit(100.0));
     let coflows = [vec![flow(0, 1, MB), flow(1, 0, MB)], vec![flow(0, 1, MB)]];
     for fair_queue in [FairQueue::NcDrf, FairQueue::PsP, FairQueue::Fair] {
-        let settings = Settings { fair_queue, ..Settings::default() };
-        assert_mbit(&allocate(settings.clone(), &fabric, &coflows), &[30.0, 100.0, 70.0]);
+        let settings = Settings {
+            fair_queue,
+            ..Settings::default()
+        };
+        assert_mbit(
+            &allocate(settings.clone(), &fabric, &coflows),
+            &[30.0, 100.0, 70.0],
+        );
         assert_mbit(&allocate(settings, &fabric, &coflows[..1]), &[100.0, 100.0]);
     }
 }
 
 #[test]
 fn automatic_alpha_favours_whichever_side_has_sent_less() {
-    let settings = Settings { alpha: Alpha::Auto, ..Settings::default() };
-    for (wide, narrow, expected) in
-        [(0, 0, 0.5), (0, 90 * MB, 0.75), (90 * MB, 0, 0.25), (0, 90_000 * MB, 0.9)]
-    {
-        let after = |sent| Flow { sent: Bytes(sent), ..flow(0, 1, 0) };
+    let settings = Settings {
+        alpha: Alpha::Auto,
+        ..Settings::default()
+    };
+    for (wide, narrow, expected) in [
+        (0, 0, 0.5),
+        (0, 90 * MB, 0.75),
+        (90 * MB, 0, 0.25),
+        (0, 90_000 * MB, 0.9),
+    ] {
+        let after = |sent| Flow {
+            sent: Bytes(sent),
+            ..flow(0, 1, 0)
+        };
         let coflows = [vec![after(wide), flow(1, 0, 0)], vec![after(narrow)]];
-        let allocation = allocate(settings.clone(), &Fabric::uniform(2, Rate::mbit(1.0)), &coflows);
+        let allocation = allocate(
+            settings.clone(),
+            &Fabric::uniform(2, Rate::mbit(1.0)),
+            &coflows,
+        );
         assert!((allocation.alpha - expected).abs() < 1e-9, "{allocation:?}");
         assert_mbit(&allocation, &[expected, 1.0, 1.0 - expected]);
     }
@@ -109,35 +172,57 @@ fn seven_senders_share_a_slower_receiver() {
 #[test]
 fn an_empty_flow_and_a_full_port_do_not_stop_the_rest_of_a_coflow() {
     let fabric = Fabric::uniform(6, Rate::mbit(100.0));
-    let coflows = [vec![flow(0, 1, MB)], vec![flow(0, 2, 10 * MB), flow(3, 4, 0)]];
+    let coflows = [
+        vec![flow(0, 1, MB)],
+        vec![flow(0, 2, 10 * MB), flow(3, 4, 0)],
+    ];
     for &policy in Policy::ALL {
         let rates = allocate(under(policy), &fabric, &coflows).rates;
-        assert!(rates[0].as_mbit() + rates[1].as_mbit() < 100.000_001, "{policy}: {rates:?}");
+        assert!(
+            rates[0].as_mbit() + rates[1].as_mbit() < 100.000_001,
+            "{policy}: {rates:?}"
+        );
         assert!(rates[2].0 > 0.0, "{policy}: {rates:?}");
     }
 }
 
 #[test]
 fn nc_drf_gives_each_flow_of_the_papers_example_a_third() {
-    let coflows = [vec![flow(0, 0, 10), flow(1, 0, 5)], vec![flow(0, 0, 5), flow(0, 1, 10)]];
-    let allocation = allocate(under(Policy::NcDrf), &Fabric::uniform(2, Rate::mbit(3.0)), &coflows);
+    let coflows = [
+        vec![flow(0, 0, 10), flow(1, 0, 5)],
+        vec![flow(0, 0, 5), flow(0, 1, 10)],
+    ];
+    let allocation = allocate(
+        under(Policy::NcDrf),
+        &Fabric::uniform(2, Rate::mbit(3.0)),
+        &coflows,
+    );
     assert_mbit(&allocation, &[1.0; 4]);
 }
 
 #[test]
 fn forecast_ranks_by_the_lengths_of_finished_pilots() {
     let shuffle: Vec<Flow> = (0..16).map(|nth| flow(nth % 4, 4 + nth / 4, 0)).collect();
-    let (pilots, others): (Vec<Flow>, Vec<Flow>) =
-        shuffle.iter().partition(|flow| flow.route.source.0 + 4 == flow.route.destination.0);
+    let (pilots, others): (Vec<Flow>, Vec<Flow>) = shuffle
+        .iter()
+        .partition(|flow| flow.route.source.0 + 4 == flow.route.destination.0);
     let [mut long, mut short] = [100 * MB, 10 * MB].map(|length| {
         let mut history = history(&shuffle);
-        pilots.iter().for_each(|pilot| history.flow_finished(pilot.route, Bytes(length)));
+        pilots
+            .iter()
+            .for_each(|pilot| history.flow_finished(pilot.route, Bytes(length)));
         history
     });
-    let mut active = [&mut long, &mut short].map(|history| Active { history, flows: &others });
+    let mut active = [&mut long, &mut short].map(|history| Active {
+        history,
+        flows: &others,
+    });
     let fabric = Fabric::uniform(8, Rate::mbit(100.0));
-    let allocation =
-        Scheduler::new(under(Policy::Forecast)).allocate(Timestamp::default(), &fabric, &mut active);
+    let allocation = Scheduler::new(under(Policy::Forecast)).allocate(
+        Timestamp::default(),
+        &fabric,
+        &mut active,
+    );
     assert_eq!(allocation.order, [1, 0]);
 }
 
@@ -145,17 +230,31 @@ fn forecast_ranks_by_the_lengths_of_finished_pilots() {
 fn forecast_follows_a_coflow_that_grows_after_its_first_flow_ended() {
     let mut growing = history(&[flow(0, 1, 0)]);
     growing.flow_finished(flow(0, 1, 0).route, Bytes(1000));
-    let late: Vec<Flow> = (0..3).map(|source| Flow { sent: Bytes(200 * MB), ..flow(source, 1, 0) }).collect();
+    let late: Vec<Flow> = (0..3)
+        .map(|source| Flow {
+            sent: Bytes(200 * MB),
+            ..flow(source, 1, 0)
+        })
+        .collect();
     late.iter().for_each(|flow| growing.flow_joined(flow.route));
     growing.observe(Bytes(600 * MB));
     let fresh = [flow(0, 1, 0)];
     let mut active = [
-        Active { history: &mut growing, flows: &late },
-        Active { history: &mut history(&fresh), flows: &fresh },
+        Active {
+            history: &mut growing,
+            flows: &late,
+        },
+        Active {
+            history: &mut history(&fresh),
+            flows: &fresh,
+        },
     ];
     let fabric = Fabric::uniform(3, Rate::mbit(100.0));
-    let allocation =
-        Scheduler::new(under(Policy::Forecast)).allocate(Timestamp::default(), &fabric, &mut active);
+    let allocation = Scheduler::new(under(Policy::Forecast)).allocate(
+        Timestamp::default(),
+        &fabric,
+        &mut active,
+    );
     assert_eq!(allocation.order, [1, 0]);
     assert_mbit(&allocation, &[2.5 / 3.0, 2.5 / 3.0, 2.5 / 3.0, 97.5]);
 }
@@ -164,17 +263,56 @@ fn forecast_follows_a_coflow_that_grows_after_its_first_flow_ended() {
 fn settings_out_of_range_are_named() {
     let base = Settings::default;
     for (settings, named) in [
-        (Settings { alpha: Alpha::Fixed(f64::NAN), ..base() }, "alpha"),
-        (Settings { beta: 1.5, ..base() }, "beta"),
-        (Settings { queues: 0, ..base() }, "queues"),
-        (Settings { first_threshold: Bytes(0), ..base() }, "first threshold"),
-        (Settings { threshold_factor: 1.0, ..base() }, "factor"),
+        (
+            Settings {
+                alpha: Alpha::Fixed(f64::NAN),
+                ..base()
+            },
+            "alpha",
+        ),
+        (
+            Settings {
+                beta: 1.5,
+                ..base()
+            },
+            "beta",
+        ),
+        (
+            Settings {
+                queues: 0,
+                ..base()
+            },
+            "queues",
+        ),
+        (
+            Settings {
+                first_threshold: Bytes(0),
+                ..base()
+            },
+            "first threshold",
+        ),
+        (
+            Settings {
+                threshold_factor: 1.0,
+                ..base()
+            },
+            "factor",
+        ),
     ] {
-        assert!(settings.validate().unwrap_err().to_string().contains(named), "{named}");
+        assert!(
+            settings.validate().unwrap_err().to_string().contains(named),
+            "{named}"
+        );
     }
     assert_eq!(base().validate(), Ok(()));
     assert_eq!("NC-DRF".parse(), Ok(Policy::NcDrf));
-    assert!("best".parse::<Policy>().unwrap_err().to_string().contains("ostb, forecast"));
+    assert!(
+        "best"
+            .parse::<Policy>()
+            .unwrap_err()
+            .to_string()
+            .contains("ostb, forecast")
+    );
 }
 
 const HOSTS: usize = 6;
@@ -187,15 +325,30 @@ fn fabrics() -> impl Strategy<Value = Fabric> {
 
 /// Some flows name a host beyond the fabric.
 fn coflows() -> impl Strategy<Value = Vec<Vec<Flow>>> {
-    let bytes =
-        || prop_oneof![4 => Just(0), 4 => Just(MB), 8 => 0..500 * MB, 1 => any::<u64>()].prop_map(Bytes);
-    let flows = (0..=HOSTS as u32, 0..HOSTS as u32, bytes(), prop::option::of(bytes()))
-        .prop_map(|(source, destination, sent, size)| Flow { sent, size, ..flow(source, destination, 0) });
+    let bytes = || {
+        prop_oneof![4 => Just(0), 4 => Just(MB), 8 => 0..500 * MB, 1 => any::<u64>()]
+            .prop_map(Bytes)
+    };
+    let flows = (
+        0..=HOSTS as u32,
+        0..HOSTS as u32,
+        bytes(),
+        prop::option::of(bytes()),
+    )
+        .prop_map(|(source, destination, sent, size)| Flow {
+            sent,
+            size,
+            ..flow(source, destination, 0)
+        });
     prop::collection::vec(prop::collection::vec(flows, 0..14), 0..7)
 }
 
 fn settings() -> impl Strategy<Value = Settings> {
-    let alpha = prop_oneof![Just(Alpha::Auto), Just(Alpha::Fixed(0.0)), (0.0..=1.0).prop_map(Alpha::Fixed)];
+    let alpha = prop_oneof![
+        Just(Alpha::Auto),
+        Just(Alpha::Fixed(0.0)),
+        (0.0..=1.0).prop_map(Alpha::Fixed)
+    ];
     let rules = prop::sample::select(&[FairQueue::NcDrf, FairQueue::PsP, FairQueue::Fair][..]);
     (alpha, 0.0..=1.0, rules, 1..12_u8).prop_map(|(alpha, beta, fair_queue, queues)| Settings {
         alpha,
@@ -209,13 +362,19 @@ fn settings() -> impl Strategy<Value = Settings> {
 /// For each flow's two ports: the capacity, and the rates of all flows there.
 fn ports_of(fabric: &Fabric, flows: &[Flow], rates: &[Rate], route: Route) -> [(f64, Vec<f64>); 2] {
     let port = |links: &[Rate], end: fn(Route) -> HostId| {
-        let sharing = flows.iter().zip(rates).filter(|(flow, _)| end(flow.route) == end(route));
+        let sharing = flows
+            .iter()
+            .zip(rates)
+            .filter(|(flow, _)| end(flow.route) == end(route));
         (
             links.get(end(route).0 as usize).map_or(0.0, |link| link.0),
             sharing.map(|(_, rate)| rate.0).collect(),
         )
     };
-    [port(&fabric.uplinks, |route| route.source), port(&fabric.downlinks, |route| route.destination)]
+    [
+        port(&fabric.uplinks, |route| route.source),
+        port(&fabric.downlinks, |route| route.destination),
+    ]
 }
 
 fn is_full((capacity, rates): &(f64, Vec<f64>)) -> bool {

@@ -26,7 +26,10 @@ impl Error {
     }
 
     pub(crate) fn writing(path: &Path, cause: impl Into<io::Error>) -> Self {
-        Self::Write { target: path.display().to_string(), cause: cause.into() }
+        Self::Write {
+            target: path.display().to_string(),
+            cause: cause.into(),
+        }
     }
 }
 
@@ -35,5 +38,7 @@ pub(crate) fn positive(name: &str, value: f64) -> Result<(), Error> {
     if value > 0.0 && value.is_finite() {
         return Ok(());
     }
-    Err(Error::Input(format!("{name} is {value}; it must be a number above 0")))
+    Err(Error::Input(format!(
+        "{name} is {value}; it must be a number above 0"
+    )))
 }

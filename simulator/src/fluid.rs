@@ -19,7 +19,11 @@ const REVIEW_AGE_SHARE: f64 = 0.25;
 const SLACK: f64 = 1e-6;
 
 /// Each coflow's completion time in seconds, in the trace's order.
-pub(crate) fn completion_times(trace: &Trace, simulation: &Simulation, settings: Settings) -> Vec<f64> {
+pub(crate) fn completion_times(
+    trace: &Trace,
+    simulation: &Simulation,
+    settings: Settings,
+) -> Vec<f64> {
     let mut fluid = Fluid {
         simulation,
         coflows: trace.coflows(),
@@ -63,17 +67,23 @@ impl Fluid<'_> {
     fn next_arrival(&self) -> f64 {
         self.coflows
             .get(self.arrived)
-            .map_or(f64::INFINITY, |next| (next.arrival() - self.origin).as_secs_f64())
+            .map_or(f64::INFINITY, |next| {
+                (next.arrival() - self.origin).as_secs_f64()
+            })
     }
 
     fn admit(&mut self) {
         while self.next_arrival() <= self.now {
             let coflow = &self.coflows[self.arrived];
             let Simulation { batch, link, .. } = *self.simulation;
-            let patience =
-                if coflow.width() > EXACT_WIDTH { batch * coflow.seconds_alone(link) } else { 0.0 };
+            let patience = if coflow.width() > EXACT_WIDTH {
+                batch * coflow.seconds_alone(link)
+            } else {
+                0.0
+            };
             let transfer = Transfer::new(self.arrived, coflow, self.next_arrival(), patience);
-            self.transfers.extend((transfer.flows() > 0).then_some(transfer));
+            self.transfers
+                .extend((transfer.flows() > 0).then_some(transfer));
             self.arrived += 1;
         }
     }
@@ -81,7 +91,8 @@ impl Fluid<'_> {
     /// Allocates, and moves on to the next event.
     fn step(&mut self) {
         let mut tracked: Vec<_> = self.transfers.iter_mut().map(Transfer::tracked).collect();
-        self.scheduler.allocate_tracked(&self.fabric, &mut tracked, &mut self.allocation);
+        self.scheduler
+            .allocate_tracked(&self.fabric, &mut tracked, &mut self.allocation);
         let mut rest = self.allocation.rates.as_slice();
         let plans: Vec<(&[Rate], Outlook)> = (self.transfers.iter())
             .map(|transfer| {
@@ -92,7 +103,11 @@ impl Fluid<'_> {
 
         let until_arrival = self.next_arrival() - self.now;
         let seconds = self.until_flows_end(&plans, until_arrival.min(self.until_review(&plans)));
-        let end = if seconds == until_arrival { self.next_arrival() } else { self.now + seconds };
+        let end = if seconds == until_arrival {
+            self.next_arrival()
+        } else {
+            self.now + seconds
+        };
         let unseen = end - self.sync_before(end);
         for (transfer, &(rates, outlook)) in self.transfers.iter_mut().zip(&plans) {
             let before = transfer.sent;
@@ -112,11 +127,14 @@ impl Fluid<'_> {
     /// Seconds until flows that end call for an allocation, or `limit` if that is sooner.
     fn until_flows_end(&self, plans: &[(&[Rate], Outlook)], limit: f64) -> f64 {
         let transfers = || self.transfers.iter().zip(plans);
-        let deadlines = transfers().map(|(transfer, (_, outlook))| outlook.first_end + transfer.patience);
+        let deadlines =
+            transfers().map(|(transfer, (_, outlook))| outlook.first_end + transfer.patience);
         let deadline = deadlines.fold(limit, f64::min);
         let mut last_end = 0.0_f64;
         let mut completion = f64::INFINITY;
-        for (transfer, &(rates, outlook)) in transfers().filter(|(_, plan)| plan.1.first_end <= deadline) {
+        for (transfer, &(rates, outlook)) in
+            transfers().filter(|(_, plan)| plan.1.first_end <= deadline)
+        {
             let (end, is_last) = transfer.last_end_within(rates, deadline);
             last_end = last_end.max(end).max(outlook.first_end);
             if is_last {
@@ -137,11 +155,20 @@ impl Fluid<'_> {
                     let threshold = settings.next_threshold(transfer.history.sent())?.0 as f64;
                     Some(((threshold * (1.0 + 1e-12) - transfer.sent) / outlook.rate).max(0.0))
                 };
-                transfers.filter_map(until_demotion).fold(f64::INFINITY, f64::min)
+                transfers
+                    .filter_map(until_demotion)
+                    .fold(f64::INFINITY, f64::min)
             }
             Review::Always => {
-                let youngest = self.transfers.last().map_or(0.0, |transfer| self.now - transfer.arrival);
-                let least = if self.simulation.sync.is_zero() { SHORTEST_REVIEW } else { 0.0 };
+                let youngest = self
+                    .transfers
+                    .last()
+                    .map_or(0.0, |transfer| self.now - transfer.arrival);
+                let least = if self.simulation.sync.is_zero() {
+                    SHORTEST_REVIEW
+                } else {
+                    0.0
+                };
                 (youngest * REVIEW_AGE_SHARE).max(least)
             }
         };
@@ -162,6 +189,10 @@ impl Fluid<'_> {
     /// The time of the last sync that is not after `time`.
     fn sync_before(&self, time: f64) -> f64 {
         let sync = self.simulation.sync.as_secs_f64();
-        if time / sync < 1e15 { ((time / sync + SLACK).floor() * sync).min(time) } else { time }
+        if time / sync < 1e15 {
+            ((time / sync + SLACK).floor() * sync).min(time)
+        } else {
+            time
+        }
     }
 }

@@ -19,7 +19,12 @@ impl Section {
         header: impl IntoIterator<Item = &'a str>,
         labels: usize,
     ) -> Self {
-        Self { title, header: header.into_iter().map(str::to_owned).collect(), rows: Vec::new(), labels }
+        Self {
+            title,
+            header: header.into_iter().map(str::to_owned).collect(),
+            rows: Vec::new(),
+            labels,
+        }
     }
 
     pub(crate) fn text(&self) -> String {
@@ -46,8 +51,10 @@ pub(crate) struct Page {
 
 impl Page {
     pub(crate) fn html(&self) -> Result<String, Error> {
-        self.render()
-            .map_err(|cause| Error::Write { target: "the page".to_owned(), cause: cause.into_io_error() })
+        self.render().map_err(|cause| Error::Write {
+            target: "the page".to_owned(),
+            cause: cause.into_io_error(),
+        })
     }
 }
 

@@ -4,8 +4,8 @@ use plotters::prelude::*;
 
 /// Okabe and Ito's colours for all kinds of colour vision, then darker ones.
 const COLOURS: [u32; 12] = [
-    0x0072b2, 0xd55e00, 0x009e73, 0xcc79a7, 0xe69f00, 0x56b4e9, 0x000000, 0x999933, 0x882255, 0x888888,
-    0x332288, 0x663300,
+    0x0072b2, 0xd55e00, 0x009e73, 0xcc79a7, 0xe69f00, 0x56b4e9, 0x000000, 0x999933, 0x882255,
+    0x888888, 0x332288, 0x663300,
 ];
 
 pub(crate) struct Line {
@@ -32,7 +32,12 @@ pub(crate) struct Figure {
 
 impl Figure {
     /// `None` if there is nothing to draw.
-    pub(crate) fn draw(title: &str, [x, y]: [&str; 2], axis: &Axis, lines: &[Line]) -> Option<Self> {
+    pub(crate) fn draw(
+        title: &str,
+        [x, y]: [&str; 2],
+        axis: &Axis,
+        lines: &[Line],
+    ) -> Option<Self> {
         let points = || lines.iter().flat_map(|line| &line.points);
         let left = points().map(|point| point.0).reduce(f64::min)?;
         let right = points().map(|point| point.0).reduce(f64::max)?;
@@ -58,14 +63,19 @@ impl Figure {
             .y_label_area_size(64)
             .build_cartesian_2d(across, 0.0..top * 1.04)
             .ok()?;
-        (chart.configure_mesh().x_desc(x).y_desc(y).x_labels(ticks).y_labels(7))
-            .x_label_formatter(&label)
-            .y_label_formatter(&|&at| plain(at))
-            .max_light_lines(0)
-            .bold_line_style(BLACK.mix(0.1))
-            .label_style(("sans-serif", 16))
-            .draw()
-            .ok()?;
+        (chart
+            .configure_mesh()
+            .x_desc(x)
+            .y_desc(y)
+            .x_labels(ticks)
+            .y_labels(7))
+        .x_label_formatter(&label)
+        .y_label_formatter(&|&at| plain(at))
+        .max_light_lines(0)
+        .bold_line_style(BLACK.mix(0.1))
+        .label_style(("sans-serif", 16))
+        .draw()
+        .ok()?;
         let mut legend = Vec::new();
         for (nth, line) in lines.iter().enumerate() {
             let (colour, is_dashed) = (COLOURS[nth % COLOURS.len()], nth >= COLOURS.len());
@@ -73,18 +83,26 @@ impl Figure {
             let style = RGBColor(red, green, blue).stroke_width(2);
             let points = || line.points.iter().copied();
             if is_dashed {
-                chart.draw_series(DashedLineSeries::new(points(), 6, 4, style)).ok()?;
+                chart
+                    .draw_series(DashedLineSeries::new(points(), 6, 4, style))
+                    .ok()?;
             } else {
                 chart.draw_series(LineSeries::new(points(), style)).ok()?;
             }
             if matches!(axis, Axis::Choices(_)) {
-                chart.draw_series(points().map(|point| Circle::new(point, 4, style.filled()))).ok()?;
+                chart
+                    .draw_series(points().map(|point| Circle::new(point, 4, style.filled())))
+                    .ok()?;
             }
             legend.push((format!("#{colour:06x}"), is_dashed, line.label.clone()));
         }
         area.present().ok()?;
         drop((chart, area));
-        Some(Self { title: title.to_owned(), svg, legend })
+        Some(Self {
+            title: title.to_owned(),
+            svg,
+            legend,
+        })
     }
 }
 

@@ -13,8 +13,18 @@ use serde::{Deserialize, Serialize, de::IntoDeserializer};
 
 use crate::{Bin, Coflow, Error, Simulation, Trace};
 
-const COLUMNS: [&str; 10] =
-    ["policy", "coflow", "arrival_ms", "cct_ms", "bytes", "flows", "status", "repeat", "bin", "drf_cct_ms"];
+const COLUMNS: [&str; 10] = [
+    "policy",
+    "coflow",
+    "arrival_ms",
+    "cct_ms",
+    "bytes",
+    "flows",
+    "status",
+    "repeat",
+    "bin",
+    "drf_cct_ms",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -25,7 +35,11 @@ pub enum Source {
 
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::Live { "live" } else { "simulated" })
+        f.pad(if *self == Self::Live {
+            "live"
+        } else {
+            "simulated"
+        })
     }
 }
 
@@ -64,7 +78,8 @@ pub struct Run {
 impl Run {
     /// For a live run, `conditions` gives the settings, the sync interval and the rate handed out.
     pub fn new(source: Source, trace: &Trace, conditions: &Simulation) -> Self {
-        let batch = (source == Source::Simulated).then(|| ("batch".to_owned(), conditions.batch.to_string()));
+        let batch = (source == Source::Simulated)
+            .then(|| ("batch".to_owned(), conditions.batch.to_string()));
         Self {
             source,
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -83,9 +98,18 @@ impl Run {
 
     /// Its settings, as pairs of a name and a value.
     pub(crate) fn conditions(&self) -> Vec<(&str, String)> {
-        let Settings { alpha, beta, fair_queue, queues, first_threshold, threshold_factor, .. } =
-            self.settings;
-        let seed = self.seed.map_or(String::new(), |seed| format!(", seed {seed}"));
+        let Settings {
+            alpha,
+            beta,
+            fair_queue,
+            queues,
+            first_threshold,
+            threshold_factor,
+            ..
+        } = self.settings;
+        let seed = self
+            .seed
+            .map_or(String::new(), |seed| format!(", seed {seed}"));
         let trace = format!(
             "{}{seed}, hash {}, {} hosts, stretch {}",
             self.trace, self.trace_hash, self.hosts, self.stretch
@@ -96,12 +120,19 @@ impl Run {
             self.sync_ms
         );
         let mut pairs = vec![
-            ("source", format!("{} by convoy {}", self.source, self.version)),
+            (
+                "source",
+                format!("{} by convoy {}", self.source, self.version),
+            ),
             ("trace", trace),
             ("rate per port", self.link.to_string()),
             ("scheduler", scheduler),
         ];
-        pairs.extend(self.details.iter().map(|(name, value)| (name.as_str(), value.clone())));
+        pairs.extend(
+            self.details
+                .iter()
+                .map(|(name, value)| (name.as_str(), value.clone())),
+        );
         pairs.extend(self.notes.iter().map(|note| ("note", note.clone())));
         pairs
     }
@@ -128,7 +159,10 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn completed(policy: Policy, repeat: u64, coflow: &Coflow, cct_ms: f64) -> Self {
-        Self { cct_ms: Some(cct_ms), ..Self::unfinished(policy, repeat, coflow, Status::Completed) }
+        Self {
+            cct_ms: Some(cct_ms),
+            ..Self::unfinished(policy, repeat, coflow, Status::Completed)
+        }
     }
 
     /// A coflow that failed or was cancelled.
@@ -191,37 +225,56 @@ pub struct Results {
 
 impl Results {
     pub fn new(run: Run) -> Self {
-        Self { run, rows: Vec::new() }
+        Self {
+            run,
+            rows: Vec::new(),
+        }
     }
 
     /// Simulates `drf` on this run's links, so that the rows so far can be normalized to it.
     pub fn normalize(&mut self, trace: &Trace) -> Result<(), Error> {
-        let simulation = Simulation { link: self.run.link, ..Simulation::default() };
+        let simulation = Simulation {
+            link: self.run.link,
+            ..Simulation::default()
+        };
         self.set_baseline(trace, &simulation.completion_times(trace, Policy::Drf)?);
         Ok(())
     }
 
     pub(crate) fn set_baseline(&mut self, trace: &Trace, times: &[f64]) {
-        let by_id: HashMap<&str, f64> =
-            trace.coflows().iter().map(Coflow::id).zip(times.iter().copied()).collect();
-        self.rows.iter_mut().for_each(|row| row.drf_cct_ms = by_id.get(row.coflow.as_str()).copied());
+        let by_id: HashMap<&str, f64> = trace
+            .coflows()
+            .iter()
+            .map(Coflow::id)
+            .zip(times.iter().copied())
+            .collect();
+        self.rows
+            .iter_mut()
+            .for_each(|row| row.drf_cct_ms = by_id.get(row.coflow.as_str()).copied());
     }
 
     /// Writes `cct.csv` and `run.json` into a folder, which is made if need be.
     pub fn write(&self, folder: &Path) -> Result<(), Error> {
         fs::create_dir_all(folder).map_err(|cause| Error::writing(folder, cause))?;
         let path = folder.join("cct.csv");
-        self.write_rows(&path).map_err(|cause| Error::writing(&path, cause))?;
+        self.write_rows(&path)
+            .map_err(|cause| Error::writing(&path, cause))?;
         let path = folder.join("run.json");
-        let json = serde_json::to_string_pretty(&self.run).map_err(|cause| Error::writing(&path, cause))?;
+        let json = serde_json::to_string_pretty(&self.run)
+            .map_err(|cause| Error::writing(&path, cause))?;
         fs::write(&path, json + "\n").map_err(|cause| Error::writing(&path, cause))
     }
 
     fn write_rows(&self, path: &Path) -> csv::Result<()> {
-        let mut file = csv::WriterBuilder::new().has_headers(false).from_path(path)?;
+        let mut file = csv::WriterBuilder::new()
+            .has_headers(false)
+            .from_path(path)?;
         file.write_record(COLUMNS)?;
         for row in &self.rows {
-            file.serialize(Outcome { coflow: guard(&row.coflow).into_owned(), ..row.clone() })?;
+            file.serialize(Outcome {
+                coflow: guard(&row.coflow).into_owned(),
+                ..row.clone()
+            })?;
         }
         Ok(file.flush()?)
     }
@@ -239,7 +292,10 @@ impl Results {
         let json = convoy_table::read_text(file, 1 << 24).map_err(|cause| unreadable(&cause))?;
         let run = serde_json::from_str(&json).map_err(|cause| unreadable(&cause))?;
         let path = folder.join("cct.csv");
-        Ok(Self { run, rows: read_rows(&path).map_err(|cause| Error::reading(path.display(), cause))? })
+        Ok(Self {
+            run,
+            rows: read_rows(&path).map_err(|cause| Error::reading(path.display(), cause))?,
+        })
     }
 }
 

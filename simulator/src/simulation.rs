@@ -35,8 +35,18 @@ impl Simulation {
     /// Each coflow's completion time in ms, in the trace's order.
     pub fn completion_times(&self, trace: &Trace, policy: Policy) -> Result<Vec<f64>, Error> {
         self.check(&[policy])?;
-        let seconds = fluid::completion_times(trace, self, Settings { policy, ..self.settings.clone() });
-        Ok(seconds.into_iter().map(|seconds| (seconds * 1e9).round() / 1e6).collect())
+        let seconds = fluid::completion_times(
+            trace,
+            self,
+            Settings {
+                policy,
+                ..self.settings.clone()
+            },
+        );
+        Ok(seconds
+            .into_iter()
+            .map(|seconds| (seconds * 1e9).round() / 1e6)
+            .collect())
     }
 
     /// Simulates the policies side by side on all cores, and `drf` too, which times are normalized to.
@@ -49,12 +59,17 @@ impl Simulation {
             }
         }
         let simulate = |&policy: &Policy| Ok((policy, self.completion_times(trace, policy)?));
-        let times: Vec<_> =
-            distinct.par_iter().with_max_len(1).map(simulate).collect::<Result<_, Error>>()?;
+        let times: Vec<_> = distinct
+            .par_iter()
+            .with_max_len(1)
+            .map(simulate)
+            .collect::<Result<_, Error>>()?;
         let mut results = Results::new(Run::new(Source::Simulated, trace, self));
         for (policy, times) in times.iter().filter(|(policy, _)| policies.contains(policy)) {
             let rows = trace.coflows().iter().zip(times);
-            results.rows.extend(rows.map(|(coflow, &cct_ms)| Outcome::completed(*policy, 1, coflow, cct_ms)));
+            results.rows.extend(
+                rows.map(|(coflow, &cct_ms)| Outcome::completed(*policy, 1, coflow, cct_ms)),
+            );
         }
         if let Some((_, baseline)) = times.iter().find(|(policy, _)| *policy == Policy::Drf) {
             results.set_baseline(trace, baseline);
@@ -65,13 +80,21 @@ impl Simulation {
     /// Says why these policies cannot be simulated with these values, if they cannot.
     pub fn check(&self, policies: &[Policy]) -> Result<(), Error> {
         if policies.contains(&Policy::Tcp) {
-            return Err(Error::input("tcp cannot be simulated; replay it live, or simulate fair, its ideal"));
+            return Err(Error::input(
+                "tcp cannot be simulated; replay it live, or simulate fair, its ideal",
+            ));
         }
         if !(1.0..1e20).contains(&self.link.0) {
-            return Err(Error::Input(format!("a link of {} cannot be simulated", self.link)));
+            return Err(Error::Input(format!(
+                "a link of {} cannot be simulated",
+                self.link
+            )));
         }
         if !(0.0..=0.1).contains(&self.batch) {
-            return Err(Error::Input(format!("batch is {}; it must be from 0 to 0.1", self.batch)));
+            return Err(Error::Input(format!(
+                "batch is {}; it must be from 0 to 0.1",
+                self.batch
+            )));
         }
         self.settings.validate().map_err(Error::input)
     }

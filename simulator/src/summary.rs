@@ -81,7 +81,9 @@ impl Sample {
 
     /// By nearest rank.
     fn percentile(&self, percent: usize) -> Option<f64> {
-        self.0.get((self.0.len() * percent).div_ceil(100).saturating_sub(1)).copied()
+        self.0
+            .get((self.0.len() * percent).div_ceil(100).saturating_sub(1))
+            .copied()
     }
 }
 
@@ -91,8 +93,16 @@ impl Summary {
         let bins = Bin::ALL.map(|bin| {
             let rows = || rows.iter().filter(|row| row.bin == bin);
             let times: Sample = rows().filter_map(|row| row.cct_ms).collect();
-            let normalized_mean = rows().filter_map(|row| row.normalized()).collect::<Sample>().mean();
-            BinSummary { bin, completed: times.0.len(), mean_ms: times.mean(), normalized_mean }
+            let normalized_mean = rows()
+                .filter_map(|row| row.normalized())
+                .collect::<Sample>()
+                .mean();
+            BinSummary {
+                bin,
+                completed: times.0.len(),
+                mean_ms: times.mean(),
+                normalized_mean,
+            }
         });
         Self {
             policy,
@@ -123,15 +133,22 @@ impl Summary {
     ];
 
     pub(crate) fn cells(&self) -> Vec<String> {
-        let mut cells = vec![self.policy.to_string(), self.completed.to_string(), self.failed.to_string()];
+        let mut cells = vec![
+            self.policy.to_string(),
+            self.completed.to_string(),
+            self.failed.to_string(),
+        ];
         cells.extend([self.mean_ms, self.p50_ms, self.p95_ms, self.p99_ms].map(show_time));
         if let Some(spread) = self.spread {
             cells[3] += &format!(" ± {}", show_time(Some(spread.sd_ms)));
         }
-        let ratios =
-            self.normalized.map_or([None; 3], |ratios| [ratios.mean, ratios.p95, ratios.max].map(Some));
+        let ratios = self.normalized.map_or([None; 3], |ratios| {
+            [ratios.mean, ratios.p95, ratios.max].map(Some)
+        });
         cells.extend(ratios.map(show_ratio));
-        cells.push(self.normalized.map_or("-".to_owned(), |ratios| format!("{:.1}%", 100.0 * ratios.late)));
+        cells.push(self.normalized.map_or("-".to_owned(), |ratios| {
+            format!("{:.1}%", 100.0 * ratios.late)
+        }));
         cells
     }
 }
@@ -143,7 +160,8 @@ impl Normalized {
             mean: ratios.mean()?,
             p95: ratios.percentile(95)?,
             max: ratios.percentile(100)?,
-            late: ratios.0.iter().filter(|&&ratio| ratio > LATE).count() as f64 / ratios.0.len() as f64,
+            late: ratios.0.iter().filter(|&&ratio| ratio > LATE).count() as f64
+                / ratios.0.len() as f64,
         })
     }
 }
@@ -151,13 +169,24 @@ impl Normalized {
 impl Spread {
     fn new(rows: &[&Outcome]) -> Option<Self> {
         let mut repeats = BTreeMap::<u64, Vec<f64>>::new();
-        rows.iter().for_each(|row| repeats.entry(row.repeat).or_default().extend(row.cct_ms));
-        let means: Sample =
-            repeats.into_values().filter_map(|times| Sample::from_iter(times).mean()).collect();
-        let (repeats, mean) = (Some(means.0.len()).filter(|&count| count > 1)?, means.mean()?);
+        rows.iter()
+            .for_each(|row| repeats.entry(row.repeat).or_default().extend(row.cct_ms));
+        let means: Sample = repeats
+            .into_values()
+            .filter_map(|times| Sample::from_iter(times).mean())
+            .collect();
+        let (repeats, mean) = (
+            Some(means.0.len()).filter(|&count| count > 1)?,
+            means.mean()?,
+        );
         let squares: f64 = means.0.iter().map(|value| (value - mean).powi(2)).sum();
         let sd_ms = (squares / (repeats - 1) as f64).sqrt();
-        Some(Self { repeats, min_ms: means.percentile(0)?, max_ms: means.percentile(100)?, sd_ms })
+        Some(Self {
+            repeats,
+            min_ms: means.percentile(0)?,
+            max_ms: means.percentile(100)?,
+            sd_ms,
+        })
     }
 }
 
@@ -175,13 +204,23 @@ impl Results {
     }
 
     pub fn summaries(&self) -> Vec<Summary> {
-        self.by_policy().iter().map(|(policy, rows)| Summary::new(*policy, rows)).collect()
+        self.by_policy()
+            .iter()
+            .map(|(policy, rows)| Summary::new(*policy, rows))
+            .collect()
     }
 
     /// A line of figures for each policy, then the run's notes.
     pub fn summary_table(&self) -> String {
         let rows = self.summaries().iter().map(Summary::cells).collect();
-        let table = Section { rows, ..Section::new("", Summary::HEADER, 1) }.text();
-        self.run.notes.iter().fold(table, |text, note| format!("{text}\nnote: {note}"))
+        let table = Section {
+            rows,
+            ..Section::new("", Summary::HEADER, 1)
+        }
+        .text();
+        self.run
+            .notes
+            .iter()
+            .fold(table, |text, note| format!("{text}\nnote: {note}"))
     }
 }

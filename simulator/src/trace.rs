@@ -78,23 +78,43 @@ impl Trace {
     /// Reads a file in any of the formats.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let name = path.display().to_string();
-        Self::parse(&name, File::open(path).map_err(|cause| Error::reading(&name, cause))?)
+        Self::parse(
+            &name,
+            File::open(path).map_err(|cause| Error::reading(&name, cause))?,
+        )
     }
 
     /// As [`Trace::read`]. Errors and results call the trace `name`.
     pub fn parse(name: &str, bytes: impl Read) -> Result<Self, Error> {
         let mut text = convoy_table::decode(bytes);
         let mut start = Vec::new();
-        text.by_ref().take(1 << 16).read_to_end(&mut start).map_err(|cause| Error::reading(name, cause))?;
+        text.by_ref()
+            .take(1 << 16)
+            .read_to_end(&mut start)
+            .map_err(|cause| Error::reading(name, cause))?;
         let is_csv = read_csv::has_header(&start);
         let text = Cursor::new(start).chain(text);
-        let trace = if is_csv { read_csv::read(text) } else { read_text::read(text) };
-        Ok(Self { name: name.to_owned(), ..trace.map_err(|cause| Error::reading(name, cause))? })
+        let trace = if is_csv {
+            read_csv::read(text)
+        } else {
+            read_text::read(text)
+        };
+        Ok(Self {
+            name: name.to_owned(),
+            ..trace.map_err(|cause| Error::reading(name, cause))?
+        })
     }
 
     fn new(format: Format, hosts: Vec<String>, mut coflows: Vec<Coflow>) -> Self {
         coflows.sort_by_key(Coflow::arrival);
-        Self { name: String::new(), format, seed: None, stretch: 1.0, hosts, coflows }
+        Self {
+            name: String::new(),
+            format,
+            seed: None,
+            stretch: 1.0,
+            hosts,
+            coflows,
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -126,7 +146,9 @@ impl Trace {
 
     /// The time from the first arrival to the last.
     pub fn span(&self) -> Duration {
-        self.coflows.last().map_or(Duration::ZERO, |last| last.arrival - self.coflows[0].arrival)
+        self.coflows.last().map_or(Duration::ZERO, |last| {
+            last.arrival - self.coflows[0].arrival
+        })
     }
 
     /// The bytes as a share of what all uplinks carry in the span; `None` if all coflows arrive at once.
@@ -137,19 +159,28 @@ impl Trace {
 
     /// The bytes, which here cannot saturate.
     fn volume(&self) -> f64 {
-        self.coflows.iter().map(|coflow| coflow.bytes().0 as f64).sum()
+        self.coflows
+            .iter()
+            .map(|coflow| coflow.bytes().0 as f64)
+            .sum()
     }
 
     /// Multiplies every arrival time. A factor of 0 makes all coflows arrive at once.
     pub fn stretch(&mut self, factor: f64) -> Result<(), Error> {
         if !(factor >= 0.0 && factor.is_finite()) {
-            return Err(Error::Input(format!("stretch is {factor}; it must be a number from 0 up")));
+            return Err(Error::Input(format!(
+                "stretch is {factor}; it must be a number from 0 up"
+            )));
         }
-        let stretched = |coflow: &Coflow| limits::arrival(coflow.arrival.as_nanos() as f64 / 1e6 * factor);
+        let stretched =
+            |coflow: &Coflow| limits::arrival(coflow.arrival.as_nanos() as f64 / 1e6 * factor);
         let arrivals: Result<Vec<_>, _> = self.coflows.iter().map(stretched).collect();
-        let arrivals =
-            arrivals.map_err(|why| Error::Input(format!("stretched by {factor:?}, an arrival {why}")))?;
-        self.coflows.iter_mut().zip(arrivals).for_each(|(coflow, arrival)| coflow.arrival = arrival);
+        let arrivals = arrivals
+            .map_err(|why| Error::Input(format!("stretched by {factor:?}, an arrival {why}")))?;
+        self.coflows
+            .iter_mut()
+            .zip(arrivals)
+            .for_each(|(coflow, arrival)| coflow.arrival = arrival);
         self.stretch *= factor;
         Ok(())
     }
@@ -164,7 +195,11 @@ impl Trace {
         let mut hasher = Sha256::new();
         hasher.update((self.hosts.len() as u64).to_le_bytes());
         for coflow in &self.coflows {
-            let header = [coflow.id().len() as u64, coflow.arrival.as_nanos() as u64, coflow.width() as u64];
+            let header = [
+                coflow.id().len() as u64,
+                coflow.arrival.as_nanos() as u64,
+                coflow.width() as u64,
+            ];
             hasher.update(header.map(u64::to_le_bytes).as_flattened());
             hasher.update(coflow.id());
             let mut flows: Vec<_> = coflow.flows().collect();
@@ -174,7 +209,10 @@ impl Trace {
                 hasher.update([ends, size.0].map(u64::to_le_bytes).as_flattened());
             }
         }
-        hasher.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+        hasher.finalize()[..8]
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect()
     }
 }
 

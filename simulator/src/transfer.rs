@@ -83,30 +83,51 @@ impl Transfer {
                 total[lane] += rate.0;
             }
         };
-        let ((rates, last_rates), (left, last_left)) =
-            (rates.as_chunks::<LANES>(), self.remaining.as_chunks::<LANES>());
-        rates.iter().zip(left).for_each(|(rates, left)| add(rates, left));
+        let ((rates, last_rates), (left, last_left)) = (
+            rates.as_chunks::<LANES>(),
+            self.remaining.as_chunks::<LANES>(),
+        );
+        rates
+            .iter()
+            .zip(left)
+            .for_each(|(rates, left)| add(rates, left));
         add(last_rates, last_left);
-        Outlook { first_end: 1.0 / pace.into_iter().fold(0.0, f64::max), rate: total.into_iter().sum() }
+        Outlook {
+            first_end: 1.0 / pace.into_iter().fold(0.0, f64::max),
+            rate: total.into_iter().sum(),
+        }
     }
 
     /// Seconds until the last flow ends of those that end within `limit`, and whether they are all.
     pub(crate) fn last_end_within(&self, rates: &[Rate], limit: f64) -> (f64, bool) {
-        let ending = rates.iter().zip(&self.remaining).filter(|&(rate, &left)| left <= rate.0 * limit);
-        let (last, count) =
-            ending.fold((0.0_f64, 0), |(last, count), (rate, left)| (last.max(left / rate.0), count + 1));
+        let ending = rates
+            .iter()
+            .zip(&self.remaining)
+            .filter(|&(rate, &left)| left <= rate.0 * limit);
+        let (last, count) = ending.fold((0.0_f64, 0), |(last, count), (rate, left)| {
+            (last.max(left / rate.0), count + 1)
+        });
         (last, count == self.flows())
     }
 
     /// Moves bytes for `seconds`, and removes the flows that end. `ended` is scratch space.
-    pub(crate) fn advance(&mut self, rates: &[Rate], outlook: Outlook, seconds: f64, ended: &mut Vec<usize>) {
+    pub(crate) fn advance(
+        &mut self,
+        rates: &[Rate],
+        outlook: Outlook,
+        seconds: f64,
+        ended: &mut Vec<usize>,
+    ) {
         if outlook.rate == 0.0 {
             return;
         }
         self.sent += outlook.rate * seconds;
         // A hair more than is due, so that rounding cannot leave a sliver of the flow that set the step.
         let seconds = seconds * (1.0 + 1e-12);
-        self.sent_by_flow.iter_mut().zip(rates).for_each(|(sent, rate)| *sent += rate.0 * seconds);
+        self.sent_by_flow
+            .iter_mut()
+            .zip(rates)
+            .for_each(|(sent, rate)| *sent += rate.0 * seconds);
         ended.clear();
         for (flow, (left, rate)) in self.remaining.iter_mut().zip(rates).enumerate() {
             *left -= rate.0 * seconds;
@@ -119,7 +140,8 @@ impl Transfer {
         }
         for &flow in ended.iter() {
             self.sent += self.remaining[flow];
-            self.history.flow_finished(self.layout.route(flow), self.sizes[flow]);
+            self.history
+                .flow_finished(self.layout.route(flow), self.sizes[flow]);
         }
         self.layout.remove(ended);
         Layout::remove_from(&mut self.sizes, ended);

@@ -20,8 +20,11 @@ fn trace(name: &str) -> Trace {
 }
 
 fn reference_mean(name: &str, column: &str) -> f64 {
-    let mut table =
-        Table::open(File::open(data("reference", format!("{name}.csv"))).unwrap(), &[column]).unwrap();
+    let mut table = Table::open(
+        File::open(data("reference", format!("{name}.csv"))).unwrap(),
+        &[column],
+    )
+    .unwrap();
     let times: Vec<f64> =
         std::iter::from_fn(|| Some(table.next_row().unwrap()?.number(0).unwrap())).collect();
     times.iter().sum::<f64>() / times.len() as f64
@@ -29,10 +32,22 @@ fn reference_mean(name: &str, column: &str) -> f64 {
 
 /// Checks every policy's mean, and returns the summaries of `ostb` and `forecast`.
 fn compare(name: &str) -> [Summary; 2] {
-    let policies: Vec<_> = Policy::ALL.iter().copied().filter(|&policy| policy != Policy::Tcp).collect();
-    let simulation = Simulation { sync: Duration::ZERO, ..Simulation::default() };
+    let policies: Vec<_> = Policy::ALL
+        .iter()
+        .copied()
+        .filter(|&policy| policy != Policy::Tcp)
+        .collect();
+    let simulation = Simulation {
+        sync: Duration::ZERO,
+        ..Simulation::default()
+    };
     let summaries = simulation.run(&trace(name), &policies).unwrap().summaries();
-    let of = |policy| summaries.iter().find(|summary| summary.policy == policy).unwrap();
+    let of = |policy| {
+        summaries
+            .iter()
+            .find(|summary| summary.policy == policy)
+            .unwrap()
+    };
     for policy in policies {
         let (column, allowed) = match policy {
             Policy::Forecast => ("forecast", 0.0..1.0),
@@ -41,18 +56,28 @@ fn compare(name: &str) -> [Summary; 2] {
             _ => (policy.name(), 0.97..1.03),
         };
         let ratio = of(policy).mean_ms.unwrap() / reference_mean(name, column);
-        assert!(allowed.contains(&ratio), "{policy} on {name} is {ratio} of the reference");
+        assert!(
+            allowed.contains(&ratio),
+            "{policy} on {name} is {ratio} of the reference"
+        );
     }
     let [with, without] =
         [Policy::Forecast, Policy::ForecastMean].map(|policy| of(policy).normalized.unwrap().max);
-    assert!(with <= f64::max(1.5, 1.2 * without), "{name}: worst normalized CCT {with} against {without}");
+    assert!(
+        with <= f64::max(1.5, 1.2 * without),
+        "{name}: worst normalized CCT {with} against {without}"
+    );
     [of(Policy::Ostb).clone(), of(Policy::Forecast).clone()]
 }
 
 #[test]
 #[ignore = "needs the traces and results in CONVOY_REFERENCE_DATA"]
 fn the_sincronia_traces_match_the_reference() {
-    for name in ["50-0.9-FB-UPWS", "200-0.9-FB-UPWS", "526-0.3-FB-UPWS-CHUNKS"] {
+    for name in [
+        "50-0.9-FB-UPWS",
+        "200-0.9-FB-UPWS",
+        "526-0.3-FB-UPWS-CHUNKS",
+    ] {
         compare(name);
     }
 }
@@ -77,8 +102,12 @@ fn the_facebook_trace_matches_the_reference_and_betters_the_paper() {
 #[ignore = "needs the traces in CONVOY_REFERENCE_DATA"]
 fn the_facebook_trace_has_the_papers_bins() {
     let info = trace(FACEBOOK).info(Simulation::default().link, 0.7);
-    let bins =
-        info.bins.map(|bin| (bin.coflows, (1e4 * bin.bytes.0 as f64 / info.bytes.0 as f64).round() / 100.0));
+    let bins = info.bins.map(|bin| {
+        (
+            bin.coflows,
+            (1e4 * bin.bytes.0 as f64 / info.bytes.0 as f64).round() / 100.0,
+        )
+    });
     assert_eq!(bins, [(315, 0.01), (84, 0.11), (63, 0.88), (64, 99.0)]);
     assert_eq!(
         (info.flows, info.bytes.0, info.over_half, info.over_beta),

@@ -11,15 +11,23 @@ fn parse(text: &str) -> Trace {
 }
 
 fn with_sync(ms: u64) -> Simulation {
-    Simulation { sync: Duration::from_millis(ms), ..Simulation::default() }
+    Simulation {
+        sync: Duration::from_millis(ms),
+        ..Simulation::default()
+    }
 }
 
 fn times(simulation: &Simulation, trace: &Trace, policy: Policy) -> Vec<f64> {
-    simulation.completion_times(trace, policy).unwrap_or_else(|error| panic!("{error}"))
+    simulation
+        .completion_times(trace, policy)
+        .unwrap_or_else(|error| panic!("{error}"))
 }
 
 fn simulated() -> impl Iterator<Item = Policy> {
-    Policy::ALL.iter().copied().filter(|&policy| policy != Policy::Tcp)
+    Policy::ALL
+        .iter()
+        .copied()
+        .filter(|&policy| policy != Policy::Tcp)
 }
 
 fn mean(times: &[f64]) -> f64 {
@@ -29,9 +37,11 @@ fn mean(times: &[f64]) -> f64 {
 #[test]
 fn the_papers_two_coflows_end_when_it_says() {
     let trace = parse("2 2\n1 0 2 2 1 0 0 1.25 1 0 0.625\n2 0 2 1 2 0 0 0.625 0 1 1.25\n");
-    for (policy, expected) in
-        [(Policy::Drf, [25.0, 25.0]), (Policy::Fifo, [15.0, 25.0]), (Policy::NcDrf, [25.0, 25.0])]
-    {
+    for (policy, expected) in [
+        (Policy::Drf, [25.0, 25.0]),
+        (Policy::Fifo, [15.0, 25.0]),
+        (Policy::NcDrf, [25.0, 25.0]),
+    ] {
         assert_eq!(times(&with_sync(0), &trace, policy), expected, "{policy}");
     }
 }
@@ -43,7 +53,11 @@ fn a_coflow_alone_takes_its_bottleneck_time() {
     );
     for policy in simulated() {
         for sync in [0, 10] {
-            assert_eq!(times(&with_sync(sync), &trace, policy), [0.0, 8.0, 80.0, 24.0], "{policy}");
+            assert_eq!(
+                times(&with_sync(sync), &trace, policy),
+                [0.0, 8.0, 80.0, 24.0],
+                "{policy}"
+            );
         }
     }
 }
@@ -53,30 +67,71 @@ fn a_demotion_waits_for_the_next_sync() {
     // The first coflow passes 10 MB at 80 ms, and then yields to the second, which needs 8 ms.
     let trace = parse("4 2\n1 0 1 0 1 1:50\n2 0 1 0 1 1:1\n");
     for (sync, expected) in [(0, 88.0), (10, 88.0), (30, 98.0), (250, 258.0)] {
-        assert_eq!(times(&with_sync(sync), &trace, Policy::Aalo), [408.0, expected], "sync {sync} ms");
+        assert_eq!(
+            times(&with_sync(sync), &trace, Policy::Aalo),
+            [408.0, expected],
+            "sync {sync} ms"
+        );
     }
 }
 
 #[test]
 fn batching_moves_the_mean_by_under_two_percent() {
-    let trace = Workload { hosts: 24, coflows: 60, ..Workload::default() }.generate().unwrap();
-    let [batched, exact] = [with_sync(0), Simulation { batch: 0.0, ..with_sync(0) }]
-        .map(|simulation| mean(&times(&simulation, &trace, Policy::Ostb)));
-    assert!(batched != exact && (batched / exact - 1.0).abs() < 0.02, "{batched} against {exact}");
+    let trace = Workload {
+        hosts: 24,
+        coflows: 60,
+        ..Workload::default()
+    }
+    .generate()
+    .unwrap();
+    let [batched, exact] = [
+        with_sync(0),
+        Simulation {
+            batch: 0.0,
+            ..with_sync(0)
+        },
+    ]
+    .map(|simulation| mean(&times(&simulation, &trace, Policy::Ostb)));
+    assert!(
+        batched != exact && (batched / exact - 1.0).abs() < 0.02,
+        "{batched} against {exact}"
+    );
 }
 
 #[test]
 fn pilots_pay_on_skewed_and_heavy_traces() {
     let mut gains = Vec::new();
-    for (seed, (load, skew)) in (1..).zip([(0.5, 0.0), (1.2, 0.0), (0.5, 1.0), (1.2, 1.0), (0.9, 2.0)]) {
-        let trace =
-            Workload { hosts: 12, coflows: 100, load, skew, seed, ..Workload::default() }.generate().unwrap();
-        let summaries =
-            with_sync(0).run(&trace, &[Policy::Forecast, Policy::ForecastMean]).unwrap().summaries();
-        let [with, without] =
-            [0, 1].map(|at| (summaries[at].mean_ms.unwrap(), summaries[at].normalized.unwrap().max));
-        assert!(with.0 <= 1.03 * without.0, "seed {seed}: {with:?} against {without:?}");
-        assert!(with.1 <= f64::max(1.5, 1.2 * without.1), "seed {seed}: {with:?} against {without:?}");
+    for (seed, (load, skew)) in
+        (1..).zip([(0.5, 0.0), (1.2, 0.0), (0.5, 1.0), (1.2, 1.0), (0.9, 2.0)])
+    {
+        let trace = Workload {
+            hosts: 12,
+            coflows: 100,
+            load,
+            skew,
+            seed,
+            ..Workload::default()
+        }
+        .generate()
+        .unwrap();
+        let summaries = with_sync(0)
+            .run(&trace, &[Policy::Forecast, Policy::ForecastMean])
+            .unwrap()
+            .summaries();
+        let [with, without] = [0, 1].map(|at| {
+            (
+                summaries[at].mean_ms.unwrap(),
+                summaries[at].normalized.unwrap().max,
+            )
+        });
+        assert!(
+            with.0 <= 1.03 * without.0,
+            "seed {seed}: {with:?} against {without:?}"
+        );
+        assert!(
+            with.1 <= f64::max(1.5, 1.2 * without.1),
+            "seed {seed}: {with:?} against {without:?}"
+        );
         gains.push(with.0 / without.0);
     }
     assert!(mean(&gains) < 0.98, "{gains:?}");
@@ -85,13 +140,23 @@ fn pilots_pay_on_skewed_and_heavy_traces() {
 fn traces() -> impl Strategy<Value = Trace> {
     let size = prop_oneof![Just(0.0), Just(1e-6), Just(1.0), 0.0..300.0, Just(1e9)];
     let flows = prop::collection::vec((0..4, 0..4, size), 1..6);
-    prop::collection::vec((prop_oneof![Just(0.0), 0.0..900.0, Just(1e12)], flows), 1..6).prop_map(|coflows| {
+    prop::collection::vec(
+        (prop_oneof![Just(0.0), 0.0..900.0, Just(1e12)], flows),
+        1..6,
+    )
+    .prop_map(|coflows| {
         let rows = coflows.iter().enumerate().map(|(id, (arrival, flows))| {
-            let fields: String =
-                flows.iter().map(|(from, to, size)| format!(" {from} {to} {size}")).collect();
+            let fields: String = flows
+                .iter()
+                .map(|(from, to, size)| format!(" {from} {to} {size}"))
+                .collect();
             format!("{id} {arrival} {} 0 0{fields}\n", flows.len())
         });
-        parse(&format!("4 {}\n{}", coflows.len(), rows.collect::<String>()))
+        parse(&format!(
+            "4 {}\n{}",
+            coflows.len(),
+            rows.collect::<String>()
+        ))
     })
 }
 

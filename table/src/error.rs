@@ -24,7 +24,10 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn at(line: u64, message: impl ToString) -> Self {
-        Self::Line { line, message: message.to_string() }
+        Self::Line {
+            line,
+            message: message.to_string(),
+        }
     }
 
     pub(crate) fn not_text(line: u64) -> Self {

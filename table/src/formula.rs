@@ -9,10 +9,16 @@ fn looks_like_formula(cell: &str) -> bool {
 
 /// Puts an apostrophe before text that a spreadsheet would take for a formula. Not for numbers.
 pub fn guard(text: &str) -> Cow<'_, str> {
-    if looks_like_formula(text) { format!("'{text}").into() } else { text.into() }
+    if looks_like_formula(text) {
+        format!("'{text}").into()
+    } else {
+        text.into()
+    }
 }
 
 /// Undoes [`guard`]. A [`Row`](crate::Row) does this itself.
 pub fn unguard(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|rest| looks_like_formula(rest)).unwrap_or(cell)
+    cell.strip_prefix('\'')
+        .filter(|rest| looks_like_formula(rest))
+        .unwrap_or(cell)
 }

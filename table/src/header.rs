@@ -23,7 +23,10 @@ pub(crate) struct Header {
 }
 
 fn letters(title: &str) -> impl Iterator<Item = char> {
-    title.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
+    title
+        .chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
 }
 
 fn same_title(one: &str, other: &str) -> bool {
@@ -40,12 +43,20 @@ impl Header {
                 separators = vec![separator];
                 continue;
             }
-            for header in separators.iter().filter_map(|&sep| Self::parse(text, sep, line, end, names)) {
-                if header.score(required) > closest.as_ref().map_or((0, 0), |best| best.score(required)) {
+            for header in separators
+                .iter()
+                .filter_map(|&sep| Self::parse(text, sep, line, end, names))
+            {
+                if header.score(required)
+                    > closest.as_ref().map_or((0, 0), |best| best.score(required))
+                {
                     closest = Some(header);
                 }
             }
-            if closest.as_ref().is_some_and(|header| header.score(required).0 == required) {
+            if closest
+                .as_ref()
+                .is_some_and(|header| header.score(required).0 == required)
+            {
                 break;
             }
         }
@@ -56,8 +67,15 @@ impl Header {
             Some((line, ..)) => Error::at(line, format!("found no header; expected {expected}")),
         })?;
         for (index, name) in names.iter().enumerate() {
-            let fault = match header.titles.iter().filter(|title| same_title(title, name)).count() {
-                0 if index < required => format!("the header has no column {name:?}; expected {expected}"),
+            let fault = match header
+                .titles
+                .iter()
+                .filter(|title| same_title(title, name))
+                .count()
+            {
+                0 if index < required => {
+                    format!("the header has no column {name:?}; expected {expected}")
+                }
                 0 | 1 => continue,
                 _ => format!("the header has the column {name:?} more than once"),
             };
@@ -74,18 +92,28 @@ impl Header {
         titles.truncate(titles.iter().rposition(|title| !title.is_empty())? + 1);
         let position = |name: &&str| titles.iter().position(|title| same_title(title, name));
         let positions = names.iter().map(position).collect();
-        Some(Self { separator, line, end, titles, positions })
+        Some(Self {
+            separator,
+            line,
+            end,
+            titles,
+            positions,
+        })
     }
 
     /// How many required columns it has, and how many wanted ones.
     fn score(&self, required: usize) -> (usize, usize) {
-        (self.positions[..required].iter().flatten().count(), self.positions.iter().flatten().count())
+        (
+            self.positions[..required].iter().flatten().count(),
+            self.positions.iter().flatten().count(),
+        )
     }
 
     /// False for a blank row, a `#` comment, and the header again, as in files that were joined.
     pub(crate) fn is_data(&self, record: Record) -> bool {
         let comment = record.cell(0).starts_with('#') && record.cells().skip(1).all(str::is_empty);
-        let repeat = self.titles.len() > 1 && self.titles.iter().zip(record.cells()).all(|(a, b)| a == b);
+        let repeat =
+            self.titles.len() > 1 && self.titles.iter().zip(record.cells()).all(|(a, b)| a == b);
         !(comment || repeat || record.cells().all(str::is_empty))
     }
 
@@ -99,7 +127,10 @@ impl Header {
         } else {
             return Ok(());
         };
-        Err(Error::at(record.line, format!("the row has {cells} cells, but the header has {width}{hint}")))
+        Err(Error::at(
+            record.line,
+            format!("the row has {cells} cells, but the header has {width}{hint}"),
+        ))
     }
 }
 
@@ -117,6 +148,11 @@ fn lines(text: &[u8]) -> impl Iterator<Item = (u64, usize, &[u8])> {
 
 /// Excel's `sep=;` line.
 fn declared_separator(line: &[u8]) -> Option<u8> {
-    let (key, rest) = line.strip_prefix(b"\"").unwrap_or(line).split_at_checked(4)?;
-    rest.first().copied().filter(|byte| key.eq_ignore_ascii_case(b"sep=") && byte.is_ascii())
+    let (key, rest) = line
+        .strip_prefix(b"\"")
+        .unwrap_or(line)
+        .split_at_checked(4)?;
+    rest.first()
+        .copied()
+        .filter(|byte| key.eq_ignore_ascii_case(b"sep=") && byte.is_ascii())
 }

@@ -32,13 +32,17 @@ impl Marks {
 
     /// Whether a count could be `1.000` for a thousand as well as for one, with nothing in the file to settle it.
     pub(crate) fn may_group_with_points(self, cell: &str) -> bool {
-        !self.point && cell.contains('.') && read(cell, '.', ',').and(read(cell, ',', '.')).is_some()
+        !self.point
+            && cell.contains('.')
+            && read(cell, '.', ',').and(read(cell, ',', '.')).is_some()
     }
 
     /// The number as Rust's parsers take it. `1,234` needs the rest of the file to settle it;
     /// `1.234` has a decimal point unless the file says otherwise.
     pub(crate) fn plain(self, cell: &str) -> Result<Cow<'_, str>, Fault> {
-        if cell.bytes().all(|byte| byte.is_ascii_digit() || (byte == b'.' && !self.comma))
+        if cell
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || (byte == b'.' && !self.comma))
             && cell.bytes().filter(|&byte| byte == b'.').count() < 2
         {
             return Ok(cell.into());
@@ -63,17 +67,25 @@ fn read(cell: &str, decimal: char, thousands: char) -> Option<String> {
         Some(rest) => ("-", rest),
         None => ("", cell),
     };
-    let (whole, fraction) = digits.split_once(decimal).map_or((digits, None), |(a, b)| (a, Some(b)));
-    let groups: Vec<&str> = whole.split(|c| c == thousands || SPACERS.contains(&c)).collect();
+    let (whole, fraction) = digits
+        .split_once(decimal)
+        .map_or((digits, None), |(a, b)| (a, Some(b)));
+    let groups: Vec<&str> = whole
+        .split(|c| c == thousands || SPACERS.contains(&c))
+        .collect();
     if let [first, rest @ ..] = &groups[..]
         && !rest.is_empty()
     {
-        let is_group = |group: &&str| group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit());
+        let is_group =
+            |group: &&str| group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit());
         if !(1..=3).contains(&first.len()) || first.starts_with('0') || !rest.iter().all(is_group) {
             return None;
         }
     }
     let point = if fraction.is_some() { "." } else { "" };
     let plain = [sign, &groups.concat(), point, fraction.unwrap_or("")].concat();
-    plain.parse::<f64>().is_ok_and(f64::is_finite).then_some(plain)
+    plain
+        .parse::<f64>()
+        .is_ok_and(f64::is_finite)
+        .then_some(plain)
 }

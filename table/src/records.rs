@@ -49,8 +49,13 @@ impl<R: BufRead> Records<R> {
         loop {
             let input = self.input.fill_buf()?;
             let (result, read, new_bytes, new_cells) =
-                self.parser.read_record(input, &mut self.bytes[bytes..], &mut self.ends[cells..]);
-            let blank = if started { 0 } else { input[..read].iter().take_while(|b| ends_line(b)).count() };
+                self.parser
+                    .read_record(input, &mut self.bytes[bytes..], &mut self.ends[cells..]);
+            let blank = if started {
+                0
+            } else {
+                input[..read].iter().take_while(|b| ends_line(b)).count()
+            };
             self.lines.pass(&input[..blank]);
             if !started {
                 self.first_line = self.lines.line;
@@ -70,7 +75,9 @@ impl<R: BufRead> Records<R> {
                     return Ok(true);
                 }
                 ReadRecordResult::OutputFull => {
-                    format!("the row passes the limit of {MAX_ROW_BYTES} bytes; is a quote left open?")
+                    format!(
+                        "the row passes the limit of {MAX_ROW_BYTES} bytes; is a quote left open?"
+                    )
                 }
                 ReadRecordResult::OutputEndsFull => {
                     format!("the row passes the limit of {MAX_COLUMNS} cells")
@@ -83,9 +90,11 @@ impl<R: BufRead> Records<R> {
     pub(crate) fn current(&self) -> Result<Record<'_>, Error> {
         let ends = &self.ends[..self.cells];
         match str::from_utf8(&self.bytes[..ends.last().map_or(0, |&end| end)]) {
-            Ok(text) if ends.iter().all(|&end| text.is_char_boundary(end)) => {
-                Ok(Record { line: self.first_line, text, ends })
-            }
+            Ok(text) if ends.iter().all(|&end| text.is_char_boundary(end)) => Ok(Record {
+                line: self.first_line,
+                text,
+                ends,
+            }),
             _ => Err(Error::not_text(self.first_line)),
         }
     }
@@ -98,12 +107,18 @@ impl<'a> Record<'a> {
 
     /// The cell without its padding; empty past the end of the record.
     pub(crate) fn cell(self, index: usize) -> &'a str {
-        let Some(&end) = self.ends.get(index) else { return "" };
+        let Some(&end) = self.ends.get(index) else {
+            return "";
+        };
         let padded = &self.text[index.checked_sub(1).map_or(0, |before| self.ends[before])..end];
         let cell = padded.trim();
         // The parser takes a quote that follows padding for text.
-        let unquoted = cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-        unquoted.filter(|_| !padded.starts_with('"')).unwrap_or(cell)
+        let unquoted = cell
+            .strip_prefix('"')
+            .and_then(|rest| rest.strip_suffix('"'));
+        unquoted
+            .filter(|_| !padded.starts_with('"'))
+            .unwrap_or(cell)
     }
 
     pub(crate) fn cells(self) -> impl Iterator<Item = &'a str> {

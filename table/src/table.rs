@@ -49,9 +49,16 @@ impl<'a> Table<'a> {
         let header = Header::find(&start, &names, required.len())?;
         let first_rows = start.split_off(header.end);
         let marks = marks_in(&first_rows, &header);
-        let rows: Box<dyn BufRead> = Box::new(Cursor::new(first_rows).chain(text).chain(&b"\n"[..]));
+        let rows: Box<dyn BufRead> =
+            Box::new(Cursor::new(first_rows).chain(text).chain(&b"\n"[..]));
         let records = Records::new(rows, header.separator, header.line);
-        Ok(Self { records, header, names, required: required.len(), marks })
+        Ok(Self {
+            records,
+            header,
+            names,
+            required: required.len(),
+            marks,
+        })
     }
 
     /// Whether the file has this column.
@@ -66,7 +73,12 @@ impl<'a> Table<'a> {
                 let record = self.records.current()?;
                 self.header.check_width(record, self.required)?;
                 let positions = &self.header.positions;
-                return Ok(Some(Row { record, positions, names: &self.names, marks: self.marks }));
+                return Ok(Some(Row {
+                    record,
+                    positions,
+                    names: &self.names,
+                    marks: self.marks,
+                }));
             }
         }
         Ok(None)
@@ -81,7 +93,11 @@ fn marks_in(rows: &[u8], header: &Header) -> Marks {
     let mut records = Records::new(rows.chain(last_line_end), header.separator, header.line);
     // A faulty row is reported when its turn comes.
     while let (Ok(true), Ok(record)) = (records.advance(), records.current()) {
-        header.positions.iter().flatten().for_each(|&position| marks.observe(record.cell(position)));
+        header
+            .positions
+            .iter()
+            .flatten()
+            .for_each(|&position| marks.observe(record.cell(position)));
     }
     marks
 }
@@ -109,7 +125,8 @@ impl<'a> Row<'a> {
 
     /// A cell that must not be empty.
     pub fn text(&self, column: usize) -> Result<&'a str, Error> {
-        self.get(column).ok_or_else(|| self.error(format_args!("{} is empty", self.name(column))))
+        self.get(column)
+            .ok_or_else(|| self.error(format_args!("{} is empty", self.name(column))))
     }
 
     /// A finite number.
@@ -127,9 +144,10 @@ impl<'a> Row<'a> {
     pub fn whole(&self, column: usize) -> Result<u64, Error> {
         let cell = self.text(column)?;
         if self.marks.may_group_with_points(cell) {
-            return Err(
-                self.invalid(column, "could have a decimal mark or a thousands mark; write only digits")
-            );
+            return Err(self.invalid(
+                column,
+                "could have a decimal mark or a thousands mark; write only digits",
+            ));
         }
         let plain = self.plain(column, cell)?;
         plain.parse().or_else(|_| match self.number(column)? {
@@ -156,7 +174,11 @@ impl<'a> Row<'a> {
     }
 
     fn parse(&self, column: usize, cell: &str) -> Result<f64, Error> {
-        let value = self.plain(column, cell)?.parse().ok().filter(|value: &f64| value.is_finite());
+        let value = self
+            .plain(column, cell)?
+            .parse()
+            .ok()
+            .filter(|value: &f64| value.is_finite());
         value.ok_or_else(|| self.invalid(column, "is not a number"))
     }
 

@@ -10,16 +10,23 @@ use crate::Error;
 ///
 /// Bytes that are not UTF-8 pass through, so that the caller can refuse them with their line.
 pub fn decode<R: Read>(bytes: R) -> impl BufRead {
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+    let text = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(bytes);
     BufReader::with_capacity(1 << 16, text)
 }
 
 /// Reads a whole file as text, refusing one of more than `max_bytes`.
 pub fn read_text(bytes: impl Read, max_bytes: u64) -> Result<String, Error> {
     let mut text = Vec::new();
-    decode(bytes).take(max_bytes.saturating_add(1)).read_to_end(&mut text)?;
+    decode(bytes)
+        .take(max_bytes.saturating_add(1))
+        .read_to_end(&mut text)?;
     if text.len() as u64 > max_bytes {
-        return Err(Error::File(format!("the file is larger than the limit of {max_bytes} bytes")));
+        return Err(Error::File(format!(
+            "the file is larger than the limit of {max_bytes} bytes"
+        )));
     }
     String::from_utf8(text).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
@@ -38,7 +45,10 @@ pub(crate) struct LineCounter {
 
 impl LineCounter {
     pub(crate) fn at(line: u64) -> Self {
-        Self { line, after_cr: false }
+        Self {
+            line,
+            after_cr: false,
+        }
     }
 
     pub(crate) fn pass(&mut self, bytes: &[u8]) {

@@ -19,8 +19,14 @@ fn every_form_gives_the_same_row_with_its_own_line() {
         ("\u{feff}host,arrival_ms\r\n\r\n\r\né,1.5\r\n", 4),
         ("host,arrival_ms\r\ré,1.5\r", 3),
         ("sep=:\nhost:arrival_ms\né:1,5\n", 3),
-        ("\"Hosts, today\n\n Arrival (ms) ; HOST ;;\n;;;\n 1,5 ; \"é\" ;;\n", 5),
-        ("host\tnote\tarrival_ms\n# first\né\t\"two\nlines\"\t15e-1\n", 3),
+        (
+            "\"Hosts, today\n\n Arrival (ms) ; HOST ;;\n;;;\n 1,5 ; \"é\" ;;\n",
+            5,
+        ),
+        (
+            "host\tnote\tarrival_ms\n# first\né\t\"two\nlines\"\t15e-1\n",
+            3,
+        ),
         ("host|arrival_ms\nhost|arrival_ms\né|1.5\n", 3),
     ] {
         let utf16: Vec<u8> = "\u{feff}"
@@ -47,7 +53,11 @@ fn the_rest_of_the_file_settles_a_mark_before_three_digits() {
         ("1 234 567", "7", Some(1_234_567.0)),
     ] {
         let rows = read(format!("host;arrival_ms\na;{cell}\nb;{other}").as_bytes());
-        assert_eq!(rows.ok().map(|rows| rows[0].2), expected, "{cell} beside {other}");
+        assert_eq!(
+            rows.ok().map(|rows| rows[0].2),
+            expected,
+            "{cell} beside {other}"
+        );
     }
 }
 
@@ -56,14 +66,26 @@ fn a_fault_is_named_with_its_line() {
     for (file, expected) in [
         (&b""[..], "the file is empty"),
         (b"a,1\n", "line 1: found no header"),
-        (b"title\nhost,when\n", "line 2: the header has no column \"arrival_ms\""),
-        (b"host,Host,arrival_ms\n", "line 1: the header has the column \"host\" more than once"),
+        (
+            b"title\nhost,when\n",
+            "line 2: the header has no column \"arrival_ms\"",
+        ),
+        (
+            b"host,Host,arrival_ms\n",
+            "line 1: the header has the column \"host\" more than once",
+        ),
         (b"host,arrival_ms\na\n", "line 2: the row has 1 cells"),
         (b"host,arrival_ms\na,1,5\n", "line 2: the row has 3 cells"),
-        (b"host,arrival_ms\na,NaN\n", "line 2: arrival_ms \"NaN\" is not a number"),
+        (
+            b"host,arrival_ms\na,NaN\n",
+            "line 2: arrival_ms \"NaN\" is not a number",
+        ),
         (b"host,arrival_ms\n,1\n", "line 2: host is empty"),
         (b"host,arrival_ms\n\xe9,1\n", "line 2: this is not UTF-8"),
-        (b"host,arrival_ms,note\na,1,\"x\nb,2,y\n", "line 2: a quote is opened"),
+        (
+            b"host,arrival_ms,note\na,1,\"x\nb,2,y\n",
+            "line 2: a quote is opened",
+        ),
     ] {
         let message = read(file).unwrap_err().to_string();
         assert!(message.starts_with(expected), "{message}");
@@ -72,9 +94,14 @@ fn a_fault_is_named_with_its_line() {
 
 #[test]
 fn a_file_longer_than_the_buffers_keeps_its_rows_and_lines() {
-    let rows = read(format!("host,arrival_ms\r\n{}", "ab,1.5\r\n\r\n".repeat(20_000)).as_bytes()).unwrap();
+    let rows =
+        read(format!("host,arrival_ms\r\n{}", "ab,1.5\r\n\r\n".repeat(20_000)).as_bytes()).unwrap();
     assert_eq!(rows.len(), 20_000);
-    assert!(rows.iter().zip(1..).all(|(row, n)| *row == (2 * n, "ab".into(), 1.5)));
+    assert!(
+        rows.iter()
+            .zip(1..)
+            .all(|(row, n)| *row == (2 * n, "ab".into(), 1.5))
+    );
 }
 
 #[test]
@@ -89,9 +116,21 @@ fn whole_numbers_are_exact_and_optional_columns_may_be_left_out() {
 
 #[test]
 fn endless_input_is_refused() {
-    assert!(read_text(std::io::repeat(b'a'), 100).unwrap_err().to_string().contains("limit of 100"));
+    assert!(
+        read_text(std::io::repeat(b'a'), 100)
+            .unwrap_err()
+            .to_string()
+            .contains("limit of 100")
+    );
     let endless = std::io::Read::chain(&b"host\n"[..], std::io::repeat(b'a'));
-    assert!(Table::open(endless, &["host"]).unwrap().next_row().unwrap_err().to_string().contains("limit"));
+    assert!(
+        Table::open(endless, &["host"])
+            .unwrap()
+            .next_row()
+            .unwrap_err()
+            .to_string()
+            .contains("limit")
+    );
 }
 
 proptest! {
@@ -125,6 +164,10 @@ fn a_count_that_points_may_group_is_refused_unless_the_file_settles_it() {
     ] {
         let text = format!("count;other\n{cell};{other}\n");
         let mut table = Table::open(text.as_bytes(), &["count", "other"]).unwrap();
-        assert_eq!(table.next_row().unwrap().unwrap().whole(0).ok(), expected, "{cell} beside {other}");
+        assert_eq!(
+            table.next_row().unwrap().unwrap().whole(0).ok(),
+            expected,
+            "{cell} beside {other}"
+        );
     }
 }

@@ -88,7 +88,9 @@ impl Benchmark {
     pub async fn run(&self, setup: &Setup) -> Outcome {
         match (self.run)(setup).await {
             Ok(rows) => match rows.iter().find(|row| !row.is_measured()) {
-                Some(row) => Outcome::Failed { reason: format!("no valid sample of {:?}", row.what) },
+                Some(row) => Outcome::Failed {
+                    reason: format!("no valid sample of {:?}", row.what),
+                },
                 None => Outcome::Measured { rows },
             },
             Err(Error::Skipped(reason)) => Outcome::Skipped { reason },

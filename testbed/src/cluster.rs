@@ -35,11 +35,19 @@ impl LocalCluster {
     pub async fn start(plan: Plan) -> Result<Self, Error> {
         let mut servers = Servers::new(plan)?;
         servers.start(&[Node::Coordinator])?;
-        servers.start(&(0..servers.plan.hosts.len()).map(Node::Host).collect::<Vec<_>>())?;
+        servers.start(
+            &(0..servers.plan.hosts.len())
+                .map(Node::Host)
+                .collect::<Vec<_>>(),
+        )?;
         let done = CancellationToken::new();
         let _client_thread = done.clone().drop_guard();
         let client = servers.connect(done).await?;
-        let mut cluster = Self { client, _client_thread, servers };
+        let mut cluster = Self {
+            client,
+            _client_thread,
+            servers,
+        };
         cluster.settle().await?;
         Ok(cluster)
     }
@@ -80,12 +88,16 @@ impl LocalCluster {
 
     /// The id of its process, unless that was killed.
     pub fn pid(&self, node: Node) -> Option<u32> {
-        self.servers.processes[node.slot()].as_ref().map(Process::id)
+        self.servers.processes[node.slot()]
+            .as_ref()
+            .map(Process::id)
     }
 
     /// Whether its process has neither been killed nor ended by itself.
     pub fn is_running(&mut self, node: Node) -> bool {
-        self.servers.processes[node.slot()].as_mut().is_some_and(|process| !process.has_ended())
+        self.servers.processes[node.slot()]
+            .as_mut()
+            .is_some_and(|process| !process.has_ended())
     }
 
     /// Ends its process with SIGKILL.
@@ -104,12 +116,25 @@ impl LocalCluster {
         let began = Instant::now();
         loop {
             let seen = self.client.cluster().await?.hosts;
-            let is_up = |name: &str| seen.iter().any(|host| host.name == name && host.state == HostState::Up);
-            let daemons = self.servers.plan.hosts.iter().zip(&mut self.servers.processes[1..]);
-            let mut running = daemons.filter_map(|(host, process)| Some((&host.name, process.as_mut()?)));
-            let Some((name, process)) = running.find(|(name, _)| !is_up(name)) else { return Ok(()) };
+            let is_up = |name: &str| {
+                seen.iter()
+                    .any(|host| host.name == name && host.state == HostState::Up)
+            };
+            let daemons = self
+                .servers
+                .plan
+                .hosts
+                .iter()
+                .zip(&mut self.servers.processes[1..]);
+            let mut running =
+                daemons.filter_map(|(host, process)| Some((&host.name, process.as_mut()?)));
+            let Some((name, process)) = running.find(|(name, _)| !is_up(name)) else {
+                return Ok(());
+            };
             if process.has_ended() || began.elapsed() > START_WITHIN {
-                return Err(Error::Failed(format!("the daemon {name} did not join its coordinator")));
+                return Err(Error::Failed(format!(
+                    "the daemon {name} did not join its coordinator"
+                )));
             }
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
@@ -131,15 +156,32 @@ impl Servers {
         let network = match plan.net {
             Net::Loopback => None,
             Net::Emulated { queue } => {
-                let link = |host: &HostPlan| Link { rate: host.shaped.unwrap_or(host.link), queue };
-                Some(Network::new(&plan.hosts.iter().map(link).collect::<Vec<_>>())?)
+                let link = |host: &HostPlan| Link {
+                    rate: host.shaped.unwrap_or(host.link),
+                    queue,
+                };
+                Some(Network::new(
+                    &plan.hosts.iter().map(link).collect::<Vec<_>>(),
+                )?)
             }
         };
-        let nodes = [Node::Coordinator].into_iter().chain((0..plan.hosts.len()).map(Node::Host));
-        let ip = |node| network.as_ref().map_or(Ipv4Addr::LOCALHOST, |network| network.address(node));
+        let nodes = [Node::Coordinator]
+            .into_iter()
+            .chain((0..plan.hosts.len()).map(Node::Host));
+        let ip = |node| {
+            network
+                .as_ref()
+                .map_or(Ipv4Addr::LOCALHOST, |network| network.address(node))
+        };
         let addresses: Vec<_> = nodes.map(|node| format!("{}:0", ip(node))).collect();
         let processes = addresses.iter().map(|_| None).collect();
-        Ok(Self { processes, addresses, network, scratch: Scratch::new()?, plan })
+        Ok(Self {
+            processes,
+            addresses,
+            network,
+            scratch: Scratch::new()?,
+            plan,
+        })
     }
 
     fn root(&self, host: usize) -> PathBuf {
@@ -148,17 +190,20 @@ impl Servers {
 
     fn convoy(&self, node: Node) -> Command {
         let binary = &self.plan.binary;
-        let mut command = self
-            .network
-            .as_ref()
-            .map_or_else(|| Command::new(binary), |network| network.command(node, binary));
+        let mut command = self.network.as_ref().map_or_else(
+            || Command::new(binary),
+            |network| network.command(node, binary),
+        );
         // The user's settings are for another cluster, whose systemd unit must not hear from this one either.
         let inherited = env::vars_os().map(|(name, _)| name);
         for name in inherited.filter(|name| name.as_encoded_bytes().starts_with(b"CONVOY_")) {
             command.env_remove(name);
         }
         command.env_remove("NOTIFY_SOCKET");
-        command.env("CONVOY_LOG", env::var_os("CONVOY_LOG").unwrap_or("error".into()));
+        command.env(
+            "CONVOY_LOG",
+            env::var_os("CONVOY_LOG").unwrap_or("error".into()),
+        );
         if !self.addresses[0].ends_with(":0") {
             command.env("CONVOY_COORDINATOR", &self.addresses[0]);
         }
@@ -168,8 +213,16 @@ impl Servers {
 
     fn server(&self, node: Node) -> Result<Command, Error> {
         let mut command = self.convoy(node);
-        command.arg(if node == Node::Coordinator { "coordinator" } else { "daemon" });
-        command.args(["--exit-with-stdin", "--listen", &self.addresses[node.slot()]]);
+        command.arg(if node == Node::Coordinator {
+            "coordinator"
+        } else {
+            "daemon"
+        });
+        command.args([
+            "--exit-with-stdin",
+            "--listen",
+            &self.addresses[node.slot()],
+        ]);
         command.stderr(self.scratch.log()?);
         if self.network.is_some() && self.plan.tls.is_none() {
             command.arg("--insecure");
@@ -183,7 +236,12 @@ impl Servers {
         };
         let host = &self.plan.hosts[index];
         command
-            .args(["--name", &host.name, "--link", &format!("{:.0}bit", host.link.0 * 8.0)])
+            .args([
+                "--name",
+                &host.name,
+                "--link",
+                &format!("{:.0}bit", host.link.0 * 8.0),
+            ])
             .args(&host.flags);
         if host.files {
             fs::create_dir_all(self.root(index))?;
@@ -197,17 +255,25 @@ impl Servers {
 
     /// Starts these side by side, and waits until each listens.
     fn start(&mut self, nodes: &[Node]) -> Result<(), Error> {
-        let cannot_run = |cause| Error::Failed(format!("cannot run {}: {cause}", self.plan.binary.display()));
+        let cannot_run = |cause| {
+            Error::Failed(format!(
+                "cannot run {}: {cause}",
+                self.plan.binary.display()
+            ))
+        };
         let spawn = |&node| Process::spawn(&mut self.server(node)?).map_err(cannot_run);
         let started = nodes.iter().map(spawn).collect::<Result<Vec<_>, _>>()?;
         for (&node, mut process) in nodes.iter().zip(started) {
             let line = process.first_line()?;
-            let address = line.strip_prefix("listening on ").ok_or_else(|| match node {
-                Node::Coordinator => Error::Failed("the coordinator did not start".into()),
-                Node::Host(host) => {
-                    Error::Failed(format!("the daemon {} did not start", self.plan.hosts[host].name))
-                }
-            })?;
+            let address = line
+                .strip_prefix("listening on ")
+                .ok_or_else(|| match node {
+                    Node::Coordinator => Error::Failed("the coordinator did not start".into()),
+                    Node::Host(host) => Error::Failed(format!(
+                        "the daemon {} did not start",
+                        self.plan.hosts[host].name
+                    )),
+                })?;
             self.addresses[node.slot()] = address.into();
             self.processes[node.slot()] = Some(process);
         }
@@ -220,15 +286,20 @@ impl Servers {
         options.tls.clone_from(&self.plan.tls);
         options.connect_wait = START_WITHIN;
         let connect = async move { Client::connect_with(&address, &options).await };
-        let Some(network) = &self.network else { return Ok(connect.await?) };
+        let Some(network) = &self.network else {
+            return Ok(connect.await?);
+        };
         let (sender, connected) = oneshot::channel();
         network.spawn(Node::Coordinator, move || {
-            runtime::Builder::new_current_thread().enable_all().build().map(|runtime| {
-                runtime.block_on(done.run_until_cancelled(async {
-                    let _ = sender.send(connect.await);
-                    std::future::pending::<()>().await;
-                }))
-            })
+            runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .map(|runtime| {
+                    runtime.block_on(done.run_until_cancelled(async {
+                        let _ = sender.send(connect.await);
+                        std::future::pending::<()>().await;
+                    }))
+                })
         })?;
         Ok(connected
             .await

@@ -63,7 +63,9 @@ impl Link {
     fn check(self) -> Result<(), Error> {
         let Self { rate, queue } = self;
         if rate < Rate::mbit(0.5) {
-            Err(Error::Invalid(format!("{rate} is below an emulated link's limit of 500kbit")))
+            Err(Error::Invalid(format!(
+                "{rate} is below an emulated link's limit of 500kbit"
+            )))
         } else if self.limit() > f64::from(u32::MAX) {
             Err(Error::Invalid(format!(
                 "a queue of {queue:?} at {rate} is past an emulated link's limit of 4 GB"
@@ -75,7 +77,9 @@ impl Link {
 
     fn shaper(self, interface: &str) -> String {
         let (bits, burst, limit) = (self.rate.0 * 8.0, self.burst(), self.limit());
-        format!("qdisc add dev {interface} root tbf rate {bits:.0}bit burst {burst:.0} limit {limit:.0}\n")
+        format!(
+            "qdisc add dev {interface} root tbf rate {bits:.0}bit burst {burst:.0} limit {limit:.0}\n"
+        )
     }
 }
 
@@ -105,10 +109,13 @@ impl Network {
         }
         links.iter().try_for_each(|link| link.check())?;
         let bridge = Namespace::new()?;
-        let nodes = (0..=links.len()).map(|_| Namespace::new()).collect::<Result<Vec<_>, _>>()?;
+        let nodes = (0..=links.len())
+            .map(|_| Namespace::new())
+            .collect::<Result<Vec<_>, _>>()?;
 
         let mut wiring =
-            "link add switch type bridge\nlink set switch addrgenmode none\nlink set switch up\n".to_owned();
+            "link add switch type bridge\nlink set switch addrgenmode none\nlink set switch up\n"
+                .to_owned();
         for (slot, node) in nodes.iter().enumerate() {
             let (mac, id) = (mac(slot), node.id());
             wiring += &format!(
@@ -117,8 +124,11 @@ impl Network {
             );
         }
         bridge.configure("ip", "-batch", &wiring)?;
-        let downlinks: String =
-            links.iter().zip(1..).map(|(link, slot)| link.shaper(&format!("port{slot}"))).collect();
+        let downlinks: String = links
+            .iter()
+            .zip(1..)
+            .map(|(link, slot)| link.shaper(&format!("port{slot}")))
+            .collect();
         bridge.configure("tc", "-batch", &downlinks)?;
 
         for (slot, node) in nodes.iter().enumerate() {
@@ -128,8 +138,11 @@ impl Network {
             );
             // All namespaces share one limit on learnt neighbours, which 33 hosts would pass.
             for peer in (0..nodes.len()).filter(|&peer| peer != slot) {
-                script +=
-                    &format!("neighbour add {} lladdr {} dev eth0 nud permanent\n", address(peer), mac(peer));
+                script += &format!(
+                    "neighbour add {} lladdr {} dev eth0 nud permanent\n",
+                    address(peer),
+                    mac(peer)
+                );
             }
             node.configure("ip", "-batch", &script)?;
         }
@@ -141,7 +154,10 @@ impl Network {
 
     /// Its address, which can be reached only from inside the network.
     pub fn address(&self, node: Node) -> Ipv4Addr {
-        assert!(node.slot() < self.nodes.len(), "the network has no {node:?}");
+        assert!(
+            node.slot() < self.nodes.len(),
+            "the network has no {node:?}"
+        );
         address(node.slot())
     }
 
@@ -163,16 +179,24 @@ impl Network {
     /// Counts headers too, but only once for a run of segments that TCP sent as one packet.
     pub fn counters(&self, node: Node) -> io::Result<Counters> {
         let table = self.nodes[node.slot()].interfaces()?;
-        let row = table.lines().find_map(|line| line.trim().strip_prefix("eth0:")).unwrap_or_default();
+        let row = table
+            .lines()
+            .find_map(|line| line.trim().strip_prefix("eth0:"))
+            .unwrap_or_default();
         let column = |index| row.split_whitespace().nth(index)?.parse().ok();
-        let counters = column(0).zip(column(8)).map(|(received, sent)| Counters { sent, received });
+        let counters = column(0)
+            .zip(column(8))
+            .map(|(received, sent)| Counters { sent, received });
         counters.ok_or_else(|| io::Error::other(format!("{node:?} has no interface counters")))
     }
 
     /// Silently drops everything to and from `node`, until [`Self::heal`].
     pub fn cut(&self, node: Node) -> Result<(), Error> {
         let port = node.slot();
-        self.filter(&format!("cut{port}"), &format!("iifname port{port} drop; oifname port{port} drop;"))
+        self.filter(
+            &format!("cut{port}"),
+            &format!("iifname port{port} drop; oifname port{port} drop;"),
+        )
     }
 
     pub fn heal(&self, node: Node) -> Result<(), Error> {
@@ -182,12 +206,16 @@ impl Network {
     /// Silently drops everything between two nodes, until [`Self::heal_pair`].
     pub fn cut_pair(&self, one: Node, other: Node) -> Result<(), Error> {
         let (a, b) = (one.min(other).slot(), one.max(other).slot());
-        let rules = format!("iifname port{a} oifname port{b} drop; iifname port{b} oifname port{a} drop;");
+        let rules =
+            format!("iifname port{a} oifname port{b} drop; iifname port{b} oifname port{a} drop;");
         self.filter(&format!("cut{a}_{b}"), &rules)
     }
 
     pub fn heal_pair(&self, one: Node, other: Node) -> Result<(), Error> {
-        self.filter(&format!("cut{}_{}", one.min(other).slot(), one.max(other).slot()), "")
+        self.filter(
+            &format!("cut{}_{}", one.min(other).slot(), one.max(other).slot()),
+            "",
+        )
     }
 
     /// Replaces the rules of one of the bridge's tables.

@@ -30,7 +30,14 @@ impl Noise {
     pub fn set(&self, busy: usize) -> io::Result<()> {
         for (index, spinner) in self.0.iter().enumerate() {
             let pid = Pid::from_raw(spinner.id().cast_signed()).ok_or(io::ErrorKind::NotFound)?;
-            kill_process(pid, if index < busy { Signal::CONT } else { Signal::STOP })?;
+            kill_process(
+                pid,
+                if index < busy {
+                    Signal::CONT
+                } else {
+                    Signal::STOP
+                },
+            )?;
         }
         Ok(())
     }

@@ -13,7 +13,12 @@ pub(crate) struct Process(Child);
 impl Process {
     pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
         // In a group of its own it misses the terminal's Ctrl-C, so this process decides the order of stopping.
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn().map(Self)
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .process_group(0)
+            .spawn()
+            .map(Self)
     }
 
     pub(crate) fn id(&self) -> u32 {
@@ -31,7 +36,10 @@ impl Process {
 
     /// Writes a line to its stdin.
     pub(crate) fn tell(&mut self, line: &str) -> io::Result<()> {
-        writeln!(self.0.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?, "{line}")
+        writeln!(
+            self.0.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?,
+            "{line}"
+        )
     }
 
     pub(crate) fn has_ended(&mut self) -> bool {

@@ -32,15 +32,29 @@ pub struct CpuQuota {
 impl CpuQuota {
     /// It needs root, and the `cpu` controller under /sys/fs/cgroup.
     pub fn new(cores: f64) -> io::Result<Self> {
-        let name = format!("convoy-{}-{}", process::id(), MADE.fetch_add(1, Ordering::Relaxed));
+        let name = format!(
+            "convoy-{}-{}",
+            process::id(),
+            MADE.fetch_add(1, Ordering::Relaxed)
+        );
         let unified = Path::new(CGROUPS).join("cgroup.controllers").exists();
         let hierarchies: &[&str] = if unified { &[""] } else { &["cpu", "cpuacct"] };
-        let folders: Vec<_> =
-            hierarchies.iter().map(|kind| Path::new(CGROUPS).join(kind).join(&name)).collect();
+        let folders: Vec<_> = hierarchies
+            .iter()
+            .map(|kind| Path::new(CGROUPS).join(kind).join(&name))
+            .collect();
 
         let mut janitor = Command::new("/bin/sh");
-        janitor.args(["-c", JANITOR, "sh"]).args(&folders).env("PATH", "/usr/bin:/bin").process_group(0);
-        let janitor = janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        janitor
+            .args(["-c", JANITOR, "sh"])
+            .args(&folders)
+            .env("PATH", "/usr/bin:/bin")
+            .process_group(0);
+        let janitor = janitor
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
         let quota = Self { folders, janitor };
         for folder in &quota.folders {
             // The two v1 controllers often share a hierarchy.
@@ -61,7 +75,9 @@ impl CpuQuota {
 
     /// Puts a process, and all that it starts from now on, under the quota.
     pub fn adopt(&self, pid: u32) -> io::Result<()> {
-        self.folders.iter().try_for_each(|folder| fs::write(folder.join("cgroup.procs"), pid.to_string()))
+        self.folders
+            .iter()
+            .try_for_each(|folder| fs::write(folder.join("cgroup.procs"), pid.to_string()))
     }
 }
 

@@ -14,8 +14,8 @@ use futures_util::future::join_all;
 use rustix::{
     io::Errno,
     process::{
-        Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, set_parent_process_death_signal,
-        wait,
+        Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper,
+        set_parent_process_death_signal, wait,
     },
 };
 use serde_json::json;
@@ -37,21 +37,34 @@ use crate::{
 /// Linux's limit on one environment variable, less room for its name.
 const MAX_VARIABLE: usize = 131_000;
 
-pub(crate) async fn run(plan: &Plan, words: &[String], daemon: &Daemon, orders: Orders) -> io::Result<i32> {
+pub(crate) async fn run(
+    plan: &Plan,
+    words: &[String],
+    daemon: &Daemon,
+    orders: Orders,
+) -> io::Result<i32> {
     // Orphans become this process's children, even those that have left its process group.
     set_child_subreaper(Some(getpid()))?;
-    let sockets = plan.peers.iter().map(|peer| link::listen(&socket_name(plan, peer)));
+    let sockets = plan
+        .peers
+        .iter()
+        .map(|peer| link::listen(&socket_name(plan, peer)));
     let sockets = sockets.collect::<io::Result<Vec<_>>>()?;
     let links = tokio::select! {
         links = link::connect(plan, daemon) => links?,
         () = orders.reach(Order::Stop) => return Ok(signal_code(Signal::TERM.as_raw())),
     };
     let (ended, _) = watch::channel(false);
-    let bridges = plan.peers.iter().zip(sockets).zip(links).map(async |((peer, socket), link)| {
-        if let Err(error) = bridge(socket, link, ended.subscribe()).await {
-            let _ = writeln!(io::stderr(), "convoy: {}", link::blame(peer)(error));
-        }
-    });
+    let bridges = plan
+        .peers
+        .iter()
+        .zip(sockets)
+        .zip(links)
+        .map(async |((peer, socket), link)| {
+            if let Err(error) = bridge(socket, link, ended.subscribe()).await {
+                let _ = writeln!(io::stderr(), "convoy: {}", link::blame(peer)(error));
+            }
+        });
     let mut bridges = pin!(futures_util::future::maybe_done(join_all(bridges)));
     let outcome = tokio::select! {
         outcome = supervise(plan, words, &orders) => outcome,
@@ -87,11 +100,21 @@ fn spawn(plan: &Plan, words: &[String]) -> io::Result<Pid> {
         ("CONVOY_TASKS", json!(plan.tasks).to_string()),
         ("CONVOY_PEERS", json!(peers.collect::<Vec<_>>()).to_string()),
     ];
-    if let Some((name, _)) = variables.iter().find(|(_, value)| value.len() > MAX_VARIABLE) {
-        return Err(io::Error::other(format!("{name} would be past the limit of {MAX_VARIABLE} bytes")));
+    if let Some((name, _)) = variables
+        .iter()
+        .find(|(_, value)| value.len() > MAX_VARIABLE)
+    {
+        return Err(io::Error::other(format!(
+            "{name} would be past the limit of {MAX_VARIABLE} bytes"
+        )));
     }
     let mut command = Command::new("/proc/self/exe");
-    command.arg0("convoy").args(["worker", "--"]).args(words).envs(variables).stdin(Stdio::null());
+    command
+        .arg0("convoy")
+        .args(["worker", "--"])
+        .args(words)
+        .envs(variables)
+        .stdin(Stdio::null());
     Ok(Pid::from_child(&command.spawn()?))
 }
 
@@ -104,13 +127,19 @@ pub fn exec(program: &OsString, arguments: &[OsString]) -> io::Error {
 }
 
 async fn supervise(plan: &Plan, words: &[String], orders: &Orders) -> io::Result<i32> {
-    let (mut deaths, mut terminate) = (signal(SignalKind::child())?, signal(SignalKind::terminate())?);
+    let (mut deaths, mut terminate) = (
+        signal(SignalKind::child())?,
+        signal(SignalKind::terminate())?,
+    );
     let (command, mut warned) = (spawn(plan, words)?, false);
     loop {
         while let Some((pid, status)) = wait(WaitOptions::NOHANG)? {
             if pid == command {
                 let status = ExitStatus::from_raw(status.as_raw());
-                return Ok(status.code().or(status.signal().map(signal_code)).unwrap_or(1));
+                return Ok(status
+                    .code()
+                    .or(status.signal().map(signal_code))
+                    .unwrap_or(1));
             }
         }
         tokio::select! {
@@ -133,10 +162,16 @@ fn kill_descendants() {
             Ok(None) => {}
             Err(_) => return,
         }
-        let Ok(mut system) = System::new() else { return };
+        let Ok(mut system) = System::new() else {
+            return;
+        };
         let names_only = ProcessRefreshKind::nothing().without_tasks();
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, names_only);
-        for child in system.processes().values().filter(|process| process.parent() == Some(own)) {
+        for child in system
+            .processes()
+            .values()
+            .filter(|process| process.parent() == Some(own))
+        {
             child.kill();
         }
         std::thread::sleep(Duration::from_millis(5));
@@ -144,7 +179,11 @@ fn kill_descendants() {
 }
 
 /// Joins the command's one connection to `socket` with the link to a peer.
-async fn bridge(socket: UnixListener, mut link: Link, mut ended: watch::Receiver<bool>) -> io::Result<()> {
+async fn bridge(
+    socket: UnixListener,
+    mut link: Link,
+    mut ended: watch::Receiver<bool>,
+) -> io::Result<()> {
     let connection = tokio::select! {
         connection = link::accept(&socket) => Some(connection?),
         // A connection that was made just before the end may not have been noticed yet.

@@ -28,7 +28,10 @@ pub struct Daemon {
 /// Reads a plan from standard input and carries it out. `daemon` is given the host's name.
 ///
 /// Returns the exit code that the process should end with.
-pub async fn run(allow_exec: bool, daemon: impl FnOnce(&str) -> io::Result<Daemon>) -> io::Result<i32> {
+pub async fn run(
+    allow_exec: bool,
+    daemon: impl FnOnce(&str) -> io::Result<Daemon>,
+) -> io::Result<i32> {
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
     let plan: Plan = serde_json::from_str(&line)?;
@@ -39,11 +42,15 @@ pub async fn run(allow_exec: bool, daemon: impl FnOnce(&str) -> io::Result<Daemo
     }
     match &plan.program {
         Program::Pi(terms) => pi::run(*terms, orders).await,
-        Program::Command(_) if !allow_exec => {
-            Err(io::Error::other("the daemon was started without --allow-exec"))
+        Program::Command(_) if !allow_exec => Err(io::Error::other(
+            "the daemon was started without --allow-exec",
+        )),
+        Program::Command(words) => {
+            keeper::run(&plan, words, &daemon(&plan.seat.node)?, orders).await
         }
-        Program::Command(words) => keeper::run(&plan, words, &daemon(&plan.seat.node)?, orders).await,
-        Program::Streams(wiring) => streams::run(&plan, wiring, &daemon(&plan.seat.node)?, orders).await,
+        Program::Streams(wiring) => {
+            streams::run(&plan, wiring, &daemon(&plan.seat.node)?, orders).await
+        }
     }
 }
 

@@ -23,33 +23,53 @@ pub(crate) struct Link {
 
 /// A link to each of the plan's peers, in order.
 pub(crate) async fn connect(plan: &Plan, daemon: &Daemon) -> io::Result<Vec<Link>> {
-    let links = plan.peers.iter().map(async |peer| link(plan, peer, daemon).await.map_err(blame(peer)));
+    let links = plan
+        .peers
+        .iter()
+        .map(async |peer| link(plan, peer, daemon).await.map_err(blame(peer)));
     try_join_all(links).await
 }
 
 /// Names the peer in an error.
 pub(crate) fn blame(peer: &Peer) -> impl Fn(io::Error) -> io::Error {
     |error| {
-        io::Error::other(format!("the link to worker {} on {}: {error}", peer.seat.worker, peer.seat.node))
+        io::Error::other(format!(
+            "the link to worker {} on {}: {error}",
+            peer.seat.worker, peer.seat.node
+        ))
     }
 }
 
 async fn link(plan: &Plan, peer: &Peer, Daemon { address, security }: &Daemon) -> io::Result<Link> {
     let Some(flows) = &peer.flows else {
         let (reader, writer) = within(PEER_WAIT, local(plan, peer)).await?.into_split();
-        return Ok(Link { reader: Box::new(reader), writer: Box::new(writer) });
+        return Ok(Link {
+            reader: Box::new(reader),
+            writer: Box::new(writer),
+        });
     };
-    let (host, stream) = (&plan.seat.node, |flow| StreamId { coflow: flows.coflow, flow });
+    let (host, stream) = (&plan.seat.node, |flow| StreamId {
+        coflow: flows.coflow,
+        flow,
+    });
     let (reader, writer) = tokio::try_join!(
         StreamReader::attach(security, host, address, stream(flows.receive), flows.token),
         StreamWriter::attach(security, host, address, stream(flows.send), flows.token),
     )?;
-    Ok(Link { reader: Box::new(reader), writer: Box::new(writer) })
+    Ok(Link {
+        reader: Box::new(reader),
+        writer: Box::new(writer),
+    })
 }
 
 /// The worker of lower index listens.
 async fn local(plan: &Plan, peer: &Peer) -> io::Result<UnixStream> {
-    let name = format!("{}-link-{}-{}", plan.sockets, plan.index.min(peer.index), plan.index.max(peer.index));
+    let name = format!(
+        "{}-link-{}-{}",
+        plan.sockets,
+        plan.index.min(peer.index),
+        plan.index.max(peer.index)
+    );
     if plan.index < peer.index {
         return accept(&listen(&name)?).await;
     }

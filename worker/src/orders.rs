@@ -22,7 +22,11 @@ impl Orders {
         let (sender, receiver) = watch::channel(Order::Run);
         thread::spawn(move || {
             for line in io::stdin().lines().map_while(Result::ok) {
-                sender.send_replace(if line == "drain" { Order::Drain } else { Order::Stop });
+                sender.send_replace(if line == "drain" {
+                    Order::Drain
+                } else {
+                    Order::Stop
+                });
             }
             sender.send_replace(Order::Die);
         });

@@ -45,17 +45,28 @@ impl Shared {
         for task in exchange.take_woken() {
             self.work[task].notify_one();
         }
-        exchange.peers_with_mail().for_each(|peer| self.mail[peer].notify_one());
+        exchange
+            .peers_with_mail()
+            .for_each(|peer| self.mail[peer].notify_one());
         outcome
     }
 
     fn report(&self) -> io::Result<()> {
         let report = self.exchange.lock().report(self.started.elapsed());
-        writeln!(io::stdout(), "{REPORT_PREFIX}{}", serde_json::to_string(&report)?)
+        writeln!(
+            io::stdout(),
+            "{REPORT_PREFIX}{}",
+            serde_json::to_string(&report)?
+        )
     }
 }
 
-pub(crate) async fn run(plan: &Plan, wiring: &Wiring, daemon: &Daemon, orders: Orders) -> io::Result<i32> {
+pub(crate) async fn run(
+    plan: &Plan,
+    wiring: &Wiring,
+    daemon: &Daemon,
+    orders: Orders,
+) -> io::Result<i32> {
     let links = tokio::select! {
         links = link::connect(plan, daemon) => links?,
         () = orders.reach(Order::Stop) => return Ok(0),
@@ -70,13 +81,27 @@ pub(crate) async fn run(plan: &Plan, wiring: &Wiring, daemon: &Daemon, orders: O
         let shared = shared.clone();
         thread::Builder::new().spawn(move || work(&shared, task, cpu))?;
     }
-    let remote = plan.peers.iter().filter(|peer| peer.flows.is_some()).count();
+    let remote = plan
+        .peers
+        .iter()
+        .filter(|peer| peer.flows.is_some())
+        .count();
     let (tasks, local) = (plan.tasks.join(" "), plan.peers.len() - remote);
-    writeln!(io::stdout(), "running {tasks}, with {local} peers on this host and {remote} on others")?;
+    writeln!(
+        io::stdout(),
+        "running {tasks}, with {local} peers on this host and {remote} on others"
+    )?;
 
-    let carried = plan.peers.iter().zip(links).enumerate().map(async |(number, (peer, link))| {
-        wire::carry(&shared, number, link, wiring.tuple_bytes, &orders).await.map_err(link::blame(peer))
-    });
+    let carried = plan
+        .peers
+        .iter()
+        .zip(links)
+        .enumerate()
+        .map(async |(number, (peer, link))| {
+            wire::carry(&shared, number, link, wiring.tuple_bytes, &orders)
+                .await
+                .map_err(link::blame(peer))
+        });
     let close = async {
         try_join_all(carried).await?;
         orders.reach(Order::Stop).await;
@@ -92,7 +117,11 @@ pub(crate) async fn run(plan: &Plan, wiring: &Wiring, daemon: &Daemon, orders: O
     outcome.map(|()| 0)
 }
 
-async fn keep_time(shared: &Shared, report_every: Duration, orders: &Orders) -> io::Result<Infallible> {
+async fn keep_time(
+    shared: &Shared,
+    report_every: Duration,
+    orders: &Orders,
+) -> io::Result<Infallible> {
     let (mut every, mut reported) = (report_every, Instant::now());
     loop {
         tokio::select! {
@@ -122,7 +151,9 @@ fn work(shared: &Shared, task: usize, cpu_per_tuple: f64) {
         let batch = loop {
             match exchange.begin(task, shared.started.elapsed()) {
                 Ok(batch) => break batch,
-                Err(Some(pause)) => drop(shared.work[task].wait_for(&mut exchange, pause.max(REST))),
+                Err(Some(pause)) => {
+                    drop(shared.work[task].wait_for(&mut exchange, pause.max(REST)))
+                }
                 Err(None) => shared.work[task].wait(&mut exchange),
             }
         };

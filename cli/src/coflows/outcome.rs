@@ -23,7 +23,9 @@ pub(crate) struct Labels {
 
 impl Labels {
     pub(crate) fn apply(self, submission: Submission) -> Submission {
-        submission.name(self.name.unwrap_or_default()).idempotency_key(self.key.unwrap_or_default())
+        submission
+            .name(self.name.unwrap_or_default())
+            .idempotency_key(self.key.unwrap_or_default())
     }
 }
 
@@ -40,7 +42,11 @@ pub(crate) struct Follow {
 
 impl Follow {
     /// Submits, and waits unless detached. Ctrl-C cancels the coflow.
-    pub(crate) async fn submit(&self, client: &Client, submission: Submission) -> anyhow::Result<()> {
+    pub(crate) async fn submit(
+        &self,
+        client: &Client,
+        submission: Submission,
+    ) -> anyhow::Result<()> {
         let id = client.submit(submission).await?.id;
         match (self.detach, self.json) {
             (true, true) => output::json(&client.get(id).await?),
@@ -57,14 +63,23 @@ impl Follow {
 }
 
 pub(super) async fn wait(client: &Client, id: u64, json: bool) -> anyhow::Result<()> {
-    let style = ProgressStyle::with_template("{wide_bar} {decimal_bytes}/{decimal_total_bytes} {msg}")?;
+    let style =
+        ProgressStyle::with_template("{wide_bar} {decimal_bytes}/{decimal_total_bytes} {msg}")?;
     let bar = ProgressBar::no_length().with_style(style);
     let progress = |coflow: &Coflow| {
         bar.set_length(coflow.bytes);
         bar.set_position(coflow.sent_bytes);
-        bar.set_message(format!("at {}, queue {}", Rate::mbit(coflow.rate_mbit), coflow.queue));
+        bar.set_message(format!(
+            "at {}, queue {}",
+            Rate::mbit(coflow.rate_mbit),
+            coflow.queue
+        ));
     };
-    let coflow = if bar.is_hidden() { client.wait(id).await } else { client.watch(id, progress).await };
+    let coflow = if bar.is_hidden() {
+        client.wait(id).await
+    } else {
+        client.watch(id, progress).await
+    };
     bar.finish_and_clear();
     conclude(&coflow?, json)
 }
@@ -87,21 +102,39 @@ pub(crate) fn conclude(coflow: &Coflow, json: bool) -> anyhow::Result<()> {
 }
 
 pub(super) fn print(coflow: &Coflow, json: bool) -> anyhow::Result<()> {
-    if json { output::json(coflow) } else { output::line(describe(coflow)) }
+    if json {
+        output::json(coflow)
+    } else {
+        output::line(describe(coflow))
+    }
 }
 
 fn describe(coflow: &Coflow) -> String {
-    let Coflow { id, flows, finished_flows, queue, .. } = coflow;
-    let (bytes, sent, plural) =
-        (Bytes(coflow.bytes), Bytes(coflow.sent_bytes), if *flows == 1 { "" } else { "s" });
+    let Coflow {
+        id,
+        flows,
+        finished_flows,
+        queue,
+        ..
+    } = coflow;
+    let (bytes, sent, plural) = (
+        Bytes(coflow.bytes),
+        Bytes(coflow.sent_bytes),
+        if *flows == 1 { "" } else { "s" },
+    );
     match (coflow.status, coflow.cct_ms) {
-        (_, Some(cct)) => format!("coflow {id} completed in {cct:.1} ms: {bytes} in {flows} flow{plural}"),
+        (_, Some(cct)) => {
+            format!("coflow {id} completed in {cct:.1} ms: {bytes} in {flows} flow{plural}")
+        }
         (Status::Running, _) => {
             format!(
                 "coflow {id} is running in queue {queue}: {sent} of {bytes} sent, {finished_flows} of {flows} flow{plural} done"
             )
         }
         (Status::Cancelled, _) => format!("coflow {id} was cancelled after {sent} of {bytes}"),
-        (status, _) => format!("coflow {id} {status}: {}", coflow.reason.as_deref().unwrap_or_default()),
+        (status, _) => format!(
+            "coflow {id} {status}: {}",
+            coflow.reason.as_deref().unwrap_or_default()
+        ),
     }
 }

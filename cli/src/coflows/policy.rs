@@ -37,8 +37,14 @@ impl Args {
             ["beta".into(), settings.beta.to_string()],
             ["fair-queue".into(), settings.fair_queue],
             ["queues".into(), settings.queues.to_string()],
-            ["first-threshold".into(), Bytes(settings.first_threshold).to_string()],
-            ["threshold-factor".into(), settings.threshold_factor.to_string()],
+            [
+                "first-threshold".into(),
+                Bytes(settings.first_threshold).to_string(),
+            ],
+            [
+                "threshold-factor".into(),
+                settings.threshold_factor.to_string(),
+            ],
         ]);
         output::line(table)
     }

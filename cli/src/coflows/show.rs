@@ -35,7 +35,15 @@ impl Args {
         if json {
             return output::json(&Detailed { coflow, flow_list });
         }
-        let mut table = output::table(["flow", "source", "destination", "kind", "status", "sent", "rate"]);
+        let mut table = output::table([
+            "flow",
+            "source",
+            "destination",
+            "kind",
+            "status",
+            "sent",
+            "rate",
+        ]);
         for flow in flow_list {
             table.add_row([
                 flow.index.to_string(),

@@ -48,24 +48,43 @@ impl Args {
         } else {
             output::line(host_table(&cluster))?;
         }
-        if coflows.is_empty() { Ok(()) } else { output::line(format_args!("\n{}", coflow_table(&coflows))) }
+        if coflows.is_empty() {
+            Ok(())
+        } else {
+            output::line(format_args!("\n{}", coflow_table(&coflows)))
+        }
     }
 }
 
 fn host_table(cluster: &Cluster) -> comfy_table::Table {
     let mut table = output::table(["host", "state", "address", "link", "sending", "receiving"]);
     for host in &cluster.hosts {
-        let rates =
-            [host.link_mbit, host.sending_mbit, host.receiving_mbit].map(|rate| Rate::mbit(rate).to_string());
+        let rates = [host.link_mbit, host.sending_mbit, host.receiving_mbit]
+            .map(|rate| Rate::mbit(rate).to_string());
         table.add_row(
-            [host.name.clone(), host.state.to_string(), host.address.clone()].into_iter().chain(rates),
+            [
+                host.name.clone(),
+                host.state.to_string(),
+                host.address.clone(),
+            ]
+            .into_iter()
+            .chain(rates),
         );
     }
     table
 }
 
 fn coflow_table(coflows: &[Coflow]) -> comfy_table::Table {
-    let mut table = output::table(["coflow", "name", "status", "queue", "flows done", "sent", "size", "CCT"]);
+    let mut table = output::table([
+        "coflow",
+        "name",
+        "status",
+        "queue",
+        "flows done",
+        "sent",
+        "size",
+        "CCT",
+    ]);
     for coflow in coflows {
         table.add_row([
             coflow.id.to_string(),
@@ -75,7 +94,10 @@ fn coflow_table(coflows: &[Coflow]) -> comfy_table::Table {
             format!("{}/{}", coflow.finished_flows, coflow.flows),
             Bytes(coflow.sent_bytes).to_string(),
             Bytes(coflow.bytes).to_string(),
-            coflow.cct_ms.map(|cct| format!("{cct:.1} ms")).unwrap_or_default(),
+            coflow
+                .cct_ms
+                .map(|cct| format!("{cct:.1} ms"))
+                .unwrap_or_default(),
         ]);
     }
     table

@@ -34,7 +34,11 @@ fn flow(text: &str) -> Result<Flow, String> {
     let [source, destination, size] = fields[..] else {
         return Err("a flow is SOURCE,DESTINATION,SIZE, such as a,b,10MB".into());
     };
-    Ok(Flow::generated(source, destination, size.parse::<Bytes>().map_err(|error| error.to_string())?.0))
+    Ok(Flow::generated(
+        source,
+        destination,
+        size.parse::<Bytes>().map_err(|error| error.to_string())?.0,
+    ))
 }
 
 fn read_flows(path: &Path, flows: &mut Vec<Flow>) -> anyhow::Result<()> {
@@ -42,7 +46,9 @@ fn read_flows(path: &Path, flows: &mut Vec<Flow>) -> anyhow::Result<()> {
     while let Some(row) = table.next_row()? {
         if flows.len() >= FLOWS_PER_COFLOW {
             return Err(row
-                .error(format!("that is past the limit of {FLOWS_PER_COFLOW} flows in a coflow"))
+                .error(format!(
+                    "that is past the limit of {FLOWS_PER_COFLOW} flows in a coflow"
+                ))
                 .into());
         }
         flows.push(Flow::generated(row.text(0)?, row.text(1)?, row.whole(2)?));
@@ -56,6 +62,11 @@ impl Args {
             read_flows(path, &mut self.flow)
                 .map_err(|error| bad_input(format!("{}: {error}", path.display())))?;
         }
-        self.follow.submit(&connect.client().await?, self.labels.apply(Submission::new(self.flow))).await
+        self.follow
+            .submit(
+                &connect.client().await?,
+                self.labels.apply(Submission::new(self.flow)),
+            )
+            .await
     }
 }

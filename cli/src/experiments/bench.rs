@@ -51,23 +51,39 @@ impl Bench {
         let chosen: Vec<_> = if self.names.is_empty() {
             ALL.iter().collect()
         } else {
-            self.names.iter().map(|name| named(name)).collect::<Result<_, _>>()?
+            self.names
+                .iter()
+                .map(|name| named(name))
+                .collect::<Result<_, _>>()?
         };
-        if self.list { self.print_list(&chosen) } else { process::block_on(self.measure(&chosen)) }
+        if self.list {
+            self.print_list(&chosen)
+        } else {
+            process::block_on(self.measure(&chosen))
+        }
     }
 
     fn print_list(&self, chosen: &[&Benchmark]) -> anyhow::Result<()> {
         if self.json {
-            let entries = chosen.iter().map(|one| serde_json::json!({"name": one.name, "about": one.about}));
+            let entries = chosen
+                .iter()
+                .map(|one| serde_json::json!({"name": one.name, "about": one.about}));
             return output::json(&entries.collect::<Vec<_>>());
         }
         let mut table = output::table(["NAME", "MEASURES"]);
-        output::line(table.add_rows(chosen.iter().map(|one| [one.name, one.about])).trim_fmt())
+        output::line(
+            table
+                .add_rows(chosen.iter().map(|one| [one.name, one.about]))
+                .trim_fmt(),
+        )
     }
 
     async fn measure(&self, chosen: &[&Benchmark]) -> anyhow::Result<()> {
         let stop = process::stop_signal()?;
-        let repeats = self.repeats.unwrap_or(if self.quick { 1 } else { 3 }).into();
+        let repeats = self
+            .repeats
+            .unwrap_or(if self.quick { 1 } else { 3 })
+            .into();
         let setup = Setup::new(std::env::current_exe()?, repeats, self.quick);
         let mut report = Report {
             hardware: Hardware::of_this_machine()?,
@@ -92,15 +108,21 @@ impl Bench {
             if !self.json {
                 print(&outcome)?;
             }
-            report.benchmarks.push(Finished { name: benchmark.name, outcome });
+            report.benchmarks.push(Finished {
+                name: benchmark.name,
+                outcome,
+            });
         }
         if self.json {
             output::json(&report)?;
         }
-        let failed = report.benchmarks.iter().filter_map(|finished| match &finished.outcome {
-            Outcome::Failed { reason } => Some(format!("{} failed: {reason}", finished.name)),
-            _ => None,
-        });
+        let failed = report
+            .benchmarks
+            .iter()
+            .filter_map(|finished| match &finished.outcome {
+                Outcome::Failed { reason } => Some(format!("{} failed: {reason}", finished.name)),
+                _ => None,
+            });
         let failed: Vec<_> = failed.collect();
         ensure!(failed.is_empty(), failed.join("; "));
         Ok(())
@@ -108,16 +130,22 @@ impl Bench {
 }
 
 fn named(name: &str) -> anyhow::Result<&'static Benchmark> {
-    ALL.iter().find(|benchmark| benchmark.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
-        let names: Vec<_> = ALL.iter().map(|benchmark| benchmark.name).collect();
-        exit::bad_input(format!("no benchmark is named {name:?}; the benchmarks are {}", names.join(", ")))
-    })
+    ALL.iter()
+        .find(|benchmark| benchmark.name.eq_ignore_ascii_case(name))
+        .ok_or_else(|| {
+            let names: Vec<_> = ALL.iter().map(|benchmark| benchmark.name).collect();
+            exit::bad_input(format!(
+                "no benchmark is named {name:?}; the benchmarks are {}",
+                names.join(", ")
+            ))
+        })
 }
 
 fn print(outcome: &Outcome) -> anyhow::Result<()> {
     match outcome {
         Outcome::Measured { rows } => {
-            let mut table = output::table(["WHAT", "MEDIAN", "RANGE", "SAMPLES", "RATIO", "TARGET"]);
+            let mut table =
+                output::table(["WHAT", "MEDIAN", "RANGE", "SAMPLES", "RATIO", "TARGET"]);
             output::line(table.add_rows(rows.iter().map(cells)).trim_fmt())
         }
         Outcome::Skipped { reason } => output::line(format_args!(" skipped: {reason}")),
@@ -128,19 +156,31 @@ fn print(outcome: &Outcome) -> anyhow::Result<()> {
 fn cells(row: &Row) -> [String; 6] {
     let ratio = row.ratio.zip(row.baseline.as_ref());
     let times = if ratio.is_some() { "×" } else { "" };
-    let verdict = if row.met == Some(true) { "met" } else { "MISSED" };
+    let verdict = if row.met == Some(true) {
+        "met"
+    } else {
+        "MISSED"
+    };
     [
         row.what.clone(),
         format!("{} {}", rounded(row.median), row.unit),
         format!("{} to {}", rounded(row.min), rounded(row.max)),
         row.samples.len().to_string(),
-        ratio.map(|(ratio, baseline)| format!("{}× {baseline}", rounded(ratio))).unwrap_or_default(),
-        row.target.map(|target| format!("{target}{times}: {verdict}")).unwrap_or_default(),
+        ratio
+            .map(|(ratio, baseline)| format!("{}× {baseline}", rounded(ratio)))
+            .unwrap_or_default(),
+        row.target
+            .map(|target| format!("{target}{times}: {verdict}"))
+            .unwrap_or_default(),
     ]
 }
 
 /// Four significant digits, and no decimals on a whole number.
 fn rounded(value: f64) -> String {
-    let decimals = if value.fract() == 0.0 { 0.0 } else { 3.0 - value.abs().log10().floor() };
+    let decimals = if value.fract() == 0.0 {
+        0.0
+    } else {
+        3.0 - value.abs().log10().floor()
+    };
     format!("{value:.*}", decimals.clamp(0.0, 6.0) as usize)
 }

@@ -18,7 +18,12 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let Demo { trace, link, replay, .. } = Demo::new(&std::env::current_exe()?).map_err(failure)?;
+        let Demo {
+            trace,
+            link,
+            replay,
+            ..
+        } = Demo::new(&std::env::current_exe()?).map_err(failure)?;
         let (coflows, bytes, hosts) = (trace.coflows().len(), trace.bytes(), trace.hosts().len());
         if !self.output.json {
             output::line(format_args!(
@@ -27,20 +32,29 @@ impl Args {
             ))?;
         }
         let results = process::block_on(self.output.replay(&replay, &trace))?;
-        if self.output.json { Ok(()) } else { compare(&results) }
+        if self.output.json {
+            Ok(())
+        } else {
+            compare(&results)
+        }
     }
 }
 
 /// Sets each policy beside the first.
 fn compare(results: &Results) -> anyhow::Result<()> {
     let summaries = results.summaries();
-    let Some((baseline, others)) = summaries.split_first() else { return Ok(()) };
+    let Some((baseline, others)) = summaries.split_first() else {
+        return Ok(());
+    };
     output::line("")?;
     for summary in others {
-        let speed =
-            |theirs: Option<f64>, ours: Option<f64>| theirs.zip(ours).map_or(f64::NAN, |(a, b)| a / b);
-        let (mean, median) =
-            (speed(baseline.mean_ms, summary.mean_ms), speed(baseline.p50_ms, summary.p50_ms));
+        let speed = |theirs: Option<f64>, ours: Option<f64>| {
+            theirs.zip(ours).map_or(f64::NAN, |(a, b)| a / b)
+        };
+        let (mean, median) = (
+            speed(baseline.mean_ms, summary.mean_ms),
+            speed(baseline.p50_ms, summary.p50_ms),
+        );
         output::line(format_args!(
             "{} was {mean:.1}× as fast as {} on average, and {median:.1}× at the median.",
             summary.policy, baseline.policy

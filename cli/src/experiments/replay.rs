@@ -78,7 +78,11 @@ struct OwnCluster {
 
 impl OwnCluster {
     fn describe(&self, net: Net) -> anyhow::Result<Fresh> {
-        let mut fresh = Fresh::new(std::env::current_exe()?, net, self.link.unwrap_or(Rate::mbit(1000.0)));
+        let mut fresh = Fresh::new(
+            std::env::current_exe()?,
+            net,
+            self.link.unwrap_or(Rate::mbit(1000.0)),
+        );
         fresh.utilization = self.utilization.unwrap_or(fresh.utilization);
         fresh.sync = self.sync.unwrap_or(fresh.sync);
         fresh.congestion = self.congestion.as_deref().map(str::to_lowercase);
@@ -100,9 +104,13 @@ impl Args {
 
     async fn venue(&self, connect: &Connect) -> anyhow::Result<Venue> {
         let net = match self.net {
-            NetName::Netns => Net::Emulated { queue: self.own.queue.unwrap_or(Duration::from_millis(10)) },
+            NetName::Netns => Net::Emulated {
+                queue: self.own.queue.unwrap_or(Duration::from_millis(10)),
+            },
             NetName::Loopback if self.own.queue.is_some() => {
-                return Err(bad_input("loopback has no queues; --queue needs --net netns"));
+                return Err(bad_input(
+                    "loopback has no queues; --queue needs --net netns",
+                ));
             }
             NetName::Loopback => Net::Loopback,
             NetName::Cluster => {
@@ -138,11 +146,17 @@ impl Output {
         }
         let stop = process::stop_signal()?;
         let results = {
-            let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} coflows, {elapsed}")?;
+            let style =
+                ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} coflows, {elapsed}")?;
             let bar = ProgressBar::new(trace.coflows().len() as u64)
                 .with_style(style)
                 .with_finish(ProgressFinish::AndClear);
-            let progress = |Progress { policy, repeat, ended, .. }| {
+            let progress = |Progress {
+                                policy,
+                                repeat,
+                                ended,
+                                ..
+                            }| {
                 if ended == 0 {
                     let turn = if replay.repeats > 1 {
                         format!(" {repeat}/{}", replay.repeats)
@@ -158,14 +172,24 @@ impl Output {
         };
         let written = self.out.as_ref().map(|out| results.write(out)).transpose();
         if self.json {
-            output::json(&serde_json::json!({ "run": results.run, "policies": results.summaries() }))?;
+            output::json(
+                &serde_json::json!({ "run": results.run, "policies": results.summaries() }),
+            )?;
         } else {
             output::line(results.summary_table())?;
         }
         written?;
         ensure!(!stop.is_cancelled(), "interrupted");
-        let unfinished = results.rows.iter().filter(|row| row.status != Status::Completed).count();
-        ensure!(unfinished == 0, "{unfinished} of {} coflows did not complete", results.rows.len());
+        let unfinished = results
+            .rows
+            .iter()
+            .filter(|row| row.status != Status::Completed)
+            .count();
+        ensure!(
+            unfinished == 0,
+            "{unfinished} of {} coflows did not complete",
+            results.rows.len()
+        );
         Ok(results)
     }
 }

@@ -54,10 +54,14 @@ impl Args {
         let job = job_file::read(&self.job)?;
         match (job.streams.is_empty(), self.strategy, self.chooser) {
             (true, Some(_), _) => {
-                return Err(bad_input("a job with no streams is a batch; use --chooser, not --strategy"));
+                return Err(bad_input(
+                    "a job with no streams is a batch; use --chooser, not --strategy",
+                ));
             }
             (false, _, Some(_)) => {
-                return Err(bad_input("--chooser is for batches; use --strategy for a job with streams"));
+                return Err(bad_input(
+                    "--chooser is for batches; use --strategy for a job with streams",
+                ));
             }
             _ => {}
         }
@@ -65,7 +69,8 @@ impl Args {
             note("the job runs on the live hosts, not on the nodes in its file");
         }
         let mut options = JobOptions::default();
-        (options.strategy, options.chooser, options.flat_out) = (self.strategy, self.chooser, self.flat_out);
+        (options.strategy, options.chooser, options.flat_out) =
+            (self.strategy, self.chooser, self.flat_out);
         (options.review, options.threshold, options.idempotency_key) =
             (self.review, self.threshold, self.key);
         let client = connect.client().await?;

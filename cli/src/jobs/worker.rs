@@ -36,12 +36,21 @@ impl Args {
             std::process::exit(NOT_RUN);
         }
         let daemon = |host: &str| {
-            let security =
-                connect.tls.as_ref().map(|folder| Security::tls(folder, &Identity::Host(host.into())));
-            let security = security.transpose().map_err(io::Error::other)?.unwrap_or_default();
-            Ok(Daemon { address: self.daemon.unwrap_or_default(), security })
+            let security = connect
+                .tls
+                .as_ref()
+                .map(|folder| Security::tls(folder, &Identity::Host(host.into())));
+            let security = security
+                .transpose()
+                .map_err(io::Error::other)?
+                .unwrap_or_default();
+            Ok(Daemon {
+                address: self.daemon.unwrap_or_default(),
+                security,
+            })
         };
-        let code = process::block_on(async { Ok(convoy_worker::run(self.allow_exec, daemon).await?) })?;
+        let code =
+            process::block_on(async { Ok(convoy_worker::run(self.allow_exec, daemon).await?) })?;
         std::process::exit(code)
     }
 }

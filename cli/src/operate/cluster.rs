@@ -69,28 +69,55 @@ struct Hosts {
 
 impl Hosts {
     fn fleet(self) -> anyhow::Result<Fleet> {
-        let machines = File::open(&self.hosts).map_err(Into::into).and_then(read_hosts);
-        let machines =
-            machines.map_err(|error| bad_input(format_args!("{}: {error}", self.hosts.display())))?;
-        Ok(Fleet { machines, ssh_config: self.ssh_config, folder: self.remote_dir })
+        let machines = File::open(&self.hosts)
+            .map_err(Into::into)
+            .and_then(read_hosts);
+        let machines = machines
+            .map_err(|error| bad_input(format_args!("{}: {error}", self.hosts.display())))?;
+        Ok(Fleet {
+            machines,
+            ssh_config: self.ssh_config,
+            folder: self.remote_dir,
+        })
     }
 }
 
 fn settings(path: Option<PathBuf>) -> anyhow::Result<toml::Table> {
-    let Some(path) = path else { return Ok(toml::Table::new()) };
-    let read =
-        || anyhow::Ok(convoy_table::read_text(File::open(&path)?, LARGEST_CONFIG)?.parse::<toml::Table>()?);
+    let Some(path) = path else {
+        return Ok(toml::Table::new());
+    };
+    let read = || {
+        anyhow::Ok(
+            convoy_table::read_text(File::open(&path)?, LARGEST_CONFIG)?.parse::<toml::Table>()?,
+        )
+    };
     let table = read().map_err(|error| bad_input(format_args!("{}: {error}", path.display())))?;
-    Ok(table.into_iter().map(|(key, value)| (key.to_lowercase().replace('_', "-"), value)).collect())
+    Ok(table
+        .into_iter()
+        .map(|(key, value)| (key.to_lowercase().replace('_', "-"), value))
+        .collect())
 }
 
 impl Args {
     pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
         let progress = |news: &str| drop(writeln!(io::stderr(), "{news}"));
-        let failed = |error| if matches!(error, Error::Invalid(_)) { bad_input(error) } else { error.into() };
+        let failed = |error| {
+            if matches!(error, Error::Invalid(_)) {
+                bad_input(error)
+            } else {
+                error.into()
+            }
+        };
         match self.action {
             Action::Down(hosts) => hosts.fleet()?.down(progress).map_err(failed),
-            Action::Up { hosts, link, port, binary, coordinator_config, daemon_config } => {
+            Action::Up {
+                hosts,
+                link,
+                port,
+                binary,
+                coordinator_config,
+                daemon_config,
+            } => {
                 let authority = path::absolute(connect.tls.clone().unwrap_or("certs".into()))?;
                 let plan = Plan {
                     binary: binary.map_or_else(std::env::current_exe, Ok)?,
@@ -103,7 +130,9 @@ impl Args {
                 let address = hosts.fleet()?.up(&plan, progress).map_err(failed)?;
                 let folder = plan.authority.to_string_lossy();
                 let (address, folder) = (shlex::try_quote(&address)?, shlex::try_quote(&folder)?);
-                output::line(format_args!("export CONVOY_COORDINATOR={address} CONVOY_TLS={folder}"))
+                output::line(format_args!(
+                    "export CONVOY_COORDINATOR={address} CONVOY_TLS={folder}"
+                ))
             }
         }
     }

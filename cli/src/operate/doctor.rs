@@ -30,13 +30,20 @@ pub(crate) struct Args {
 
 fn timeout(text: &str) -> anyhow::Result<Duration> {
     let timeout = humantime::parse_duration(text)?;
-    ensure!(timeout >= Duration::from_secs(2), "a measurement needs at least 2s");
+    ensure!(
+        timeout >= Duration::from_secs(2),
+        "a measurement needs at least 2s"
+    );
     Ok(timeout)
 }
 
 impl Args {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let options = Options { hosts: self.host, rates: !self.no_rates, timeout: self.timeout };
+        let options = Options {
+            hosts: self.host,
+            rates: !self.no_rates,
+            timeout: self.timeout,
+        };
         let mut findings = Vec::new();
         let mut report = |finding| {
             if !self.json {
@@ -46,22 +53,40 @@ impl Args {
             findings.push(finding);
         };
         examine(&connect.client().await?, &options, &mut report).await?;
-        let problems = findings.iter().filter(|finding| finding.level == Level::Problem).count();
+        let problems = findings
+            .iter()
+            .filter(|finding| finding.level == Level::Problem)
+            .count();
         if self.json {
             output::json(&serde_json::json!({ "problems": problems, "findings": findings }))?;
         }
-        ensure!(problems == 0, "found {problems} problem{}", if problems == 1 { "" } else { "s" });
+        ensure!(
+            problems == 0,
+            "found {problems} problem{}",
+            if problems == 1 { "" } else { "s" }
+        );
         Ok(())
     }
 }
 
-fn print(Finding { level, check, detail, remedy, .. }: &Finding) -> anyhow::Result<()> {
+fn print(
+    Finding {
+        level,
+        check,
+        detail,
+        remedy,
+        ..
+    }: &Finding,
+) -> anyhow::Result<()> {
     let level = match level {
         Level::Ok => "ok",
         Level::Skipped => "skipped",
         Level::Warning => "warning",
         Level::Problem => "PROBLEM",
     };
-    let remedy = remedy.as_ref().map(|remedy| format!("; {remedy}")).unwrap_or_default();
+    let remedy = remedy
+        .as_ref()
+        .map(|remedy| format!("; {remedy}"))
+        .unwrap_or_default();
     output::line(format_args!("{level:8} {check:8} {detail}{remedy}"))
 }

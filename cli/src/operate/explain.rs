@@ -23,17 +23,48 @@ pub(crate) struct Args {
 impl Args {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
         let explanation = explain(&connect.client().await?, self.id).await?;
-        if self.json { output::json(&explanation) } else { print(&explanation) }
+        if self.json {
+            output::json(&explanation)
+        } else {
+            print(&explanation)
+        }
     }
 }
 
 fn print(explanation: &Explanation) -> anyhow::Result<()> {
-    let Explanation { coflow, samples, observed_ms, unhindered_ms, queues, bottlenecks, .. } = explanation;
-    let Coflow { status, sent_bytes, bytes, cct_ms, reason, shortfall_bytes, .. } = coflow;
-    let cct = cct_ms.map(|cct| format!(" in {cct:.1} ms")).unwrap_or_default();
-    let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-    let (name, sent, size) = (label(coflow.id, &coflow.name), Bytes(*sent_bytes), Bytes(*bytes));
-    output::line(format_args!("{name} {status}{cct}, {sent} of {size} sent{reason}\n"))?;
+    let Explanation {
+        coflow,
+        samples,
+        observed_ms,
+        unhindered_ms,
+        queues,
+        bottlenecks,
+        ..
+    } = explanation;
+    let Coflow {
+        status,
+        sent_bytes,
+        bytes,
+        cct_ms,
+        reason,
+        shortfall_bytes,
+        ..
+    } = coflow;
+    let cct = cct_ms
+        .map(|cct| format!(" in {cct:.1} ms"))
+        .unwrap_or_default();
+    let reason = reason
+        .as_ref()
+        .map(|reason| format!(": {reason}"))
+        .unwrap_or_default();
+    let (name, sent, size) = (
+        label(coflow.id, &coflow.name),
+        Bytes(*sent_bytes),
+        Bytes(*bytes),
+    );
+    output::line(format_args!(
+        "{name} {status}{cct}, {sent} of {size} sent{reason}\n"
+    ))?;
     if *samples == 0 {
         return output::line(
             "There are no samples of it: it ran between two, or ended before the last 1,000 coflows or a restart.",
@@ -42,7 +73,11 @@ fn print(explanation: &Explanation) -> anyhow::Result<()> {
 
     let mut table = output::table(["from", "queue", "having sent", ""]);
     for entry in queues {
-        let why = if entry.wide { "too wide for the ranked queues" } else { "" };
+        let why = if entry.wide {
+            "too wide for the ranked queues"
+        } else {
+            ""
+        };
         table.add_row([
             format!("{:.1} ms", entry.at_ms),
             entry.queue.to_string(),
@@ -54,7 +89,10 @@ fn print(explanation: &Explanation) -> anyhow::Result<()> {
 
     let mut table = output::table(["bottleneck", "for", "its share", "held by others"]);
     for port in bottlenecks {
-        let (name, time) = (format!("{} {}", port.host, port.port), format!("{:.1} ms", port.time_ms));
+        let (name, time) = (
+            format!("{} {}", port.host, port.port),
+            format!("{:.1} ms", port.time_ms),
+        );
         table.add_row([name, time, percent(port.own_share), holders(port)]);
     }
     if *unhindered_ms > 0.0 {
@@ -67,13 +105,25 @@ fn print(explanation: &Explanation) -> anyhow::Result<()> {
             Bytes(*shortfall_bytes)
         ))?;
     }
-    output::line(format_args!("From {samples} samples over {observed_ms:.1} ms."))
+    output::line(format_args!(
+        "From {samples} samples over {observed_ms:.1} ms."
+    ))
 }
 
 fn holders(port: &Bottleneck) -> String {
-    let named = || port.holders.iter().filter(|holder| holder.share >= NEGLIGIBLE);
+    let named = || {
+        port.holders
+            .iter()
+            .filter(|holder| holder.share >= NEGLIGIBLE)
+    };
     let rest = port.others_share - named().map(|holder| holder.share).sum::<f64>();
-    let lines = named().map(|holder| format!("{} {}", percent(holder.share), label(holder.id, &holder.name)));
+    let lines = named().map(|holder| {
+        format!(
+            "{} {}",
+            percent(holder.share),
+            label(holder.id, &holder.name)
+        )
+    });
     lines
         .chain((rest >= NEGLIGIBLE).then(|| format!("{} other coflows", percent(rest))))
         .collect::<Vec<_>>()
@@ -81,7 +131,11 @@ fn holders(port: &Bottleneck) -> String {
 }
 
 fn label(id: u64, name: &str) -> String {
-    if name.is_empty() { format!("coflow {id}") } else { format!("coflow {id} ({name})") }
+    if name.is_empty() {
+        format!("coflow {id}")
+    } else {
+        format!("coflow {id} ({name})")
+    }
 }
 
 fn percent(share: f64) -> String {

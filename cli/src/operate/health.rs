@@ -29,10 +29,16 @@ pub(crate) struct Args {
 impl Args {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
         let server = self.name.map_or(Identity::Coordinator, Identity::Host);
-        let security = connect.tls.as_ref().map(|folder| Security::tls(folder, &server)).transpose();
+        let security = connect
+            .tls
+            .as_ref()
+            .map(|folder| Security::tls(folder, &server))
+            .transpose();
         let security = security.map_err(bad_input)?.unwrap_or_default();
         let path = if self.live { web::LIVE } else { web::READY };
-        convoy_operate::health::check(&self.address, path, &security, &server).await.context(self.address)?;
+        convoy_operate::health::check(&self.address, path, &security, &server)
+            .await
+            .context(self.address)?;
         output::line("ok")
     }
 }

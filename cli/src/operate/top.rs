@@ -43,7 +43,9 @@ impl Args {
             }
             let lines = terminal_size().map_or(24, |(_, Height(lines))| lines.into());
             let frame = frame(&client, usize::saturating_sub(lines, OTHER_LINES)).await;
-            let text = frame.unwrap_or_else(|error| error.to_string()).replace('\n', "\x1b[K\n");
+            let text = frame
+                .unwrap_or_else(|error| error.to_string())
+                .replace('\n', "\x1b[K\n");
             // From the top, with long lines cut, clearing what is left of the last frame. No mode outlasts
             // this write, so an interrupt leaves the terminal as it was.
             output::line(format_args!("\x1b[H\x1b[?7l{text}\x1b[?7h\x1b[J"))?;
@@ -59,21 +61,30 @@ async fn frame(client: &Client, rows: usize) -> anyhow::Result<String> {
         "policy {}, sync every {:.0} ms; {} of {} hosts up; {} running; {} granted",
         cluster.settings.policy,
         cluster.interval_ms,
-        hosts.iter().filter(|host| host.state == HostState::Up).count(),
+        hosts
+            .iter()
+            .filter(|host| host.state == HostState::Up)
+            .count(),
         hosts.len(),
         coflows.len(),
         Rate::mbit(hosts.iter().fold(0.0, |sum, host| sum + host.sending_mbit)),
     );
     let load = |host: &Host| match host.state {
         // In whole percent, so that full ports keep their order from frame to frame.
-        HostState::Up => (100.0 * host.sending_mbit.max(host.receiving_mbit) / host.usable_mbit).round(),
+        HostState::Up => {
+            (100.0 * host.sending_mbit.max(host.receiving_mbit) / host.usable_mbit).round()
+        }
         _ => f64::INFINITY,
     };
     hosts.sort_by(|a, b| load(b).total_cmp(&load(a)));
     hosts.truncate(rows - coflows.len().min(rows / 2));
     coflows.sort_by_key(|coflow| (coflow.queue, coflow.id));
     coflows.truncate(rows - hosts.len());
-    Ok(format!("{summary}\n\n{}\n\n{}", host_table(&hosts), coflow_table(&coflows)))
+    Ok(format!(
+        "{summary}\n\n{}\n\n{}",
+        host_table(&hosts),
+        coflow_table(&coflows)
+    ))
 }
 
 fn host_table(hosts: &[Host]) -> String {
@@ -100,7 +111,11 @@ fn coflow_table(coflows: &[Coflow]) -> String {
             coflow.queue.to_string(),
             format!("{}/{}", coflow.finished_flows, coflow.flows),
             Rate::mbit(coflow.rate_mbit).to_string(),
-            format!("{} {}", bar(coflow.sent_bytes as f64 / coflow.bytes as f64), Bytes(coflow.sent_bytes)),
+            format!(
+                "{} {}",
+                bar(coflow.sent_bytes as f64 / coflow.bytes as f64),
+                Bytes(coflow.sent_bytes)
+            ),
             coflow.name.clone(),
         ]);
     }

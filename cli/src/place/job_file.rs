@@ -9,7 +9,11 @@ const MAX_BYTES: u64 = 32_000_000;
 /// TOML for `.toml`, Flux for `.yaml`, `.yml` and `.flux`, and JSON otherwise. Where there is no such file,
 /// the path may name a built-in job.
 pub(crate) fn read(path: &Path) -> anyhow::Result<Job> {
-    if let Some(job) = path.to_str().filter(|_| !path.is_file()).and_then(Job::built_in) {
+    if let Some(job) = path
+        .to_str()
+        .filter(|_| !path.is_file())
+        .and_then(Job::built_in)
+    {
         return Ok(job);
     }
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();

@@ -19,8 +19,9 @@ struct Worker {
 /// A pod for each worker, a headless service that names them, and a map from each task to its pod.
 pub(super) fn manifest(job: &Job, assignment: &Assignment, image: &str) -> anyhow::Result<Value> {
     let mut workers = BTreeMap::<&Seat, Worker>::new();
-    for (seat, task, load) in
-        job.tasks().filter_map(|(task, op)| Some((assignment.get(&task)?, task, op.load)))
+    for (seat, task, load) in job
+        .tasks()
+        .filter_map(|(task, op)| Some((assignment.get(&task)?, task, op.load)))
     {
         let worker = workers.entry(seat).or_default();
         worker.tasks.push(task);
@@ -30,12 +31,18 @@ pub(super) fn manifest(job: &Job, assignment: &Assignment, image: &str) -> anyho
         super::note("the job has no command, so each pod runs its image's own");
     }
     let name = format!("convoy-{}", slug(&job.name, 24));
-    let labels = json!({ "app.kubernetes.io/instance": name, "app.kubernetes.io/managed-by": "convoy" });
+    let labels =
+        json!({ "app.kubernetes.io/instance": name, "app.kubernetes.io/managed-by": "convoy" });
     let (mut pods, mut peers) = (Vec::new(), BTreeMap::new());
     for (number, (seat, worker)) in workers.iter().enumerate() {
         // The number keeps names apart that differ only in what a slug drops.
         let pod = format!("{name}-{number}-{}", slug(&seat.node, 24));
-        peers.extend(worker.tasks.iter().map(|task| (task, format!("{pod}.{name}"))));
+        peers.extend(
+            worker
+                .tasks
+                .iter()
+                .map(|task| (task, format!("{pod}.{name}"))),
+        );
         let on_node = json!({ "nodeSelectorTerms": [node_selector(&seat.node)?] });
         pods.push(json!({
             "apiVersion": "v1", "kind": "Pod",
@@ -56,7 +63,8 @@ pub(super) fn manifest(job: &Job, assignment: &Assignment, image: &str) -> anyho
         ));
     }
     let metadata = json!({ "name": name, "labels": labels });
-    let service = json!({ "clusterIP": "None", "selector": labels, "publishNotReadyAddresses": true });
+    let service =
+        json!({ "clusterIP": "None", "selector": labels, "publishNotReadyAddresses": true });
     let mut items = vec![
         json!({ "apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service }),
         json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": { "peers.json": peers } }),
@@ -92,11 +100,17 @@ fn literal(text: &str) -> String {
 
 /// Lower-case letters and digits, with single hyphens between them.
 fn slug(text: &str, most: usize) -> String {
-    let words: Vec<&str> =
-        text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let words: Vec<&str> = text
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
     let mut slug = words.join("-").to_ascii_lowercase();
     slug.truncate(most);
-    if slug.is_empty() { "x".into() } else { slug.trim_end_matches('-').into() }
+    if slug.is_empty() {
+        "x".into()
+    } else {
+        slug.trim_end_matches('-').into()
+    }
 }
 
 /// A node's name is never altered, since that would pick another node.
@@ -107,7 +121,10 @@ fn node_selector(node: &str) -> anyhow::Result<Value> {
             && text.chars().all(|c| plain(c) || inner.contains(c))
     };
     let is = |key: &str| json!([{ "key": key, "operator": "In", "values": [node] }]);
-    if node.split('.').all(|part| made_of(part, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-")) {
+    if node
+        .split('.')
+        .all(|part| made_of(part, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-"))
+    {
         Ok(json!({ "matchFields": is("metadata.name") }))
     } else if node.len() <= MAX_LABEL_BYTES && made_of(node, |c| c.is_ascii_alphanumeric(), "-_.") {
         Ok(json!({ "matchExpressions": is("kubernetes.io/hostname") }))

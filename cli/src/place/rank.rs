@@ -33,7 +33,16 @@ struct Host {
 async fn live_windows(connect: &Connect) -> anyhow::Result<BTreeMap<String, Window>> {
     let loads = connect.client().await?.loads().await?.into_iter();
     Ok(loads
-        .map(|load| (load.name, Window { cores: load.cores, ghz: load.ghz, samples: load.utilization }))
+        .map(|load| {
+            (
+                load.name,
+                Window {
+                    cores: load.cores,
+                    ghz: load.ghz,
+                    samples: load.utilization,
+                },
+            )
+        })
         .collect())
 }
 
@@ -43,8 +52,10 @@ impl Args {
             Some(path) => super::read(path, Window::read_csv)?,
             None => process::block_on(live_windows(connect))?,
         };
-        let ranked =
-            windows.into_iter().map(|(name, window)| Host { name, factors: window.rank(self.formula) });
+        let ranked = windows.into_iter().map(|(name, window)| Host {
+            name,
+            factors: window.rank(self.formula),
+        });
         let mut hosts: Vec<Host> = ranked.collect();
         hosts.sort_by(|a, b| b.factors.rank.total_cmp(&a.factors.rank));
         if self.json {
@@ -53,8 +64,9 @@ impl Args {
         if hosts.is_empty() {
             return output::line("no host is up; start one with `convoy daemon`");
         }
-        let mut table =
-            output::table(["host", "rank", "cores", "GHz", "in use", "entropy", "swing", "samples", ""]);
+        let mut table = output::table([
+            "host", "rank", "cores", "GHz", "in use", "entropy", "swing", "samples", "",
+        ]);
         for Host { name, factors } in hosts {
             let remarks = [
                 factors.erratic.then_some("erratic"),

@@ -38,8 +38,9 @@ pub(crate) struct Args {
 }
 
 fn parse_range(text: &str) -> Result<RangeInclusive<usize>, &'static str> {
-    let range =
-        text.split_once('-').and_then(|(from, to)| Some(from.trim().parse().ok()?..=to.trim().parse().ok()?));
+    let range = text
+        .split_once('-')
+        .and_then(|(from, to)| Some(from.trim().parse().ok()?..=to.trim().parse().ok()?));
     range.ok_or("expected FROM-TO, such as 5-15")
 }
 
@@ -52,7 +53,11 @@ impl Args {
         if let Some(path) = &self.svg {
             write_svg(path, &report.plot())?;
         }
-        if self.json { output::json(&report) } else { print(&report) }
+        if self.json {
+            output::json(&report)
+        } else {
+            print(&report)
+        }
     }
 
     fn simulate(&self) -> anyhow::Result<Report> {
@@ -63,7 +68,10 @@ impl Args {
         let mut study = Study::default();
         (study.hosts, study.complexities) = (self.hosts.clone(), self.complexity.clone());
         (study.runs, study.seed) = (self.runs, self.seed);
-        study.simulate(&workflow).and_then(|runs| analyse(&runs)).map_err(bad_input)
+        study
+            .simulate(&workflow)
+            .and_then(|runs| analyse(&runs))
+            .map_err(bad_input)
     }
 }
 
@@ -77,7 +85,12 @@ fn print(report: &Report) -> anyhow::Result<()> {
             State::Unknown => "-",
         };
         let numbers = [Some(count.runtime), count.sigma_avg, count.sigma_std].map(number);
-        table.add_row([count.hosts.to_string()].into_iter().chain(numbers).chain([state.into()]));
+        table.add_row(
+            [count.hosts.to_string()]
+                .into_iter()
+                .chain(numbers)
+                .chain([state.into()]),
+        );
     }
     table.add_row([
         "mean".into(),
@@ -86,7 +99,11 @@ fn print(report: &Report) -> anyhow::Result<()> {
         number(report.mean_sigma_std),
     ]);
     let counts: Vec<String> = report.recommended.iter().map(usize::to_string).collect();
-    let counts = if counts.is_empty() { "none; try a wider range".into() } else { counts.join(", ") };
+    let counts = if counts.is_empty() {
+        "none; try a wider range".into()
+    } else {
+        counts.join(", ")
+    };
     output::line(format_args!(
         "{}\n\nRecommended host counts: {counts}\n\
          Chaos means a σ above its mean, so it compares these counts only with one another.",

@@ -21,7 +21,12 @@ pub(crate) struct Args {
     #[arg(long, default_value = "certs", value_name = "DIR")]
     out: PathBuf,
     /// Hosts, by their daemons' names
-    #[arg(long, visible_alias = "hosts", value_delimiter = ',', value_name = "NAME[,NAME...]")]
+    #[arg(
+        long,
+        visible_alias = "hosts",
+        value_delimiter = ',',
+        value_name = "NAME[,NAME...]"
+    )]
     host: Vec<String>,
     /// Clients that may submit and change things
     #[arg(long, value_delimiter = ',', value_name = "NAME[,NAME...]")]
@@ -45,11 +50,13 @@ impl Args {
         for name in self.host.iter().chain(&self.client).chain(&self.reader) {
             check_host_name(name).map_err(bad_input)?;
         }
-        let expires =
-            SystemTime::now().checked_add(self.valid).ok_or_else(|| bad_input("--valid is too long"))?;
+        let expires = SystemTime::now()
+            .checked_add(self.valid)
+            .ok_or_else(|| bad_input("--valid is too long"))?;
         let authority = Authority::open(&self.out).map_err(bad_input)?;
         let missing = |identity: &Identity| !identity.folder(&self.out).exists();
-        let coordinator = missing(&Identity::Coordinator) || self.renew_coordinator || !self.alias.is_empty();
+        let coordinator =
+            missing(&Identity::Coordinator) || self.renew_coordinator || !self.alias.is_empty();
         let identities = (coordinator.then_some(Identity::Coordinator).into_iter())
             .chain(Some(Identity::admin()).filter(missing))
             .chain(self.host.into_iter().map(Identity::Host))
@@ -63,7 +70,9 @@ impl Args {
                 Identity::Coordinator => [&local[..], &self.alias].concat(),
                 _ => Vec::new(),
             };
-            let folder = authority.issue(&identity, &aliases, expires).map_err(bad_input)?;
+            let folder = authority
+                .issue(&identity, &aliases, expires)
+                .map_err(bad_input)?;
             table.add_row([identity.to_string(), folder.display().to_string()]);
         }
         output::line(table)

@@ -45,8 +45,13 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let usual =
-            || Some(dirs::state_dir()?.join("convoy").join(format!("coordinator-{}", self.listen.port())));
+        let usual = || {
+            Some(
+                dirs::state_dir()?
+                    .join("convoy")
+                    .join(format!("coordinator-{}", self.listen.port())),
+            )
+        };
         let state_dir = self
             .state_dir
             .or_else(usual)
@@ -64,7 +69,8 @@ impl Args {
         process::block_on(async {
             let stop = process::stop_signal()?;
             let coordinator = Coordinator::open(config).map_err(|error| match error {
-                Error::Config(_) | Error::Store(StoreError::Damaged { .. } | StoreError::Newer { .. }) => {
+                Error::Config(_)
+                | Error::Store(StoreError::Damaged { .. } | StoreError::Newer { .. }) => {
                     bad_input(error)
                 }
                 _ => error.into(),

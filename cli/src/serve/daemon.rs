@@ -61,11 +61,16 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let name =
-            self.name.ok_or_else(|| bad_input("a daemon needs --name, or `name` in its config file"))?;
-        let link = self.link.unwrap_or_else(|| default_link(self.listen, &connect.coordinator));
+        let name = self
+            .name
+            .ok_or_else(|| bad_input("a daemon needs --name, or `name` in its config file"))?;
+        let link = self
+            .link
+            .unwrap_or_else(|| default_link(self.listen, &connect.coordinator));
         let mut config = Config::new(name, link);
-        config.security = self.server.start(connect, &Identity::Host(config.name.clone()))?;
+        config.security = self
+            .server
+            .start(connect, &Identity::Host(config.name.clone()))?;
         config.coordinator.clone_from(&connect.coordinator);
         config.listen = self.listen;
         config.http = self.server.http;

@@ -26,11 +26,21 @@ pub(crate) struct Args {
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<()> {
         let read = |folder: &PathBuf| Ok((folder.display().to_string(), Results::read(folder)?));
-        let report =
-            Report::new(self.folders.iter().map(read).collect::<Result<Vec<_>, _>>().map_err(failure)?);
+        let report = Report::new(
+            self.folders
+                .iter()
+                .map(read)
+                .collect::<Result<Vec<_>, _>>()
+                .map_err(failure)?,
+        );
         if let Some(path) = &self.html {
-            fs::write(path, report.html()?).with_context(|| format!("cannot write {}", path.display()))?;
+            fs::write(path, report.html()?)
+                .with_context(|| format!("cannot write {}", path.display()))?;
         }
-        if self.json { output::json(&report) } else { output::line(report.text()) }
+        if self.json {
+            output::json(&report)
+        } else {
+            output::line(report.text())
+        }
     }
 }

@@ -35,7 +35,12 @@ pub(super) struct Experiment {
     /// A trace in the Coflow-Benchmark, Sincronia or CSV format
     trace: PathBuf,
     /// Any of ostb, forecast, fair, fifo, aalo, nc-drf, ps-p, drf, sebf, sincronia, utopia, forecast-mean
-    #[arg(long, default_value = "ostb", value_delimiter = ',', value_name = "P[,P...]")]
+    #[arg(
+        long,
+        default_value = "ostb",
+        value_delimiter = ',',
+        value_name = "P[,P...]"
+    )]
     pub policy: Vec<Policy>,
     /// Capacity of every port
     #[arg(long, default_value = "1Gbit", value_name = "RATE")]
@@ -52,7 +57,14 @@ impl Experiment {
     pub(super) fn load(&self) -> anyhow::Result<(Trace, Simulation)> {
         let mut trace = Trace::read(&self.trace).map_err(failure)?;
         trace.stretch(self.stretch).map_err(failure)?;
-        Ok((trace, Simulation { link: self.link, batch: self.batch, ..Simulation::default() }))
+        Ok((
+            trace,
+            Simulation {
+                link: self.link,
+                batch: self.batch,
+                ..Simulation::default()
+            },
+        ))
     }
 }
 
@@ -70,12 +82,16 @@ impl Args {
         self.settings.apply(&mut simulation.settings);
         simulation.check(&self.experiment.policy).map_err(failure)?;
         prepare(self.out.as_ref())?;
-        let results = simulation.run(&trace, &self.experiment.policy).map_err(failure)?;
+        let results = simulation
+            .run(&trace, &self.experiment.policy)
+            .map_err(failure)?;
         if let Some(out) = &self.out {
             results.write(out).map_err(failure)?;
         }
         if self.json {
-            output::json(&serde_json::json!({ "run": results.run, "policies": results.summaries() }))
+            output::json(
+                &serde_json::json!({ "run": results.run, "policies": results.summaries() }),
+            )
         } else {
             output::line(results.summary_table())
         }

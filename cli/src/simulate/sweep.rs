@@ -30,7 +30,12 @@ pub(crate) struct Args {
     #[arg(long, value_delimiter = ',', value_name = "T[,T...]", value_parser = humantime::parse_duration)]
     sync: Vec<Duration>,
     /// Loads, reached by stretching arrivals [default: the trace's own]
-    #[arg(long, value_delimiter = ',', value_name = "L[,L...]", conflicts_with = "stretch")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        value_name = "L[,L...]",
+        conflicts_with = "stretch"
+    )]
     load: Vec<f64>,
     #[command(flatten)]
     queues: QueueArgs,
@@ -44,7 +49,11 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        if self.alpha.is_empty() && self.beta.is_empty() && self.sync.is_empty() && self.load.is_empty() {
+        if self.alpha.is_empty()
+            && self.beta.is_empty()
+            && self.sync.is_empty()
+            && self.load.is_empty()
+        {
             return Err(exit::bad_input(
                 "nothing to sweep; list values for --alpha, --beta, --sync or --load",
             ));
@@ -52,12 +61,28 @@ impl Args {
         let (trace, mut base) = self.experiment.load()?;
         self.queues.apply(&mut base.settings);
         prepare(self.out.as_ref())?;
-        let Self { alpha: alphas, beta: betas, sync: syncs, load: loads, .. } = self;
-        let sweep = Sweep { policies: self.experiment.policy, alphas, betas, syncs, loads };
+        let Self {
+            alpha: alphas,
+            beta: betas,
+            sync: syncs,
+            load: loads,
+            ..
+        } = self;
+        let sweep = Sweep {
+            policies: self.experiment.policy,
+            alphas,
+            betas,
+            syncs,
+            loads,
+        };
         let results = sweep.run(&trace, &base).map_err(failure)?;
         if let Some(out) = &self.out {
             results.write(out).map_err(failure)?;
         }
-        if self.json { output::json(&results) } else { output::line(results.text()) }
+        if self.json {
+            output::json(&results)
+        } else {
+            output::line(results.text())
+        }
     }
 }

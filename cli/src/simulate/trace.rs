@@ -15,7 +15,9 @@ use crate::{exit, output};
 
 /// Inspect, generate, convert and fit traces
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  convoy trace generate --hosts 16 --coflows 200 --out trace.txt")]
+#[command(
+    after_help = "Example:\n  convoy trace generate --hosts 16 --coflows 200 --out trace.txt"
+)]
 pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,
@@ -110,36 +112,90 @@ impl Args {
     pub(super) fn run(self) -> anyhow::Result<()> {
         let read = |path: &Path| Trace::read(path).map_err(failure);
         match self.command {
-            Command::Info { trace, link, stretch, beta, json } => {
-                Settings { beta, ..Settings::default() }.validate().map_err(exit::bad_input)?;
+            Command::Info {
+                trace,
+                link,
+                stretch,
+                beta,
+                json,
+            } => {
+                Settings {
+                    beta,
+                    ..Settings::default()
+                }
+                .validate()
+                .map_err(exit::bad_input)?;
                 let mut trace = read(&trace)?;
                 trace.stretch(stretch).map_err(failure)?;
                 let info = trace.info(link, beta);
-                if json { output::json(&info) } else { show(&info, link, beta) }
+                if json {
+                    output::json(&info)
+                } else {
+                    show(&info, link, beta)
+                }
             }
-            Command::Generate { hosts, coflows, load, link, skew, seed, destination } => destination
-                .write(&Workload { hosts, coflows, load, link, skew, seed }.generate().map_err(failure)?),
+            Command::Generate {
+                hosts,
+                coflows,
+                load,
+                link,
+                skew,
+                seed,
+                destination,
+            } => destination.write(
+                &Workload {
+                    hosts,
+                    coflows,
+                    load,
+                    link,
+                    skew,
+                    seed,
+                }
+                .generate()
+                .map_err(failure)?,
+            ),
             Command::Convert { trace, destination } => destination.write(&read(&trace)?),
-            Command::Fit { trace, hosts, load, duration, link, destination } => {
-                destination.write(&read(&trace)?.fit(&Fit { hosts, link, load, duration }).map_err(failure)?)
-            }
+            Command::Fit {
+                trace,
+                hosts,
+                load,
+                duration,
+                link,
+                destination,
+            } => destination.write(
+                &read(&trace)?
+                    .fit(&Fit {
+                        hosts,
+                        link,
+                        load,
+                        duration,
+                    })
+                    .map_err(failure)?,
+            ),
         }
     }
 }
 
 impl Destination {
     fn write(&self, trace: &Trace) -> anyhow::Result<()> {
-        let is_csv =
-            self.out.as_deref().and_then(Path::extension).is_some_and(|end| end.eq_ignore_ascii_case("csv"));
-        let format = self.format.unwrap_or(if is_csv { Format::Csv } else { trace.format() });
+        let is_csv = self
+            .out
+            .as_deref()
+            .and_then(Path::extension)
+            .is_some_and(|end| end.eq_ignore_ascii_case("csv"));
+        let format = self
+            .format
+            .unwrap_or(if is_csv { Format::Csv } else { trace.format() });
         trace.check_format(format).map_err(failure)?;
         let Some(path) = &self.out else {
-            return trace.write(format, io::stdout().lock()).map_err(|error| match error {
-                Error::Write { cause, .. } if cause.kind() == io::ErrorKind::BrokenPipe => {
-                    output::Closed.into()
-                }
-                error => failure(error),
-            });
+            return trace
+                .write(format, io::stdout().lock())
+                .map_err(|error| match error {
+                    Error::Write { cause, .. } if cause.kind() == io::ErrorKind::BrokenPipe => {
+                        output::Closed.into()
+                    }
+                    error => failure(error),
+                });
         };
         let file = File::create(path)
             .map_err(|cause| exit::bad_input(format!("cannot make {}: {cause}", path.display())))?;
@@ -148,8 +204,19 @@ impl Destination {
 }
 
 fn show(info: &Info, link: Rate, beta: f64) -> anyhow::Result<()> {
-    let Info { format, hash, hosts, coflows, flows, bytes, span_s, replay_s, over_half, over_beta, .. } =
-        info;
+    let Info {
+        format,
+        hash,
+        hosts,
+        coflows,
+        flows,
+        bytes,
+        span_s,
+        replay_s,
+        over_half,
+        over_beta,
+        ..
+    } = info;
     let load = match info.load.zip(info.busiest_port_load) {
         Some((load, busiest)) => format!("{load:.2} at {link}; {busiest:.2} on the busiest port"),
         None => "none: all coflows arrive at once".to_owned(),
@@ -169,7 +236,10 @@ fn show(info: &Info, link: Rate, beta: f64) -> anyhow::Result<()> {
             share.bin.to_string(),
             share.coflows.to_string(),
             format!("{:.0}%", 100.0 * share.coflows as f64 / *coflows as f64),
-            format!("{:.2}%", 100.0 * share.bytes.0 as f64 / bytes.0.max(1) as f64),
+            format!(
+                "{:.2}%",
+                100.0 * share.bytes.0 as f64 / bytes.0.max(1) as f64
+            ),
         ]);
     }
     output::line(table.trim_fmt())

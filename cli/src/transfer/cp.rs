@@ -50,7 +50,12 @@ impl Args {
         } else if let Some((target, sources)) = self.locations.split_last() {
             add_flows(sources, target, &mut flows).map_err(bad_input)?;
         }
-        self.follow.submit(&connect.client().await?, self.labels.apply(Submission::new(flows))).await
+        self.follow
+            .submit(
+                &connect.client().await?,
+                self.labels.apply(Submission::new(flows)),
+            )
+            .await
     }
 }
 
@@ -62,15 +67,26 @@ pub(super) fn add_flows(
 ) -> Result<(), String> {
     let senders: usize = sources.iter().map(|source| source.hosts.len()).sum();
     if flows.len() + senders * target.hosts.len() > limits::FLOWS_PER_COFLOW {
-        return Err(format!("that is past the limit of {} flows in a coflow", limits::FLOWS_PER_COFLOW));
+        return Err(format!(
+            "that is past the limit of {} flows in a coflow",
+            limits::FLOWS_PER_COFLOW
+        ));
     }
     for destination in &target.hosts {
         let copies: Vec<(&str, PathBuf, PathBuf)> = (sources.iter())
             .flat_map(|source| source.hosts.iter().map(move |host| (source, host.as_str())))
-            .map(|(source, host)| (host, source.path(host, destination), target.path(host, destination)))
+            .map(|(source, host)| {
+                (
+                    host,
+                    source.path(host, destination),
+                    target.path(host, destination),
+                )
+            })
             .collect();
         let mut sharers = HashMap::<&Path, usize>::new();
-        copies.iter().for_each(|(.., to)| *sharers.entry(to).or_default() += 1);
+        copies
+            .iter()
+            .for_each(|(.., to)| *sharers.entry(to).or_default() += 1);
         for (host, from, to) in &copies {
             let shared = sharers[to.as_path()] > 1;
             if host != destination || shared || !is_in_place(from, to) {
@@ -81,7 +97,10 @@ pub(super) fn add_flows(
                     if shared { to.join("") } else { to.clone() },
                 ));
             } else if target.hosts.len() == 1 {
-                return Err(format!("{host}:{} would be copied onto itself", from.display()));
+                return Err(format!(
+                    "{host}:{} would be copied onto itself",
+                    from.display()
+                ));
             }
         }
     }
@@ -90,8 +109,11 @@ pub(super) fn add_flows(
 
 /// Whether `to` names `from` or its directory, as when a broadcast's hosts include the sender.
 fn is_in_place(from: &Path, to: &Path) -> bool {
-    let plain =
-        |path: &Path| -> PathBuf { path.components().filter(|part| *part != Component::CurDir).collect() };
+    let plain = |path: &Path| -> PathBuf {
+        path.components()
+            .filter(|part| *part != Component::CurDir)
+            .collect()
+    };
     // `dir/.` is the contents of `dir`, which are not yet in its parent.
     let contents = from.as_os_str().as_encoded_bytes().ends_with(b"/.");
     let (from, to) = (plain(from), plain(to));

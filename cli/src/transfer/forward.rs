@@ -21,7 +21,12 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ADDR", value_parser = serve::listen_address)]
     listen: SocketAddr,
     /// Where every connection goes, as the host --to sees it
-    #[arg(long, value_name = "HOST:PORT", requires = "to", required_unless_present = "socks")]
+    #[arg(
+        long,
+        value_name = "HOST:PORT",
+        requires = "to",
+        required_unless_present = "socks"
+    )]
     target: Option<String>,
     /// Be a SOCKS5 proxy, whose clients name their own targets
     #[arg(long, conflicts_with = "target")]
@@ -73,12 +78,19 @@ impl Args {
         if self.exit_with_stdin {
             process::exit_with_stdin();
         }
-        let proxy = connect.client().await?.proxy(self.route.options(self.target)).await?;
-        let listener =
-            TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let proxy = connect
+            .client()
+            .await?
+            .proxy(self.route.options(self.target))
+            .await?;
+        let listener = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}"))?;
         let stop = process::stop_signal()?;
         output::line(format_args!("listening on {}", listener.local_addr()?))?;
-        proxy.serve(listener, stop.cancelled(), Duration::from_secs(1)).await;
+        proxy
+            .serve(listener, stop.cancelled(), Duration::from_secs(1))
+            .await;
         Ok(())
     }
 }

@@ -14,7 +14,8 @@ pub(super) fn read(file: &Path, flows: &mut Vec<Flow>) -> Result<(), Error> {
     let mut table = Table::open(File::open(file)?, &COLUMNS)?;
     while let Some(row) = table.next_row()? {
         let location = |column| {
-            Location::new(row.text(column)?, row.text(column + 1)?.as_ref()).map_err(|why| row.error(why))
+            Location::new(row.text(column)?, row.text(column + 1)?.as_ref())
+                .map_err(|why| row.error(why))
         };
         add_flows(&[location(0)?], &location(2)?, flows).map_err(|why| row.error(why))?;
     }

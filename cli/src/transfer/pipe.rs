@@ -54,7 +54,12 @@ impl Send {
             Some(from) => from,
             None => client.local_host().await?,
         };
-        conclude(&client.send(&self.coflow, &from, &self.to, unbuffered(io::stdin())?).await?, self.json)
+        conclude(
+            &client
+                .send(&self.coflow, &from, &self.to, unbuffered(io::stdin())?)
+                .await?,
+            self.json,
+        )
     }
 }
 
@@ -62,7 +67,12 @@ impl Receive {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
         let (client, Self { coflow, timeout }) = (connect.client().await?, self);
         let late = |_| anyhow!("no stream called {coflow:?} came within {timeout:?}");
-        let reader = tokio::time::timeout(timeout, client.incoming(&coflow)).await.map_err(late)??;
-        reader.copy_to(unbuffered(io::stdout())?).await.context("the stream was cut short")
+        let reader = tokio::time::timeout(timeout, client.incoming(&coflow))
+            .await
+            .map_err(late)??;
+        reader
+            .copy_to(unbuffered(io::stdout())?)
+            .await
+            .context("the stream was cut short")
     }
 }

@@ -15,8 +15,10 @@ use crate::{connect::Connect, output, process};
 ///
 /// By default, every coflow in the coordinator's history and all that are running.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  convoy record --since 1h --out today.csv\n  \
-                        convoy sim today.csv --policy fair,aalo,ostb")]
+#[command(
+    after_help = "Example:\n  convoy record --since 1h --out today.csv\n  \
+                        convoy sim today.csv --policy fair,aalo,ostb"
+)]
 pub(crate) struct Args {
     /// Only the newest so many coflows
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
@@ -46,13 +48,22 @@ impl Args {
                     .with_context(|| cannot_write(file))?;
             }
             let stop = process::stop_signal()?;
-            client.record(tokio::time::timeout(duration, stop.cancelled())).await?
+            client
+                .record(tokio::time::timeout(duration, stop.cancelled()))
+                .await?
         } else {
-            let since = self.since.and_then(|since| SystemTime::now().checked_sub(since));
+            let since = self
+                .since
+                .and_then(|since| SystemTime::now().checked_sub(since));
             let most = self.last.map_or(usize::MAX, |last| last as usize);
-            client.history(most, since.unwrap_or(SystemTime::UNIX_EPOCH)).await?
+            client
+                .history(most, since.unwrap_or(SystemTime::UNIX_EPOCH))
+                .await?
         };
-        let merged = carried.iter().filter(|coflow| coflow.merged_bursts > 0).count();
+        let merged = carried
+            .iter()
+            .filter(|coflow| coflow.merged_bursts > 0)
+            .count();
         if merged > 0 {
             tracing::warn!(
                 "{merged} coflows each hold several bursts of traffic; --duration records bursts apart"
@@ -68,14 +79,33 @@ impl Args {
 
 /// Host names hold nothing that needs quoting, or that a spreadsheet would take for a formula.
 fn csv(carried: &[Carried]) -> anyhow::Result<String> {
-    let Some(start) = carried.iter().map(|coflow| coflow.arrival_ms).reduce(f64::min) else {
+    let Some(start) = carried
+        .iter()
+        .map(|coflow| coflow.arrival_ms)
+        .reduce(f64::min)
+    else {
         bail!("the cluster carried nothing between hosts in that time");
     };
     let mut trace = String::from("coflow,arrival_ms,source,destination,bytes");
-    for Carried { coflow, burst, arrival_ms, flows, .. } in carried {
-        let id = if *burst == 0 { coflow.to_string() } else { format!("{coflow}r{burst}") };
+    for Carried {
+        coflow,
+        burst,
+        arrival_ms,
+        flows,
+        ..
+    } in carried
+    {
+        let id = if *burst == 0 {
+            coflow.to_string()
+        } else {
+            format!("{coflow}r{burst}")
+        };
         for (source, destination, bytes) in flows {
-            write!(trace, "\n{id},{:.1},{source},{destination},{bytes}", arrival_ms - start)?;
+            write!(
+                trace,
+                "\n{id},{:.1},{source},{destination},{bytes}",
+                arrival_ms - start
+            )?;
         }
     }
     Ok(trace)

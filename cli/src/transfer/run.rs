@@ -12,14 +12,22 @@ use tokio::{
 use super::forward::Route;
 use crate::{connect::Connect, exit::bad_input};
 
-const PROXY_VARIABLES: [&str; 6] =
-    ["ALL_PROXY", "all_proxy", "HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"];
+const PROXY_VARIABLES: [&str; 6] = [
+    "ALL_PROXY",
+    "all_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+    "HTTPS_PROXY",
+    "https_proxy",
+];
 
 /// Run a program with its proxy variables set to a SOCKS5 proxy of its own
 ///
 /// Exits as the program does. A program that ignores the variables is not scheduled.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  convoy run --coflow fetch -- curl -O http://store:8000/model.bin")]
+#[command(
+    after_help = "Example:\n  convoy run --coflow fetch -- curl -O http://store:8000/model.bin"
+)]
 pub(crate) struct Args {
     #[command(flatten)]
     route: Route,
@@ -33,17 +41,25 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let proxy = connect.client().await?.proxy(self.route.options(None)).await?;
+        let proxy = connect
+            .client()
+            .await?
+            .proxy(self.route.options(None))
+            .await?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let url = format!("socks5h://{}", listener.local_addr()?);
         // The terminal sends Ctrl-C to the program too, which may need its connections while it stops.
-        let (_interrupt, mut terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let (_interrupt, mut terminate) = (
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        );
         let (program, arguments) = (&self.command[0], &self.command[1..]);
         let mut child = (Command::new(program).args(arguments))
             .envs(PROXY_VARIABLES.map(|name| (name, &url)))
             .spawn()
-            .map_err(|error| bad_input(format_args!("cannot run {}: {error}", program.display())))?;
+            .map_err(|error| {
+                bad_input(format_args!("cannot run {}: {error}", program.display()))
+            })?;
         let ended = async {
             loop {
                 tokio::select! {
@@ -57,6 +73,10 @@ impl Args {
             }
         };
         let status = proxy.serve(listener, ended, self.drain).await?;
-        std::process::exit(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)))
+        std::process::exit(
+            status
+                .code()
+                .unwrap_or_else(|| 128 + status.signal().unwrap_or(0)),
+        )
     }
 }

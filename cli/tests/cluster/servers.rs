@@ -12,7 +12,10 @@ fn bad_flags_get_exit_2_and_the_cause() {
     for (arguments, expected) in [
         ("daemon --name a --link 100M", &["100Mbit", "100MB/s"][..]),
         ("daemon --name a/b", &["is not a host name"]),
-        ("daemon --name a --listen 0.0.0.0:0", &["--tls", "--insecure"]),
+        (
+            "daemon --name a --listen 0.0.0.0:0",
+            &["--tls", "--insecure"],
+        ),
         ("daemon --name a --root missing", &["missing"]),
         ("daemon --name a --utilization NaN", &["utilization"]),
         ("daemon --name a --advertise a:b", &["--advertise"]),
@@ -24,9 +27,15 @@ fn bad_flags_get_exit_2_and_the_cause() {
         ("coordinator --policy best", &["ostb", "forecast"]),
     ] {
         let mut command = convoy();
-        command.args(arguments.split(' ')).current_dir(&state).env("XDG_STATE_HOME", state.path());
+        command
+            .args(arguments.split(' '))
+            .current_dir(&state)
+            .env("XDG_STATE_HOME", state.path());
         let (code, said) = complaint(&command.output().unwrap());
-        assert!(code == 2 && expected.iter().all(|part| said.contains(part)), "{arguments}: {code} {said}");
+        assert!(
+            code == 2 && expected.iter().all(|part| said.contains(part)),
+            "{arguments}: {code} {said}"
+        );
     }
 }
 
@@ -39,8 +48,14 @@ fn a_config_file_sets_flags_and_flags_win() {
         cluster.address
     );
     fs::write(&path, text).unwrap();
-    let _daemon = Process::serve(convoy().args(["daemon", "--link", "20Mbit", "--config"]).arg(&path));
-    eventually("the daemon is up", || cluster.host("filed")["state"] == "up");
+    let _daemon = Process::serve(
+        convoy()
+            .args(["daemon", "--link", "20Mbit", "--config"])
+            .arg(&path),
+    );
+    eventually("the daemon is up", || {
+        cluster.host("filed")["state"] == "up"
+    });
     assert_eq!(cluster.host("filed")["usable_mbit"], 10.0);
 }
 
@@ -55,8 +70,17 @@ fn a_bad_config_file_is_refused_with_its_line() {
         ("[link]", "cannot be a table"),
     ] {
         fs::write(&path, format!("name = \"a\"\n{second_line}\n")).unwrap();
-        let (code, said) = complaint(&convoy().args(["daemon", "--config"]).arg(&path).output().unwrap());
-        assert!(code == 2 && said.contains("line 2") && said.contains(expected), "{second_line}: {said}");
+        let (code, said) = complaint(
+            &convoy()
+                .args(["daemon", "--config"])
+                .arg(&path)
+                .output()
+                .unwrap(),
+        );
+        assert!(
+            code == 2 && said.contains("line 2") && said.contains(expected),
+            "{second_line}: {said}"
+        );
     }
 }
 
@@ -66,7 +90,9 @@ fn a_daemon_may_start_before_its_coordinator() {
     cluster.coordinator = None;
     let _daemon = Process::serve(&mut cluster.command(&["daemon", "--name", "early"]));
     cluster.restart_coordinator();
-    eventually("the daemon is up", || cluster.host("early")["state"] == "up");
+    eventually("the daemon is up", || {
+        cluster.host("early")["state"] == "up"
+    });
 }
 
 #[test]
@@ -83,7 +109,9 @@ fn a_frozen_daemon_that_has_been_replaced_exits_when_it_thaws() {
     let id = cluster.detach(&["submit", "--flow", "a,b,5MB"]);
     let mut old = cluster.daemons.remove("a").unwrap();
     old.signal(Signal::STOP);
-    eventually("it is seen to be silent", || cluster.host("a")["state"] == "silent");
+    eventually("it is seen to be silent", || {
+        cluster.host("a")["state"] == "silent"
+    });
     cluster.add("a", &[]);
     old.signal(Signal::CONT);
     assert_eq!(old.exit_code(), Some(1));
@@ -93,12 +121,20 @@ fn a_frozen_daemon_that_has_been_replaced_exits_when_it_thaws() {
 #[test]
 fn sigterm_finishes_running_flows_and_takes_no_new_ones() {
     let mut cluster = Cluster::of(&["a", "b"], &["--link", "10Mbit", "--drain", "60s"]);
-    let (short, long) =
-        (cluster.detach(&["submit", "--flow", "a,b,1MB"]), cluster.detach(&["submit", "--flow", "a,b,1GB"]));
+    let (short, long) = (
+        cluster.detach(&["submit", "--flow", "a,b,1MB"]),
+        cluster.detach(&["submit", "--flow", "a,b,1GB"]),
+    );
     cluster.await_sent(&long, 1);
     cluster.daemons["b"].signal(Signal::TERM);
-    eventually("it is draining", || cluster.host("b")["state"] == "draining");
-    assert!(complaint(&cluster.run(&["submit", "--flow", "a,b,1"])).1.contains("is shutting down"));
+    eventually("it is draining", || {
+        cluster.host("b")["state"] == "draining"
+    });
+    assert!(
+        complaint(&cluster.run(&["submit", "--flow", "a,b,1"]))
+            .1
+            .contains("is shutting down")
+    );
     assert_eq!(cluster.json(&["wait", &short])["status"], "completed");
     cluster.json(&["cancel", &long]);
     assert_eq!(cluster.daemons.get_mut("b").unwrap().exit_code(), Some(0));
@@ -108,7 +144,10 @@ fn sigterm_finishes_running_flows_and_takes_no_new_ones() {
 fn draining_ends_at_its_deadline() {
     let mut cluster = Cluster::of(&["a", "b"], &["--link", "10Mbit", "--drain", "200ms"]);
     cluster.await_sent(&cluster.detach(&["submit", "--flow", "a,b,1TB"]), 1);
-    for process in [cluster.daemons.get_mut("a").unwrap(), cluster.coordinator.as_mut().unwrap()] {
+    for process in [
+        cluster.daemons.get_mut("a").unwrap(),
+        cluster.coordinator.as_mut().unwrap(),
+    ] {
         process.signal(Signal::TERM);
         assert_eq!(process.exit_code(), Some(0));
     }

@@ -26,17 +26,27 @@ fn results_keys_and_changed_settings_outlast_a_crash() {
     cluster.restart_coordinator();
 
     assert_eq!(cluster.json(&submit), first);
-    let (code, said) = complaint(&cluster.run(&["submit", "--flow", "a,b,2kB", "--key", "nightly"]));
-    assert!(code == 2 && said.contains("was used for other flows"), "{said}");
+    let (code, said) =
+        complaint(&cluster.run(&["submit", "--flow", "a,b,2kB", "--key", "nightly"]));
+    assert!(
+        code == 2 && said.contains("was used for other flows"),
+        "{said}"
+    );
     let settings = cluster.json(&["policy"]);
-    assert_eq!((&settings["policy"], &settings["alpha"]), (&json!("forecast"), &json!("auto")));
+    assert_eq!(
+        (&settings["policy"], &settings["alpha"]),
+        (&json!("forecast"), &json!("auto"))
+    );
 }
 
 #[test]
 fn new_flags_win_over_settings_changed_at_run_time() {
     let mut cluster = Cluster::new(&[]);
     cluster.json(&["policy", "forecast"]);
-    for (flags, expected) in [(vec!["--policy=aalo".to_owned()], "aalo"), (Vec::new(), "ostb")] {
+    for (flags, expected) in [
+        (vec!["--policy=aalo".to_owned()], "aalo"),
+        (Vec::new(), "ostb"),
+    ] {
         cluster.flags = flags;
         cluster.restart_coordinator();
         assert_eq!(cluster.json(&["policy"])["policy"], expected);
@@ -51,15 +61,28 @@ fn the_history_is_bounded_and_numbers_are_not_reused() {
     cluster.restart_coordinator();
     cluster.add("a", &[]);
     assert_eq!(cluster.json(&["submit", "--flow", "a,a,1"])["id"], 5);
-    assert_eq!(cluster.json(&["status"])["coflows"].as_array().unwrap().len(), 2);
-    assert!(complaint(&cluster.run(&["show", "1"])).1.contains("dropped out of the history"));
+    assert_eq!(
+        cluster.json(&["status"])["coflows"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
+    assert!(
+        complaint(&cluster.run(&["show", "1"]))
+            .1
+            .contains("dropped out of the history")
+    );
 }
 
 #[test]
 fn a_second_coordinator_on_the_same_folder_is_refused() {
     let cluster = Cluster::new(&[]);
     let (code, said) = refusal(&cluster.state_dir());
-    assert!(code == 1 && said.contains("another coordinator is using"), "{said}");
+    assert!(
+        code == 1 && said.contains("another coordinator is using"),
+        "{said}"
+    );
 }
 
 #[test]
@@ -71,7 +94,9 @@ fn a_damaged_store_is_refused() {
     let path = cluster.state_dir().join("state.redb");
     let whole = fs::read(&path).unwrap();
     let mut flipped = whole.clone();
-    (0..whole.len()).filter(|&at| whole[at..].starts_with(b"a-name-to-find")).for_each(|at| flipped[at] ^= 1);
+    (0..whole.len())
+        .filter(|&at| whole[at..].starts_with(b"a-name-to-find"))
+        .for_each(|at| flipped[at] ^= 1);
     for (how, bytes) in [
         ("garbage", vec![7; 9000]),
         ("cut short", whole[..5000].to_vec()),
@@ -97,7 +122,10 @@ fn a_newer_format_is_refused() {
     transaction.commit().unwrap();
     drop(database);
     let (code, said) = refusal(folder.path());
-    assert!(code == 2 && said.contains("format 999, which is newer"), "{said}");
+    assert!(
+        code == 2 && said.contains("format 999, which is newer"),
+        "{said}"
+    );
 }
 
 /// The fixture was written by a coordinator of that format, and is never made again.
@@ -105,24 +133,52 @@ fn a_newer_format_is_refused() {
 fn a_store_of_format_1_opens_whole() {
     let mut cluster = Cluster::new(&[]);
     cluster.coordinator = None;
-    fs::write(cluster.state_dir().join("state.redb"), include_bytes!("../fixtures/store-1.redb")).unwrap();
+    fs::write(
+        cluster.state_dir().join("state.redb"),
+        include_bytes!("../fixtures/store-1.redb"),
+    )
+    .unwrap();
     cluster.restart_coordinator();
 
     let status = cluster.json(&["status"]);
-    let statuses: Vec<_> =
-        status["coflows"].as_array().unwrap().iter().map(|coflow| &coflow["status"]).collect();
-    assert_eq!(statuses, ["running", "cancelled", "failed", "completed", "completed"]);
+    let statuses: Vec<_> = status["coflows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|coflow| &coflow["status"])
+        .collect();
+    assert_eq!(
+        statuses,
+        ["running", "cancelled", "failed", "completed", "completed"]
+    );
     assert_eq!(
         (&status["settings"]["policy"], &status["settings"]["alpha"]),
         (&json!("forecast"), &json!("auto"))
     );
     let first = cluster.json(&["submit", "--flow", "a,b,1000", "b,a,24", "--key", "once"]);
-    assert_eq!((&first["id"], &first["name"], &first["cct_ms"]), (&json!(1), &json!("first"), &json!(1.93)));
-    assert_eq!(cluster.json(&["show", "1", "--flows"])["flow_list"][1]["sent_bytes"], 24);
-    assert_eq!(cluster.json(&["show", "2", "--flows"])["flow_list"][0]["kind"], "files");
-    assert!(cluster.json(&["show", "3"])["reason"].as_str().unwrap().contains("cannot read \"missing\""));
+    assert_eq!(
+        (&first["id"], &first["name"], &first["cct_ms"]),
+        (&json!(1), &json!("first"), &json!(1.93))
+    );
+    assert_eq!(
+        cluster.json(&["show", "1", "--flows"])["flow_list"][1]["sent_bytes"],
+        24
+    );
+    assert_eq!(
+        cluster.json(&["show", "2", "--flows"])["flow_list"][0]["kind"],
+        "files"
+    );
+    assert!(
+        cluster.json(&["show", "3"])["reason"]
+            .as_str()
+            .unwrap()
+            .contains("cannot read \"missing\"")
+    );
     let job = cluster.json(&["job", "status", "1"]);
-    assert_eq!((&job["name"], &job["workers"][1]["exit_code"]), (&json!("tiny"), &json!(0)));
+    assert_eq!(
+        (&job["name"], &job["workers"][1]["exit_code"]),
+        (&json!("tiny"), &json!(0))
+    );
 
     ["a", "b"].iter().for_each(|name| cluster.add(name, &[]));
     assert_eq!(cluster.json(&["wait", "5"])["sent_bytes"], 2_000_000);

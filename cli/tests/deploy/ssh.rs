@@ -27,14 +27,28 @@ struct Lab {
 
 impl Lab {
     fn new() -> Self {
-        let link = Link { rate: Rate::mbit(10_000.0), queue: Duration::from_millis(20) };
-        let (network, folder) = (Network::new(&[link; 4]).unwrap(), tempfile::tempdir().unwrap());
+        let link = Link {
+            rate: Rate::mbit(10_000.0),
+            queue: Duration::from_millis(20),
+        };
+        let (network, folder) = (
+            Network::new(&[link; 4]).unwrap(),
+            tempfile::tempdir().unwrap(),
+        );
         let at = folder.path().display();
         for key in ["host", "user"] {
             let mut keygen = Command::new("ssh-keygen");
             assert!(
                 keygen
-                    .args(["-q", "-t", "ed25519", "-N", "", "-f", &format!("{at}/{key}")])
+                    .args([
+                        "-q",
+                        "-t",
+                        "ed25519",
+                        "-N",
+                        "",
+                        "-f",
+                        &format!("{at}/{key}")
+                    ])
                     .status()
                     .unwrap()
                     .success()
@@ -62,7 +76,11 @@ impl Lab {
             command.args(["--pid", "--kill-child", "--mount-proc", "sh", "-c", "sh -c \"$1\" \"$0\" & wait"]);
             Process::spawn(command.arg(format!("{at}/sshd{host}")).arg(SSHD))
         });
-        let lab = Self { _servers: servers.collect(), network, folder };
+        let lab = Self {
+            _servers: servers.collect(),
+            network,
+            folder,
+        };
         for host in 0..3 {
             let mut ssh = lab.network.command(Node::Coordinator, "ssh");
             ssh.current_dir(&lab.folder).args([
@@ -73,7 +91,9 @@ impl Lab {
                 &lab.address(host),
                 "true",
             ]);
-            eventually("sshd lets us in", || ssh.stdin(Stdio::null()).status().unwrap().success());
+            eventually("sshd lets us in", || {
+                ssh.stdin(Stdio::null()).status().unwrap().success()
+            });
         }
         lab
     }
@@ -87,7 +107,9 @@ impl Lab {
     }
 
     fn run(&self, arguments: &[&str]) -> Output {
-        let mut command = self.network.command(Node::Coordinator, convoy().get_program());
+        let mut command = self
+            .network
+            .command(Node::Coordinator, convoy().get_program());
         command
             .args(arguments)
             .env("CONVOY_COORDINATOR", format!("{}:7400", self.address(0)))
@@ -105,17 +127,34 @@ impl Lab {
     fn cluster(&self, action: &[&str], hosts: &str) -> Output {
         fs::write(self.folder.path().join("hosts"), hosts).unwrap();
         let remote = format!("--remote-dir={REMOTE}");
-        self.run(&[&["cluster"], action, &["--hosts", "hosts", "--ssh-config", "ssh", &remote]].concat())
+        self.run(
+            &[
+                &["cluster"],
+                action,
+                &["--hosts", "hosts", "--ssh-config", "ssh", &remote],
+            ]
+            .concat(),
+        )
     }
 }
 
 fn private_keys(folder: &Path) -> Vec<PathBuf> {
     let mut keys = Vec::new();
-    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+    for path in fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         if path.is_dir() {
             keys.extend(private_keys(&path));
-        } else if fs::read(&path).unwrap().starts_with(b"-----BEGIN PRIVATE KEY") {
-            assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{path:?}");
+        } else if fs::read(&path)
+            .unwrap()
+            .starts_with(b"-----BEGIN PRIVATE KEY")
+        {
+            assert_eq!(
+                path.metadata().unwrap().permissions().mode() & 0o077,
+                0,
+                "{path:?}"
+            );
             keys.push(path);
         }
     }
@@ -134,7 +173,10 @@ fn a_cluster_comes_up_over_ssh_carries_a_file_and_goes_down() {
     );
 
     let (code, text) = complaint(&lab.cluster(&["up"], &format!("{hosts}{},d,\n", lab.address(3))));
-    assert!(code == 1 && text.contains("d: ssh: connect to host"), "{text}");
+    assert!(
+        code == 1 && text.contains("d: ssh: connect to host"),
+        "{text}"
+    );
     assert_eq!(
         private_keys(&lab.remote(0)),
         [""; 0].map(PathBuf::from),
@@ -143,17 +185,39 @@ fn a_cluster_comes_up_over_ssh_carries_a_file_and_goes_down() {
 
     let up = lab.cluster(&["up"], &hosts);
     assert!(up.status.success(), "{:?}", complaint(&up));
-    assert!(String::from_utf8(up.stdout).unwrap().contains(&format!("{}:7400", lab.address(0))));
+    assert!(
+        String::from_utf8(up.stdout)
+            .unwrap()
+            .contains(&format!("{}:7400", lab.address(0)))
+    );
     let status = lab.json(&["status"]);
-    let links: Vec<_> =
-        status["hosts"].as_array().unwrap().iter().map(|host| host["link_mbit"].as_f64().unwrap()).collect();
-    assert_eq!(links, [100.0, 100.0, 10_000.0], "c takes the speed that a veth reports");
-    for (host, own) in [(0, &["coordinator", "hosts/a"][..]), (1, &["hosts/b"]), (2, &["hosts/c"])] {
-        let sent: Vec<_> = private_keys(&lab.remote(host)).iter().map(|key| fs::read(key).unwrap()).collect();
-        let issued = own
+    let links: Vec<_> = status["hosts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|host| host["link_mbit"].as_f64().unwrap())
+        .collect();
+    assert_eq!(
+        links,
+        [100.0, 100.0, 10_000.0],
+        "c takes the speed that a veth reports"
+    );
+    for (host, own) in [
+        (0, &["coordinator", "hosts/a"][..]),
+        (1, &["hosts/b"]),
+        (2, &["hosts/c"]),
+    ] {
+        let sent: Vec<_> = private_keys(&lab.remote(host))
             .iter()
-            .map(|name| fs::read(lab.folder.path().join("certs").join(name).join("key.pem")).unwrap());
-        assert!(sent.into_iter().eq(issued), "host {host} has keys that are not its own");
+            .map(|key| fs::read(key).unwrap())
+            .collect();
+        let issued = own.iter().map(|name| {
+            fs::read(lab.folder.path().join("certs").join(name).join("key.pem")).unwrap()
+        });
+        assert!(
+            sent.into_iter().eq(issued),
+            "host {host} has keys that are not its own"
+        );
     }
 
     let content: Vec<u8> = (0..1_000_000u32).map(|at| (at % 251) as u8).collect();
@@ -161,7 +225,11 @@ fn a_cluster_comes_up_over_ssh_carries_a_file_and_goes_down() {
     let id = lab.json(&["cp", "b:file", "c:file"])["id"].to_string();
     assert!(fs::read(lab.remote(2).join("hosts/c/data/file")).unwrap() == content);
 
-    fs::write(lab.folder.path().join("more.toml"), "policy = \"aalo\"\nlisten = \"127.0.0.1:1\"").unwrap();
+    fs::write(
+        lab.folder.path().join("more.toml"),
+        "policy = \"aalo\"\nlisten = \"127.0.0.1:1\"",
+    )
+    .unwrap();
     let again = lab.cluster(&["up", "--coordinator-config", "more.toml"], &hosts);
     assert!(again.status.success(), "{:?}", complaint(&again));
     assert_eq!(lab.json(&["show", &id])["status"], "completed");

@@ -24,15 +24,32 @@ fn open_gate(cluster: &Cluster) {
 fn every_chooser_runs_each_task_once() {
     let cluster = Cluster::of(&["a", "b"], &["--cores", "2"]);
     for chooser in ["scaled", "paper", "least-utilised", "random"] {
-        let job = cluster.json(&["job", "run", &file(&cluster, &batch(7)), "--wait", "--chooser", chooser]);
-        assert_eq!((&job["status"], &job["strategy"]), (&json!("completed"), &json!(chooser)));
+        let job = cluster.json(&[
+            "job",
+            "run",
+            &file(&cluster, &batch(7)),
+            "--wait",
+            "--chooser",
+            chooser,
+        ]);
+        assert_eq!(
+            (&job["status"], &job["strategy"]),
+            (&json!("completed"), &json!(chooser))
+        );
         let logs = cluster.json(&["job", "logs", &job["id"].to_string()]);
-        let mut tasks: Vec<&str> =
-            list(&logs["logs"]).iter().map(|log| log["tasks"][0].as_str().unwrap()).collect();
+        let mut tasks: Vec<&str> = list(&logs["logs"])
+            .iter()
+            .map(|log| log["tasks"][0].as_str().unwrap())
+            .collect();
         tasks.sort_unstable();
-        assert_eq!(tasks, ["pi:0", "pi:1", "pi:2", "pi:3", "pi:4", "pi:5", "pi:6"]);
+        assert_eq!(
+            tasks,
+            ["pi:0", "pi:1", "pi:2", "pi:3", "pi:4", "pi:5", "pi:6"]
+        );
         assert!(
-            list(&logs["logs"]).iter().all(|log| log["text"].as_str().unwrap().starts_with("pi = 3.1415"))
+            list(&logs["logs"])
+                .iter()
+                .all(|log| log["text"].as_str().unwrap().starts_with("pi = 3.1415"))
         );
     }
     assert_eq!(free_cores(&cluster), 4.0);
@@ -41,13 +58,22 @@ fn every_chooser_runs_each_task_once() {
 #[test]
 fn tasks_queue_for_cores_and_a_stop_drops_the_queue() {
     let cluster = Cluster::of(&["a"], &["--cores", "2", "--allow-exec"]);
-    let (first, second) = (start(&cluster, &gated(&cluster, 5), &[]), start(&cluster, &batch(1), &[]));
+    let (first, second) = (
+        start(&cluster, &gated(&cluster, 5), &[]),
+        start(&cluster, &batch(1), &[]),
+    );
     eventually("two tasks run", || runs(&cluster) == 2);
     assert_eq!(cluster.json(&["job", "status", &first])["queued_tasks"], 3);
-    assert_eq!(cluster.json(&["job", "status", &second])["status"], "waiting");
+    assert_eq!(
+        cluster.json(&["job", "status", &second])["status"],
+        "waiting"
+    );
 
     assert_eq!(cluster.json(&["job", "stop", &first])["status"], "stopped");
-    assert_eq!(cluster.json(&["job", "wait", &second])["status"], "completed");
+    assert_eq!(
+        cluster.json(&["job", "wait", &second])["status"],
+        "completed"
+    );
     assert_eq!(runs(&cluster), 2);
 }
 
@@ -68,9 +94,17 @@ fn tasks_that_end_while_the_coordinator_is_dead_are_not_run_again() {
 
     cluster.restart_coordinator();
     assert_eq!(start(&cluster, &job, &key), id);
-    assert!(list(&cluster.json(&["job", "logs", &id])["logs"]).iter().all(|log| log["text"] == "done\n"));
-    let (code, said) = complaint(&cluster.run(&["job", "run", &file(&cluster, &batch(2)), key[0], key[1]]));
-    assert!(code == 2 && said.contains("was used for another request"), "{said}");
+    assert!(
+        list(&cluster.json(&["job", "logs", &id])["logs"])
+            .iter()
+            .all(|log| log["text"] == "done\n")
+    );
+    let (code, said) =
+        complaint(&cluster.run(&["job", "run", &file(&cluster, &batch(2)), key[0], key[1]]));
+    assert!(
+        code == 2 && said.contains("was used for another request"),
+        "{said}"
+    );
 }
 
 #[test]
@@ -94,7 +128,17 @@ fn the_history_is_bounded_and_numbers_are_not_reused() {
     }
     cluster.restart_coordinator();
     let jobs = cluster.json(&["job", "status"]);
-    assert_eq!(list(&jobs["jobs"]).iter().map(|job| &job["id"]).collect::<Vec<_>>(), [3, 4]);
-    assert!(complaint(&cluster.run(&["job", "logs", "1"])).1.contains("dropped out of the history"));
+    assert_eq!(
+        list(&jobs["jobs"])
+            .iter()
+            .map(|job| &job["id"])
+            .collect::<Vec<_>>(),
+        [3, 4]
+    );
+    assert!(
+        complaint(&cluster.run(&["job", "logs", "1"]))
+            .1
+            .contains("dropped out of the history")
+    );
     assert_eq!(start(&cluster, &batch(1), &[]), "5");
 }

@@ -33,7 +33,10 @@ fn a_command_runs_only_where_it_is_allowed_and_never_through_a_shell() {
 
     cluster.add("open", EXEC);
     let log = log(&cluster, &start(&cluster, &job, &["--wait"]));
-    assert_eq!((&log["host"], &log["text"]), (&json!("open"), &json!("$HOME; `id` > x * --help\n")));
+    assert_eq!(
+        (&log["host"], &log["text"]),
+        (&json!("open"), &json!("$HOME; `id` > x * --help\n"))
+    );
 }
 
 #[test]
@@ -51,9 +54,14 @@ fn exit_statuses_and_the_end_of_the_output_reach_the_user() {
             complaint(&cluster.run(&["job", "run", &file(&cluster, &task(command)), "--wait"]));
         assert!(code == 1 && said.contains(cause), "{said}");
     }
-    let log = log(&cluster, &start(&cluster, &task(&["seq", "30000"]), &["--wait"]));
-    let (text, all) =
-        (log["text"].as_str().unwrap(), (1..=30_000).map(|n| format!("{n}\n")).collect::<String>());
+    let log = log(
+        &cluster,
+        &start(&cluster, &task(&["seq", "30000"]), &["--wait"]),
+    );
+    let (text, all) = (
+        log["text"].as_str().unwrap(),
+        (1..=30_000).map(|n| format!("{n}\n")).collect::<String>(),
+    );
     assert_eq!(text, &all[all.len() - 65_536..]);
     assert_eq!(log["dropped_bytes"], all.len() - 65_536);
 }
@@ -63,15 +71,28 @@ fn nothing_that_a_command_starts_outlives_its_job_or_its_daemon() {
     for ending in ["stop", "exit", "daemon killed", "worker killed"] {
         let mut cluster = Cluster::of(&["a"], EXEC);
         // Only the worker can find a process that has left its group, so it must be alive for that.
-        let escape = if ending == "worker killed" { "" } else { "setsid" };
+        let escape = if ending == "worker killed" {
+            ""
+        } else {
+            "setsid"
+        };
         let script = format!(
             r#"(trap "" TERM; {escape} sleep 300 & echo $!); sleep 300 & echo $!; echo $$; until [ -e "$0/go" ]; do sleep 0.05; done"#
         );
-        let id = start(&cluster, &task(&["sh", "-c", &script, cluster.folder.path().to_str().unwrap()]), &[]);
+        let id = start(
+            &cluster,
+            &task(&["sh", "-c", &script, cluster.folder.path().to_str().unwrap()]),
+            &[],
+        );
         let mut processes: Vec<u64> = Vec::new();
         eventually("all have started", || {
             let text = log(&cluster, &id)["text"].take();
-            processes = text.as_str().unwrap_or("").lines().map(|line| line.parse().unwrap()).collect();
+            processes = text
+                .as_str()
+                .unwrap_or("")
+                .lines()
+                .map(|line| line.parse().unwrap())
+                .collect();
             processes.len() == 3
         });
         processes.extend(pids(&cluster.json(&["job", "status", &id])));
@@ -92,7 +113,8 @@ fn commands_find_their_peers_in_their_environment_and_talk_through_convoy() {
     if let Ok(peers) = env::var("CONVOY_PEERS") {
         let own = env::var("CONVOY_TASKS").unwrap();
         let talk = |peer: &Value| {
-            let address = SocketAddr::from_abstract_name(&peer["socket"].as_str().unwrap()[1..]).unwrap();
+            let address =
+                SocketAddr::from_abstract_name(&peer["socket"].as_str().unwrap()[1..]).unwrap();
             let (socket, mut heard) = (UnixStream::connect_addr(&address).unwrap(), String::new());
             std::thread::scope(|scope| {
                 scope.spawn(|| {
@@ -105,20 +127,35 @@ fn commands_find_their_peers_in_their_environment_and_talk_through_convoy() {
             assert!(heard == peer["tasks"].to_string().repeat(100_000));
             println!("{own} heard {}", peer["tasks"]);
         };
-        return list(&serde_json::from_str(&peers).unwrap()).iter().for_each(talk);
+        return list(&serde_json::from_str(&peers).unwrap())
+            .iter()
+            .for_each(talk);
     }
     let mut cluster = Cluster::secure(&[], &["a", "b"]);
     ["a", "b"].iter().for_each(|name| cluster.add(name, EXEC));
     let mut job = pipeline(1, 1.0);
     job["operators"][1]["tasks"] = json!(3);
     job["tasks_per_worker"] = json!(1);
-    job["command"] = json!([env::current_exe().unwrap(), "commands_find_their_peers", "--nocapture"]);
-    let logs = cluster.run(&["job", "logs", &start(&cluster, &job, &["--wait"])]).stdout;
+    job["command"] = json!([
+        env::current_exe().unwrap(),
+        "commands_find_their_peers",
+        "--nocapture"
+    ]);
+    let logs = cluster
+        .run(&["job", "logs", &start(&cluster, &job, &["--wait"])])
+        .stdout;
     let logs = String::from_utf8(logs).unwrap();
-    assert_eq!(logs.matches(r#"["read:0"] heard ["write:"#).count(), 3, "{logs}");
+    assert_eq!(
+        logs.matches(r#"["read:0"] heard ["write:"#).count(),
+        3,
+        "{logs}"
+    );
     assert_eq!(logs.matches(r#"heard ["read:0"]"#).count(), 3, "{logs}");
     let coflow = &cluster.json(&["status"])["coflows"][0];
-    assert_eq!((&coflow["flows"], &coflow["sent_bytes"]), (&json!(4), &json!(2 * (1_000_000 + 1_100_000))));
+    assert_eq!(
+        (&coflow["flows"], &coflow["sent_bytes"]),
+        (&json!(4), &json!(2 * (1_000_000 + 1_100_000)))
+    );
 }
 
 #[test]
@@ -132,8 +169,12 @@ fn a_commands_reports_are_measured_and_a_bad_one_is_pointed_out() {
     let mut job = pipeline(1, 1.0);
     job["command"] = json!(["sh", "-c", script, cluster.folder.path()]);
     let id = start(&cluster, &job, &[]);
-    await_job(&cluster, &id, "the typo is named", |job| job["events"].to_string().contains("reed:0"));
+    await_job(&cluster, &id, "the typo is named", |job| {
+        job["events"].to_string().contains("reed:0")
+    });
     fs::write(cluster.folder.path().join("go"), "").unwrap();
-    await_job(&cluster, &id, "the load is known", |job| job["workers"][0]["tasks"][0]["load"] == 0.25);
+    await_job(&cluster, &id, "the load is known", |job| {
+        job["workers"][0]["tasks"][0]["load"] == 0.25
+    });
     assert_eq!(log(&cluster, &id)["text"], "");
 }

@@ -29,13 +29,25 @@ impl Browser {
     fn open(profile: &std::path::Path, url: &str) -> Self {
         let mut command = Command::new("sh");
         let mut process = Process::spawn(
-            command.args(["-c", LAUNCH]).arg(profile).stdin(Stdio::piped()).stdout(Stdio::piped()),
+            command
+                .args(["-c", LAUNCH])
+                .arg(profile)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped()),
         );
         let answers = BufReader::new(process.child.stdout.take().unwrap());
-        let mut browser = Self { process, answers, session: json!(""), log: Vec::new() };
-        let target = browser.call("Target.createTarget", json!({ "url": "about:blank" }))["targetId"].take();
-        browser.session = browser
-            .call("Target.attachToTarget", json!({ "targetId": target, "flatten": true }))["sessionId"]
+        let mut browser = Self {
+            process,
+            answers,
+            session: json!(""),
+            log: Vec::new(),
+        };
+        let target =
+            browser.call("Target.createTarget", json!({ "url": "about:blank" }))["targetId"].take();
+        browser.session = browser.call(
+            "Target.attachToTarget",
+            json!({ "targetId": target, "flatten": true }),
+        )["sessionId"]
             .take();
         browser.call("Log.enable", json!({}));
         browser.call("Page.navigate", json!({ "url": url }));
@@ -43,12 +55,16 @@ impl Browser {
     }
 
     fn call(&mut self, method: &str, params: Value) -> Value {
-        let request = json!({ "id": 1, "sessionId": self.session, "method": method, "params": params });
+        let request =
+            json!({ "id": 1, "sessionId": self.session, "method": method, "params": params });
         write!(self.process.child.stdin.as_mut().unwrap(), "{request}\0").unwrap();
         loop {
             let mut message = Vec::new();
             self.answers.read_until(0, &mut message).unwrap();
-            assert!(message.pop().is_some(), "chromium is missing, or has stopped");
+            assert!(
+                message.pop().is_some(),
+                "chromium is missing, or has stopped"
+            );
             let mut message: Value = serde_json::from_slice(&message).unwrap();
             if message["id"] == 1 {
                 return message["result"].take();
@@ -67,7 +83,9 @@ impl Browser {
     fn await_text(&mut self, selector: &str, text: &str) {
         let shown = format!("document.querySelector('{selector}').innerText");
         eventually(&format!("{selector} shows {text}"), || {
-            self.evaluate(&shown).as_str().is_some_and(|shown| shown.contains(text))
+            self.evaluate(&shown)
+                .as_str()
+                .is_some_and(|shown| shown.contains(text))
         });
     }
 }
@@ -77,11 +95,16 @@ impl Browser {
 fn the_page_follows_the_cluster_without_reloading() {
     let address = free_address();
     let mut cluster = Cluster::new(&["--http", &address]);
-    let mut browser = Browser::open(&cluster.folder.path().join("profile"), &format!("http://{address}/"));
+    let mut browser = Browser::open(
+        &cluster.folder.path().join("profile"),
+        &format!("http://{address}/"),
+    );
     browser.await_text("#ports", "No hosts");
     browser.evaluate("window.firstLoad = true");
 
-    ["north", "south"].iter().for_each(|name| cluster.add(name, &["--link", "10Mbit"]));
+    ["north", "south"]
+        .iter()
+        .for_each(|name| cluster.add(name, &["--link", "10Mbit"]));
     let id = cluster.detach(&["submit", "--name", MARKUP, "--flow", "north,south,10GB"]);
     browser.await_text("#running", MARKUP);
     browser.await_text("#ports", "9.2Mbit");
@@ -98,7 +121,10 @@ fn the_page_follows_the_cluster_without_reloading() {
     cluster.run(&["job", "stop", &job]);
     cluster.run(&["cancel", &id]);
     browser.await_text("#results", "cancelled");
-    assert_eq!(browser.evaluate("window.firstLoad && document.images.length"), 0);
+    assert_eq!(
+        browser.evaluate("window.firstLoad && document.images.length"),
+        0
+    );
     assert_eq!(browser.log, [Value::Null; 0]);
 
     cluster.coordinator = None;

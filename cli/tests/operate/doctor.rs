@@ -23,10 +23,16 @@ fn doctor(command: &mut Command) -> (i32, String) {
 #[track_caller]
 fn assert_line(report: &str, start: &str, parts: &[&str]) {
     let fits = |line: &str| {
-        line.split_whitespace().collect::<Vec<_>>().join(" ").starts_with(start)
+        line.split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+            .starts_with(start)
             && parts.iter().all(|part| line.contains(part))
     };
-    assert!(report.lines().any(fits), "no line {start:?} with {parts:?} in\n{report}");
+    assert!(
+        report.lines().any(fits),
+        "no line {start:?} with {parts:?} in\n{report}"
+    );
 }
 
 /// Says hello as a daemon of another release would, and stays connected while the answer is kept.
@@ -60,15 +66,22 @@ fn a_sound_cluster_has_no_problems() {
     assert_eq!(code, 0);
     assert_line(&report, "ok reach all 6 pairs", &[]);
     assert_line(&report, "ok version", &[env!("CARGO_PKG_VERSION")]);
-    assert_eq!(cluster.json(&["doctor", "--no-rates", "--host", "a,b"])["problems"], 0);
-    assert_eq!(doctor(&mut cluster.command(&["doctor", "--host", "a,z"])).0, 2);
+    assert_eq!(
+        cluster.json(&["doctor", "--no-rates", "--host", "a,b"])["problems"],
+        0
+    );
+    assert_eq!(
+        doctor(&mut cluster.command(&["doctor", "--host", "a,z"])).0,
+        2
+    );
 }
 
 #[test]
 fn a_host_that_peers_cannot_reach_is_named_with_the_remedy() {
     let (mut cluster, closed) = (Cluster::of(&["a", "b"], &[]), free_address());
     cluster.add("c", &["--advertise", &closed]);
-    let (code, report) = doctor(&mut cluster.command(&["doctor", "--no-rates", "--timeout", "60s"]));
+    let (code, report) =
+        doctor(&mut cluster.command(&["doctor", "--no-rates", "--timeout", "60s"]));
     assert_eq!((code, report.matches("cannot reach").count()), (1, 1));
     assert_line(
         &report,
@@ -93,7 +106,11 @@ fn a_link_that_is_slower_than_stated_is_named_with_the_remedy() {
 async fn other_releases_are_named_whether_or_not_they_were_admitted() {
     let mut cluster = Cluster::new(&[]);
     let client = cluster.client().await;
-    assert!(greet(&client, "newer", "9.0.0", PROTOCOL + 1).await.is_err());
+    assert!(
+        greet(&client, "newer", "9.0.0", PROTOCOL + 1)
+            .await
+            .is_err()
+    );
     let _session = greet(&client, "older", "0.0.9", PROTOCOL).await.unwrap();
     let (code, report) = doctor(&mut cluster.command(&["doctor"]));
     assert_eq!(code, 1);
@@ -102,23 +119,36 @@ async fn other_releases_are_named_whether_or_not_they_were_admitted() {
         "PROBLEM version newer was refused",
         &["9.0.0 with protocol", "install", "on newer"],
     );
-    assert_line(&report, "warning version", &["0.0.9 is on older", "install the same release"]);
+    assert_line(
+        &report,
+        "warning version",
+        &["0.0.9 is on older", "install the same release"],
+    );
     assert_line(&report, "warning files older", &["256", "LimitNOFILE"]);
 
     cluster.add("newer", &[]);
-    assert!(!doctor(&mut cluster.command(&["doctor", "--host", "newer"])).1.contains("was refused"));
+    assert!(
+        !doctor(&mut cluster.command(&["doctor", "--host", "newer"]))
+            .1
+            .contains("was refused")
+    );
 }
 
 #[test]
 #[ignore = "needs root, for network namespaces"]
 fn on_shaped_links_only_the_wrong_rate_and_the_cut_pair_are_blamed() {
-    let links =
-        [100.0, 20.0, 100.0].map(|mbit| Link { rate: Rate::mbit(mbit), queue: Duration::from_millis(20) });
+    let links = [100.0, 20.0, 100.0].map(|mbit| Link {
+        rate: Rate::mbit(mbit),
+        queue: Duration::from_millis(20),
+    });
     let (network, state) = (Network::new(&links).unwrap(), tempfile::tempdir().unwrap());
     let coordinator = format!("{}:7400", network.address(Node::Coordinator));
     let on = |node, arguments: &[&str]| {
         let mut command = network.command(node, convoy().get_program());
-        command.args(arguments).env("CONVOY_COORDINATOR", &coordinator).env("XDG_STATE_HOME", state.path());
+        command
+            .args(arguments)
+            .env("CONVOY_COORDINATOR", &coordinator)
+            .env("XDG_STATE_HOME", state.path());
         command
     };
     let mut servers = vec![Process::serve(&mut on(
@@ -127,13 +157,29 @@ fn on_shaped_links_only_the_wrong_rate_and_the_cut_pair_are_blamed() {
     ))];
     for (index, name) in ["a", "b", "c"].into_iter().enumerate() {
         // Under the true rate of a and c, so that a busy machine does not make them look slow.
-        let daemon = ["daemon", "--insecure", "--listen", "0.0.0.0:7401", "--link", "60Mbit", "--name", name];
+        let daemon = [
+            "daemon",
+            "--insecure",
+            "--listen",
+            "0.0.0.0:7401",
+            "--link",
+            "60Mbit",
+            "--name",
+            name,
+        ];
         servers.push(Process::serve(&mut on(Node::Host(index), &daemon)));
     }
-    eventually("all have joined", || doctor(&mut on(Node::Coordinator, &["top"])).1.contains("3 of 3"));
+    eventually("all have joined", || {
+        doctor(&mut on(Node::Coordinator, &["top"]))
+            .1
+            .contains("3 of 3")
+    });
 
     network.cut_pair(Node::Host(0), Node::Host(2)).unwrap();
-    let (code, report) = doctor(&mut on(Node::Coordinator, &["doctor", "--no-rates", "--timeout", "3s"]));
+    let (code, report) = doctor(&mut on(
+        Node::Coordinator,
+        &["doctor", "--no-rates", "--timeout", "3s"],
+    ));
     assert_eq!((code, report.matches("PROBLEM").count()), (1, 1));
     assert_line(
         &report,
@@ -144,7 +190,11 @@ fn on_shaped_links_only_the_wrong_rate_and_the_cut_pair_are_blamed() {
     network.heal_pair(Node::Host(0), Node::Host(2)).unwrap();
     let (code, report) = doctor(&mut on(Node::Coordinator, &["doctor"]));
     assert_eq!((code, report.matches("PROBLEM").count()), (1, 1));
-    assert_line(&report, "PROBLEM link b is set to 60Mbit", &["more than there is"]);
+    assert_line(
+        &report,
+        "PROBLEM link b is set to 60Mbit",
+        &["more than there is"],
+    );
     let advised: Rate = report
         .split("start b's daemon with --link ")
         .nth(1)

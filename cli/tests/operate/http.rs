@@ -14,7 +14,9 @@ use crate::{
 
 fn request(address: &str, line: &str, host: &str) -> String {
     let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
-    stream.write_all(format!("{line} HTTP/1.0\r\nHost: {host}\r\n\r\n").as_bytes()).unwrap();
+    stream
+        .write_all(format!("{line} HTTP/1.0\r\nHost: {host}\r\n\r\n").as_bytes())
+        .unwrap();
     stream.read_to_string(&mut answer).unwrap();
     answer
 }
@@ -40,20 +42,40 @@ fn metrics_count_what_was_carried_and_name_no_coflow() {
     let (_cluster, addresses) = used_cluster();
     let [coordinator, sender, receiver] = addresses.map(|address| get(&address, "/metrics"));
     for (metrics, line) in [
-        (&coordinator, "convoy_coflows_ended_total{status=\"completed\"} 1"),
-        (&coordinator, "convoy_coflows_ended_total{status=\"failed\"} 0"),
+        (
+            &coordinator,
+            "convoy_coflows_ended_total{status=\"completed\"} 1",
+        ),
+        (
+            &coordinator,
+            "convoy_coflows_ended_total{status=\"failed\"} 0",
+        ),
         (&coordinator, "convoy_coflow_sent_bytes_total 3000000"),
         (&coordinator, "convoy_cct_seconds_count 1"),
         (&coordinator, "convoy_sync_configured_seconds 0.01"),
-        (&coordinator, "convoy_port_usable_bytes_per_second{host=\"a\"} 115000000"),
+        (
+            &coordinator,
+            "convoy_port_usable_bytes_per_second{host=\"a\"} 115000000",
+        ),
         (&sender, "convoy_daemon_sent_bytes_total 3000000"),
         (&sender, "convoy_daemon_link_bytes_per_second 125000000"),
         (&receiver, "convoy_daemon_received_bytes_total 3000000"),
     ] {
-        assert!(metrics.lines().any(|found| found.trim_end_matches(".0") == line), "no {line} in\n{metrics}");
-        assert!(metrics.lines().all(|line| line.starts_with(['#']) || line.starts_with("convoy_")));
+        assert!(
+            metrics
+                .lines()
+                .any(|found| found.trim_end_matches(".0") == line),
+            "no {line} in\n{metrics}"
+        );
+        assert!(
+            metrics
+                .lines()
+                .all(|line| line.starts_with(['#']) || line.starts_with("convoy_"))
+        );
     }
-    assert!(coordinator.contains("\nconvoy_sync_interval_seconds ") && !coordinator.contains("img"));
+    assert!(
+        coordinator.contains("\nconvoy_sync_interval_seconds ") && !coordinator.contains("img")
+    );
     assert!(
         coordinator.contains("convoy_round_duration_seconds_count")
             && !coordinator.contains("seconds_count 0")
@@ -65,9 +87,17 @@ fn metrics_count_what_was_carried_and_name_no_coflow() {
 fn promtool_accepts_the_metrics() {
     let (_cluster, addresses) = used_cluster();
     for address in addresses {
-        let mut promtool =
-            Command::new("promtool").args(["check", "metrics"]).stdin(Stdio::piped()).spawn().unwrap();
-        promtool.stdin.take().unwrap().write_all(get(&address, "/metrics").as_bytes()).unwrap();
+        let mut promtool = Command::new("promtool")
+            .args(["check", "metrics"])
+            .stdin(Stdio::piped())
+            .spawn()
+            .unwrap();
+        promtool
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(get(&address, "/metrics").as_bytes())
+            .unwrap();
         assert!(promtool.wait().unwrap().success());
     }
 }
@@ -76,8 +106,14 @@ fn promtool_accepts_the_metrics() {
 fn the_page_is_read_only_escaped_and_only_for_local_names() {
     let (_cluster, [address, daemon, _]) = used_cluster();
     let page = request(&address, "GET /", "localhost:8080");
-    assert!(page.contains("content-security-policy: default-src 'none'"), "{page}");
-    assert!(page.contains("onerror=alert(1)") && !page.contains("<img"), "{page}");
+    assert!(
+        page.contains("content-security-policy: default-src 'none'"),
+        "{page}"
+    );
+    assert!(
+        page.contains("onerror=alert(1)") && !page.contains("<img"),
+        "{page}"
+    );
     for (address, line, host, status) in [
         (&address, "GET /", "[::1]:80", "200"),
         (&address, "POST /", "localhost", "405"),
@@ -85,18 +121,35 @@ fn the_page_is_read_only_escaped_and_only_for_local_names() {
         (&address, "GET /metrics", "127.0.0.1.example.com", "403"),
         (&daemon, "GET /metrics", "localhost.example.com:80", "403"),
     ] {
-        assert_eq!(request(address, line, host).split(' ').nth(1), Some(status), "{line} for {host}");
+        assert_eq!(
+            request(address, line, host).split(' ').nth(1),
+            Some(status),
+            "{line} for {host}"
+        );
     }
 }
 
 #[test]
 fn http_beyond_loopback_needs_tls_or_insecure() {
     let folder = tempfile::tempdir().unwrap();
-    for server in [&["coordinator", "--listen", "127.0.0.1:0"][..], &["daemon", "--name", "a"]] {
+    for server in [
+        &["coordinator", "--listen", "127.0.0.1:0"][..],
+        &["daemon", "--name", "a"],
+    ] {
         let mut command = convoy();
-        command.args(server).args(["--http", "0.0.0.0:0", "--coordinator", &free_address()]);
-        let (code, text) = complaint(&command.env("XDG_STATE_HOME", folder.path()).output().unwrap());
-        assert!(code == 2 && text.contains("--tls") && text.contains("--insecure"), "{text}");
+        command
+            .args(server)
+            .args(["--http", "0.0.0.0:0", "--coordinator", &free_address()]);
+        let (code, text) = complaint(
+            &command
+                .env("XDG_STATE_HOME", folder.path())
+                .output()
+                .unwrap(),
+        );
+        assert!(
+            code == 2 && text.contains("--tls") && text.contains("--insecure"),
+            "{text}"
+        );
     }
 }
 
@@ -105,7 +158,10 @@ async fn with_tls_readers_see_everything_hosts_only_health_and_strangers_nothing
     let address = free_address();
     let cluster = Cluster::secure(&["--http", &address], &["a"]);
     let holding = |identity| Security::tls(cluster.tls.as_ref().unwrap(), &identity).unwrap();
-    let (reader, host) = (holding(Identity::Reader("viewer".into())), holding(Identity::Host("a".into())));
+    let (reader, host) = (
+        holding(Identity::Reader("viewer".into())),
+        holding(Identity::Host("a".into())),
+    );
     for (security, path, allowed) in [
         (&reader, "/", true),
         (&reader, "/metrics", true),
@@ -115,7 +171,12 @@ async fn with_tls_readers_see_everything_hosts_only_health_and_strangers_nothing
         (&Security::default(), "/healthz", false),
     ] {
         let outcome = health::check(&address, path, security, &Identity::Coordinator).await;
-        assert_eq!(outcome.is_ok(), allowed, "{path} for {:?}: {outcome:?}", security.identity());
+        assert_eq!(
+            outcome.is_ok(),
+            allowed,
+            "{path} for {:?}: {outcome:?}",
+            security.identity()
+        );
     }
 }
 
@@ -126,13 +187,20 @@ fn a_daemon_without_its_coordinator_is_alive_but_not_ready() {
     cluster.add("a", &["--http", &daemon]);
     assert!(cluster.run(&["health", &coordinator]).status.success());
     let ready = ["health", &daemon, "--name", "a"];
-    eventually("the daemon is ready", || cluster.run(&ready).status.success());
+    eventually("the daemon is ready", || {
+        cluster.run(&ready).status.success()
+    });
 
     cluster.coordinator = None;
     eventually("the daemon is not ready", || {
         let (code, text) = complaint(&cluster.run(&ready));
         code == 1 && text.contains("no schedule from the coordinator")
     });
-    assert!(cluster.run(&["health", &daemon, "--name", "a", "--live"]).status.success());
+    assert!(
+        cluster
+            .run(&["health", &daemon, "--name", "a", "--live"])
+            .status
+            .success()
+    );
     assert_eq!(complaint(&cluster.run(&["health", &coordinator])).0, 1);
 }

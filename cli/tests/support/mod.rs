@@ -1,6 +1,11 @@
 //! A cluster of real processes on loopback, for tests.
 
-#![allow(dead_code, unreachable_pub, clippy::unwrap_used, reason = "each test binary uses a part of this")]
+#![allow(
+    dead_code,
+    unreachable_pub,
+    clippy::unwrap_used,
+    reason = "each test binary uses a part of this"
+)]
 
 use std::{
     collections::HashMap,
@@ -18,7 +23,10 @@ use tempfile::TempDir;
 /// The binary, with none of the user's Convoy settings.
 pub fn convoy() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_convoy"));
-    command.env_remove("CONVOY_COORDINATOR").env_remove("CONVOY_TLS").env_remove("CONVOY_NAME");
+    command
+        .env_remove("CONVOY_COORDINATOR")
+        .env_remove("CONVOY_TLS")
+        .env_remove("CONVOY_NAME");
     command
 }
 
@@ -27,14 +35,20 @@ pub fn convoy() -> Command {
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     let began = Instant::now();
     while !condition() {
-        assert!(began.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
+        assert!(
+            began.elapsed() < Duration::from_secs(60),
+            "gave up waiting until {what}"
+        );
         std::thread::sleep(Duration::from_millis(25));
     }
 }
 
 /// The exit code, and stderr.
 pub fn complaint(output: &Output) -> (i32, String) {
-    (output.status.code().unwrap_or(-1), String::from_utf8_lossy(&output.stderr).into_owned())
+    (
+        output.status.code().unwrap_or(-1),
+        String::from_utf8_lossy(&output.stderr).into_owned(),
+    )
 }
 
 /// A child that is killed when this is dropped.
@@ -46,7 +60,10 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
-        Self { child: command.spawn().unwrap(), address: String::new() }
+        Self {
+            child: command.spawn().unwrap(),
+            address: String::new(),
+        }
     }
 
     /// Starts a coordinator or a daemon, and waits until it listens.
@@ -58,14 +75,22 @@ impl Process {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped());
         let (mut process, mut line) = (Self::spawn(command), String::new());
-        BufReader::new(process.child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        process.address = line.trim().strip_prefix("listening on ").expect("the server did not start").into();
+        BufReader::new(process.child.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
+        process.address = line
+            .trim()
+            .strip_prefix("listening on ")
+            .expect("the server did not start")
+            .into();
         process
     }
 
     /// Waits for it to exit by itself. `Child::wait` would close its stdin, and so make a server exit.
     pub fn exit_code(&mut self) -> Option<i32> {
-        eventually("the process exits", || self.child.try_wait().unwrap().is_some());
+        eventually("the process exits", || {
+            self.child.try_wait().unwrap().is_some()
+        });
         self.child.wait().unwrap().code()
     }
 
@@ -100,7 +125,9 @@ impl Cluster {
     /// A coordinator, and a daemon with these flags for each name.
     pub fn of(names: &[&str], daemon_flags: &[&str]) -> Self {
         let mut cluster = Self::new(&[]);
-        names.iter().for_each(|name| cluster.add(name, daemon_flags));
+        names
+            .iter()
+            .for_each(|name| cluster.add(name, daemon_flags));
         cluster
     }
 
@@ -114,15 +141,36 @@ impl Cluster {
         let tls = certified.map(|hosts| {
             let certs = folder.path().join("certs");
             let mut command = convoy();
-            command.args(["certs", "--reader", "viewer", "--host", &hosts.join(","), "--out"]).arg(&certs);
+            command
+                .args([
+                    "certs",
+                    "--reader",
+                    "viewer",
+                    "--host",
+                    &hosts.join(","),
+                    "--out",
+                ])
+                .arg(&certs);
             assert!(command.output().unwrap().status.success());
             certs
         });
         // A loopback address of its own, so that no other socket takes its port while it restarts.
         let pick = getrandom::u32().unwrap().to_le_bytes();
-        let address = format!("127.{}.{}.{}:0", pick[0] % 200 + 1, pick[1], pick[2] % 250 + 1);
+        let address = format!(
+            "127.{}.{}.{}:0",
+            pick[0] % 200 + 1,
+            pick[1],
+            pick[2] % 250 + 1
+        );
         let flags = flags.iter().map(|flag| flag.to_string()).collect();
-        let mut cluster = Self { daemons: HashMap::new(), coordinator: None, address, tls, flags, folder };
+        let mut cluster = Self {
+            daemons: HashMap::new(),
+            coordinator: None,
+            address,
+            tls,
+            flags,
+            folder,
+        };
         cluster.restart_coordinator();
         cluster
     }
@@ -139,7 +187,8 @@ impl Cluster {
             .args(["coordinator", "--listen", &self.address, "--state-dir"])
             .arg(self.state_dir())
             .args(&self.flags);
-        let coordinator = Process::serve(command.envs(self.tls.iter().map(|tls| ("CONVOY_TLS", tls))));
+        let coordinator =
+            Process::serve(command.envs(self.tls.iter().map(|tls| ("CONVOY_TLS", tls))));
         self.address = coordinator.address.clone();
         self.coordinator = Some(coordinator);
     }
@@ -155,7 +204,9 @@ impl Cluster {
     pub fn add(&mut self, name: &str, flags: &[&str]) {
         self.daemons.remove(name);
         let daemon = Process::serve(
-            self.command(&["daemon", "--name", name, "--root"]).arg(self.root(name)).args(flags),
+            self.command(&["daemon", "--name", name, "--root"])
+                .arg(self.root(name))
+                .args(flags),
         );
         let advertised = flags.contains(&"--advertise");
         eventually("the daemon is up", || {
@@ -168,13 +219,21 @@ impl Cluster {
     /// A host as `status` shows it, or null.
     pub fn host(&self, name: &str) -> Value {
         let hosts = self.json(&["status", "--last", "0"])["hosts"].take();
-        hosts.as_array().unwrap().iter().find(|host| host["name"] == name).cloned().unwrap_or_default()
+        hosts
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|host| host["name"] == name)
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// The binary with these arguments, pointed at this cluster.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = convoy();
-        command.args(arguments).env("CONVOY_COORDINATOR", &self.address);
+        command
+            .args(arguments)
+            .env("CONVOY_COORDINATOR", &self.address);
         command.envs(self.tls.iter().map(|tls| ("CONVOY_TLS", tls)));
         command
     }
@@ -187,7 +246,11 @@ impl Cluster {
     #[track_caller]
     pub fn json(&self, arguments: &[&str]) -> Value {
         let output = self.command(arguments).arg("--json").output().unwrap();
-        assert!(output.status.success(), "{arguments:?}: {:?}", complaint(&output));
+        assert!(
+            output.status.success(),
+            "{arguments:?}: {:?}",
+            complaint(&output)
+        );
         serde_json::from_slice(&output.stdout).unwrap()
     }
 

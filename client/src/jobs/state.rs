@@ -151,21 +151,58 @@ impl JobState {
 
 impl WorkerState {
     fn read(worker: v1::job_state::Worker) -> Self {
-        let v1::job_state::Worker { host, number, pid, exit, exit_code, tasks, counted_ms } = worker;
-        let task = |v1::job_state::Task { name, tuples, load, tuple_rate }| TaskState {
+        let v1::job_state::Worker {
+            host,
+            number,
+            pid,
+            exit,
+            exit_code,
+            tasks,
+            counted_ms,
+        } = worker;
+        let task = |v1::job_state::Task {
+                        name,
+                        tuples,
+                        load,
+                        tuple_rate,
+                    }| TaskState {
             name,
             tuples,
             load,
             tuple_rate,
         };
         let tasks = tasks.into_iter().map(task).collect();
-        Self { host, worker: number, pid, exit: unless_empty(exit), exit_code, tasks, counted_ms }
+        Self {
+            host,
+            worker: number,
+            pid,
+            exit: unless_empty(exit),
+            exit_code,
+            tasks,
+            counted_ms,
+        }
     }
 }
 
 impl WorkerLog {
     pub(super) fn read(log: v1::job_logs::Log) -> Self {
-        let v1::job_logs::Log { host, worker, generation, tasks, text, dropped_bytes, exit } = log;
-        Self { host, worker, generation, tasks, text, dropped_bytes, exit: unless_empty(exit) }
+        let v1::job_logs::Log {
+            host,
+            worker,
+            generation,
+            tasks,
+            text,
+            dropped_bytes,
+            exit,
+        } = log;
+        Self {
+            host,
+            worker,
+            generation,
+            tasks,
+            text,
+            dropped_bytes,
+            exit: unless_empty(exit),
+        }
     }
 }

@@ -17,7 +17,10 @@ pub(super) struct Directory {
 
 impl Directory {
     pub(super) fn new(client: Client) -> Self {
-        Self { client, hosts: Mutex::default() }
+        Self {
+            client,
+            hosts: Mutex::default(),
+        }
     }
 
     /// Refuses a name that no daemon has.
@@ -30,7 +33,9 @@ impl Directory {
             }
             if began.elapsed() > FRESH {
                 let known = names(&hosts.iter().collect::<Vec<_>>());
-                return Err(Error::Invalid(format!("host {name:?} is not connected; the hosts are {known}")));
+                return Err(Error::Invalid(format!(
+                    "host {name:?} is not connected; the hosts are {known}"
+                )));
             }
             tokio::time::sleep(FRESH / 10).await;
         }
@@ -43,11 +48,20 @@ impl Directory {
             Some(cached) if cached.0.elapsed() < FRESH => cached,
             stale => stale.insert((Instant::now(), self.client.cluster().await?.hosts)),
         };
-        if let Some(host) = hosts.iter().find(|host| host.name.eq_ignore_ascii_case(wanted)) {
+        if let Some(host) = hosts
+            .iter()
+            .find(|host| host.name.eq_ignore_ascii_case(wanted))
+        {
             return Ok(host.name.clone());
         }
-        let there = hosts.iter().filter(|host| machine(host).eq_ignore_ascii_case(wanted));
-        only(there.collect(), &format!("has the name or address {wanted:?}"), "--to")
+        let there = hosts
+            .iter()
+            .filter(|host| machine(host).eq_ignore_ascii_case(wanted));
+        only(
+            there.collect(),
+            &format!("has the name or address {wanted:?}"),
+            "--to",
+        )
     }
 }
 
@@ -56,7 +70,10 @@ impl Client {
     pub async fn local_host(&self) -> Result<String, Error> {
         let (hosts, mut local) = (self.cluster().await?.hosts, Vec::new());
         for host in &hosts {
-            if UdpSocket::bind(format!("{}:0", machine(host))).await.is_ok() {
+            if UdpSocket::bind(format!("{}:0", machine(host)))
+                .await
+                .is_ok()
+            {
                 local.push(host);
             }
         }
@@ -66,7 +83,9 @@ impl Client {
 
 /// A host's address without its port.
 fn machine(host: &Host) -> &str {
-    host.address.rsplit_once(':').map_or("", |(machine, _)| machine)
+    host.address
+        .rsplit_once(':')
+        .map_or("", |(machine, _)| machine)
 }
 
 fn only(mut hosts: Vec<&Host>, condition: &str, flag: &str) -> Result<String, Error> {
@@ -76,11 +95,17 @@ fn only(mut hosts: Vec<&Host>, condition: &str, flag: &str) -> Result<String, Er
         [] => "no daemon".to_owned(),
         _ => format!("more than one daemon ({})", names(&hosts)),
     };
-    Err(Error::Invalid(format!("{count} {condition}; choose a host with {flag}")))
+    Err(Error::Invalid(format!(
+        "{count} {condition}; choose a host with {flag}"
+    )))
 }
 
 fn names(hosts: &[&Host]) -> String {
-    let names: Vec<&str> = hosts.iter().take(HOSTS_NAMED).map(|host| host.name.as_str()).collect();
+    let names: Vec<&str> = hosts
+        .iter()
+        .take(HOSTS_NAMED)
+        .map(|host| host.name.as_str())
+        .collect();
     match hosts.len() {
         0 => "none".into(),
         1..=HOSTS_NAMED => names.join(", "),

@@ -39,7 +39,9 @@ pub(super) async fn relay(
             // A target may stop reading and still finish its reply; any other failure ends the reply too.
             Err(Broken::Stream(_)) => {
                 // Meanwhile a client that writes before it reads must not block.
-                replied.run_until_cancelled(io::copy(&mut from_client, &mut io::sink())).await;
+                replied
+                    .run_until_cancelled(io::copy(&mut from_client, &mut io::sink()))
+                    .await;
                 sleep(RESET_GRACE).await;
                 Ok(())
             }

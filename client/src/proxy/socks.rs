@@ -48,8 +48,12 @@ pub(super) async fn request(socket: &mut TcpStream) -> io::Result<(String, u16)>
         return Err(io::Error::other("the client does not speak SOCKS5"));
     }
     if !counted(socket).await?.contains(&NO_AUTHENTICATION) {
-        return refuse(socket, &[VERSION, NO_ACCEPTABLE_METHOD], "the client insists on authenticating")
-            .await;
+        return refuse(
+            socket,
+            &[VERSION, NO_ACCEPTABLE_METHOD],
+            "the client insists on authenticating",
+        )
+        .await;
     }
     socket.write_all(&[VERSION, NO_AUTHENTICATION]).await?;
 
@@ -65,14 +69,25 @@ pub(super) async fn request(socket: &mut TcpStream) -> io::Result<(String, u16)>
     };
     let port = socket.read_u16().await?;
     if (version, command) != (VERSION, CONNECT) {
-        return refuse(socket, &Reply::CommandNotSupported.message(), "only CONNECT is supported").await;
+        return refuse(
+            socket,
+            &Reply::CommandNotSupported.message(),
+            "only CONNECT is supported",
+        )
+        .await;
     }
-    Ok((host.parse::<Ipv6Addr>().map_or(host, |ip| format!("[{ip}]")), port))
+    Ok((
+        host.parse::<Ipv6Addr>()
+            .map_or(host, |ip| format!("[{ip}]")),
+        port,
+    ))
 }
 
 /// Tells the client whether its target was reached.
 pub(super) async fn answer(socket: &mut TcpStream, failure: Option<&Error>) -> io::Result<()> {
-    let Some(failure) = failure else { return socket.write_all(&Reply::Succeeded.message()).await };
+    let Some(failure) = failure else {
+        return socket.write_all(&Reply::Succeeded.message()).await;
+    };
     let reason = failure.to_string();
     let reply = match failure {
         _ if reason.contains(reasons::NOT_ALLOWED) => Reply::NotAllowed,

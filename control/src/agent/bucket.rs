@@ -33,7 +33,13 @@ pub(super) struct Bucket {
 
 impl Bucket {
     pub(super) fn new(least_depth: f64, now: Timestamp) -> Self {
-        Self { rate: 0.0, tokens: SEGMENT, least_depth, filled: now, spilled: 0.0 }
+        Self {
+            rate: 0.0,
+            tokens: SEGMENT,
+            least_depth,
+            filled: now,
+            spilled: 0.0,
+        }
     }
 
     pub(super) fn rate(&self) -> Rate {
@@ -72,7 +78,10 @@ impl Bucket {
     /// Pays for up to `most` of the `ready` bytes, if enough has been earned to be worth a write.
     pub(super) fn take(&mut self, ready: u64, most: u64, now: Timestamp) -> Permit {
         self.fill(now);
-        let (ready, quantum) = (ready as f64, (self.rate * TICK.as_secs_f64() / 2.0).max(SEGMENT));
+        let (ready, quantum) = (
+            ready as f64,
+            (self.rate * TICK.as_secs_f64() / 2.0).max(SEGMENT),
+        );
         let all_covered = self.tokens >= ready;
         if all_covered || (self.rate > 0.0 && self.tokens >= quantum) {
             let bytes = (self.tokens.min(ready) as u64).min(most);
@@ -128,7 +137,10 @@ mod tests {
             let (mut bucket, rate) = (Bucket::new(4096.0, ms(0)), Rate::mbit(megabits));
             bucket.set_rate(rate, ms(0));
             let sent = carried(&mut bucket, ms(0), ms(5000), Duration::from_micros(2100));
-            assert!((sent / 5.0 / rate.0 - 1.0).abs() < 0.005, "{megabits} Mbit/s: {sent}");
+            assert!(
+                (sent / 5.0 / rate.0 - 1.0).abs() < 0.005,
+                "{megabits} Mbit/s: {sent}"
+            );
         }
     }
 
@@ -136,14 +148,25 @@ mod tests {
     fn a_rate_that_changes_every_sync_loses_nothing() {
         let (mut bucket, mut sent) = (Bucket::new(4096.0, ms(0)), 0.0);
         for sync in 0..200 {
-            bucket.set_rate(Rate([20e6, 0.0, 4e6, 16e6][sync as usize % 4]), ms(sync * 10));
-            sent += carried(&mut bucket, ms(sync * 10), ms(sync * 10 + 9), Duration::ZERO);
+            bucket.set_rate(
+                Rate([20e6, 0.0, 4e6, 16e6][sync as usize % 4]),
+                ms(sync * 10),
+            );
+            sent += carried(
+                &mut bucket,
+                ms(sync * 10),
+                ms(sync * 10 + 9),
+                Duration::ZERO,
+            );
         }
         assert!((sent / 20e6 - 1.0).abs() < 0.005, "{sent}");
     }
 
     #[test]
     fn one_byte_never_waits() {
-        assert_eq!(Bucket::new(4096.0, ms(0)).take(1, 1 << 18, ms(0)), Permit::Send(1));
+        assert_eq!(
+            Bucket::new(4096.0, ms(0)).take(1, 1 << 18, ms(0)),
+            Permit::Send(1)
+        );
     }
 }

@@ -54,13 +54,19 @@ impl Ledger {
     /// coordinator that crashed before saving a submission gives its number out again.
     pub(super) fn strangers(&self, keep: &[(CoflowId, Token)]) -> Vec<CoflowId> {
         let keep: BTreeMap<CoflowId, Token> = keep.iter().copied().collect();
-        self.tokens.iter().filter(|(id, token)| keep.get(id) != Some(token)).map(|(&id, _)| id).collect()
+        self.tokens
+            .iter()
+            .filter(|(id, token)| keep.get(id) != Some(token))
+            .map(|(&id, _)| id)
+            .collect()
     }
 
     /// Drops a coflow, and returns its flows.
     pub(super) fn forget(&mut self, coflow: CoflowId) -> Vec<FlowId> {
         self.tokens.remove(&coflow);
-        let flows = self.flows.extract_if(coflow.flow(0)..=coflow.flow(u32::MAX), |_, _| true);
+        let flows = self
+            .flows
+            .extract_if(coflow.flow(0)..=coflow.flow(u32::MAX), |_, _| true);
         flows.map(|(flow, _)| flow).collect()
     }
 

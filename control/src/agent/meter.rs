@@ -44,8 +44,18 @@ impl Meter {
     }
 
     /// Notes the answer to a request for `ready` bytes. Says whether the demand rose, which cannot wait.
-    pub(super) fn note(&mut self, ready: u64, permit: Permit, bucket: &mut Bucket, now: Timestamp) -> bool {
-        let sent = if let Permit::Send(bytes) = permit { bytes } else { 0 };
+    pub(super) fn note(
+        &mut self,
+        ready: u64,
+        permit: Permit,
+        bucket: &mut Bucket,
+        now: Timestamp,
+    ) -> bool {
+        let sent = if let Permit::Send(bytes) = permit {
+            bytes
+        } else {
+            0
+        };
         self.used += sent as f64;
         self.waiting = sent < ready;
         self.ever_waiting |= self.waiting;
@@ -53,7 +63,9 @@ impl Meter {
 
         // A small burst asks for just enough to clear it, so that a trickle does not keep emptying the link.
         let need = Rate(ready as f64 / QUICK.as_secs_f64());
-        let starved = self.demand.is_some_and(|demand| need.0 > HEADROOM * demand.0);
+        let starved = self
+            .demand
+            .is_some_and(|demand| need.0 > HEADROOM * demand.0);
         if !(self.stream && sent == 0 && starved) {
             return false;
         }

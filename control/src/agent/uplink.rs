@@ -54,14 +54,24 @@ impl Uplink {
             paced: !assignment.unpaced && assignment.source != assignment.destination,
             grant: None,
             inherited: 0.0,
-            bucket: Bucket::new(if stream { LEAST_STREAM_DEPTH } else { LEAST_DEPTH }, now),
+            bucket: Bucket::new(
+                if stream {
+                    LEAST_STREAM_DEPTH
+                } else {
+                    LEAST_DEPTH
+                },
+                now,
+            ),
             meter: Meter::new(stream, now),
             sent: Bytes(0),
             size: None,
             drained: false,
             unreported: stream,
         };
-        self.sending.entry(flow.destination.clone()).or_default().insert(assignment.flow);
+        self.sending
+            .entry(flow.destination.clone())
+            .or_default()
+            .insert(assignment.flow);
         self.flows.insert(assignment.flow, flow);
     }
 
@@ -72,7 +82,11 @@ impl Uplink {
     }
 
     fn unlist(&mut self, destination: &str, id: FlowId) {
-        if self.sending.get_mut(destination).is_some_and(|flows| flows.remove(&id) && flows.is_empty()) {
+        if self
+            .sending
+            .get_mut(destination)
+            .is_some_and(|flows| flows.remove(&id) && flows.is_empty())
+        {
             self.sending.remove(destination);
         }
     }
@@ -90,17 +104,27 @@ impl Uplink {
     }
 
     pub(super) fn rate(&self, id: FlowId) -> Rate {
-        self.flows.get(&id).map_or(Rate(0.0), |flow| flow.bucket.rate())
+        self.flows
+            .get(&id)
+            .map_or(Rate(0.0), |flow| flow.bucket.rate())
     }
 
     pub(super) fn grant(&mut self, id: FlowId, rate: Rate) {
-        if let Some(flow) = self.flows.get_mut(&id).filter(|_| rate.0 >= 0.0 && rate.0.is_finite()) {
+        if let Some(flow) = self
+            .flows
+            .get_mut(&id)
+            .filter(|_| rate.0 >= 0.0 && rate.0.is_finite())
+        {
             flow.grant = Some(rate);
         }
     }
 
     pub(super) fn reorder(&mut self, order: &[(CoflowId, u8)]) {
-        self.order = order.iter().enumerate().map(|(place, &(id, queue))| (id, (place, queue))).collect();
+        self.order = order
+            .iter()
+            .enumerate()
+            .map(|(place, &(id, queue))| (id, (place, queue)))
+            .collect();
     }
 
     pub(super) fn take_changed(&mut self) -> Vec<FlowId> {
@@ -116,10 +140,15 @@ impl Uplink {
         paced: bool,
         now: Timestamp,
     ) -> (Permit, bool) {
-        let Some(flow) = self.flows.get_mut(&id) else { return (Permit::Paused, false) };
+        let Some(flow) = self.flows.get_mut(&id) else {
+            return (Permit::Paused, false);
+        };
         let (permit, rose) = if paced && flow.paced {
             let permit = flow.bucket.take(ready, most, now);
-            (permit, flow.meter.note(ready, permit, &mut flow.bucket, now))
+            (
+                permit,
+                flow.meter.note(ready, permit, &mut flow.bucket, now),
+            )
         } else {
             (Permit::Send(ready.min(most)), false)
         };
@@ -134,19 +163,23 @@ impl Uplink {
     /// Hands the rate of a flow that has sent its last byte to the next in order to the same destination.
     /// That keeps both ports as full as they were, and no fuller. Says whether this is news.
     pub(super) fn drain(&mut self, id: FlowId, now: Timestamp) -> bool {
-        let Some(flow) = self.flows.get_mut(&id).filter(|flow| !flow.drained) else { return false };
+        let Some(flow) = self.flows.get_mut(&id).filter(|flow| !flow.drained) else {
+            return false;
+        };
         let (rate, destination) = (flow.bucket.rate(), flow.destination.clone());
         if flow.paced {
             flow.meter.close(&mut flow.bucket, now);
         }
         flow.bucket.set_rate(Rate(0.0), now);
-        (flow.drained, flow.unreported, flow.grant, flow.inherited) = (true, true, Some(Rate(0.0)), 0.0);
+        (flow.drained, flow.unreported, flow.grant, flow.inherited) =
+            (true, true, Some(Rate(0.0)), 0.0);
         self.unlist(&destination, id);
         if let Some(heir) = self.next_to(&destination).filter(|_| rate.0 > 0.0)
             && let Some(flow) = self.flows.get_mut(&heir)
         {
             flow.inherited += rate.0;
-            flow.bucket.set_rate(Rate(flow.bucket.rate().0 + rate.0), now);
+            flow.bucket
+                .set_rate(Rate(flow.bucket.rate().0 + rate.0), now);
             self.changed.push(heir);
         }
         true
@@ -155,9 +188,17 @@ impl Uplink {
     fn next_to(&self, destination: &str) -> Option<FlowId> {
         let flows = self.sending.get(destination)?;
         let firsts = std::iter::successors(flows.first().copied(), |flow| {
-            flows.range(CoflowId(flow.coflow().0 + 1).flow(0)..).next().copied().filter(|next| next > flow)
+            flows
+                .range(CoflowId(flow.coflow().0 + 1).flow(0)..)
+                .next()
+                .copied()
+                .filter(|next| next > flow)
         });
-        let wanting = firsts.filter(|id| self.flows.get(id).is_some_and(|flow| flow.meter.demand.is_none()));
+        let wanting = firsts.filter(|id| {
+            self.flows
+                .get(id)
+                .is_some_and(|flow| flow.meter.demand.is_none())
+        });
         wanting.min_by_key(|flow| self.order.get(&flow.coflow()))
     }
 
@@ -165,7 +206,10 @@ impl Uplink {
     pub(super) fn rewind(&mut self, id: FlowId, sent: Bytes) {
         if let Some(flow) = self.flows.get_mut(&id) {
             (flow.sent, flow.drained, flow.unreported) = (sent, false, true);
-            self.sending.entry(flow.destination.clone()).or_default().insert(id);
+            self.sending
+                .entry(flow.destination.clone())
+                .or_default()
+                .insert(id);
         }
     }
 
@@ -174,13 +218,19 @@ impl Uplink {
         let order = std::mem::take(&mut self.order);
         let on_top = |id: FlowId| order.get(&id.coflow()).is_none_or(|&(_, queue)| queue == 0);
         let (mut newcomers, mut top, mut top_flows, mut lower) = (0.0, 0.0, 0.0, 0.0);
-        for (&id, flow) in self.flows.iter_mut().filter(|(_, flow)| flow.paced && !flow.drained) {
+        for (&id, flow) in self
+            .flows
+            .iter_mut()
+            .filter(|(_, flow)| flow.paced && !flow.drained)
+        {
             if !keep_inherited {
                 flow.inherited = 0.0;
             }
             match flow.grant.map(|grant| grant.0 + flow.inherited) {
                 None if flow.meter.demand.is_none() => newcomers += 1.0,
-                Some(rate) if rate > 0.0 && on_top(id) => (top, top_flows) = (top + rate, top_flows + 1.0),
+                Some(rate) if rate > 0.0 && on_top(id) => {
+                    (top, top_flows) = (top + rate, top_flows + 1.0)
+                }
                 rate => lower += rate.unwrap_or(0.0),
             }
         }
@@ -190,10 +240,21 @@ impl Uplink {
         } else {
             0.0
         };
-        let fit = |granted: f64, room: f64| if granted > room { room.max(0.0) / granted } else { 1.0 };
-        let (top_scale, lower_scale) = (fit(top, capacity - taken), fit(lower, capacity - taken - top));
+        let fit = |granted: f64, room: f64| {
+            if granted > room {
+                room.max(0.0) / granted
+            } else {
+                1.0
+            }
+        };
+        let (top_scale, lower_scale) = (
+            fit(top, capacity - taken),
+            fit(lower, capacity - taken - top),
+        );
         self.set_rates(now, |id, flow| match flow.grant {
-            Some(grant) => (grant.0 + flow.inherited) * if on_top(id) { top_scale } else { lower_scale },
+            Some(grant) => {
+                (grant.0 + flow.inherited) * if on_top(id) { top_scale } else { lower_scale }
+            }
             None if flow.meter.demand.is_none() => taken / newcomers,
             None => 0.0,
         });
@@ -202,16 +263,29 @@ impl Uplink {
 
     /// Shares the link evenly among the flows that can use it.
     pub(super) fn share_evenly(&mut self, now: Timestamp) {
-        let active = || self.flows.values().filter(|flow| flow.paced && !flow.drained);
+        let active = || {
+            self.flows
+                .values()
+                .filter(|flow| flow.paced && !flow.drained)
+        };
         let even = self.capacity.0 / active().count() as f64;
-        let modest = |flow: &Outgoing| flow.meter.demand.map(|demand| demand.0.max(FLOOR.0).min(even));
+        let modest = |flow: &Outgoing| {
+            flow.meter
+                .demand
+                .map(|demand| demand.0.max(FLOOR.0).min(even))
+        };
         let bottomless = active().filter(|flow| flow.meter.demand.is_none()).count();
-        let share = (self.capacity.0 - active().filter_map(modest).sum::<f64>()) / bottomless as f64;
+        let share =
+            (self.capacity.0 - active().filter_map(modest).sum::<f64>()) / bottomless as f64;
         self.set_rates(now, |_, flow| modest(flow).unwrap_or(share));
     }
 
     fn set_rates(&mut self, now: Timestamp, rate_of: impl Fn(FlowId, &Outgoing) -> f64) {
-        for (&id, flow) in self.flows.iter_mut().filter(|(_, flow)| flow.paced && !flow.drained) {
+        for (&id, flow) in self
+            .flows
+            .iter_mut()
+            .filter(|(_, flow)| flow.paced && !flow.drained)
+        {
             let rate = Rate(rate_of(id, flow));
             if rate != flow.bucket.rate() {
                 flow.bucket.set_rate(rate, now);
@@ -226,7 +300,11 @@ impl Uplink {
     }
 
     pub(super) fn review(&mut self, paced: bool, now: Timestamp) {
-        for flow in self.flows.values_mut().filter(|flow| flow.paced && !flow.drained) {
+        for flow in self
+            .flows
+            .values_mut()
+            .filter(|flow| flow.paced && !flow.drained)
+        {
             if paced {
                 flow.unreported |= flow.meter.review(&mut flow.bucket, now);
             } else {

@@ -26,7 +26,14 @@ pub(super) struct Cadence {
 impl Cadence {
     pub(super) fn new(sync: Duration) -> Self {
         let never = Timestamp::default();
-        Self { sync, interval: sync, began: never, lateness: Duration::ZERO, rested: never, due: None }
+        Self {
+            sync,
+            interval: sync,
+            began: never,
+            lateness: Duration::ZERO,
+            rested: never,
+            due: None,
+        }
     }
 
     pub(super) fn interval(&self) -> Duration {
@@ -61,7 +68,9 @@ impl Cadence {
     }
 
     pub(super) fn allow_for(&mut self, senders: usize) {
-        self.interval = self.interval.max(PER_SENDER.saturating_mul(senders as u32).min(LONGEST));
+        self.interval = self
+            .interval
+            .max(PER_SENDER.saturating_mul(senders as u32).min(LONGEST));
     }
 
     pub(super) fn end(&mut self, cost: Duration) {
@@ -93,7 +102,11 @@ mod tests {
         run(&mut cadence, &mut now, 50, Duration::from_millis(1));
         assert_eq!(cadence.interval(), SYNC);
         run(&mut cadence, &mut now, 50, Duration::from_millis(30));
-        assert!(cadence.interval() >= Duration::from_millis(55), "{:?}", cadence.interval());
+        assert!(
+            cadence.interval() >= Duration::from_millis(55),
+            "{:?}",
+            cadence.interval()
+        );
         run(&mut cadence, &mut now, 200, Duration::from_millis(1));
         assert_eq!(cadence.interval(), SYNC);
     }

@@ -65,7 +65,8 @@ impl Flow {
     /// Whether the policy is told of the flow, so that its ports count toward occupancy.
     fn is_counted(&self) -> bool {
         let connection = matches!(self.payload, Payload::Request { .. } | Payload::Reply);
-        self.route.source != self.route.destination && (!connection || self.sent - self.forgiven > CHATTER)
+        self.route.source != self.route.destination
+            && (!connection || self.sent - self.forgiven > CHATTER)
     }
 
     pub(super) fn rate(&self) -> Rate {
@@ -170,12 +171,18 @@ impl Coflow {
         flow.status = status;
         self.unfinished -= 1;
         if flow.is_counted() {
-            self.history.flow_finished(flow.route, flow.sent - flow.forgiven);
+            self.history
+                .flow_finished(flow.route, flow.sent - flow.forgiven);
         }
     }
 
     pub(super) fn summary(&self) -> Summary {
-        let count = |status| self.flows.iter().filter(|flow| flow.status == status).count() as u32;
+        let count = |status| {
+            self.flows
+                .iter()
+                .filter(|flow| flow.status == status)
+                .count() as u32
+        };
         Summary {
             id: self.header.id,
             name: self.header.name.clone(),
@@ -184,7 +191,11 @@ impl Coflow {
             open: self.header.lease.is_some(),
             submitted: self.header.submitted,
             cct: None,
-            bytes: self.flows.iter().map(|flow| flow.size.unwrap_or(flow.sent)).sum(),
+            bytes: self
+                .flows
+                .iter()
+                .map(|flow| flow.size.unwrap_or(flow.sent))
+                .sum(),
             sent: self.flows.iter().map(|flow| flow.sent).sum(),
             shortfall: self.flows.iter().map(|flow| flow.shortfall).sum(),
             rate: Rate(self.flows.iter().fold(0.0, |sum, flow| sum + flow.rate().0)),

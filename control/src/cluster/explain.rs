@@ -73,7 +73,9 @@ pub(super) struct Stories {
 
 impl Stories {
     pub(super) fn close(&mut self, id: CoflowId, now: Timestamp) {
-        let Some(story) = self.by_coflow.get_mut(&id) else { return };
+        let Some(story) = self.by_coflow.get_mut(&id) else {
+            return;
+        };
         story.settle(now);
         self.ended.push_back(id);
         if self.ended.len() > ENDED
@@ -91,7 +93,11 @@ impl Cluster {
         if !stories.stale || now < stories.next_sample {
             return;
         }
-        let coflows: Vec<_> = self.running.values().filter(|coflow| coflow.result.is_none()).collect();
+        let coflows: Vec<_> = self
+            .running
+            .values()
+            .filter(|coflow| coflow.result.is_none())
+            .collect();
         let mut items = self.hosts.len();
         for (coflow, hold) in coflows.iter().zip(sample::holds(&coflows, &self.hosts)) {
             let entry = QueueEntry {
@@ -100,7 +106,11 @@ impl Cluster {
                 sent: coflow.history.sent(),
                 wide: coflow.history.is_wide(),
             };
-            stories.by_coflow.entry(coflow.header.id).or_default().add(entry, hold, now);
+            stories
+                .by_coflow
+                .entry(coflow.header.id)
+                .or_default()
+                .add(entry, hold, now);
             items += 1 + coflow.live.len();
         }
         (stories.stale, stories.next_sample) = (false, now + PAUSE_PER_ITEM * items as u32);
@@ -116,14 +126,26 @@ impl Cluster {
 
     /// The name of a coflow that is running or in the history.
     pub fn name_of(&self, id: CoflowId) -> Option<&str> {
-        let ended = || self.history.results.get(&id).map(|(result, _)| &*result.name);
-        self.running.get(&id).map(|coflow| &*coflow.header.name).or_else(ended)
+        let ended = || {
+            self.history
+                .results
+                .get(&id)
+                .map(|(result, _)| &*result.name)
+        };
+        self.running
+            .get(&id)
+            .map(|coflow| &*coflow.header.name)
+            .or_else(ended)
     }
 
     /// How many coflows, and how many unfinished flows, are in each queue.
     pub fn queue_lengths(&self) -> Vec<(usize, usize)> {
         let mut queues = vec![(0, 0); self.settings().queues.into()];
-        for coflow in self.running.values().filter(|coflow| coflow.result.is_none()) {
+        for coflow in self
+            .running
+            .values()
+            .filter(|coflow| coflow.result.is_none())
+        {
             // Just after the queues have been made fewer, a coflow may still be in one that is gone.
             let index = usize::from(coflow.history.queue()).min(queues.len() - 1);
             queues[index] = (queues[index].0 + 1, queues[index].1 + coflow.unfinished);

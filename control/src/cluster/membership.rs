@@ -10,8 +10,8 @@ use super::{
     host::{Host, Line, Presence},
 };
 use crate::{
-    FlowId, Hello, HostRecord, HostState, PROTOCOL, Record, Refusal, Status, check_host_name, limits,
-    spec::check_text,
+    FlowId, Hello, HostRecord, HostState, PROTOCOL, Record, Refusal, Status, check_host_name,
+    limits, spec::check_text,
 };
 
 /// How long a host that has just joined has for its first report.
@@ -30,7 +30,10 @@ impl Cluster {
     /// Admits a daemon, and queues everything that it needs to know.
     pub fn join(&mut self, hello: Hello, now: Timestamp) -> Result<Session, Refusal> {
         check_hello(&hello)?;
-        let known = self.host_ids.get(hello.name.as_str()).map(|&id| self.host(id));
+        let known = self
+            .host_ids
+            .get(hello.name.as_str())
+            .map(|&id| self.host(id));
         let restarted = known.is_some_and(|host| host.hello.incarnation != hello.incarnation);
         if let Some(holder) = known.filter(|host| restarted && host.is_responsive()) {
             return Err(Refusal::NameTaken(format!(
@@ -39,34 +42,60 @@ impl Cluster {
             )));
         }
         if known.is_none() && self.host_ids.len() >= limits::HOSTS {
-            return Err(Refusal::Limit(format!("the cluster is at its limit of {} hosts", limits::HOSTS)));
+            return Err(Refusal::Limit(format!(
+                "the cluster is at its limit of {} hosts",
+                limits::HOSTS
+            )));
         }
         let moved = known.is_some_and(|host| *host.address != hello.address);
-        let record =
-            HostRecord { name: hello.name.clone(), incarnation: hello.incarnation, link: hello.link };
+        let record = HostRecord {
+            name: hello.name.clone(),
+            incarnation: hello.incarnation,
+            link: hello.link,
+        };
         let id = self.seat(hello, now);
         if restarted {
-            let reason =
-                format!("the daemon on host {:?} restarted, and a stream cannot resume", record.name);
-            self.fail_flows(|flow| flow.touches(id) && flow.payload.is_stream(), &reason, now);
+            let reason = format!(
+                "the daemon on host {:?} restarted, and a stream cannot resume",
+                record.name
+            );
+            self.fail_flows(
+                |flow| flow.touches(id) && flow.payload.is_stream(),
+                &reason,
+                now,
+            );
         }
         self.record(Record::Host(record));
 
         self.sessions += 1;
         let host = &mut self.hosts[id.0 as usize];
-        host.line = Some(Line { session: self.sessions, deadline: now + FIRST_REPORT, ..Line::default() });
+        host.line = Some(Line {
+            session: self.sessions,
+            deadline: now + FIRST_REPORT,
+            ..Line::default()
+        });
         host.wake(&mut self.effects);
         self.reassign(id, restarted, restarted || moved);
         self.cadence.hurry(now);
-        Ok(Session { host: id, number: self.sessions })
+        Ok(Session {
+            host: id,
+            number: self.sessions,
+        })
     }
 
     /// Gives a host its old place, a vacant one or a new one.
     pub(super) fn seat(&mut self, hello: Hello, now: Timestamp) -> HostId {
-        let id = self.host_ids.get(hello.name.as_str()).copied().unwrap_or_else(|| {
-            let vacant = self.hosts.iter().position(|host| host.presence == Presence::Forgotten);
-            HostId(vacant.unwrap_or(self.hosts.len()) as u32)
-        });
+        let id = self
+            .host_ids
+            .get(hello.name.as_str())
+            .copied()
+            .unwrap_or_else(|| {
+                let vacant = self
+                    .hosts
+                    .iter()
+                    .position(|host| host.presence == Presence::Forgotten);
+                HostId(vacant.unwrap_or(self.hosts.len()) as u32)
+            });
         let host = Host::new(id, hello, self.config.utilization, now);
         self.host_ids.insert(host.name.clone(), id);
         match self.hosts.get_mut(id.0 as usize) {
@@ -79,18 +108,23 @@ impl Cluster {
     /// Tells a host of its flows again and, if it has `changed`, the hosts that send to it.
     fn reassign(&mut self, id: HostId, restarted: bool, changed: bool) {
         let coflows = self.running.values_mut();
-        for coflow in coflows.filter(|coflow| coflow.result.is_none() && coflow.hosts.contains(&id)) {
+        for coflow in coflows.filter(|coflow| coflow.result.is_none() && coflow.hosts.contains(&id))
+        {
             for (index, flow) in coflow.flows.iter_mut().enumerate() {
                 if flow.status == Status::Failed && flow.touches(id) {
-                    let stop =
-                        (coflow.header.id.flow(index as u32), "it failed while this host was away".into());
-                    self.hosts[id.0 as usize].tell(&mut self.effects, |line| line.stopped.push(stop));
+                    let stop = (
+                        coflow.header.id.flow(index as u32),
+                        "it failed while this host was away".into(),
+                    );
+                    self.hosts[id.0 as usize]
+                        .tell(&mut self.effects, |line| line.stopped.push(stop));
                 }
                 if !flow.is_running() || !flow.touches(id) {
                     continue;
                 }
                 let assign = |line: &mut Line| {
-                    line.assignments.push_back((coflow.header.id.flow(index as u32), false));
+                    line.assignments
+                        .push_back((coflow.header.id.flow(index as u32), false));
                 };
                 self.hosts[id.0 as usize].tell(&mut self.effects, assign);
                 if flow.route.source == id {
@@ -115,13 +149,19 @@ impl Cluster {
 
     pub(super) fn line(&mut self, session: Session) -> Option<&mut Line> {
         let host = self.hosts.get_mut(session.host.0 as usize)?;
-        host.line.as_mut().filter(|line| line.session == session.number)
+        host.line
+            .as_mut()
+            .filter(|line| line.session == session.number)
     }
 
     pub(super) fn patrol_hosts(&mut self, now: Timestamp) {
         for index in 0..self.hosts.len() {
             let host = &mut self.hosts[index];
-            if let Some(line) = host.line.as_mut().filter(|line| !line.silent && now >= line.deadline) {
+            if let Some(line) = host
+                .line
+                .as_mut()
+                .filter(|line| !line.silent && now >= line.deadline)
+            {
                 line.silent = true;
                 self.cadence.hurry(now);
             }
@@ -140,7 +180,11 @@ impl Cluster {
                     self.record(Record::HostForgotten(name.to_string()));
                 }
                 Presence::Lost
-                    if away > LISTED && !self.running.values().any(|coflow| coflow.hosts.contains(&id)) =>
+                    if away > LISTED
+                        && !self
+                            .running
+                            .values()
+                            .any(|coflow| coflow.hosts.contains(&id)) =>
                 {
                     host.presence = Presence::Forgotten;
                     self.host_ids.remove(&name);
@@ -153,7 +197,10 @@ impl Cluster {
     fn fail_flows(&mut self, doomed: impl Fn(&Flow) -> bool, reason: &str, now: Timestamp) {
         let mut flows: Vec<FlowId> = Vec::new();
         for (id, coflow) in &self.running {
-            let indexes = coflow.live.iter().filter(|&&index| doomed(&coflow.flows[index as usize]));
+            let indexes = coflow
+                .live
+                .iter()
+                .filter(|&&index| doomed(&coflow.flows[index as usize]));
             flows.extend(indexes.map(|&index| id.flow(index)));
         }
         for flow in flows {
@@ -172,14 +219,23 @@ impl Cluster {
             Some((_, HostState::Down)) | None => "is not connected",
         };
         const SHOWN: usize = 20;
-        let connected = self.host_ids.iter().filter(|(_, id)| self.host(**id).line.is_some());
+        let connected = self
+            .host_ids
+            .iter()
+            .filter(|(_, id)| self.host(**id).line.is_some());
         let names: Vec<&str> = connected.map(|(name, _)| &**name).collect();
         let others = match names.len() {
             0 => "no hosts are connected; start one with `convoy daemon --name NAME`".to_owned(),
             1..=SHOWN => format!("connected hosts are {}", names.join(", ")),
-            all => format!("connected hosts are {} and {} more", names[..SHOWN].join(", "), all - SHOWN),
+            all => format!(
+                "connected hosts are {} and {} more",
+                names[..SHOWN].join(", "),
+                all - SHOWN
+            ),
         };
-        Err(Refusal::HostAbsent(format!("host {name:?} {problem}; {others}")))
+        Err(Refusal::HostAbsent(format!(
+            "host {name:?} {problem}; {others}"
+        )))
     }
 }
 
@@ -195,7 +251,10 @@ fn check_hello(hello: &Hello) -> Result<(), Refusal> {
     }
     let share = hello.utilization.unwrap_or(1.0);
     if !((1.0..1e18).contains(&hello.link.0) && share > 0.0 && share <= 1.0) {
-        return Err(Refusal::Invalid(format!("{share} of a {} link cannot be handed out", hello.link)));
+        return Err(Refusal::Invalid(format!(
+            "{share} of a {} link cannot be handed out",
+            hello.link
+        )));
     }
     Ok(())
 }

@@ -16,7 +16,11 @@ const ASSIGNMENTS_PER_SCHEDULE: usize = 4096;
 
 impl Cluster {
     /// What the session's host has yet to hear, if anything.
-    pub fn schedule(&mut self, session: Session, now: Timestamp) -> Result<Option<Schedule>, OutOfStep> {
+    pub fn schedule(
+        &mut self,
+        session: Session,
+        now: Timestamp,
+    ) -> Result<Option<Schedule>, OutOfStep> {
         let line = self.line(session).ok_or(OutOfStep)?;
         if !line.pending {
             return Ok(None);
@@ -45,19 +49,32 @@ impl Cluster {
             ..Schedule::default()
         };
         if schedule.number == 1 {
-            let mine = self.running.values().filter(|coflow| coflow.hosts.contains(&session.host));
-            schedule.keep = mine.map(|coflow| (coflow.header.id, coflow.header.token)).collect();
+            let mine = self
+                .running
+                .values()
+                .filter(|coflow| coflow.hosts.contains(&session.host));
+            schedule.keep = mine
+                .map(|coflow| (coflow.header.id, coflow.header.token))
+                .collect();
         }
         for id in grants {
             let coflow = self.running.get_mut(&id.coflow());
-            if let Some(flow) = coflow.and_then(|coflow| coflow.flows.get_mut(id.index() as usize)) {
+            if let Some(flow) = coflow.and_then(|coflow| coflow.flows.get_mut(id.index() as usize))
+            {
                 flow.grant_queued = false;
-                schedule.grants.extend(flow.grant.filter(|_| flow.assigned).map(|rate| (id, rate)));
+                schedule
+                    .grants
+                    .extend(flow.grant.filter(|_| flow.assigned).map(|rate| (id, rate)));
             }
         }
         for (id, fresh) in assignments {
-            let Some(coflow) = self.running.get_mut(&id.coflow()) else { continue };
-            let Some(flow) = coflow.flows.get_mut(id.index() as usize).filter(|flow| flow.is_running())
+            let Some(coflow) = self.running.get_mut(&id.coflow()) else {
+                continue;
+            };
+            let Some(flow) = coflow
+                .flows
+                .get_mut(id.index() as usize)
+                .filter(|flow| flow.is_running())
             else {
                 continue;
             };

@@ -18,8 +18,17 @@ const RENEWAL: Duration = Duration::from_millis(250);
 const REASON_CHARS: usize = 1000;
 
 impl Cluster {
-    pub fn report(&mut self, session: Session, report: Report, now: Timestamp) -> Result<(), OutOfStep> {
-        let allowed = if report.sending { SILENCE_SENDING } else { SILENCE_IDLE };
+    pub fn report(
+        &mut self,
+        session: Session,
+        report: Report,
+        now: Timestamp,
+    ) -> Result<(), OutOfStep> {
+        let allowed = if report.sending {
+            SILENCE_SENDING
+        } else {
+            SILENCE_IDLE
+        };
         let deadline = now + allowed + self.cadence.interval() * 2;
         let line = self.line(session).ok_or(OutOfStep)?;
         if !advance(&mut line.last_report, report.number)? {
@@ -28,8 +37,8 @@ impl Cluster {
         line.deadline = deadline;
         line.draining = report.draining;
         line.round_trip = report.round_trip;
-        let answer =
-            line.last_report - line.acknowledged >= REPORT_WINDOW / 2 || now - line.told_at >= RENEWAL;
+        let answer = line.last_report - line.acknowledged >= REPORT_WINDOW / 2
+            || now - line.told_at >= RENEWAL;
         // A first report brings back the bytes sent, without which the last round was blind.
         if std::mem::take(&mut line.silent) || report.number == 1 {
             self.cadence.hurry(now);
@@ -47,10 +56,15 @@ impl Cluster {
             self.confirm(session.host, flow, length, now);
         }
         for (id, reason) in report.failed {
-            let flow =
-                self.running.get(&id.coflow()).and_then(|coflow| coflow.flows.get(id.index() as usize));
+            let flow = self
+                .running
+                .get(&id.coflow())
+                .and_then(|coflow| coflow.flows.get(id.index() as usize));
             if flow.is_some_and(|flow| flow.touches(session.host)) {
-                let printable = reason.chars().filter(|c| !c.is_control()).take(REASON_CHARS);
+                let printable = reason
+                    .chars()
+                    .filter(|c| !c.is_control())
+                    .take(REASON_CHARS);
                 self.fail_flow(id, &printable.collect::<String>(), now);
             }
         }
@@ -58,9 +72,15 @@ impl Cluster {
     }
 
     fn progress(&mut self, sender: HostId, progress: Progress, now: Timestamp) {
-        let Some(coflow) = self.running.get_mut(&progress.flow.coflow()) else { return };
+        let Some(coflow) = self.running.get_mut(&progress.flow.coflow()) else {
+            return;
+        };
         let index = progress.flow.index() as usize;
-        let Some(flow) = coflow.flows.get_mut(index).filter(|flow| flow.route.source == sender) else {
+        let Some(flow) = coflow
+            .flows
+            .get_mut(index)
+            .filter(|flow| flow.route.source == sender)
+        else {
             return;
         };
         let host = &mut self.hosts[sender.0 as usize];
@@ -71,8 +91,12 @@ impl Cluster {
             line.lent = true;
             self.cadence.hurry(now);
         }
-        let demand = progress.demand.filter(|rate| rate.0 >= 0.0 && rate.0.is_finite());
-        let wants_more = flow.demand.is_some_and(|old| demand.is_none_or(|new| new.0 > 2.0 * old.0));
+        let demand = progress
+            .demand
+            .filter(|rate| rate.0 >= 0.0 && rate.0.is_finite());
+        let wants_more = flow
+            .demand
+            .is_some_and(|old| demand.is_none_or(|new| new.0 > 2.0 * old.0));
         if wants_more || flow.drained != progress.drained {
             self.cadence.hurry(now);
         }
@@ -81,7 +105,9 @@ impl Cluster {
         if !flow.is_running() {
             // A stop with no reason says that the flow arrived. The hosts of any other are told why it did not.
             if !progress.drained && flow.status == Status::Completed {
-                host.tell(&mut self.effects, |line| line.stopped.push((progress.flow, String::new())));
+                host.tell(&mut self.effects, |line| {
+                    line.stopped.push((progress.flow, String::new()))
+                });
             }
             return;
         }
@@ -93,14 +119,22 @@ impl Cluster {
     }
 
     fn confirm(&mut self, receiver: HostId, id: FlowId, length: Bytes, now: Timestamp) {
-        let Some(coflow) = self.running.get_mut(&id.coflow()) else { return };
+        let Some(coflow) = self.running.get_mut(&id.coflow()) else {
+            return;
+        };
         let index = id.index() as usize;
-        let Some(flow) = coflow.flows.get_mut(index) else { return };
+        let Some(flow) = coflow.flows.get_mut(index) else {
+            return;
+        };
         if flow.route.destination != receiver || !flow.is_running() {
             return;
         }
         if let Some(size) = flow.payload.size().filter(|&size| size != length) {
-            return self.fail_flow(id, &format!("{} of {} bytes arrived", length.0, size.0), now);
+            return self.fail_flow(
+                id,
+                &format!("{} of {} bytes arrived", length.0, size.0),
+                now,
+            );
         }
         flow.size = Some(length);
         flow.sent = flow.sent.min(length);

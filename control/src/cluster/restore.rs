@@ -28,16 +28,35 @@ impl Cluster {
             effects: Effects::default(),
             recorded: 0,
         };
-        for HostRecord { name, incarnation, link } in saved.hosts {
+        for HostRecord {
+            name,
+            incarnation,
+            link,
+        } in saved.hosts
+        {
             if saved.running.is_empty() {
                 cluster.record(Record::HostForgotten(name));
             } else {
                 // They count toward port occupancy while they reconnect, or every coflow would look wide.
-                cluster.seat(Hello { name, incarnation, link, ..Hello::default() }, now);
+                cluster.seat(
+                    Hello {
+                        name,
+                        incarnation,
+                        link,
+                        ..Hello::default()
+                    },
+                    now,
+                );
             }
         }
         for (header, result) in saved.ended {
-            cluster.remember_key(&header.key, Receipt { coflow: header.id, first: 0 });
+            cluster.remember_key(
+                &header.key,
+                Receipt {
+                    coflow: header.id,
+                    first: 0,
+                },
+            );
             cluster.archive(result, header.key.map(|(key, _)| key));
         }
         for (header, batches) in saved.running {
@@ -61,7 +80,13 @@ impl Cluster {
     fn expected(&mut self, name: &str, now: Timestamp) -> HostId {
         match self.host_ids.get(name) {
             Some(&id) => id,
-            None => self.seat(Hello { name: name.to_owned(), ..Hello::default() }, now),
+            None => self.seat(
+                Hello {
+                    name: name.to_owned(),
+                    ..Hello::default()
+                },
+                now,
+            ),
         }
     }
 }

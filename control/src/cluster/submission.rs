@@ -21,22 +21,34 @@ pub struct Receipt {
 type Key = Option<(String, u64)>;
 
 impl Cluster {
-    pub fn submit(&mut self, spec: CoflowSpec, token: Token, now: Timestamp) -> Result<Receipt, Refusal> {
+    pub fn submit(
+        &mut self,
+        spec: CoflowSpec,
+        token: Token,
+        now: Timestamp,
+    ) -> Result<Receipt, Refusal> {
         check_text("the coflow's name", &spec.name)?;
         let key = key_for(spec.key, &spec.flows)?;
         if let Some(receipt) = self.repeated(&key)? {
             return Ok(receipt);
         }
         if spec.flows.is_empty() && spec.lease.is_none() {
-            return Err(Refusal::Invalid("a coflow needs at least one flow, unless it is open".into()));
+            return Err(Refusal::Invalid(
+                "a coflow needs at least one flow, unless it is open".into(),
+            ));
         }
-        if let Some(id) = self.joinable(&spec.name, spec.flows.len()).filter(|_| spec.shared) {
+        if let Some(id) = self
+            .joinable(&spec.name, spec.flows.len())
+            .filter(|_| spec.shared)
+        {
             let routes = self.routes(&spec.flows, 0)?;
             return Ok(self.accept(id, spec.flows, routes, key, now));
         }
         if self.running.len() >= limits::RUNNING_COFLOWS {
             let limit = limits::RUNNING_COFLOWS;
-            return Err(Refusal::Limit(format!("the cluster is at its limit of {limit} running coflows")));
+            return Err(Refusal::Limit(format!(
+                "the cluster is at its limit of {limit} running coflows"
+            )));
         }
         let routes = self.routes(&spec.flows, 0)?;
 
@@ -67,7 +79,10 @@ impl Cluster {
         let key = key_for(key, &flows)?;
         if let Some(receipt) = self.repeated(&key)? {
             if receipt.coflow != id {
-                return Err(Refusal::Invalid(format!("that key was used for coflow {}", receipt.coflow)));
+                return Err(Refusal::Invalid(format!(
+                    "that key was used for coflow {}",
+                    receipt.coflow
+                )));
             }
             return Ok(receipt);
         }
@@ -93,7 +108,9 @@ impl Cluster {
 
     /// Says that no more flows will join. Closing a closed coflow changes nothing.
     pub fn close(&mut self, id: CoflowId, now: Timestamp) -> Result<(), Refusal> {
-        let Some(coflow) = self.running.get_mut(&id) else { return self.summary(id).map(drop) };
+        let Some(coflow) = self.running.get_mut(&id) else {
+            return self.summary(id).map(drop);
+        };
         if coflow.result.is_none() && coflow.header.lease.take().is_some() {
             let header = coflow.header.clone();
             self.record(Record::Coflow(header));
@@ -104,18 +121,24 @@ impl Cluster {
 
     pub(super) fn patrol_leases(&mut self, now: Timestamp) {
         let lapsed = |coflow: &Coflow| {
-            let lease = coflow.header.lease.filter(|&lease| now - coflow.renewed > lease)?;
+            let lease = coflow
+                .header
+                .lease
+                .filter(|&lease| now - coflow.renewed > lease)?;
             Some((coflow.header.id, lease))
         };
         let lapsed: Vec<(CoflowId, Duration)> = self.running.values().filter_map(lapsed).collect();
         for (id, lease) in lapsed {
-            let reason = format!("its client left it open and has not been heard from for {lease:?}");
+            let reason =
+                format!("its client left it open and has not been heard from for {lease:?}");
             self.end(id, Status::Failed, reason, now);
         }
     }
 
     fn repeated(&self, key: &Key) -> Result<Option<Receipt>, Refusal> {
-        let Some((key, print)) = key else { return Ok(None) };
+        let Some((key, print)) = key else {
+            return Ok(None);
+        };
         match self.keys.get(key) {
             Some((first_print, receipt)) if first_print != print => Err(Refusal::Invalid(format!(
                 "the key {key:?} was used for other flows, in coflow {}",
@@ -134,10 +157,16 @@ impl Cluster {
     fn routes(&self, flows: &[FlowSpec], present: usize) -> Result<Vec<Route>, Refusal> {
         for (count, limit, place) in [
             (present, limits::FLOWS_PER_COFLOW, "in a coflow"),
-            (self.running_flows, limits::RUNNING_FLOWS, "in running coflows"),
+            (
+                self.running_flows,
+                limits::RUNNING_FLOWS,
+                "in running coflows",
+            ),
         ] {
             if count + flows.len() > limit {
-                return Err(Refusal::Limit(format!("that would pass the limit of {limit} flows {place}")));
+                return Err(Refusal::Limit(format!(
+                    "that would pass the limit of {limit} flows {place}"
+                )));
             }
         }
         check_flows(flows)?;
@@ -151,7 +180,13 @@ impl Cluster {
     }
 
     pub(super) fn open(&mut self, header: Header, now: Timestamp) {
-        self.remember_key(&header.key, Receipt { coflow: header.id, first: 0 });
+        self.remember_key(
+            &header.key,
+            Receipt {
+                coflow: header.id,
+                first: 0,
+            },
+        );
         if header.shared && !header.name.is_empty() {
             self.shared.insert(header.name.clone(), header.id);
         }
@@ -172,15 +207,19 @@ impl Cluster {
         key: Key,
         now: Timestamp,
     ) -> Receipt {
-        let first = self.running.get(&id).map_or(0, |coflow| coflow.flows.len() as u32);
+        let first = self
+            .running
+            .get(&id)
+            .map_or(0, |coflow| coflow.flows.len() as u32);
         let batch = Batch { first, key, flows };
         self.extend(id, &batch, &routes);
         for (index, route) in (first..).zip(routes) {
             // The receiver comes first, so that it usually knows of the flow when the data arrives.
             let sender = Some(route.source).filter(|&source| source != route.destination);
             for host in [route.destination].into_iter().chain(sender) {
-                self.hosts[host.0 as usize]
-                    .tell(&mut self.effects, |line| line.assignments.push_back((id.flow(index), true)));
+                self.hosts[host.0 as usize].tell(&mut self.effects, |line| {
+                    line.assignments.push_back((id.flow(index), true))
+                });
             }
         }
         self.record(Record::Flows(id, batch));
@@ -189,9 +228,19 @@ impl Cluster {
     }
 
     pub(super) fn extend(&mut self, id: CoflowId, batch: &Batch, routes: &[Route]) {
-        self.remember_key(&batch.key, Receipt { coflow: id, first: batch.first });
-        let Some(coflow) = self.running.get_mut(&id) else { return };
-        coflow.keys.extend(batch.key.iter().map(|(key, _)| key.clone()));
+        self.remember_key(
+            &batch.key,
+            Receipt {
+                coflow: id,
+                first: batch.first,
+            },
+        );
+        let Some(coflow) = self.running.get_mut(&id) else {
+            return;
+        };
+        coflow
+            .keys
+            .extend(batch.key.iter().map(|(key, _)| key.clone()));
         coflow.flows.reserve(routes.len());
         for (flow, &route) in batch.flows.iter().zip(routes) {
             coflow.push(route, flow.payload.clone());

@@ -8,18 +8,29 @@ use crate::{FlowSpec, Payload, Refusal};
 pub(super) fn check(flows: &[FlowSpec]) -> Result<(), Refusal> {
     let mut written: Vec<_> = (flows.iter())
         .filter_map(|flow| match &flow.payload {
-            Payload::Files { from, to, into_directory } => {
-                Some((&flow.destination, top(from, to, *into_directory), &flow.source, from))
-            }
+            Payload::Files {
+                from,
+                to,
+                into_directory,
+            } => Some((
+                &flow.destination,
+                top(from, to, *into_directory),
+                &flow.source,
+                from,
+            )),
             _ => None,
         })
         .collect();
     // Paths sort by component, so whatever lies under one comes straight after it.
     written.sort_unstable();
-    let clash = written.array_windows().find(|[one, other]| one.0 == other.0 && other.1.starts_with(&one.1));
-    let Some([one, other @ (host, path, ..)]) = clash else { return Ok(()) };
-    let [one, other] =
-        [one, other].map(|(.., source, from)| format!("{source}:{}", String::from_utf8_lossy(from)));
+    let clash = written
+        .array_windows()
+        .find(|[one, other]| one.0 == other.0 && other.1.starts_with(&one.1));
+    let Some([one, other @ (host, path, ..)]) = clash else {
+        return Ok(());
+    };
+    let [one, other] = [one, other]
+        .map(|(.., source, from)| format!("{source}:{}", String::from_utf8_lossy(from)));
     Err(Refusal::Invalid(format!(
         "{one:?} and {other:?} could both write {path:?} on host {host:?}; give each a place of its own \
          (in `convoy cp`, a target such as {host}:gathered/{{host}}/ has a directory for each sending host)"
@@ -31,7 +42,9 @@ fn top(from: &[u8], to: &[u8], into_directory: bool) -> PathBuf {
     let parts = |path| <[u8]>::split(path, |&byte| byte == b'/');
     let plain = |name: &&[u8]| !matches!(*name, b"" | b"." | b"..");
     let into = into_directory || !parts(to).next_back().is_some_and(|name| plain(&name));
-    let name = parts(from).rfind(|name| !name.is_empty()).filter(|name| into && plain(name));
+    let name = parts(from)
+        .rfind(|name| !name.is_empty())
+        .filter(|name| into && plain(name));
     let mut top = PathBuf::new();
     for part in parts(to).chain(name) {
         if plain(&part) {

@@ -35,7 +35,14 @@ impl Machine {
         let address = format!("{name}:{incarnation}");
         Self {
             agent: Agent::new(&name),
-            hello: Hello { name, incarnation, address, link, protocol: PROTOCOL, ..Hello::default() },
+            hello: Hello {
+                name,
+                incarnation,
+                address,
+                link,
+                protocol: PROTOCOL,
+                ..Hello::default()
+            },
             session: None,
             connection: incarnation << 32,
             heard: Timestamp::default(),
@@ -49,12 +56,22 @@ impl Machine {
     pub(crate) fn act(&mut self, action: Action) {
         match action {
             Action::Receive(assignment) => {
-                self.receiving.insert(assignment.flow, (assignment.token, 0, false));
+                self.receiving
+                    .insert(assignment.flow, (assignment.token, 0, false));
             }
             Action::Send(assignment) | Action::Resend(assignment) => {
                 let destination = assignment.destination.parse().unwrap();
-                let flow = Sending { assignment: assignment.clone(), destination, offset: 0, peer: None };
-                self.sending.entry(assignment.flow).or_insert(flow).assignment.address = assignment.address;
+                let flow = Sending {
+                    assignment: assignment.clone(),
+                    destination,
+                    offset: 0,
+                    peer: None,
+                };
+                self.sending
+                    .entry(assignment.flow)
+                    .or_insert(flow)
+                    .assignment
+                    .address = assignment.address;
             }
             Action::Stop(flow, _) | Action::Forget(flow, _) => {
                 self.sending.remove(&flow);

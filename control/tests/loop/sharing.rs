@@ -11,12 +11,22 @@ const USABLE: f64 = 11.5e6;
 
 fn world(policy: Policy, megabits: &[f64]) -> World {
     let links: Vec<Rate> = megabits.iter().copied().map(Rate::mbit).collect();
-    World::new(0, Settings { policy, ..Settings::default() }, &links)
+    World::new(
+        0,
+        Settings {
+            policy,
+            ..Settings::default()
+        },
+        &links,
+    )
 }
 
 #[track_caller]
 fn assert_near(actual: f64, expected: f64, share: f64) {
-    assert!((actual - expected).abs() <= share * expected, "{actual} is not within {share} of {expected}");
+    assert!(
+        (actual - expected).abs() <= share * expected,
+        "{actual} is not within {share} of {expected}"
+    );
 }
 
 fn cct(world: &World, id: CoflowId) -> f64 {
@@ -25,9 +35,10 @@ fn cct(world: &World, id: CoflowId) -> f64 {
 
 #[test]
 fn flows_take_as_long_as_their_share_of_the_link_allows() {
-    for (flows, seconds) in
-        [(&[(0, 2, 23_000_000)][..], 2.0), (&[(0, 2, 23_000_000), (1, 2, 23_000_000)], 4.0)]
-    {
+    for (flows, seconds) in [
+        (&[(0, 2, 23_000_000)][..], 2.0),
+        (&[(0, 2, 23_000_000), (1, 2, 23_000_000)], 4.0),
+    ] {
         let mut world = world(Policy::Ostb, &[100.0; 3]);
         let id = world.submit(flows);
         world.run(ms(4200));
@@ -37,16 +48,31 @@ fn flows_take_as_long_as_their_share_of_the_link_allows() {
 
 #[test]
 fn an_empty_flow_and_a_full_port_hold_nothing_up() {
-    for policy in Policy::ALL.iter().copied().filter(|&policy| policy != Policy::Tcp) {
+    for policy in Policy::ALL
+        .iter()
+        .copied()
+        .filter(|&policy| policy != Policy::Tcp)
+    {
         let mut world = world(policy, &[100.0; 3]);
         world.submit(&[(0, 1, 8_000_000)]);
         world.run(ms(20));
         let id = world.submit(&[(0, 1, 0), (0, 2, 10_000_000)]);
         for _ in 0..1000 {
             world.step();
-            assert!(world.loads().concat().iter().all(|&load| load <= USABLE * 1.000_001), "{policy}");
+            assert!(
+                world
+                    .loads()
+                    .concat()
+                    .iter()
+                    .all(|&load| load <= USABLE * 1.000_001),
+                "{policy}"
+            );
         }
-        assert_eq!((world.results.len(), world.results[&id].status), (2, Status::Completed), "{policy}");
+        assert_eq!(
+            (world.results.len(), world.results[&id].status),
+            (2, Status::Completed),
+            "{policy}"
+        );
     }
 }
 
@@ -54,15 +80,30 @@ fn an_empty_flow_and_a_full_port_hold_nothing_up() {
 fn a_hundred_flows_on_a_slow_link_each_advance_every_second() {
     let mut world = world(Policy::Ostb, &[10.0; 2]);
     let id = world.submit(&[(0, 1, ENDLESS); 100]);
-    let sent = |world: &World| world.machines[0].sending.values().map(|flow| flow.offset).collect::<Vec<_>>();
+    let sent = |world: &World| {
+        world.machines[0]
+            .sending
+            .values()
+            .map(|flow| flow.offset)
+            .collect::<Vec<_>>()
+    };
     world.run(ms(1000));
     let start: u64 = sent(&world).iter().sum();
     for _ in 0..4 {
         let before = sent(&world);
         world.run(ms(1000));
-        assert!(sent(&world).iter().zip(before).all(|(&now, before)| now > before));
+        assert!(
+            sent(&world)
+                .iter()
+                .zip(before)
+                .all(|(&now, before)| now > before)
+        );
     }
-    assert_near((sent(&world).iter().sum::<u64>() - start) as f64 / 4.0, USABLE / 10.0, 0.05);
+    assert_near(
+        (sent(&world).iter().sum::<u64>() - start) as f64 / 4.0,
+        USABLE / 10.0,
+        0.05,
+    );
     assert_eq!(world.cluster().summary(id).unwrap().shortfall.0, 0);
 }
 
@@ -72,13 +113,26 @@ fn a_wide_coflow_alone_gets_the_whole_link() {
     let id = world.submit(&[(0, 1, ENDLESS), (1, 2, ENDLESS), (2, 0, ENDLESS)]);
     world.run(ms(50));
     assert_eq!(world.cluster().summary(id).unwrap().queue, 9);
-    world.loads().concat().into_iter().for_each(|load| assert_near(load, USABLE, 1e-6));
+    world
+        .loads()
+        .concat()
+        .into_iter()
+        .for_each(|load| assert_near(load, USABLE, 1e-6));
 }
 
 #[test]
 fn seven_senders_do_not_exceed_a_slower_receiver() {
-    let mut world = world(Policy::Ostb, &[100.0, 1000.0, 1000.0, 1000.0, 1000.0, 1000.0, 1000.0, 1000.0]);
-    let id = world.submit(&(1..8).map(|sender| (sender, 0, sender as u64 * 500_000)).collect::<Vec<_>>());
+    let mut world = world(
+        Policy::Ostb,
+        &[
+            100.0, 1000.0, 1000.0, 1000.0, 1000.0, 1000.0, 1000.0, 1000.0,
+        ],
+    );
+    let id = world.submit(
+        &(1..8)
+            .map(|sender| (sender, 0, sender as u64 * 500_000))
+            .collect::<Vec<_>>(),
+    );
     for _ in 0..700 {
         world.step();
         assert!(world.loads()[0][1] <= USABLE * 1.000_001);
@@ -103,12 +157,18 @@ fn a_small_coflow_preempts_one_that_has_been_demoted() {
 fn a_finished_flow_hands_its_rate_to_the_next_without_the_coordinator() {
     let mut world = world(Policy::Fifo, &[100.0; 3]);
     world.submit(&[(0, 1, 1_150_000)]);
-    let (elsewhere, next) = (world.submit(&[(0, 2, ENDLESS)]), world.submit(&[(0, 1, ENDLESS)]));
+    let (elsewhere, next) = (
+        world.submit(&[(0, 2, ENDLESS)]),
+        world.submit(&[(0, 1, ENDLESS)]),
+    );
     let last = world.submit(&[(0, 1, ENDLESS)]);
     world.run(ms(20));
     world.crash_coordinator();
     world.run(ms(100));
-    assert_eq!([elsewhere, next, last].map(|id| world.rate(0, id.flow(0))), [0.0, USABLE, 0.0]);
+    assert_eq!(
+        [elsewhere, next, last].map(|id| world.rate(0, id.flow(0))),
+        [0.0, USABLE, 0.0]
+    );
 }
 
 #[test]
@@ -123,7 +183,10 @@ fn a_new_flow_starts_in_the_top_queue_before_it_is_scheduled() {
     let new = world.submit(&[(0, 2, ENDLESS)]);
     world.step();
     assert_eq!(world.cluster().summary(new).unwrap().rate.0, 0.0);
-    assert_eq!([bulk, new].map(|id| world.rate(0, id.flow(0))), [0.0, USABLE]);
+    assert_eq!(
+        [bulk, new].map(|id| world.rate(0, id.flow(0))),
+        [0.0, USABLE]
+    );
 }
 
 #[test]
@@ -166,11 +229,17 @@ fn a_frozen_host_holds_no_bandwidth() {
 #[test]
 fn a_host_that_stays_away_fails_its_coflows_with_the_reason() {
     let mut world = world(Policy::Ostb, &[100.0; 3]);
-    let (doomed, other) = (world.submit(&[(0, 1, ENDLESS)]), world.submit(&[(0, 2, ENDLESS)]));
+    let (doomed, other) = (
+        world.submit(&[(0, 1, ENDLESS)]),
+        world.submit(&[(0, 2, ENDLESS)]),
+    );
     world.run(ms(50));
     world.restart_daemon(1, ms(60_000), true);
     world.run(ms(29_000));
-    assert_eq!((world.results.len(), world.cluster().host_state("1")), (0, HostState::Down));
+    assert_eq!(
+        (world.results.len(), world.cluster().host_state("1")),
+        (0, HostState::Down)
+    );
     world.run(ms(1200));
     assert_eq!(
         world.results[&doomed].reason,

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use convoy_control::{
-    Cluster, CoflowId, CoflowSpec, Config, FlowId, FlowSpec, Payload, Permit, Refusal, Report, Saved,
-    Schedule, Session, Summary, Token,
+    Cluster, CoflowId, CoflowSpec, Config, FlowId, FlowSpec, Payload, Permit, Refusal, Report,
+    Saved, Schedule, Session, Summary, Token,
 };
 use convoy_scheduler::{Bytes, Rate, Settings, Timestamp};
 use rand::{RngExt, SeedableRng};
@@ -49,9 +49,18 @@ impl World {
         let mut world = Self {
             now,
             rng: ChaCha8Rng::seed_from_u64(seed),
-            coordinator: Some(Cluster::new(Config::default(), settings.clone(), Saved::default(), now)),
+            coordinator: Some(Cluster::new(
+                Config::default(),
+                settings.clone(),
+                Saved::default(),
+                now,
+            )),
             disk: Disk::default(),
-            machines: links.iter().enumerate().map(|(index, &link)| Machine::new(index, link, 1)).collect(),
+            machines: links
+                .iter()
+                .enumerate()
+                .map(|(index, &link)| Machine::new(index, link, 1))
+                .collect(),
             mishap: 0.0,
             disk_speed: 1.0,
             truth: BTreeMap::new(),
@@ -77,10 +86,20 @@ impl World {
             destination: destination.to_string(),
             payload: Payload::Generated(Bytes(size)),
         };
-        let spec =
-            CoflowSpec { flows: flows.iter().map(flow).collect(), key: key.into(), ..CoflowSpec::default() };
+        let spec = CoflowSpec {
+            flows: flows.iter().map(flow).collect(),
+            key: key.into(),
+            ..CoflowSpec::default()
+        };
         let token = Token(self.rng.random());
-        Ok((self.coordinator.as_mut().unwrap().submit(spec, token, self.now)?.coflow, token))
+        Ok((
+            self.coordinator
+                .as_mut()
+                .unwrap()
+                .submit(spec, token, self.now)?
+                .coflow,
+            token,
+        ))
     }
 
     pub(crate) fn submit(&mut self, flows: &[(usize, usize, u64)]) -> CoflowId {
@@ -89,13 +108,18 @@ impl World {
 
     pub(crate) fn crash_coordinator(&mut self) {
         self.coordinator = None;
-        self.network.retain(|(_, message)| matches!(message, Message::Schedule(..)));
+        self.network
+            .retain(|(_, message)| matches!(message, Message::Schedule(..)));
         (0..self.machines.len()).for_each(|index| self.disconnect(index));
     }
 
     pub(crate) fn start_coordinator(&mut self) {
-        self.coordinator =
-            Some(Cluster::new(Config::default(), self.settings.clone(), self.disk.after_crash(), self.now));
+        self.coordinator = Some(Cluster::new(
+            Config::default(),
+            self.settings.clone(),
+            self.disk.after_crash(),
+            self.now,
+        ));
     }
 
     /// Kills a daemon, which comes back after `pause`. Unless it is `noticed`, its connection just goes quiet.
@@ -152,31 +176,55 @@ impl World {
     }
 
     fn post(&mut self, message: Message) {
-        let [lost, late, repeated] = [(); 3].map(|()| self.mishap > 0.0 && self.rng.random_bool(self.mishap));
+        let [lost, late, repeated] =
+            [(); 3].map(|()| self.mishap > 0.0 && self.rng.random_bool(self.mishap));
         if repeated {
-            self.network.push((self.now + ms(self.rng.random_range(0..300)), message.clone()));
+            self.network.push((
+                self.now + ms(self.rng.random_range(0..300)),
+                message.clone(),
+            ));
         }
         if !lost {
-            let delay = if late { ms(self.rng.random_range(0..300)) } else { Duration::ZERO };
+            let delay = if late {
+                ms(self.rng.random_range(0..300))
+            } else {
+                Duration::ZERO
+            };
             self.network.push((self.now + delay, message));
         }
     }
 
     fn step_coordinator(&mut self) {
-        let Some(cluster) = &mut self.coordinator else { return };
+        let Some(cluster) = &mut self.coordinator else {
+            return;
+        };
         if self.rng.random_bool(self.disk_speed) {
             self.disk.sync();
             for result in cluster.saved(self.disk.synced) {
-                assert!(self.results.insert(result.id, result).is_none(), "a coflow ended twice");
+                assert!(
+                    self.results.insert(result.id, result).is_none(),
+                    "a coflow ended twice"
+                );
             }
         }
         cluster.tick(self.now);
         self.disk.unsynced.extend(cluster.take_effects().records);
         for index in 0..self.machines.len() {
-            let Machine { session: Some(session), connection, cut, .. } = self.machines[index] else {
+            let Machine {
+                session: Some(session),
+                connection,
+                cut,
+                ..
+            } = self.machines[index]
+            else {
                 continue;
             };
-            match self.coordinator.as_mut().unwrap().schedule(session, self.now) {
+            match self
+                .coordinator
+                .as_mut()
+                .unwrap()
+                .schedule(session, self.now)
+            {
                 Ok(Some(schedule)) if cut <= self.now => {
                     self.post(Message::Schedule(index, connection, schedule.into()))
                 }
@@ -219,12 +267,18 @@ impl World {
         let (now, machine) = (self.now, &mut self.machines[index]);
         let reachable = machine.cut <= now;
         if machine.session.is_none() && reachable {
-            machine.session =
-                self.coordinator.as_mut().and_then(|cluster| cluster.join(machine.hello.clone(), now).ok());
+            machine.session = self
+                .coordinator
+                .as_mut()
+                .and_then(|cluster| cluster.join(machine.hello.clone(), now).ok());
             machine.heard = now;
         }
         machine.agent.take_changed();
-        let report = machine.agent.due().filter(|&due| due <= now).and_then(|_| machine.agent.tick(now));
+        let report = machine
+            .agent
+            .due()
+            .filter(|&due| due <= now)
+            .and_then(|_| machine.agent.tick(now));
         let quiet = now - machine.heard > Duration::from_secs(3);
         if let Some((report, session)) = report.zip(machine.session).filter(|_| reachable) {
             self.post(Message::Report(session, report));
@@ -238,11 +292,16 @@ impl World {
         let mut sending = std::mem::take(&mut self.machines[index].sending);
         sending.retain(|&id, flow| {
             let receiver = &self.machines[flow.destination];
-            let (token, size) = (flow.assignment.token, flow.assignment.payload.size().unwrap().0);
+            let (token, size) = (
+                flow.assignment.token,
+                flow.assignment.payload.size().unwrap().0,
+            );
             let reachable =
                 receiver.stalled <= self.now && *flow.assignment.address == receiver.hello.address;
-            let Some(&(_, held, confirmed)) =
-                receiver.receiving.get(&id).filter(|held| reachable && held.0 == token)
+            let Some(&(_, held, confirmed)) = receiver
+                .receiving
+                .get(&id)
+                .filter(|held| reachable && held.0 == token)
             else {
                 return true;
             };

@@ -14,19 +14,27 @@ impl Cluster for Api {
         &self,
         _: Request<v1::GetClusterRequest>,
     ) -> Result<Response<v1::ClusterState>, Status> {
-        Ok(Response::new(self.engine.read(|cluster| v1::ClusterState {
-            version: env!("CARGO_PKG_VERSION").into(),
-            settings: Some(cluster.settings().into()),
-            hosts: cluster.hosts().map(Into::into).collect(),
-            sync_ms: millis(cluster.config().sync),
-            interval_ms: millis(cluster.interval()),
-            alpha: cluster.alpha(),
+        Ok(Response::new(self.engine.read(|cluster| {
+            v1::ClusterState {
+                version: env!("CARGO_PKG_VERSION").into(),
+                settings: Some(cluster.settings().into()),
+                hosts: cluster.hosts().map(Into::into).collect(),
+                sync_ms: millis(cluster.config().sync),
+                interval_ms: millis(cluster.interval()),
+                alpha: cluster.alpha(),
+            }
         })))
     }
 
-    async fn configure(&self, request: Request<v1::Settings>) -> Result<Response<v1::Settings>, Status> {
+    async fn configure(
+        &self,
+        request: Request<v1::Settings>,
+    ) -> Result<Response<v1::Settings>, Status> {
         let changed = self.engine.commit(|cluster, now| {
-            cluster.configure(configured(cluster.settings().clone(), request.into_inner())?, now)?;
+            cluster.configure(
+                configured(cluster.settings().clone(), request.into_inner())?,
+                now,
+            )?;
             Ok(cluster.settings().clone())
         });
         let settings = changed.await?;

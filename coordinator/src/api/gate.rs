@@ -33,7 +33,10 @@ fn access(path: &str) -> Access {
         Access::Any
     } else if service.starts_with("/convoy.v1.Daemon") {
         Access::Daemon
-    } else if ["Get", "List", "Watch"].iter().any(|verb| method.starts_with(verb)) {
+    } else if ["Get", "List", "Watch"]
+        .iter()
+        .any(|verb| method.starts_with(verb))
+    {
         Access::Read
     } else {
         Access::Write
@@ -59,13 +62,20 @@ pub(super) struct GateLayer {
 impl GateLayer {
     pub(super) fn new(rate: u32) -> Self {
         let rate = NonZeroU32::new(rate).unwrap_or(NonZeroU32::MIN);
-        Self { rate, limiter: Arc::new(DefaultKeyedRateLimiter::keyed(Quota::per_second(rate))) }
+        Self {
+            rate,
+            limiter: Arc::new(DefaultKeyedRateLimiter::keyed(Quota::per_second(rate))),
+        }
     }
 
     fn check(&self, peer: Option<&Peer>, path: &str) -> Result<(), Status> {
         let peer = peer.ok_or_else(|| Status::unauthenticated("the connection has no peer"))?;
         let access = access(path);
-        if let Some(identity) = peer.identity.as_ref().filter(|identity| !permits(identity, access)) {
+        if let Some(identity) = peer
+            .identity
+            .as_ref()
+            .filter(|identity| !permits(identity, access))
+        {
             return Err(Status::permission_denied(format!(
                 "the certificate of {identity} may not call {path}"
             )));
@@ -77,9 +87,14 @@ impl GateLayer {
         if self.limiter.len() > CALLERS {
             self.limiter.retain_recent();
         }
-        self.limiter.check_key(&(peer.identity.clone(), peer.address.ip())).map_err(|_| {
-            Status::resource_exhausted(format!("past the limit of {} calls a second", self.rate))
-        })
+        self.limiter
+            .check_key(&(peer.identity.clone(), peer.address.ip()))
+            .map_err(|_| {
+                Status::resource_exhausted(format!(
+                    "past the limit of {} calls a second",
+                    self.rate
+                ))
+            })
     }
 }
 
@@ -87,7 +102,10 @@ impl<S> Layer<S> for GateLayer {
     type Service = Gate<S>;
 
     fn layer(&self, inner: S) -> Gate<S> {
-        Gate { rules: self.clone(), inner }
+        Gate {
+            rules: self.clone(),
+            inner,
+        }
     }
 }
 
@@ -109,7 +127,10 @@ impl<S: Service<http::Request<Body>, Response = http::Response<Body>>> Service<h
     }
 
     fn call(&mut self, request: http::Request<Body>) -> Self::Future {
-        match self.rules.check(request.extensions().get(), request.uri().path()) {
+        match self
+            .rules
+            .check(request.extensions().get(), request.uri().path())
+        {
             Ok(()) => Either::Left(self.inner.call(request)),
             Err(status) => Either::Right(ready(Ok(status.into_http()))),
         }

@@ -27,14 +27,23 @@ impl DaemonSync for Api {
         &self,
         request: Request<Streaming<v1::SyncRequest>>,
     ) -> Result<Response<Self::SyncStream>, Status> {
-        let identity = request.extensions().get::<Peer>().and_then(|peer| peer.identity.clone());
+        let identity = request
+            .extensions()
+            .get::<Peer>()
+            .and_then(|peer| peer.identity.clone());
         let mut requests = request.into_inner();
-        let first = tokio::time::timeout(HELLO_TIMEOUT, requests.message()).await.unwrap_or(Ok(None))?;
+        let first = tokio::time::timeout(HELLO_TIMEOUT, requests.message())
+            .await
+            .unwrap_or(Ok(None))?;
         let Some(Message::Hello(hello)) = first.and_then(|request| request.message) else {
-            return Err(Status::failed_precondition("a daemon must start with Hello"));
+            return Err(Status::failed_precondition(
+                "a daemon must start with Hello",
+            ));
         };
         let name = hello.name.clone();
-        if let Some(identity) = identity.filter(|identity| *identity != Identity::Host(name.clone())) {
+        if let Some(identity) =
+            identity.filter(|identity| *identity != Identity::Host(name.clone()))
+        {
             return Err(Status::permission_denied(format!(
                 "the certificate of {identity} cannot speak as {name:?}"
             )));
@@ -52,23 +61,34 @@ impl DaemonSync for Api {
             tracing::info!(host = name, "host's connection closed");
         });
         // hyper polls this only when the connection has room, so schedules never queue here.
-        let schedules = stream::unfold((self.engine.clone(), bell), move |(engine, bell)| async move {
-            // Waiting first lets the loop compute rates for new flows before they go out.
-            loop {
-                bell.notified().await;
-                if let Some(schedule) = engine.update(|cluster, now| cluster.schedule(session, now)).ok()? {
-                    return Some((Ok(schedule.into()), (engine, bell)));
+        let schedules = stream::unfold(
+            (self.engine.clone(), bell),
+            move |(engine, bell)| async move {
+                // Waiting first lets the loop compute rates for new flows before they go out.
+                loop {
+                    bell.notified().await;
+                    if let Some(schedule) = engine
+                        .update(|cluster, now| cluster.schedule(session, now))
+                        .ok()?
+                    {
+                        return Some((Ok(schedule.into()), (engine, bell)));
+                    }
                 }
-            }
-        });
+            },
+        );
         Ok(Response::new(schedules.boxed()))
     }
 }
 
 async fn listen(engine: &Arc<Engine>, session: Session, mut requests: Streaming<v1::SyncRequest>) {
-    while let Ok(Some(v1::SyncRequest { message: Some(Message::Report(report)) })) = requests.message().await
+    while let Ok(Some(v1::SyncRequest {
+        message: Some(Message::Report(report)),
+    })) = requests.message().await
     {
-        if engine.update(|cluster, now| cluster.report(session, report.into(), now)).is_err() {
+        if engine
+            .update(|cluster, now| cluster.report(session, report.into(), now))
+            .is_err()
+        {
             return;
         }
     }

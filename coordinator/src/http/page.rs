@@ -50,12 +50,27 @@ struct Placement {
 
 impl Placement {
     fn read(job: JobState, jobs: &Jobs) -> Self {
-        let detailed = (job.tasks <= TASKS).then(|| jobs.list(job.id + 1, 1, true, true).pop()).flatten();
-        let mut job = detailed.filter(|detailed| detailed.id == job.id).unwrap_or(job);
-        let mut hosts: BTreeMap<_, _> =
-            job.reserved.iter().map(|(host, &cores)| (host.clone(), (cores, vec![]))).collect();
-        for worker in job.workers.drain(..).filter(|worker| worker.exit.is_empty()) {
-            hosts.entry(worker.host).or_default().1.extend(worker.tasks.into_iter().map(|task| task.name));
+        let detailed = (job.tasks <= TASKS)
+            .then(|| jobs.list(job.id + 1, 1, true, true).pop())
+            .flatten();
+        let mut job = detailed
+            .filter(|detailed| detailed.id == job.id)
+            .unwrap_or(job);
+        let mut hosts: BTreeMap<_, _> = job
+            .reserved
+            .iter()
+            .map(|(host, &cores)| (host.clone(), (cores, vec![])))
+            .collect();
+        for worker in job
+            .workers
+            .drain(..)
+            .filter(|worker| worker.exit.is_empty())
+        {
+            hosts
+                .entry(worker.host)
+                .or_default()
+                .1
+                .extend(worker.tasks.into_iter().map(|task| task.name));
         }
         Self { job, hosts }
     }
@@ -68,9 +83,15 @@ impl Placement {
 impl Page {
     pub(super) fn read(engine: &Engine, loads: &Loads, jobs: &Jobs) -> Self {
         let running = jobs.list(u64::MAX, ROWS, true, false);
-        let placements = running.into_iter().map(|job| Placement::read(job, jobs)).collect();
-        let mut ranks: Vec<_> =
-            loads.live().into_iter().map(|host| (host.clone(), host.rank(Formula::default()))).collect();
+        let placements = running
+            .into_iter()
+            .map(|job| Placement::read(job, jobs))
+            .collect();
+        let mut ranks: Vec<_> = loads
+            .live()
+            .into_iter()
+            .map(|host| (host.clone(), host.rank(Formula::default())))
+            .collect();
         ranks.sort_by(|a, b| b.1.rank.total_cmp(&a.1.rank));
         ranks.truncate(ROWS);
         engine.read(|cluster| {
@@ -81,7 +102,10 @@ impl Page {
                 sync_ms: cluster.config().sync.as_secs_f64() * 1e3,
                 interval_ms: cluster.interval().as_secs_f64() * 1e3,
                 host_count: hosts.len(),
-                hosts_up: hosts.iter().filter(|host| host.state == HostState::Up).count(),
+                hosts_up: hosts
+                    .iter()
+                    .filter(|host| host.state == HostState::Up)
+                    .count(),
                 granted: Rate(hosts.iter().fold(0.0, |sum, host| sum + host.sending.0)),
                 hosts: notable(hosts),
                 running_count: queues.iter().map(|queue| queue.0).sum(),

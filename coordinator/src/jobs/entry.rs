@@ -125,7 +125,11 @@ impl Spec {
     }
 
     pub(super) fn task_count(&self) -> usize {
-        self.job.operators.iter().map(|operator| operator.tasks).sum()
+        self.job
+            .operators
+            .iter()
+            .map(|operator| operator.tasks)
+            .sum()
     }
 }
 
@@ -154,8 +158,11 @@ impl Worker {
             self.output.clear();
         }
         self.output.push_str(piece);
-        self.output
-            .drain(..self.output.ceil_char_boundary(self.output.len().saturating_sub(self.output_limit)));
+        self.output.drain(
+            ..self
+                .output
+                .ceil_char_boundary(self.output.len().saturating_sub(self.output_limit)),
+        );
         self.output_end = end;
     }
 
@@ -175,8 +182,11 @@ impl Entry {
             started: HashMap::new(),
             changed: watch::Sender::new(()),
         };
-        let seats =
-            entry.current().flat_map(|one| one.tasks.iter().map(|task| (task.clone(), one.seat.clone())));
+        let seats = entry.current().flat_map(|one| {
+            one.tasks
+                .iter()
+                .map(|task| (task.clone(), one.seat.clone()))
+        });
         entry.assignment = seats.collect();
         if entry.spec.is_batch() && !entry.has_ended() {
             entry.fill_queue();
@@ -190,18 +200,38 @@ impl Entry {
 
     /// The workers of the latest generation, in order of index.
     pub(super) fn current(&self) -> impl Iterator<Item = &Worker> {
-        self.workers.values().filter(|worker| worker.generation == self.progress.generation)
+        self.workers
+            .values()
+            .filter(|worker| worker.generation == self.progress.generation)
     }
 
     /// How the first of the current workers to fail did so.
     pub(super) fn failure(&self) -> Option<(Duration, String)> {
-        let exits = self.current().filter_map(|worker| Some((worker, worker.exit.as_ref()?)));
+        let exits = self
+            .current()
+            .filter_map(|worker| Some((worker, worker.exit.as_ref()?)));
         let failed = exits.filter(|(_, exit)| !exit.lost && exit.code != Some(0));
-        let (Worker { seat, tasks, output, .. }, exit) = failed.min_by_key(|(_, exit)| exit.at)?;
+        let (
+            Worker {
+                seat,
+                tasks,
+                output,
+                ..
+            },
+            exit,
+        ) = failed.min_by_key(|(_, exit)| exit.at)?;
         let more = if tasks.len() > 1 { " and others" } else { "" };
-        let mut text = format!("{}{more} on host {}: {}", tasks.first()?, seat.node, exit.text);
+        let mut text = format!(
+            "{}{more} on host {}: {}",
+            tasks.first()?,
+            seat.node,
+            exit.text
+        );
         if let Some(line) = output.lines().next_back() {
-            text += &format!("; its last line was {:?}", &line[..line.floor_char_boundary(300)]);
+            text += &format!(
+                "; its last line was {:?}",
+                &line[..line.floor_char_boundary(300)]
+            );
         }
         Some((exit.at, text))
     }
@@ -229,12 +259,18 @@ impl Entry {
     pub(super) fn tuples(&self) -> Tuples {
         let mut tuples = self.progress.tuples.clone();
         if matches!(self.progress.phase, Phase::Running | Phase::WindingDown) {
-            for (worker, counts) in
-                self.current().filter_map(|worker| Some((worker, worker.counts.as_ref()?)))
+            for (worker, counts) in self
+                .current()
+                .filter_map(|worker| Some((worker, worker.counts.as_ref()?)))
             {
-                tuples.sent = counts.sent.values().fold(tuples.sent, |sum, &more| sum.saturating_add(more));
-                tuples.received =
-                    counts.taken.values().fold(tuples.received, |sum, &more| sum.saturating_add(more));
+                tuples.sent = counts
+                    .sent
+                    .values()
+                    .fold(tuples.sent, |sum, &more| sum.saturating_add(more));
+                tuples.received = counts
+                    .taken
+                    .values()
+                    .fold(tuples.received, |sum, &more| sum.saturating_add(more));
                 for (task, &processed) in worker.tasks.iter().zip(&counts.processed) {
                     let total = tuples.by_task.entry(task.clone()).or_default();
                     *total = total.saturating_add(processed);
@@ -246,8 +282,21 @@ impl Entry {
 
     /// Roughly the bytes that it takes up.
     pub(super) fn weight(&self) -> usize {
-        let words = self.spec.job.command.iter().flatten().map(String::len).sum::<usize>();
+        let words = self
+            .spec
+            .job
+            .command
+            .iter()
+            .flatten()
+            .map(String::len)
+            .sum::<usize>();
         let parts = self.spec.job.streams.len() + self.spec.task_count() + self.workers.len();
-        words + 300 * parts + self.workers.values().map(|worker| worker.output.len()).sum::<usize>()
+        words
+            + 300 * parts
+            + self
+                .workers
+                .values()
+                .map(|worker| worker.output.len())
+                .sum::<usize>()
     }
 }

@@ -59,13 +59,23 @@ pub(super) struct Ledger {
 impl Ledger {
     pub(super) fn restore(mut saved: Saved, history_limit: usize) -> Self {
         let last_worker = now().as_micros() as u64;
-        let mut ledger = Self { history_limit, last_id: saved.last_id, last_worker, ..Self::default() };
+        let mut ledger = Self {
+            history_limit,
+            last_id: saved.last_id,
+            last_worker,
+            ..Self::default()
+        };
         saved.jobs.sort_by_key(|(_, _, progress, _)| progress.ended);
         for (id, spec, progress, workers) in saved.jobs {
             for (&number, worker) in &workers {
                 ledger.last_worker = ledger.last_worker.max(number);
                 if worker.exit.is_none() {
-                    ledger.hosts.entry(worker.seat.node.clone()).or_default().workers.insert(number, id);
+                    ledger
+                        .hosts
+                        .entry(worker.seat.node.clone())
+                        .or_default()
+                        .workers
+                        .insert(number, id);
                 }
             }
             ledger.insert(id, Entry::new(Arc::new(spec), progress, workers));
@@ -87,7 +97,11 @@ impl Ledger {
     }
 
     pub(super) fn running_streams(&self) -> Vec<u64> {
-        self.running.iter().copied().filter(|id| !self.jobs[id].spec.is_batch()).collect()
+        self.running
+            .iter()
+            .copied()
+            .filter(|id| !self.jobs[id].spec.is_batch())
+            .collect()
     }
 
     pub(super) fn get(&self, id: u64) -> Result<&Entry, Status> {
@@ -122,9 +136,16 @@ impl Ledger {
         self.last_id += 1;
         let (id, progress) = (
             self.last_id,
-            Progress { submitted: now(), generation: spec.is_batch().into(), ..Progress::default() },
+            Progress {
+                submitted: now(),
+                generation: spec.is_batch().into(),
+                ..Progress::default()
+            },
         );
-        self.rows.extend([Row::Spec(id, spec.clone()), Row::Progress(id, progress.clone())]);
+        self.rows.extend([
+            Row::Spec(id, spec.clone()),
+            Row::Progress(id, progress.clone()),
+        ]);
         self.insert(id, Entry::new(spec, progress, BTreeMap::new()));
         self.freed = true;
         Ok(id)
@@ -155,23 +176,33 @@ impl Ledger {
         if !self.running.remove(&id) {
             return;
         }
-        self.edit(id, |Entry { progress, workers, .. }| {
-            (progress.phase, progress.reason, progress.ended) = (phase, reason, Some(now()));
-            progress.reserved.clear();
-            workers.values_mut().for_each(|worker| worker.log = Default::default());
-        });
+        self.edit(
+            id,
+            |Entry {
+                 progress, workers, ..
+             }| {
+                (progress.phase, progress.reason, progress.ended) = (phase, reason, Some(now()));
+                progress.reserved.clear();
+                workers
+                    .values_mut()
+                    .for_each(|worker| worker.log = Default::default());
+            },
+        );
         let entry = &self.jobs[&id];
         if phase == Phase::Failed {
             tracing::warn!(job = id, "job failed: {}", entry.progress.reason);
         }
         self.running_tasks -= entry.spec.task_count();
         self.history.push_back((id, entry.weight()));
-        let weight = |history: &VecDeque<(u64, usize)>| history.iter().map(|ended| ended.1).sum::<usize>();
+        let weight =
+            |history: &VecDeque<(u64, usize)>| history.iter().map(|ended| ended.1).sum::<usize>();
         while self.history.len() > 1
             && (self.history.len() > self.history_limit || weight(&self.history) > HISTORY_BYTES)
             && let Some((id, _)) = self.history.pop_front()
         {
-            self.jobs.remove(&id).and_then(|entry| self.keys.remove(&entry.spec.key));
+            self.jobs
+                .remove(&id)
+                .and_then(|entry| self.keys.remove(&entry.spec.key));
             self.rows.push(Row::Expired(id));
         }
     }

@@ -25,16 +25,31 @@ pub(super) struct Placed {
 
 impl Placed {
     fn new(spec: &Spec, problem: &Problem, assignment: &Assignment) -> Result<Self, Error> {
-        let nodes = problem.evaluate(assignment)?.nodes.into_iter().filter(|node| node.tasks > 0);
-        let shares = nodes
-            .map(|node| (node.name, Share { cores: node.load.min(node.capacity), workers: node.workers }));
-        Ok(Self { shares: shares.collect(), plans: plans(&spec.job, assignment, spec.flat_out)? })
+        let nodes = problem
+            .evaluate(assignment)?
+            .nodes
+            .into_iter()
+            .filter(|node| node.tasks > 0);
+        let shares = nodes.map(|node| {
+            (
+                node.name,
+                Share {
+                    cores: node.load.min(node.capacity),
+                    workers: node.workers,
+                },
+            )
+        });
+        Ok(Self {
+            shares: shares.collect(),
+            plans: plans(&spec.job, assignment, spec.flat_out)?,
+        })
     }
 
     pub(super) fn fits(&self, nodes: &[Node]) -> bool {
         let holds = |node: &&Node| {
             self.shares.get(&node.name).is_some_and(|share| {
-                share.cores <= node.capacity + 1e-9 && node.slots.is_none_or(|slots| share.workers <= slots)
+                share.cores <= node.capacity + 1e-9
+                    && node.slots.is_none_or(|slots| share.workers <= slots)
             })
         };
         nodes.iter().filter(holds).count() == self.shares.len()
@@ -53,12 +68,17 @@ pub(super) async fn at_low_priority<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Status> {
     let (sender, outcome) = oneshot::channel();
-    std::thread::Builder::new().name("placement".into()).spawn(move || {
-        // It fails only if the whole process is nicer still.
-        let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS);
-        let _ = sender.send(work());
-    })?;
-    outcome.await.map_err(|_| Status::internal("placement failed"))?.map_err(refused)
+    std::thread::Builder::new()
+        .name("placement".into())
+        .spawn(move || {
+            // It fails only if the whole process is nicer still.
+            let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS);
+            let _ = sender.send(work());
+        })?;
+    outcome
+        .await
+        .map_err(|_| Status::internal("placement failed"))?
+        .map_err(refused)
 }
 
 /// Places by what was measured if that fits, and otherwise by what was declared.
@@ -72,7 +92,9 @@ pub(super) async fn place(
             let problem = Problem::measured(&spec.job, &nodes, measurements)?;
             Placed::new(&spec, &problem, &problem.place(spec.strategy)?)
         };
-        measured.and_then(|measured| by(&measured).ok()).map_or_else(|| by(&Measurements::default()), Ok)
+        measured
+            .and_then(|measured| by(&measured).ok())
+            .map_or_else(|| by(&Measurements::default()), Ok)
     })
     .await
 }
@@ -109,7 +131,10 @@ impl Jobs {
             };
             let after = problem.evaluate(&advice.assignment)?.cut;
             let why = format!("moved {why}; the cut goes from {before:.3} to {after:.3} MB/s");
-            Ok(Some((Placed::new(&spec, &problem, &advice.assignment)?, why)))
+            Ok(Some((
+                Placed::new(&spec, &problem, &advice.assignment)?,
+                why,
+            )))
         });
         let (placed, why) = advice.await.ok()??;
         let _reserving = self.reserving.lock().await;

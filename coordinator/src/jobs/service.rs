@@ -33,19 +33,28 @@ fn job(given: Option<v1::Job>) -> Result<Job, Error> {
 }
 
 fn named<T: FromStr<Err = Error>>(name: &str, usual: T) -> Result<T, Error> {
-    if name.is_empty() { Ok(usual) } else { name.parse() }
+    if name.is_empty() {
+        Ok(usual)
+    } else {
+        name.parse()
+    }
 }
 
 fn spec(request: v1::RunJobRequest) -> Result<Spec, Error> {
     let (job, review_ms) = (job(request.job)?, request.review_ms.unwrap_or(REVIEW_MS));
-    let (threshold, words) = (request.threshold.unwrap_or(THRESHOLD), || job.command.iter().flatten());
+    let (threshold, words) = (request.threshold.unwrap_or(THRESHOLD), || {
+        job.command.iter().flatten()
+    });
     check_runnable(&job)?;
     let fault = if !(0.0..=1.0).contains(&threshold) {
         format!("the threshold must be a share from 0 to 1, not {threshold}")
     } else if (1..MIN_REVIEW_MS).contains(&review_ms) {
         "the time between reviews must be at least 1s, or 0 for none".into()
     } else if request.idempotency_key.len() > limits::NAME {
-        format!("the idempotency key is past the limit of {} bytes", limits::NAME)
+        format!(
+            "the idempotency key is past the limit of {} bytes",
+            limits::NAME
+        )
     } else if words().map(|word| word.len() + 1).sum::<usize>() > COMMAND_BYTES {
         format!("the command is past the limit of {COMMAND_BYTES} bytes")
     } else if words().any(|word| word.contains('\0')) {
@@ -81,7 +90,9 @@ impl Jobs {
         }
         let placed = place(spec.clone(), self.nodes(None, exec), None).await?;
         let id = self.update(|ledger| {
-            ledger.admit(spec).inspect(|&id| ledger.edit(id, |entry| entry.progress.reserved = placed.shares))
+            ledger
+                .admit(spec)
+                .inspect(|&id| ledger.edit(id, |entry| entry.progress.reserved = placed.shares))
         })?;
         tokio::spawn(super::stream::drive(self.clone(), id, Some(placed.plans)));
         Ok(id)
@@ -103,7 +114,10 @@ impl Placement for Jobs {
         let request = request.into_inner();
         let mut nodes: Vec<Node> = request.nodes.into_iter().map(Into::into).collect();
         if nodes.is_empty() {
-            let exec = request.job.as_ref().is_some_and(|job| !job.command.is_empty());
+            let exec = request
+                .job
+                .as_ref()
+                .is_some_and(|job| !job.command.is_empty());
             self.await_hosts(exec).await?;
             nodes = self.nodes(None, exec);
         }
@@ -112,8 +126,15 @@ impl Placement for Jobs {
             let assignment = problem.place(named(&request.strategy, Strategy::default())?)?;
             let evaluation = problem.evaluate(&assignment)?;
             let seats = assignment.into_iter();
-            let seats =
-                seats.map(|(task, seat)| (task, Seat { node: seat.node, worker: seat.worker as u32 }));
+            let seats = seats.map(|(task, seat)| {
+                (
+                    task,
+                    Seat {
+                        node: seat.node,
+                        worker: seat.worker as u32,
+                    },
+                )
+            });
             Ok(v1::PlaceResponse {
                 cost: evaluation.cut,
                 busiest_link: evaluation.busiest_link,
@@ -125,12 +146,18 @@ impl Placement for Jobs {
 
     async fn list_nodes(&self, _: Request<v1::ListNodesRequest>) -> Reply<v1::ListNodesResponse> {
         self.await_hosts(false).await?;
-        let nodes = self.nodes(None, false).into_iter().map(Into::into).collect();
+        let nodes = self
+            .nodes(None, false)
+            .into_iter()
+            .map(Into::into)
+            .collect();
         Ok(Response::new(v1::ListNodesResponse { nodes }))
     }
 
     async fn run_job(&self, request: Request<v1::RunJobRequest>) -> Reply<v1::JobRequest> {
-        let id = self.admit(Arc::new(spec(request.into_inner()).map_err(refused)?)).await?;
+        let id = self
+            .admit(Arc::new(spec(request.into_inner()).map_err(refused)?))
+            .await?;
         self.synced().await?;
         Ok(Response::new(v1::JobRequest { id }))
     }
@@ -149,17 +176,37 @@ impl Placement for Jobs {
     type WatchJobStream = BoxStream<'static, Result<v1::JobState, Status>>;
 
     async fn watch_job(&self, request: Request<v1::JobRequest>) -> Reply<Self::WatchJobStream> {
-        Ok(Response::new(stream::once(self.clone().result(request.get_ref().id)).boxed()))
+        Ok(Response::new(
+            stream::once(self.clone().result(request.get_ref().id)).boxed(),
+        ))
     }
 
-    async fn list_jobs(&self, request: Request<v1::ListJobsRequest>) -> Reply<v1::ListJobsResponse> {
-        let v1::ListJobsRequest { page_size, before, running_only } = request.into_inner();
-        let most = if page_size == 0 { JOBS_PER_PAGE } else { JOBS_PER_PAGE.min(page_size as usize) };
-        let jobs = self.list(if before == 0 { u64::MAX } else { before }, most, running_only, false);
+    async fn list_jobs(
+        &self,
+        request: Request<v1::ListJobsRequest>,
+    ) -> Reply<v1::ListJobsResponse> {
+        let v1::ListJobsRequest {
+            page_size,
+            before,
+            running_only,
+        } = request.into_inner();
+        let most = if page_size == 0 {
+            JOBS_PER_PAGE
+        } else {
+            JOBS_PER_PAGE.min(page_size as usize)
+        };
+        let jobs = self.list(
+            if before == 0 { u64::MAX } else { before },
+            most,
+            running_only,
+            false,
+        );
         Ok(Response::new(v1::ListJobsResponse { jobs }))
     }
 
     async fn get_job_logs(&self, request: Request<v1::JobRequest>) -> Reply<v1::JobLogs> {
-        Ok(Response::new(self.ledger.lock().get(request.get_ref().id)?.logs()))
+        Ok(Response::new(
+            self.ledger.lock().get(request.get_ref().id)?.logs(),
+        ))
     }
 }

@@ -37,10 +37,23 @@ pub(super) struct Driver {
 
 /// Sees a job to its end. With no `plans`, it takes over from before the coordinator restarted.
 pub(super) async fn drive(jobs: Jobs, id: u64, mut plans: Option<Vec<Plan>>) {
-    let found =
-        jobs.update(|ledger| ledger.jobs.get(&id).map(|job| (job.spec.clone(), job.changed.subscribe())));
+    let found = jobs.update(|ledger| {
+        ledger
+            .jobs
+            .get(&id)
+            .map(|job| (job.spec.clone(), job.changed.subscribe()))
+    });
     let Some((spec, changed)) = found else { return };
-    let (mut driver, mut failures, mut measured) = (Driver { jobs, id, spec, changed }, 0, None);
+    let (mut driver, mut failures, mut measured) = (
+        Driver {
+            jobs,
+            id,
+            spec,
+            changed,
+        },
+        0,
+        None,
+    );
     let (phase, reason) = loop {
         if let Some(plans) = plans.take()
             && let Err(status) = driver.launch(plans).await
@@ -50,9 +63,16 @@ pub(super) async fn drive(jobs: Jobs, id: u64, mut plans: Option<Vec<Plan>>) {
         }
         let began = Instant::now();
         let turn = driver.watch().await;
-        measured = driver.jobs.update(|ledger| ledger.jobs.get(&id)?.measurements()).or(measured);
+        measured = driver
+            .jobs
+            .update(|ledger| ledger.jobs.get(&id)?.measurements())
+            .or(measured);
         driver.wind_down().await;
-        failures = if began.elapsed() > HEALTHY { 0 } else { failures };
+        failures = if began.elapsed() > HEALTHY {
+            0
+        } else {
+            failures
+        };
         match turn {
             Turn::End(phase, reason) => break (phase, reason),
             Turn::Failure(why) if driver.spec.job.command.is_some() || failures == RESTARTS => {
@@ -65,7 +85,9 @@ pub(super) async fn drive(jobs: Jobs, id: u64, mut plans: Option<Vec<Plan>>) {
             Turn::Displaced(why) if why.is_empty() => {}
             Turn::Displaced(why) => driver.note(format!("placed again because {why}")),
             Turn::Move(next, why) => {
-                driver.jobs.update(|ledger| ledger.edit(id, |entry| entry.progress.moves += 1));
+                driver
+                    .jobs
+                    .update(|ledger| ledger.edit(id, |entry| entry.progress.moves += 1));
                 driver.note(why);
                 plans = Some(next);
                 continue;
@@ -82,7 +104,8 @@ pub(super) async fn drive(jobs: Jobs, id: u64, mut plans: Option<Vec<Plan>>) {
 impl Driver {
     pub(super) fn note(&self, event: String) {
         tracing::info!(job = self.id, "{event}");
-        self.jobs.update(|ledger| ledger.edit(self.id, |entry| entry.note(event)));
+        self.jobs
+            .update(|ledger| ledger.edit(self.id, |entry| entry.note(event)));
     }
 
     /// Waits for the job to change, or for `time`.
@@ -96,7 +119,11 @@ impl Driver {
             if let Some(turn) = self.verdict() {
                 return turn;
             }
-            if self.spec.review.is_some_and(|every| reviewed.elapsed() >= every) {
+            if self
+                .spec
+                .review
+                .is_some_and(|every| reviewed.elapsed() >= every)
+            {
                 if let Some((placed, why)) = self.jobs.review(self.id, self.spec.clone()).await {
                     return Turn::Move(placed.plans, why);
                 }
@@ -115,9 +142,17 @@ impl Driver {
         } else if entry.progress.phase != Phase::Running {
             Some(Turn::Displaced(String::new()))
         } else if let Some(worker) = entry.current().find(|worker| worker.is_lost()) {
-            Some(Turn::Displaced(format!("the workers on host {} were lost", worker.seat.node)))
+            Some(Turn::Displaced(format!(
+                "the workers on host {} were lost",
+                worker.seat.node
+            )))
         } else if let Some((at, why)) = entry.failure() {
-            let away = hosts.any(|name| ledger.hosts.get(name).is_some_and(|host| host.away_since.is_some()));
+            let away = hosts.any(|name| {
+                ledger
+                    .hosts
+                    .get(name)
+                    .is_some_and(|host| host.away_since.is_some())
+            });
             (!away && now().abs_diff(at) > INQUEST).then_some(Turn::Failure(why))
         } else if entry.current().all(|worker| worker.exit.is_some()) {
             Some(Turn::End(Phase::Completed, String::new()))
@@ -130,11 +165,23 @@ impl Driver {
     /// Places the job anew, and waits while it does not fit. Gives nothing if it is stopped first.
     async fn find_room(&mut self, measured: &Option<Measurements>) -> Option<Vec<Plan>> {
         let (id, exec, mut tried) = (self.id, self.spec.job.command.is_some(), None);
-        while !self.jobs.update(|ledger| ledger.jobs.get(&id).is_none_or(|entry| entry.progress.stopping)) {
+        while !self.jobs.update(|ledger| {
+            ledger
+                .jobs
+                .get(&id)
+                .is_none_or(|entry| entry.progress.stopping)
+        }) {
             let _ = self.jobs.await_hosts(exec).await;
             let reserving = self.jobs.reserving.lock().await;
             let nodes = self.jobs.nodes(Some(id), exec);
-            let room: Vec<_> = nodes.iter().map(|Node { capacity, slots, .. }| (*capacity, *slots)).collect();
+            let room: Vec<_> = nodes
+                .iter()
+                .map(
+                    |Node {
+                         capacity, slots, ..
+                     }| (*capacity, *slots),
+                )
+                .collect();
             if tried.replace(room.clone()) != Some(room) {
                 let outcome = placing::place(self.spec.clone(), nodes, measured.clone()).await;
                 let (shares, reason) = match &outcome {

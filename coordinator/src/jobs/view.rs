@@ -21,10 +21,19 @@ impl Jobs {
         workers: bool,
     ) -> Vec<v1::JobState> {
         let ledger = self.ledger.lock();
-        let jobs =
-            ledger.jobs.range(..before).rev().filter(|(_, entry)| !(running_only && entry.has_ended()));
+        let jobs = ledger
+            .jobs
+            .range(..before)
+            .rev()
+            .filter(|(_, entry)| !(running_only && entry.has_ended()));
         jobs.take(most)
-            .map(|(&id, entry)| if workers { entry.state(id) } else { entry.summary(id) })
+            .map(|(&id, entry)| {
+                if workers {
+                    entry.state(id)
+                } else {
+                    entry.summary(id)
+                }
+            })
             .collect()
     }
 }
@@ -44,12 +53,26 @@ impl Entry {
             name: spec.job.name.clone(),
             status: status.into(),
             reason: progress.reason.clone(),
-            strategy: if spec.is_batch() { spec.chooser.name() } else { spec.strategy.name() }.into(),
+            strategy: if spec.is_batch() {
+                spec.chooser.name()
+            } else {
+                spec.strategy.name()
+            }
+            .into(),
             submitted_ms: millis(progress.submitted),
-            elapsed_ms: millis(progress.ended.unwrap_or_else(now).saturating_sub(progress.submitted)),
+            elapsed_ms: millis(
+                progress
+                    .ended
+                    .unwrap_or_else(now)
+                    .saturating_sub(progress.submitted),
+            ),
             tasks: spec.task_count() as u32,
             queued_tasks: self.queue.values().map(|tasks| tasks.len() as u32).sum(),
-            reserved: progress.reserved.iter().map(|(host, share)| (host.clone(), share.cores)).collect(),
+            reserved: progress
+                .reserved
+                .iter()
+                .map(|(host, share)| (host.clone(), share.cores))
+                .collect(),
             moves: progress.moves,
             coflow: progress.coflow,
             ..v1::JobState::default()
@@ -60,16 +83,25 @@ impl Entry {
         let (tuples, measured) = (self.tuples(), self.measurements());
         let host = |task| self.assignment.get(task).map(|seat| &seat.node);
         let cut = measured.as_ref().map(|measured| {
-            let crossing = measured.rates.iter().filter(|pair| host(&pair.from) != host(&pair.to));
+            let crossing = measured
+                .rates
+                .iter()
+                .filter(|pair| host(&pair.from) != host(&pair.to));
             crossing.fold(0.0, |sum, pair| sum + pair.rate)
         });
         let worker = |worker: &Worker| {
-            let tasks = worker.tasks.iter().enumerate().map(|(slot, name)| job_state::Task {
-                name: name.clone(),
-                tuples: tuples.by_task.get(name).copied().unwrap_or(0),
-                load: measured.as_ref().and_then(|measured| measured.loads.get(name).copied()),
-                tuple_rate: worker.log.tuple_rate(slot),
-            });
+            let tasks = worker
+                .tasks
+                .iter()
+                .enumerate()
+                .map(|(slot, name)| job_state::Task {
+                    name: name.clone(),
+                    tuples: tuples.by_task.get(name).copied().unwrap_or(0),
+                    load: measured
+                        .as_ref()
+                        .and_then(|measured| measured.loads.get(name).copied()),
+                    tuple_rate: worker.log.tuple_rate(slot),
+                });
             job_state::Worker {
                 host: worker.seat.node.clone(),
                 number: worker.seat.worker as u32,
@@ -77,7 +109,10 @@ impl Entry {
                 exit: exit_text(worker),
                 exit_code: worker.exit.as_ref().and_then(|exit| exit.code),
                 tasks: tasks.collect(),
-                counted_ms: worker.counts.as_ref().map_or(0.0, |counts| counts.seconds * 1e3),
+                counted_ms: worker
+                    .counts
+                    .as_ref()
+                    .map_or(0.0, |counts| counts.seconds * 1e3),
             }
         };
         let events = self.progress.events.iter();
@@ -87,7 +122,10 @@ impl Entry {
             tuples_received: tuples.received,
             tuples_lost: tuples.lost,
             events: events
-                .map(|(at, text)| job_state::Event { elapsed_ms: millis(*at), text: text.clone() })
+                .map(|(at, text)| job_state::Event {
+                    elapsed_ms: millis(*at),
+                    text: text.clone(),
+                })
                 .collect(),
             workers: self.current().map(worker).collect(),
             ..self.summary(id)
@@ -104,10 +142,16 @@ impl Entry {
             dropped_bytes: worker.output_end.saturating_sub(worker.output.len() as u64),
             exit: exit_text(worker),
         };
-        v1::JobLogs { logs: self.workers.values().map(log).collect() }
+        v1::JobLogs {
+            logs: self.workers.values().map(log).collect(),
+        }
     }
 }
 
 fn exit_text(worker: &Worker) -> String {
-    worker.exit.as_ref().map(|exit| exit.text.clone()).unwrap_or_default()
+    worker
+        .exit
+        .as_ref()
+        .map(|exit| exit.text.clone())
+        .unwrap_or_default()
 }

@@ -30,7 +30,9 @@ impl Entry {
     /// Changes or removes the host's load, unless another call has taken over.
     fn replace(&mut self, next: Option<HostLoad>) -> bool {
         let mut hosts = self.loads.hosts.lock();
-        let Some(held) = hosts.get_mut(self.last.name()).filter(|held| Arc::ptr_eq(&held.0, &self.last.0))
+        let Some(held) = hosts
+            .get_mut(self.last.name())
+            .filter(|held| Arc::ptr_eq(&held.0, &self.last.0))
         else {
             return false;
         };
@@ -62,14 +64,24 @@ impl Drop for Entry {
 
 fn checked(load: v1::HostLoad) -> Result<HostLoad, Status> {
     let window = |samples: &[f32]| {
-        samples.len() <= MAX_SAMPLES && samples.iter().all(|percent| (0.0..=100.0).contains(percent))
+        samples.len() <= MAX_SAMPLES
+            && samples
+                .iter()
+                .all(|percent| (0.0..=100.0).contains(percent))
     };
     if !(window(&load.utilization) && window(&load.background)) {
-        return Err(Status::invalid_argument(format!("a window is at most {MAX_SAMPLES} percentages")));
+        return Err(Status::invalid_argument(format!(
+            "a window is at most {MAX_SAMPLES} percentages"
+        )));
     }
-    if load.cores == 0.0 || ![load.cores, load.workers].iter().all(|cores| (0.0..=MAX_CORES).contains(cores))
+    if load.cores == 0.0
+        || ![load.cores, load.workers]
+            .iter()
+            .all(|cores| (0.0..=MAX_CORES).contains(cores))
     {
-        return Err(Status::invalid_argument(format!("cores must be above 0 and at most {MAX_CORES}")));
+        return Err(Status::invalid_argument(format!(
+            "cores must be above 0 and at most {MAX_CORES}"
+        )));
     }
     Ok(HostLoad(Arc::new(load)))
 }
@@ -82,22 +94,40 @@ impl DaemonLoads for Loads {
         &self,
         request: Request<Streaming<v1::HostLoad>>,
     ) -> Result<Response<Self::ReportStream>, Status> {
-        let identity = request.extensions().get::<Peer>().and_then(|peer| peer.identity.clone());
+        let identity = request
+            .extensions()
+            .get::<Peer>()
+            .and_then(|peer| peer.identity.clone());
         let mut reports = request.into_inner();
-        let first = tokio::time::timeout(FIRST_REPORT, reports.message()).await.unwrap_or(Ok(None))?;
-        let first = checked(first.ok_or_else(|| Status::failed_precondition("no load was reported"))?)?;
+        let first = tokio::time::timeout(FIRST_REPORT, reports.message())
+            .await
+            .unwrap_or(Ok(None))?;
+        let first =
+            checked(first.ok_or_else(|| Status::failed_precondition("no load was reported"))?)?;
         let name = first.name().to_owned();
-        if let Some(identity) = identity.filter(|identity| *identity != Identity::Host(name.clone())) {
+        if let Some(identity) =
+            identity.filter(|identity| *identity != Identity::Host(name.clone()))
+        {
             return Err(Status::permission_denied(format!(
                 "the certificate of {identity} cannot speak as {name:?}"
             )));
         }
         if self.engine.read(|cluster| cluster.host_state(&name)) == HostState::Down {
-            return Err(Status::failed_precondition(format!("host {name:?} is not connected")));
+            return Err(Status::failed_precondition(format!(
+                "host {name:?} is not connected"
+            )));
         }
         self.hosts.lock().insert(name, first.clone());
-        let following = Entry { loads: self.clone(), last: first }.follow(reports);
-        Ok(Response::new(stream::once(following).try_filter_map(|()| async { Ok(None) }).boxed()))
+        let following = Entry {
+            loads: self.clone(),
+            last: first,
+        }
+        .follow(reports);
+        Ok(Response::new(
+            stream::once(following)
+                .try_filter_map(|()| async { Ok(None) })
+                .boxed(),
+        ))
     }
 }
 
@@ -109,7 +139,9 @@ impl Ranking for Loads {
     ) -> Result<Response<v1::ListRanksResponse>, Status> {
         let formula = match request.get_ref().formula.as_str() {
             "" => Formula::default(),
-            name => name.parse().map_err(|error| Status::invalid_argument(format!("{error}")))?,
+            name => name
+                .parse()
+                .map_err(|error| Status::invalid_argument(format!("{error}")))?,
         };
         let live = self.live();
         // Thousands of hosts would hold up the sync loop.
@@ -118,7 +150,10 @@ impl Ranking for Loads {
             hosts.sort_by(|a, b| b.rank.total_cmp(&a.rank));
             v1::ListRanksResponse { hosts }
         });
-        ranking.await.map(Response::new).map_err(|error| Status::internal(error.to_string()))
+        ranking
+            .await
+            .map(Response::new)
+            .map_err(|error| Status::internal(error.to_string()))
     }
 }
 

@@ -8,8 +8,10 @@ use crate::jobs::{Row, Saved};
 
 impl Store {
     pub(crate) fn jobs(&self) -> Result<Saved, StoreError> {
-        self.read_jobs()
-            .map_err(|error| StoreError::Damaged { path: self.path.clone(), cause: error.to_string() })
+        self.read_jobs().map_err(|error| StoreError::Damaged {
+            path: self.path.clone(),
+            cause: error.to_string(),
+        })
     }
 
     fn read_jobs(&self) -> Outcome<Saved> {
@@ -18,9 +20,18 @@ impl Store {
             Err(TableError::TableDoesNotExist(_)) => return Ok(Saved::default()),
             table => table?,
         };
-        let (progress, workers) = (transaction.open_table(JOB_PROGRESS)?, transaction.open_table(WORKERS)?);
-        let last_id = transaction.open_table(COUNTERS)?.get(LAST_JOB_KEY)?.map_or(0, |last| last.value());
-        let mut saved = Saved { last_id, jobs: Vec::new() };
+        let (progress, workers) = (
+            transaction.open_table(JOB_PROGRESS)?,
+            transaction.open_table(WORKERS)?,
+        );
+        let last_id = transaction
+            .open_table(COUNTERS)?
+            .get(LAST_JOB_KEY)?
+            .map_or(0, |last| last.value());
+        let mut saved = Saved {
+            last_id,
+            jobs: Vec::new(),
+        };
         for row in specs.iter()? {
             let (id, spec) = row?;
             let id = id.value();
@@ -29,7 +40,12 @@ impl Store {
                 let (key, worker) = row?;
                 Ok((key.value().1, from_slice(worker.value())?))
             });
-            saved.jobs.push((id, from_slice(spec.value())?, progress, workers.collect::<Outcome<_>>()?));
+            saved.jobs.push((
+                id,
+                from_slice(spec.value())?,
+                progress,
+                workers.collect::<Outcome<_>>()?,
+            ));
         }
         Ok(saved)
     }
@@ -37,10 +53,14 @@ impl Store {
     pub(crate) fn write_jobs(&self, rows: Vec<Row>) -> Outcome<()> {
         let transaction = self.database.begin_write()?;
         {
-            let (mut counters, mut specs) =
-                (transaction.open_table(COUNTERS)?, transaction.open_table(JOBS)?);
-            let (mut progress, mut workers) =
-                (transaction.open_table(JOB_PROGRESS)?, transaction.open_table(WORKERS)?);
+            let (mut counters, mut specs) = (
+                transaction.open_table(COUNTERS)?,
+                transaction.open_table(JOBS)?,
+            );
+            let (mut progress, mut workers) = (
+                transaction.open_table(JOB_PROGRESS)?,
+                transaction.open_table(WORKERS)?,
+            );
             for row in rows {
                 match row {
                     Row::Spec(id, spec) => {

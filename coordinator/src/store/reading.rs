@@ -14,14 +14,19 @@ impl Store {
         if transaction.list_tables()?.next().is_none() {
             return Ok(None);
         }
-        let format =
-            transaction.open_table(COUNTERS)?.get(FORMAT_KEY)?.ok_or("it has no format version")?.value();
+        let format = transaction
+            .open_table(COUNTERS)?
+            .get(FORMAT_KEY)?
+            .ok_or("it has no format version")?
+            .value();
         Ok(Some(format))
     }
 
     pub(super) fn changed_settings(&self) -> Outcome<Option<Settings>> {
         let table = self.database.begin_read()?.open_table(SETTINGS)?;
-        let Some(stored) = table.get(())? else { return Ok(None) };
+        let Some(stored) = table.get(())? else {
+            return Ok(None);
+        };
         let changed: Changed = from_slice(stored.value())?;
         changed.settings.validate()?;
         Ok((changed.launch == self.launch).then_some(changed.settings))
@@ -29,12 +34,21 @@ impl Store {
 
     pub(super) fn saved(&self) -> Outcome<Saved> {
         let transaction = self.database.begin_read()?;
-        let last_id = transaction.open_table(COUNTERS)?.get(LAST_ID_KEY)?.map_or(0, |last| last.value());
-        let mut saved = Saved { last_id: CoflowId(last_id), ..Saved::default() };
+        let last_id = transaction
+            .open_table(COUNTERS)?
+            .get(LAST_ID_KEY)?
+            .map_or(0, |last| last.value());
+        let mut saved = Saved {
+            last_id: CoflowId(last_id),
+            ..Saved::default()
+        };
         for row in transaction.open_table(HOSTS)?.iter()? {
             saved.hosts.push(from_slice(row?.1.value())?);
         }
-        let (flows, results) = (transaction.open_table(FLOWS)?, transaction.open_table(RESULTS)?);
+        let (flows, results) = (
+            transaction.open_table(FLOWS)?,
+            transaction.open_table(RESULTS)?,
+        );
         for row in transaction.open_table(COFLOWS)?.iter()? {
             let header: Header = from_slice(row?.1.value())?;
             let id = header.id.0;
@@ -42,7 +56,9 @@ impl Store {
                 saved.ended.push((header, from_slice(result.value())?));
                 continue;
             }
-            let pages = flows.range((id, 0)..=(id, u32::MAX))?.map(|row| Ok(from_slice(row?.1.value())?));
+            let pages = flows
+                .range((id, 0)..=(id, u32::MAX))?
+                .map(|row| Ok(from_slice(row?.1.value())?));
             saved.running.push((header, pages.collect::<Outcome<_>>()?));
         }
         Ok(saved)
@@ -51,7 +67,10 @@ impl Store {
     /// Up to `count` flows of an ended coflow, from index `first` on.
     pub(crate) fn flows(&self, id: CoflowId, first: u32, count: usize) -> Outcome<Vec<FlowView>> {
         let transaction = self.database.begin_read()?;
-        let (flows, outcomes) = (transaction.open_table(FLOWS)?, transaction.open_table(OUTCOMES)?);
+        let (flows, outcomes) = (
+            transaction.open_table(FLOWS)?,
+            transaction.open_table(OUTCOMES)?,
+        );
         let (id, page_start) = (id.0, first - first % PAGE as u32);
         let last = first.saturating_add(count as u32 - 1);
         let mut ends: Vec<(Bytes, Status)> = Vec::new();
@@ -61,12 +80,20 @@ impl Store {
         let mut views = Vec::new();
         for row in flows.range((id, first.saturating_sub(PAGE as u32))..=(id, last))? {
             let batch: Batch = from_slice(row?.1.value())?;
-            for (index, spec) in
-                (batch.first..).zip(batch.flows).filter(|(index, _)| (first..=last).contains(index))
+            for (index, spec) in (batch.first..)
+                .zip(batch.flows)
+                .filter(|(index, _)| (first..=last).contains(index))
             {
-                let &(sent, status) =
-                    ends.get((index - page_start) as usize).ok_or("a flow has no outcome")?;
-                views.push(FlowView { index, spec, sent, rate: Rate(0.0), status });
+                let &(sent, status) = ends
+                    .get((index - page_start) as usize)
+                    .ok_or("a flow has no outcome")?;
+                views.push(FlowView {
+                    index,
+                    spec,
+                    sent,
+                    rate: Rate(0.0),
+                    status,
+                });
             }
         }
         Ok(views)

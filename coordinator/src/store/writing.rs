@@ -9,7 +9,9 @@ use super::{Outcome, Store, tables::*};
 impl Store {
     pub(super) fn initialize(&self) -> Outcome<()> {
         let transaction = self.database.begin_write()?;
-        transaction.open_table(COUNTERS)?.insert(FORMAT_KEY, FORMAT)?;
+        transaction
+            .open_table(COUNTERS)?
+            .insert(FORMAT_KEY, FORMAT)?;
         self.apply(&transaction, Vec::new())?;
         Ok(transaction.commit()?)
     }
@@ -17,7 +19,11 @@ impl Store {
     pub(super) fn forget_settings(&self) -> Outcome<()> {
         let transaction = self.database.begin_write()?;
         let removed = transaction.open_table(SETTINGS)?.remove(())?.is_some();
-        if removed { Ok(transaction.commit()?) } else { Ok(transaction.abort()?) }
+        if removed {
+            Ok(transaction.commit()?)
+        } else {
+            Ok(transaction.abort()?)
+        }
     }
 
     pub(crate) fn write(&self, records: Vec<Record>) -> Outcome<()> {
@@ -27,22 +33,38 @@ impl Store {
     }
 
     fn apply(&self, transaction: &WriteTransaction, records: Vec<Record>) -> Outcome<()> {
-        let (mut counters, mut settings) =
-            (transaction.open_table(COUNTERS)?, transaction.open_table(SETTINGS)?);
-        let (mut coflows, mut results) = (transaction.open_table(COFLOWS)?, transaction.open_table(RESULTS)?);
-        let (mut flows, mut outcomes) = (transaction.open_table(FLOWS)?, transaction.open_table(OUTCOMES)?);
+        let (mut counters, mut settings) = (
+            transaction.open_table(COUNTERS)?,
+            transaction.open_table(SETTINGS)?,
+        );
+        let (mut coflows, mut results) = (
+            transaction.open_table(COFLOWS)?,
+            transaction.open_table(RESULTS)?,
+        );
+        let (mut flows, mut outcomes) = (
+            transaction.open_table(FLOWS)?,
+            transaction.open_table(OUTCOMES)?,
+        );
         let mut hosts = transaction.open_table(HOSTS)?;
         for record in records {
             match record {
                 Record::Coflow(header) => {
                     coflows.insert(header.id.0, &*to_vec(&header)?)?;
-                    if counters.get(LAST_ID_KEY)?.is_none_or(|last| last.value() < header.id.0) {
+                    if counters
+                        .get(LAST_ID_KEY)?
+                        .is_none_or(|last| last.value() < header.id.0)
+                    {
                         counters.insert(LAST_ID_KEY, header.id.0)?;
                     }
                 }
                 Record::Flows(id, mut batch) => {
-                    for (first, page) in (batch.first..).step_by(PAGE).zip(batch.flows.chunks(PAGE)) {
-                        let page = Batch { first, key: batch.key.take(), flows: page.to_vec() };
+                    for (first, page) in (batch.first..).step_by(PAGE).zip(batch.flows.chunks(PAGE))
+                    {
+                        let page = Batch {
+                            first,
+                            key: batch.key.take(),
+                            flows: page.to_vec(),
+                        };
                         flows.insert((id.0, first), &*to_vec(&page)?)?;
                     }
                 }
@@ -62,8 +84,13 @@ impl Store {
                 Record::Host(host) => drop(hosts.insert(&*host.name, &*to_vec(&host)?)?),
                 Record::HostForgotten(name) => drop(hosts.remove(&*name)?),
                 Record::Settings(new) => {
-                    settings
-                        .insert((), &*to_vec(&Changed { launch: self.launch.clone(), settings: new })?)?;
+                    settings.insert(
+                        (),
+                        &*to_vec(&Changed {
+                            launch: self.launch.clone(),
+                            settings: new,
+                        })?,
+                    )?;
                 }
             }
         }

@@ -39,30 +39,48 @@ impl Hierarchies {
     pub(super) fn find(system: &System) -> Self {
         let mount = |line: &str| {
             let (place, kind) = line.split_once(" - ")?;
-            let mut paths =
-                place.split(' ').skip(3).map(|path| path.replace("\\040", " ").replace("\\134", "\\"));
+            let mut paths = place
+                .split(' ')
+                .skip(3)
+                .map(|path| path.replace("\\040", " ").replace("\\134", "\\"));
             let controllers = match kind.split(' ').collect::<Vec<_>>()[..] {
                 ["cgroup2", ..] => "",
                 ["cgroup", _, options] => options,
                 _ => return None,
             };
             let (root, point) = (paths.next()?.into(), system.path(&paths.next()?));
-            Some(Mount { root, point, controllers: controllers.into() })
+            Some(Mount {
+                root,
+                point,
+                controllers: controllers.into(),
+            })
         };
-        Self(system.read("proc/self/mountinfo").unwrap_or_default().lines().filter_map(mount).collect())
+        Self(
+            system
+                .read("proc/self/mountinfo")
+                .unwrap_or_default()
+                .lines()
+                .filter_map(mount)
+                .collect(),
+        )
     }
 
     fn place<'a>(&'a self, memberships: &'a str, controller: &str) -> Option<Place<'a>> {
         let names = |list: &str| list.split(',').any(|name| name == controller);
-        let mut lines = memberships.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+        let mut lines = memberships
+            .lines()
+            .filter_map(|line| line.split_once(':')?.1.split_once(':'));
         let (_, cgroup) = lines.find(|(list, _)| names(list))?;
-        self.0.iter().filter(|mount| names(&mount.controllers)).find_map(|mount| {
-            Some(Place {
-                cgroup,
-                point: &mount.point,
-                below: Path::new(cgroup).strip_prefix(&mount.root).ok()?,
+        self.0
+            .iter()
+            .filter(|mount| names(&mount.controllers))
+            .find_map(|mount| {
+                Some(Place {
+                    cgroup,
+                    point: &mount.point,
+                    below: Path::new(cgroup).strip_prefix(&mount.root).ok()?,
+                })
             })
-        })
     }
 
     /// Those of its own cgroup and of each visible one above it.
@@ -73,34 +91,53 @@ impl Hierarchies {
             (Some(cpu), _) => {
                 let account = place("cpuacct").filter(|account| account.cgroup == cpu.cgroup);
                 let quota = |level| {
-                    v1(system, cpu.point.join(level), account.as_ref().map(|at| at.point.join(level)))
+                    v1(
+                        system,
+                        cpu.point.join(level),
+                        account.as_ref().map(|at| at.point.join(level)),
+                    )
                 };
                 cpu.below.ancestors().filter_map(quota).collect()
             }
-            (None, Some(all)) => {
-                all.below.ancestors().filter_map(|level| v2(all.point.join(level))).collect()
-            }
+            (None, Some(all)) => all
+                .below
+                .ancestors()
+                .filter_map(|level| v2(all.point.join(level)))
+                .collect(),
             (None, None) => Vec::new(),
         }
     }
 }
 
 fn v1(system: &System, folder: PathBuf, account: Option<PathBuf>) -> Option<Quota> {
-    let cores = ratio(&read(&folder.join("cpu.cfs_quota_us"))?, &read(&folder.join("cpu.cfs_period_us"))?)?;
+    let cores = ratio(
+        &read(&folder.join("cpu.cfs_quota_us"))?,
+        &read(&folder.join("cpu.cfs_period_us"))?,
+    )?;
     let used = match account {
-        Some(account) => read(&account.join("cpuacct.usage")).and_then(|nanos| Some(count(&nanos)? / 1e9)),
+        Some(account) => {
+            read(&account.join("cpuacct.usage")).and_then(|nanos| Some(count(&nanos)? / 1e9))
+        }
         None => Some(members_time(system, &folder)),
     };
-    Some(Quota { folder, cores, used })
+    Some(Quota {
+        folder,
+        cores,
+        used,
+    })
 }
 
 fn v2(folder: PathBuf) -> Option<Quota> {
     let limit = read(&folder.join("cpu.max"))?;
     let (quota, period) = limit.split_once(' ')?;
     let cores = ratio(quota, period)?;
-    let used =
-        read(&folder.join("cpu.stat")).and_then(|stat| Some(count(value(&stat, "usage_usec ")?)? / 1e6));
-    Some(Quota { folder, cores, used })
+    let used = read(&folder.join("cpu.stat"))
+        .and_then(|stat| Some(count(value(&stat, "usage_usec ")?)? / 1e6));
+    Some(Quota {
+        folder,
+        cores,
+        used,
+    })
 }
 
 /// v1 counts use in another hierarchy, where a cgroup made by hand may have no twin.
@@ -108,8 +145,13 @@ fn members_time(system: &System, folder: &Path) -> f64 {
     let members = read(&folder.join("cgroup.procs")).unwrap_or_default();
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    members.lines().map(|pid| system.process_time(pid)).sum::<f64>()
-        + below.map(|entry| members_time(system, &entry.path())).sum::<f64>()
+    members
+        .lines()
+        .map(|pid| system.process_time(pid))
+        .sum::<f64>()
+        + below
+            .map(|entry| members_time(system, &entry.path()))
+            .sum::<f64>()
 }
 
 /// Nothing for "max" and "-1", which mean no quota.

@@ -8,8 +8,10 @@ use super::{probe::Probe, system::System};
 
 type Files<'a> = &'a [(&'a str, &'a str)];
 
-const V2: (&str, &str) =
-    ("proc/self/mountinfo", "30 24 0:26 / /cg rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n");
+const V2: (&str, &str) = (
+    "proc/self/mountinfo",
+    "30 24 0:26 / /cg rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n",
+);
 const V1: (&str, &str) = (
     "proc/self/mountinfo",
     "37 36 0:33 / /cpu rw - cgroup cgroup rw,cpu\n38 36 0:34 / /acct rw - cgroup cgroup rw,cpuacct\n\
@@ -20,7 +22,9 @@ const V1: (&str, &str) = (
 /// Of its four CPUs, the first is busy, the second half stolen, and the rest idle.
 fn measure(before: Files, after: Files) -> (f64, Option<[f32; 2]>) {
     let root = TempDir::new().unwrap();
-    let idle: String = (0..4).map(|cpu| format!("cpu{cpu} 0 0 0 0 0 0 0 0 0 0\n")).collect();
+    let idle: String = (0..4)
+        .map(|cpu| format!("cpu{cpu} 0 0 0 0 0 0 0 0 0 0\n"))
+        .collect();
     write(&root, &[("proc/stat", &idle)]);
     write(&root, before);
     let mut probe = Probe::new(System::at(root.path()));
@@ -29,7 +33,10 @@ fn measure(before: Files, after: Files) -> (f64, Option<[f32; 2]>) {
     write(&root, &[("proc/stat", stat)]);
     write(&root, after);
     let sample = probe.sample(probe.last_time() + Duration::from_secs(1));
-    (probe.cores(), sample.map(|sample| [sample.utilization, sample.background]))
+    (
+        probe.cores(),
+        sample.map(|sample| [sample.utilization, sample.background]),
+    )
 }
 
 fn write(root: &TempDir, files: Files) {
@@ -46,11 +53,19 @@ fn process(own: u32, reaped: u32) -> String {
 
 #[test]
 fn without_a_quota_it_measures_the_cpus_that_it_may_use() {
-    let unlimited = [V2, ("proc/self/cgroup", "0::/a\n"), ("cg/a/cpu.max", "max 100000\n")];
+    let unlimited = [
+        V2,
+        ("proc/self/cgroup", "0::/a\n"),
+        ("cg/a/cpu.max", "max 100000\n"),
+    ];
     assert_eq!(measure(&unlimited, &[]), (4.0, Some([37.5; 2])));
     for (list, cores, percent) in [("0-1", 2.0, 75.0), ("1,3", 2.0, 25.0), ("2-255", 2.0, 0.0)] {
         let status = format!("Cpus_allowed:\tf\nCpus_allowed_list:\t{list}\n");
-        assert_eq!(measure(&[("proc/self/status", &status)], &[]), (cores, Some([percent; 2])), "{list}");
+        assert_eq!(
+            measure(&[("proc/self/status", &status)], &[]),
+            (cores, Some([percent; 2])),
+            "{list}"
+        );
     }
 }
 
@@ -64,9 +79,16 @@ fn a_v2_container_reports_its_own_quota_and_use_unless_its_cpuset_is_tighter() {
     ];
     let after = [("cg/cpu.stat", "usage_usec 300005\nuser_usec 1\n")];
     assert_eq!(measure(&container, &after), (1.5, Some([20.0; 2])));
-    let pinned = [&container[..], &[("proc/self/status", "Cpus_allowed_list:\t1\n")]].concat();
+    let pinned = [
+        &container[..],
+        &[("proc/self/status", "Cpus_allowed_list:\t1\n")],
+    ]
+    .concat();
     assert_eq!(measure(&pinned, &after), (1.0, Some([50.0; 2])));
-    assert_eq!(measure(&container, &[after[0], ("cg/cpu.max", "50000 100000\n")]), (0.5, Some([60.0; 2])));
+    assert_eq!(
+        measure(&container, &[after[0], ("cg/cpu.max", "50000 100000\n")]),
+        (0.5, Some([60.0; 2]))
+    );
 }
 
 #[test]
@@ -85,21 +107,36 @@ fn nested_quotas_give_the_tightest_size_and_the_least_room() {
             ("cg/pod/app/cpu.stat", "usage_usec 0\n"),
         ];
         let parent = format!("usage_usec {parent_use}\n");
-        let after = [("cg/pod/cpu.stat", &*parent), ("cg/pod/app/cpu.stat", "usage_usec 250000\n")];
-        assert_eq!(measure(&before, &after), (expected.0, Some([expected.1; 2])));
+        let after = [
+            ("cg/pod/cpu.stat", &*parent),
+            ("cg/pod/app/cpu.stat", "usage_usec 250000\n"),
+        ];
+        assert_eq!(
+            measure(&before, &after),
+            (expected.0, Some([expected.1; 2]))
+        );
     }
 }
 
 #[test]
 fn a_v1_container_finds_its_cgroup_at_the_mount_point() {
     let before = [
-        ("proc/self/mountinfo", "9 8 0:3 /docker/f0 /my\\040cg ro - cgroup cgroup rw,cpu,cpuacct\n"),
-        ("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/f0\n"),
+        (
+            "proc/self/mountinfo",
+            "9 8 0:3 /docker/f0 /my\\040cg ro - cgroup cgroup rw,cpu,cpuacct\n",
+        ),
+        (
+            "proc/self/cgroup",
+            "5:cpuset:/other\n4:cpu,cpuacct:/docker/f0\n",
+        ),
         ("my cg/cpu.cfs_quota_us", "25000\n"),
         ("my cg/cpu.cfs_period_us", "50000\n"),
         ("my cg/cpuacct.usage", "0\n"),
     ];
-    assert_eq!(measure(&before, &[("my cg/cpuacct.usage", "400000000\n")]), (0.5, Some([80.0; 2])));
+    assert_eq!(
+        measure(&before, &[("my cg/cpuacct.usage", "400000000\n")]),
+        (0.5, Some([80.0; 2]))
+    );
 }
 
 #[test]
@@ -107,7 +144,10 @@ fn a_v1_quota_is_measured_by_its_twin_or_else_by_its_members() {
     for (account, percent) in [("/a/b", 20.0), ("/", 60.0)] {
         let before = [
             V1,
-            ("proc/self/cgroup", &format!("2:cpuacct:{account}\n1:cpu:/a/b\n0::/\n")),
+            (
+                "proc/self/cgroup",
+                &format!("2:cpuacct:{account}\n1:cpu:/a/b\n0::/\n"),
+            ),
             ("cpu/a/cpu.cfs_quota_us", "50000\n"),
             ("cpu/a/cpu.cfs_period_us", "100000\n"),
             ("cpu/a/b/cpu.cfs_quota_us", "-1\n"),
@@ -115,7 +155,10 @@ fn a_v1_quota_is_measured_by_its_twin_or_else_by_its_members() {
             ("cpu/a/b/cgroup.procs", "7\n8\n"),
             ("acct/a/cpuacct.usage", "0\n"),
         ];
-        let after = [("acct/a/cpuacct.usage", "100000000\n"), ("proc/7/stat", &process(20, 10))];
+        let after = [
+            ("acct/a/cpuacct.usage", "100000000\n"),
+            ("proc/7/stat", &process(20, 10)),
+        ];
         assert_eq!(measure(&before, &after), (0.5, Some([percent; 2])));
     }
 }
@@ -135,17 +178,29 @@ fn running_and_ended_workers_and_their_children_are_not_background() {
 #[test]
 fn unreadable_counters_give_one_core_and_no_sample() {
     for stat in ["", "cpu0 x\n", "cpu0 1 2\n"] {
-        let files = [V2, ("proc/self/cgroup", "0::/\n"), ("cg/cpu.max", "5 0\n"), ("proc/stat", stat)];
+        let files = [
+            V2,
+            ("proc/self/cgroup", "0::/\n"),
+            ("cg/cpu.max", "5 0\n"),
+            ("proc/stat", stat),
+        ];
         assert_eq!(measure(&files, &files), (1.0, None), "{stat:?}");
     }
 }
 
 #[test]
 fn the_clock_speed_is_the_top_one_or_else_the_current_one() {
-    let top = ("sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq", "3500000\n");
+    let top = (
+        "sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq",
+        "3500000\n",
+    );
     let current = ("proc/cpuinfo", "processor\t: 0\ncpu MHz\t\t: 800.000\n");
     let arm = ("proc/cpuinfo", "processor\t: 0\nBogoMIPS\t: 243.75\n");
-    for (files, expected) in [(&[top, current][..], Some(3.5)), (&[current], Some(0.8)), (&[arm], None)] {
+    for (files, expected) in [
+        (&[top, current][..], Some(3.5)),
+        (&[current], Some(0.8)),
+        (&[arm], None),
+    ] {
         let root = TempDir::new().unwrap();
         write(&root, files);
         assert_eq!(System::at(root.path()).ghz(), expected);

@@ -47,15 +47,28 @@ impl System {
             let (first, last) = text.split_once('-').unwrap_or((text, text));
             Some(first.parse().ok()?..=last.parse().ok()?)
         };
-        value(&status, "Cpus_allowed_list:")?.split(',').map(range).collect()
+        value(&status, "Cpus_allowed_list:")?
+            .split(',')
+            .map(range)
+            .collect()
     }
 
     pub(super) fn processors(&self) -> Option<Processors> {
         let (stat, allowed) = (self.read("proc/stat")?, self.allowed());
-        let mut total = Processors { count: 0, busy: 0.0, idle: 0.0 };
-        for (cpu, times) in stat.lines().filter_map(|line| line.strip_prefix("cpu")?.split_once(' ')) {
+        let mut total = Processors {
+            count: 0,
+            busy: 0.0,
+            idle: 0.0,
+        };
+        for (cpu, times) in stat
+            .lines()
+            .filter_map(|line| line.strip_prefix("cpu")?.split_once(' '))
+        {
             let Ok(cpu) = cpu.parse() else { continue };
-            if allowed.as_ref().is_none_or(|allowed| allowed.iter().any(|range| range.contains(&cpu))) {
+            if allowed
+                .as_ref()
+                .is_none_or(|allowed| allowed.iter().any(|range| range.contains(&cpu)))
+            {
                 // The columns after these are guests' time, which `user` and `nice` already hold.
                 let [user, nice, system, idle, iowait, irq, softirq, steal] = seconds(times, 0)?;
                 total.count += 1;
@@ -68,10 +81,19 @@ impl System {
 
     /// The top speed where the kernel knows it, since the current speed of an idle CPU is low.
     pub(super) fn ghz(&self) -> Option<f64> {
-        let first = self.allowed().and_then(|allowed| Some(*allowed.first()?.start())).unwrap_or(0);
-        let positive =
-            |text: &str| text.trim().parse().ok().filter(|speed: &f64| speed.is_normal() && *speed > 0.0);
-        let top = self.read(&format!("sys/devices/system/cpu/cpu{first}/cpufreq/cpuinfo_max_freq"));
+        let first = self
+            .allowed()
+            .and_then(|allowed| Some(*allowed.first()?.start()))
+            .unwrap_or(0);
+        let positive = |text: &str| {
+            text.trim()
+                .parse()
+                .ok()
+                .filter(|speed: &f64| speed.is_normal() && *speed > 0.0)
+        };
+        let top = self.read(&format!(
+            "sys/devices/system/cpu/cpu{first}/cpufreq/cpuinfo_max_freq"
+        ));
         top.and_then(|khz| Some(positive(&khz)? / 1e6)).or_else(|| {
             let info = self.read("proc/cpuinfo")?;
             Some(positive(value(&info, "cpu MHz")?.strip_prefix(':')?)? / 1e3)
@@ -82,12 +104,16 @@ impl System {
         // The name before these fields may hold spaces and brackets.
         let stat = self.read(&format!("proc/{pid}/stat"))?;
         let [user, system, reaped_user, reaped_system] = seconds(stat.rsplit_once(')')?.1, 11)?;
-        Some(Process { own: user + system, reaped: reaped_user + reaped_system })
+        Some(Process {
+            own: user + system,
+            reaped: reaped_user + reaped_system,
+        })
     }
 
     /// The time of a process and of its ended children; 0 if it has gone.
     pub(super) fn process_time(&self, pid: &str) -> f64 {
-        self.process(pid).map_or(0.0, |process| process.own + process.reaped)
+        self.process(pid)
+            .map_or(0.0, |process| process.own + process.reaped)
     }
 
     /// The time of everything that this process has started, running or ended.
@@ -110,9 +136,18 @@ impl System {
     }
 
     fn children(&self, pid: &str) -> Vec<String> {
-        let threads = fs::read_dir(self.path(&format!("proc/{pid}/task"))).into_iter().flatten().flatten();
-        let lists: Vec<String> = threads.filter_map(|thread| read(&thread.path().join("children"))).collect();
-        lists.iter().flat_map(|list| list.split_whitespace()).map(String::from).collect()
+        let threads = fs::read_dir(self.path(&format!("proc/{pid}/task")))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let lists: Vec<String> = threads
+            .filter_map(|thread| read(&thread.path().join("children")))
+            .collect();
+        lists
+            .iter()
+            .flat_map(|list| list.split_whitespace())
+            .map(String::from)
+            .collect()
     }
 }
 
@@ -123,11 +158,21 @@ pub(super) fn read(path: &Path) -> Option<String> {
 
 /// The rest of the first line that starts with `key`.
 pub(super) fn value<'a>(text: &'a str, key: &str) -> Option<&'a str> {
-    text.lines().find_map(|line| line.strip_prefix(key)).map(str::trim)
+    text.lines()
+        .find_map(|line| line.strip_prefix(key))
+        .map(str::trim)
 }
 
 /// Reads `N` counts of clock ticks, after `skip` other fields.
 fn seconds<const N: usize>(fields: &str, skip: usize) -> Option<[f64; N]> {
-    let convert = |ticks: &str| Some(ticks.parse::<u64>().ok()? as f64 / clock_ticks_per_second() as f64);
-    fields.split_whitespace().skip(skip).take(N).map(convert).collect::<Option<Vec<_>>>()?.try_into().ok()
+    let convert =
+        |ticks: &str| Some(ticks.parse::<u64>().ok()? as f64 / clock_ticks_per_second() as f64);
+    fields
+        .split_whitespace()
+        .skip(skip)
+        .take(N)
+        .map(convert)
+        .collect::<Option<Vec<_>>>()?
+        .try_into()
+        .ok()
 }

@@ -30,7 +30,11 @@ pub(crate) struct Drain {
 impl Drain {
     /// Nothing once the flow has been stopped, even if pieces are waiting.
     pub(crate) async fn next(&mut self) -> Option<Piece> {
-        let piece = self.pieces.recv().await.filter(|_| !self.pieces.is_closed());
+        let piece = self
+            .pieces
+            .recv()
+            .await
+            .filter(|_| !self.pieces.is_closed());
         if let Some(Piece::Attempt { .. }) = piece {
             self.attempt += 1;
         }
@@ -39,7 +43,9 @@ impl Drain {
 
     /// Makes room for so many more bytes.
     pub(crate) fn consumed(&self, count: usize) {
-        self.host.inbox.consumed(self.flow, self.attempt, count as u64);
+        self.host
+            .inbox
+            .consumed(self.flow, self.attempt, count as u64);
     }
 
     /// Tells a sender of files what is already held.
@@ -55,6 +61,7 @@ impl Drain {
     /// Confirms the flow: all `length` bytes are where they belong.
     pub(crate) fn complete(self, length: u64) {
         self.host.inbox.complete(self.flow);
-        self.host.agent(|agent, _| agent.received(self.flow, units::Bytes(length)));
+        self.host
+            .agent(|agent, _| agent.received(self.flow, units::Bytes(length)));
     }
 }

@@ -46,20 +46,25 @@ impl State {
 
     /// The flow, if that attempt at it is still the current one.
     fn attempt(&mut self, flow: FlowId, attempt: u64) -> Option<&mut Incoming> {
-        self.flows
-            .get_mut(&flow)
-            .filter(|incoming| matches!(&incoming.kind, Kind::Piped(pipe) if pipe.attempt == attempt))
+        self.flows.get_mut(&flow).filter(
+            |incoming| matches!(&incoming.kind, Kind::Piped(pipe) if pipe.attempt == attempt),
+        )
     }
 
     fn finish(&mut self, flow: FlowId, kind: Kind) {
-        let Some(incoming) = self.flows.get_mut(&flow) else { return };
+        let Some(incoming) = self.flows.get_mut(&flow) else {
+            return;
+        };
         if matches!(incoming.kind, Kind::Done | Kind::Stopped) {
             return;
         }
         if matches!(kind, Kind::Done) {
             incoming.reply(Frame::Done { flow });
         }
-        self.pipes -= u64::from(matches!(std::mem::replace(&mut incoming.kind, kind), Kind::Piped(_)));
+        self.pipes -= u64::from(matches!(
+            std::mem::replace(&mut incoming.kind, kind),
+            Kind::Piped(_)
+        ));
         incoming.owner = None;
     }
 }
@@ -84,21 +89,36 @@ impl Inbox {
                 state.pipes += 1;
                 (
                     Kind::Piped(Box::new(pipe)),
-                    Some(Drain { host: host.clone(), flow: assignment.flow, pieces, attempt: 0 }),
+                    Some(Drain {
+                        host: host.clone(),
+                        flow: assignment.flow,
+                        pieces,
+                        attempt: 0,
+                    }),
                 )
             }
         };
         let (token, source) = (assignment.token, assignment.source.clone());
         state.flows.insert(
             assignment.flow,
-            Incoming { token, source, owner: None, received: 0, acknowledged: 0, kind },
+            Incoming {
+                token,
+                source,
+                owner: None,
+                received: 0,
+                acknowledged: 0,
+                kind,
+            },
         );
         self.registration.notify_waiters();
         drain
     }
 
     pub(crate) fn keep_sink(&self, flow: FlowId, sink: Option<Sink>) {
-        self.state.lock().sinks.extend(sink.map(|sink| (flow, sink)));
+        self.state
+            .lock()
+            .sinks
+            .extend(sink.map(|sink| (flow, sink)));
     }
 
     pub(super) fn len(&self) -> usize {
@@ -121,20 +141,33 @@ impl Inbox {
 
     /// Gives a flow to a connection, if it is registered from that host with that token. A sender that is
     /// reopening it says how much had been `confirmed`.
-    pub(super) fn open(&self, sender: &Sender, flow: FlowId, token: Token, confirmed: Option<u64>) -> bool {
+    pub(super) fn open(
+        &self,
+        sender: &Sender,
+        flow: FlowId,
+        token: Token,
+        confirmed: Option<u64>,
+    ) -> bool {
         let mut state = self.state.lock();
         let pipes = state.pipes;
-        let genuine = |incoming: &&mut Incoming| incoming.token == token && incoming.source == sender.name;
-        let Some(incoming) = state.flows.get_mut(&flow).filter(genuine) else { return false };
+        let genuine =
+            |incoming: &&mut Incoming| incoming.token == token && incoming.source == sender.name;
+        let Some(incoming) = state.flows.get_mut(&flow).filter(genuine) else {
+            return false;
+        };
         match incoming.kind {
             Kind::Done => sender.reply(Frame::Done { flow }),
             Kind::Stopped => {}
             // Only a late copy of a flow's first opening can find it under way.
-            _ if confirmed.is_none() && incoming.owner.is_some() => sender.reply(Frame::Retry { flow }),
+            _ if confirmed.is_none() && incoming.owner.is_some() => {
+                sender.reply(Frame::Retry { flow })
+            }
             _ => {
                 // The other connection may be the live one, and this opening a late one from before a break.
                 let others = incoming.owner.replace(sender.clone());
-                if let Some(other) = others.filter(|other| !other.replies.same_channel(&sender.replies)) {
+                if let Some(other) =
+                    others.filter(|other| !other.replies.same_channel(&sender.replies))
+                {
                     other.reply(Frame::Retry { flow });
                 }
                 incoming.begin(flow, confirmed, pipes);
@@ -143,9 +176,17 @@ impl Inbox {
         true
     }
 
-    pub(super) fn data(&self, sender: &Sender, flow: FlowId, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    pub(super) fn data(
+        &self,
+        sender: &Sender,
+        flow: FlowId,
+        offset: u64,
+        bytes: &[u8],
+    ) -> io::Result<()> {
         let mut state = self.state.lock();
-        let Some(incoming) = state.owned(sender, flow) else { return Ok(()) };
+        let Some(incoming) = state.owned(sender, flow) else {
+            return Ok(());
+        };
         let room = match &incoming.kind {
             Kind::Generated(size) => *size,
             Kind::Piped(pipe) if !pipe.ended => pipe.limit,
@@ -153,7 +194,9 @@ impl Inbox {
         };
         let end = incoming.received + bytes.len() as u64;
         if offset != incoming.received || end > room {
-            return Err(io::Error::other(format!("flow {flow} has bytes out of place")));
+            return Err(io::Error::other(format!(
+                "flow {flow} has bytes out of place"
+            )));
         }
         incoming.received = end;
         if let Kind::Piped(pipe) = &incoming.kind {
@@ -161,14 +204,26 @@ impl Inbox {
             let _ = pipe.pieces.send(Piece::Data(Bytes::copy_from_slice(bytes)));
         } else if end - incoming.acknowledged >= GENERATED_ACK {
             incoming.acknowledged = end;
-            sender.reply(Frame::Ack { flow, confirmed: end, limit: 0 });
+            sender.reply(Frame::Ack {
+                flow,
+                confirmed: end,
+                limit: 0,
+            });
         }
         Ok(())
     }
 
-    pub(super) fn end(&self, host: &Host, sender: &Sender, flow: FlowId, length: u64) -> io::Result<()> {
+    pub(super) fn end(
+        &self,
+        host: &Host,
+        sender: &Sender,
+        flow: FlowId,
+        length: u64,
+    ) -> io::Result<()> {
         let mut state = self.state.lock();
-        let Some(incoming) = state.owned(sender, flow) else { return Ok(()) };
+        let Some(incoming) = state.owned(sender, flow) else {
+            return Ok(());
+        };
         match &mut incoming.kind {
             Kind::Generated(size) if length == *size && length == incoming.received => {
                 state.finish(flow, Kind::Done);
@@ -180,7 +235,11 @@ impl Inbox {
                     let _ = pipe.pieces.send(Piece::End);
                 }
             }
-            _ => return Err(io::Error::other(format!("flow {flow} ended at the wrong length"))),
+            _ => {
+                return Err(io::Error::other(format!(
+                    "flow {flow} ended at the wrong length"
+                )));
+            }
         }
         Ok(())
     }
@@ -188,8 +247,12 @@ impl Inbox {
     pub(super) fn consumed(&self, flow: FlowId, attempt: u64, count: u64) {
         let mut state = self.state.lock();
         let pipes = state.pipes;
-        let Some(incoming) = state.attempt(flow, attempt) else { return };
-        let Kind::Piped(pipe) = &mut incoming.kind else { return };
+        let Some(incoming) = state.attempt(flow, attempt) else {
+            return;
+        };
+        let Kind::Piped(pipe) = &mut incoming.kind else {
+            return;
+        };
         pipe.consumed += count;
         if pipe.consumed - incoming.acknowledged >= (pipe.limit - incoming.acknowledged) / 8 {
             incoming.acknowledge(flow, pipes);
@@ -200,14 +263,21 @@ impl Inbox {
         let mut state = self.state.lock();
         let pipes = state.pipes;
         if let Some(incoming) = state.attempt(flow, attempt) {
-            incoming.reply(Frame::Resume { flow, offset: 0, held });
+            incoming.reply(Frame::Resume {
+                flow,
+                offset: 0,
+                held,
+            });
             incoming.acknowledge(flow, pipes);
         }
     }
 
     pub(super) fn retry(&self, flow: FlowId, attempt: u64) {
-        if let Some(owner) =
-            self.state.lock().attempt(flow, attempt).and_then(|incoming| incoming.owner.take())
+        if let Some(owner) = self
+            .state
+            .lock()
+            .attempt(flow, attempt)
+            .and_then(|incoming| incoming.owner.take())
         {
             owner.reply(Frame::Retry { flow });
         }

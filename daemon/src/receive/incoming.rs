@@ -64,11 +64,23 @@ impl Incoming {
 
     /// Tells the sender how much room there is.
     pub(super) fn acknowledge(&mut self, flow: FlowId, pipes: u64) {
-        let Kind::Piped(pipe) = &mut self.kind else { return };
-        let largest = if pipe.files { LARGEST_FILES_WINDOW } else { LARGEST_STREAM_WINDOW };
-        pipe.limit = pipe.limit.max(pipe.consumed + (BUDGET / pipes.max(1)).clamp(FIRST_WINDOW / 4, largest));
+        let Kind::Piped(pipe) = &mut self.kind else {
+            return;
+        };
+        let largest = if pipe.files {
+            LARGEST_FILES_WINDOW
+        } else {
+            LARGEST_STREAM_WINDOW
+        };
+        pipe.limit = pipe
+            .limit
+            .max(pipe.consumed + (BUDGET / pipes.max(1)).clamp(FIRST_WINDOW / 4, largest));
         self.acknowledged = pipe.consumed;
-        let ack = Frame::Ack { flow, confirmed: pipe.consumed, limit: pipe.limit };
+        let ack = Frame::Ack {
+            flow,
+            confirmed: pipe.consumed,
+            limit: pipe.limit,
+        };
         self.reply(ack);
     }
 
@@ -78,17 +90,25 @@ impl Incoming {
                 (self.received, self.acknowledged) = (0, 0);
                 (pipe.attempt, pipe.consumed, pipe.limit, pipe.ended) =
                     (pipe.attempt + 1, 0, FIRST_WINDOW, false);
-                let _ = pipe.pieces.send(Piece::Attempt { asking: confirmed.is_some() });
+                let _ = pipe.pieces.send(Piece::Attempt {
+                    asking: confirmed.is_some(),
+                });
                 if confirmed.is_some() {
                     return;
                 }
             }
             // An earlier incarnation of this daemon checked those bytes.
-            Kind::Generated(size) => self.received = self.received.max(confirmed.unwrap_or(0).min(*size)),
+            Kind::Generated(size) => {
+                self.received = self.received.max(confirmed.unwrap_or(0).min(*size))
+            }
             _ => {}
         }
         if confirmed.is_some() {
-            self.reply(Frame::Resume { flow, offset: self.received, held: Bytes::new() });
+            self.reply(Frame::Resume {
+                flow,
+                offset: self.received,
+                held: Bytes::new(),
+            });
         }
         self.acknowledge(flow, pipes);
     }

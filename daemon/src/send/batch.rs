@@ -38,13 +38,20 @@ impl Batch {
     }
 
     /// Writes everything. If this is cancelled, the next call goes on where it stopped.
-    pub(super) async fn write_to(&mut self, writer: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+    pub(super) async fn write_to(
+        &mut self,
+        writer: &mut (impl AsyncWrite + Unpin),
+    ) -> io::Result<()> {
         if !self.tail.is_empty() {
             self.parts.push_back(self.tail.split().freeze());
         }
         while !self.parts.is_empty() {
-            let slices: Vec<IoSlice<'_>> =
-                self.parts.iter().take(SLICES).map(|part| IoSlice::new(part)).collect();
+            let slices: Vec<IoSlice<'_>> = self
+                .parts
+                .iter()
+                .take(SLICES)
+                .map(|part| IoSlice::new(part))
+                .collect();
             let mut written = writer.write_vectored(&slices).await?;
             if written == 0 {
                 return Err(io::ErrorKind::WriteZero.into());

@@ -22,7 +22,10 @@ impl Cap {
         let period = Duration::try_from_secs_f64(CELL as f64 / link.0).unwrap_or_default();
         let quota = Quota::with_period(period).unwrap_or(Quota::per_second(NonZeroU32::MAX));
         let cells = NonZeroU32::new((burst / CELL) as u32).unwrap_or(NonZeroU32::MIN);
-        Self { limiter: DefaultDirectRateLimiter::direct(quota.allow_burst(cells)), burst }
+        Self {
+            limiter: DefaultDirectRateLimiter::direct(quota.allow_burst(cells)),
+            burst,
+        }
     }
 
     /// The most to charge for at once.
@@ -32,7 +35,9 @@ impl Cap {
 
     /// Pays for the whole cells in `owed`, or says how long to wait before trying again.
     pub(super) fn pay(&self, owed: &mut usize) -> Result<(), Duration> {
-        let Some(cells) = NonZeroU32::new((*owed / CELL) as u32) else { return Ok(()) };
+        let Some(cells) = NonZeroU32::new((*owed / CELL) as u32) else {
+            return Ok(());
+        };
         if let Ok(Err(not_until)) = self.limiter.check_n(cells) {
             return Err(not_until.wait_time_from(self.limiter.clock().now()));
         }

@@ -79,14 +79,26 @@ impl Feed {
             live: false,
             ended: false,
         };
-        (Spout { pieces: sender, link, appetite }, Box::new(feed))
+        (
+            Spout {
+                pieces: sender,
+                link,
+                appetite,
+            },
+            Box::new(feed),
+        )
     }
 
     /// Takes in what the producer has, and returns how much is ready to send.
     pub(super) fn top_up(&mut self, rate: Rate) -> u64 {
-        let appetite = ((rate.0 * APPETITE_SECONDS) as usize).clamp(*APPETITE.start(), *APPETITE.end());
+        let appetite =
+            ((rate.0 * APPETITE_SECONDS) as usize).clamp(*APPETITE.start(), *APPETITE.end());
         self.appetite.store(appetite, Relaxed);
-        let enough = if self.unconfirmed.is_some() { appetite.max(STREAM_READ_AHEAD) } else { appetite };
+        let enough = if self.unconfirmed.is_some() {
+            appetite.max(STREAM_READ_AHEAD)
+        } else {
+            appetite
+        };
         while self.unsent_len < enough
             && let Ok(piece) = self.pieces.try_recv()
         {
@@ -120,7 +132,9 @@ impl Feed {
 
     /// Drops so many more bytes that the receiver has.
     pub(super) fn confirm(&mut self, mut count: u64) {
-        let Some(unconfirmed) = &mut self.unconfirmed else { return };
+        let Some(unconfirmed) = &mut self.unconfirmed else {
+            return;
+        };
         while count > 0 && !unconfirmed.is_empty() {
             count -= split_front(unconfirmed, count as usize).remaining() as u64;
         }
@@ -128,7 +142,11 @@ impl Feed {
 
     /// Puts back all that the receiver has not confirmed.
     pub(super) fn rewind(&mut self) {
-        for bytes in self.unconfirmed.iter_mut().flat_map(|unconfirmed| unconfirmed.drain(..).rev()) {
+        for bytes in self
+            .unconfirmed
+            .iter_mut()
+            .flat_map(|unconfirmed| unconfirmed.drain(..).rev())
+        {
             self.unsent_len += bytes.len();
             self.unsent.push_front(bytes);
         }

@@ -125,7 +125,9 @@ impl Link {
             }
             let dialled = *self.trying.get_or_insert_with(Instant::now);
             let outcome = self.connect().await;
-            self.flows.values_mut().for_each(|flow| flow.interrupt(Timestamp::default()));
+            self.flows
+                .values_mut()
+                .for_each(|flow| flow.interrupt(Timestamp::default()));
             if let Err(error) = outcome {
                 tracing::debug!(peer = &*self.destination, "data connection failed: {error}");
                 if self.trying.is_some() {
@@ -139,11 +141,22 @@ impl Link {
     }
 
     fn give_up_if_late(&mut self, since: Instant, error: &io::Error) {
-        let known =
-            self.host.outbox.0.lock().reached.contains(&(self.destination.clone(), self.address.clone()));
+        let known = self
+            .host
+            .outbox
+            .0
+            .lock()
+            .reached
+            .contains(&(self.destination.clone(), self.address.clone()));
         let patience = *self.host.patience.lock();
         let first_try = !known && self.flows.values().all(Outgoing::is_untried);
-        if since.elapsed() < if first_try { patience.min(FIRST_PATIENCE) } else { patience } {
+        if since.elapsed()
+            < if first_try {
+                patience.min(FIRST_PATIENCE)
+            } else {
+                patience
+            }
+        {
             return;
         }
         let (from, to, address) = (&self.host.config.name, &self.destination, &self.address);
@@ -164,11 +177,14 @@ impl Link {
             match command {
                 Command::Send(assignment, feed) => {
                     if assignment.address != self.address {
-                        (self.address, self.trying, moved) = (assignment.address.clone(), None, true);
+                        (self.address, self.trying, moved) =
+                            (assignment.address.clone(), None, true);
                     }
                     let sendable = feed.is_some() || !assignment.payload.is_stream();
                     if sendable && self.host.outbox.route(assignment.flow, Some(&self.mailbox)) {
-                        self.flows.entry(assignment.flow).or_insert_with(|| Outgoing::new(*assignment, feed));
+                        self.flows
+                            .entry(assignment.flow)
+                            .or_insert_with(|| Outgoing::new(*assignment, feed));
                     }
                 }
                 Command::Stop(flow) => drop(self.flows.swap_remove(&flow)),
@@ -182,7 +198,11 @@ impl Link {
         let (host, address, shared) = (self.host.clone(), self.address.clone(), self.shared);
         let peer = Identity::Host(self.destination.to_string());
         let tune = |socket: socket2::SockRef<'_>| socket::tune(socket, &host.config, shared);
-        let mut dial = pin!(host.config.security.dial(&address, &peer, DIAL_TIMEOUT, tune));
+        let mut dial = pin!(
+            host.config
+                .security
+                .dial(&address, &peer, DIAL_TIMEOUT, tune)
+        );
         loop {
             tokio::select! {
                 connection = &mut dial => return self.carry(connection?).await,
@@ -200,7 +220,11 @@ impl Link {
         let mut replies = FramedRead::new(reader, Codec);
         let mut batch = Batch::default();
         let (from, to) = (self.host.config.name.clone(), self.destination.to_string());
-        batch.push(Frame::Hello { protocol: PROTOCOL.into(), from, to });
+        batch.push(Frame::Hello {
+            protocol: PROTOCOL.into(),
+            from,
+            to,
+        });
         let (connected, mut last_busy) = (self.host.now(), self.host.now());
         let mut timer = pin!(sleep_until(self.host.instant(NEVER)));
         let mut writing = false;
@@ -228,7 +252,11 @@ impl Link {
             }
             if !writing {
                 // While the cap holds a batch back, no more is added to it.
-                let next = if self.owed < CELL { self.fill(&mut batch) } else { now };
+                let next = if self.owed < CELL {
+                    self.fill(&mut batch)
+                } else {
+                    now
+                };
                 match self.host.cap.pay(&mut self.owed) {
                     Err(wait) => due = due.min(now + wait),
                     Ok(()) if batch.size() > 0 => writing = true,
@@ -263,16 +291,36 @@ impl Link {
 
     /// Gives each flow that is due its turn, and returns when the next is due.
     fn fill(&mut self, batch: &mut Batch) -> Timestamp {
-        let Self { host, mailbox, flows, cursor, stale, owed, .. } = self;
+        let Self {
+            host,
+            mailbox,
+            flows,
+            cursor,
+            stale,
+            owed,
+            ..
+        } = self;
         *stale |= mailbox.rates_changed.swap(false, Relaxed);
         let on_port = self.shared && *self.destination != host.config.name;
         host.agent(|agent, now| {
             let paced = on_port && agent.is_paced();
-            let most = if paced { BATCH.min(host.cap.largest_charge()) } else { BATCH };
-            let mut turn = Turn { host, link: mailbox, agent, batch, paced, now };
+            let most = if paced {
+                BATCH.min(host.cap.largest_charge())
+            } else {
+                BATCH
+            };
+            let mut turn = Turn {
+                host,
+                link: mailbox,
+                agent,
+                batch,
+                paced,
+                now,
+            };
             let mut due = NEVER;
             for _ in 0..flows.len() {
-                let Some(room) = most.checked_sub(turn.batch.size()).filter(|&room| room > 0) else {
+                let Some(room) = most.checked_sub(turn.batch.size()).filter(|&room| room > 0)
+                else {
                     return now;
                 };
                 *cursor = (*cursor + 1) % flows.len();
@@ -293,18 +341,31 @@ impl Link {
         match frame {
             Frame::Welcome => {
                 self.trying = None;
-                self.host.outbox.0.lock().reached.insert((self.destination.clone(), self.address.clone()));
+                self.host
+                    .outbox
+                    .0
+                    .lock()
+                    .reached
+                    .insert((self.destination.clone(), self.address.clone()));
             }
             Frame::Resume { flow, offset, held } => {
                 if let Some(flow) = self.flows.get_mut(&flow) {
                     flow.resume(&self.host, &self.mailbox, offset, held)?;
                 }
             }
-            Frame::Ack { flow, confirmed, limit } => {
-                self.flows.entry(flow).and_modify(|flow| flow.acknowledge(confirmed, limit));
+            Frame::Ack {
+                flow,
+                confirmed,
+                limit,
+            } => {
+                self.flows
+                    .entry(flow)
+                    .and_modify(|flow| flow.acknowledge(confirmed, limit));
             }
             Frame::Retry { flow } => {
-                self.flows.entry(flow).and_modify(|flow| flow.interrupt(self.host.now() + RETRY));
+                self.flows
+                    .entry(flow)
+                    .and_modify(|flow| flow.interrupt(self.host.now() + RETRY));
             }
             Frame::Done { flow } => {
                 if self.flows.swap_remove(&flow).is_some() {

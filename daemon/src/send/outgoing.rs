@@ -64,7 +64,11 @@ impl Outgoing {
             token: assignment.token,
             payload: assignment.payload,
             feed,
-            phase: if assignment.fresh { Phase::Fresh } else { Phase::Broken },
+            phase: if assignment.fresh {
+                Phase::Fresh
+            } else {
+                Phase::Broken
+            },
             offset: 0,
             confirmed: 0,
             limit: FIRST_WINDOW,
@@ -101,7 +105,11 @@ impl Outgoing {
                 self.start(turn.host, turn.link, Bytes::new());
             }
             Phase::Broken => {
-                turn.batch.push(Frame::Reopen { flow, token, confirmed: self.confirmed });
+                turn.batch.push(Frame::Reopen {
+                    flow,
+                    token,
+                    confirmed: self.confirmed,
+                });
                 self.phase = Phase::Asking;
                 return 0;
             }
@@ -120,7 +128,10 @@ impl Outgoing {
         self.push_data(turn.batch, sent);
         let exhausted = self.feed.as_ref().is_some_and(|feed| feed.is_exhausted());
         if exhausted || self.payload.size() == Some(units::Bytes(self.offset)) {
-            turn.batch.push(Frame::End { flow, length: self.offset });
+            turn.batch.push(Frame::End {
+                flow,
+                length: self.offset,
+            });
             turn.agent.drained(flow, turn.now);
             (self.phase, self.due) = (Phase::Sent, NEVER);
         }
@@ -131,10 +142,18 @@ impl Outgoing {
         let Some(feed) = &mut self.feed else {
             return self.payload.size().map_or(0, |size| size.0 - self.offset);
         };
-        let ready = feed.top_up(if turn.paced { turn.agent.rate(self.id) } else { Rate(f64::MAX) });
+        let ready = feed.top_up(if turn.paced {
+            turn.agent.rate(self.id)
+        } else {
+            Rate(f64::MAX)
+        });
         let connection = matches!(self.payload, Payload::Request { .. } | Payload::Reply);
         if connection && feed.is_live() && !std::mem::replace(&mut self.announced, true) {
-            turn.batch.push(Frame::Data { flow: self.id, offset: self.offset, bytes: Bytes::new() });
+            turn.batch.push(Frame::Data {
+                flow: self.id,
+                offset: self.offset,
+                bytes: Bytes::new(),
+            });
         }
         ready.min(self.limit.saturating_sub(self.offset))
     }
@@ -142,12 +161,18 @@ impl Outgoing {
     fn push_data(&mut self, batch: &mut Batch, mut count: usize) {
         while count > 0 {
             let most = count.min(FRAME_DATA);
-            let bytes =
-                self.feed.as_mut().map_or_else(|| Bytes::from_static(&NOISE[..most]), |feed| feed.take(most));
+            let bytes = self.feed.as_mut().map_or_else(
+                || Bytes::from_static(&NOISE[..most]),
+                |feed| feed.take(most),
+            );
             let offset = self.offset;
             self.offset += bytes.len() as u64;
             count -= bytes.len();
-            batch.push(Frame::Data { flow: self.id, offset, bytes });
+            batch.push(Frame::Data {
+                flow: self.id,
+                offset,
+                bytes,
+            });
         }
     }
 
@@ -177,7 +202,10 @@ impl Outgoing {
             _ => self.confirmed..=self.offset,
         };
         if !possible.contains(&offset) {
-            return Err(io::Error::other(format!("it asked for flow {} from an impossible offset", self.id)));
+            return Err(io::Error::other(format!(
+                "it asked for flow {} from an impossible offset",
+                self.id
+            )));
         }
         if let Some(feed) = &mut self.feed {
             feed.confirm(offset.saturating_sub(self.confirmed));

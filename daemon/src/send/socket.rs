@@ -12,7 +12,9 @@ const DEAD_AFTER: Duration = Duration::from_secs(10);
 /// Makes a connection notice a peer that has vanished.
 pub(crate) fn keep_alive(socket: SockRef<'_>) -> io::Result<()> {
     socket.set_tcp_keepalive(
-        &TcpKeepalive::new().with_time(DEAD_AFTER / 2).with_interval(Duration::from_secs(2)),
+        &TcpKeepalive::new()
+            .with_time(DEAD_AFTER / 2)
+            .with_interval(Duration::from_secs(2)),
     )
 }
 

@@ -26,11 +26,17 @@ pub(super) struct Tail {
 
 impl Tail {
     pub(super) fn new(limit: usize) -> Self {
-        Self { text: String::new(), limit: limit.min(MAX_TAIL), end: 0, sent: 0 }
+        Self {
+            text: String::new(),
+            limit: limit.min(MAX_TAIL),
+            end: 0,
+            sent: 0,
+        }
     }
 
     fn last(&self, bytes: usize) -> usize {
-        self.text.ceil_char_boundary(self.text.len().saturating_sub(bytes))
+        self.text
+            .ceil_char_boundary(self.text.len().saturating_sub(bytes))
     }
 
     fn push(&mut self, text: &str) {
@@ -43,7 +49,8 @@ impl Tail {
 
     /// What is new and still kept, and where it ends.
     pub(super) fn take_unsent(&mut self) -> (String, u64) {
-        let unsent = (self.end - std::mem::replace(&mut self.sent, self.end)).min(self.limit as u64);
+        let unsent =
+            (self.end - std::mem::replace(&mut self.sent, self.end)).min(self.limit as u64);
         (self.text[self.last(unsent as usize)..].to_owned(), self.end)
     }
 
@@ -53,12 +60,21 @@ impl Tail {
 }
 
 /// Reads one of a worker's pipes to its end.
-pub(super) async fn read(workers: &Workers, id: u64, pipe: Option<impl AsyncRead + Unpin>) -> io::Result<()> {
-    let Some(mut pipe) = pipe.map(BufReader::new) else { return Ok(()) };
+pub(super) async fn read(
+    workers: &Workers,
+    id: u64,
+    pipe: Option<impl AsyncRead + Unpin>,
+) -> io::Result<()> {
+    let Some(mut pipe) = pipe.map(BufReader::new) else {
+        return Ok(());
+    };
     let (mut line, mut burst) = (Vec::new(), 0);
     while (&mut pipe).take(PIECE).read_until(b'\n', &mut line).await? > 0 {
         if line.starts_with(REPORT_PREFIX.as_bytes()) && !line.ends_with(b"\n") {
-            (&mut pipe).take(MAX_REPORT).read_until(b'\n', &mut line).await?;
+            (&mut pipe)
+                .take(MAX_REPORT)
+                .read_until(b'\n', &mut line)
+                .await?;
         }
         let text = String::from_utf8_lossy(&line);
         match text.strip_prefix(REPORT_PREFIX) {

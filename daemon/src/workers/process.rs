@@ -41,7 +41,9 @@ pub(super) async fn supervise(
         (Ok(status), None) => format!("killed by signal {}", status.signal().unwrap_or(0)),
         (Err(error), _) => format!("could not start: {error}"),
     };
-    workers.change(id, |held| (held.update.exit, held.update.exit_code) = (text, code));
+    workers.change(id, |held| {
+        (held.update.exit, held.update.exit_code) = (text, code)
+    });
     workers.urgent.notify_one();
 }
 
@@ -53,21 +55,29 @@ async fn run(
 ) -> io::Result<ExitStatus> {
     // This path names the daemon's own program even after an upgrade has replaced the file.
     let mut command = Command::new("/proc/self/exe");
-    command.arg0("convoy").args(["worker", "--daemon", &data.to_string()]);
+    command
+        .arg0("convoy")
+        .args(["worker", "--daemon", &data.to_string()]);
     command.args(workers.config.allow_exec.then_some("--allow-exec"));
     command.env_remove("NOTIFY_SOCKET").env_remove("CONVOY_TLS");
     if let Some(folder) = &workers.config.tls {
         command.arg("--tls").arg(folder);
     }
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .process_group(0);
     let (id, mut child) = (order.id, command.spawn()?);
     let group = child.id().and_then(|pid| Pid::from_raw(pid as i32));
     let kill_group = || group.map(|group| kill_process_group(group, Signal::KILL));
     workers.change(id, |held| held.update.pid = child.id());
 
     let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let mut output =
-        pin!(maybe_done(join(output::read(workers, id, stdout), output::read(workers, id, stderr))));
+    let mut output = pin!(maybe_done(join(
+        output::read(workers, id, stdout),
+        output::read(workers, id, stderr)
+    )));
     let command = async {
         if let Some(stdin) = stdin {
             // A worker that no longer reads has exited, and its status says why.
@@ -89,9 +99,18 @@ async fn run(
 }
 
 /// Passes the plan and the orders on. Returning closes `stdin`, which tells the worker to die at once.
-async fn relay(mut stdin: ChildStdin, plan: String, steps: watch::Receiver<Step>) -> io::Result<()> {
+async fn relay(
+    mut stdin: ChildStdin,
+    plan: String,
+    steps: watch::Receiver<Step>,
+) -> io::Result<()> {
     let reach = async |step| {
-        steps.clone().wait_for(|&current| current >= step).await.map(drop).map_err(io::Error::other)
+        steps
+            .clone()
+            .wait_for(|&current| current >= step)
+            .await
+            .map(drop)
+            .map_err(io::Error::other)
     };
     let write = async {
         stdin.write_all((plan + "\n").as_bytes()).await?;

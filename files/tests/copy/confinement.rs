@@ -20,13 +20,30 @@ fn paths_that_leave_the_root_are_refused() {
         symlink("..", root.join("up")).unwrap();
         symlink(&outside, root.join("far")).unwrap();
     }
-    for path in ["..", "../outside/f", "up/outside/f", "up/", "far/f", "far/.", outside.to_str().unwrap()] {
+    for path in [
+        "..",
+        "../outside/f",
+        "up/outside/f",
+        "up/",
+        "far/f",
+        "far/.",
+        outside.to_str().unwrap(),
+    ] {
         let read = TreeReader::open(&sides.sender, Path::new(path), &[]).err();
         let written = TreeWriter::open(&sides.receiver, Path::new(path), false, "t").err();
-        assert!(matches!((&read, &written), (Some(Error::Outside(_)), Some(Error::Outside(_)))), "{path}");
+        assert!(
+            matches!(
+                (&read, &written),
+                (Some(Error::Outside(_)), Some(Error::Outside(_)))
+            ),
+            "{path}"
+        );
     }
     for transfer in ["", "..", "a/b"] {
-        assert!(matches!(TreeWriter::discard(&sides.receiver, transfer), Err(Error::TransferId(_))));
+        assert!(matches!(
+            TreeWriter::discard(&sides.receiver, transfer),
+            Err(Error::TransferId(_))
+        ));
     }
 }
 
@@ -34,7 +51,14 @@ fn paths_that_leave_the_root_are_refused() {
 fn a_fifo_is_an_error_rather_than_a_hang() {
     let sides = Sides::new();
     sides.put("src/f", "x");
-    rustix::fs::mknodat(CWD, sides.from.join("src/pipe"), FileType::Fifo, Mode::RWXU, 0).unwrap();
+    rustix::fs::mknodat(
+        CWD,
+        sides.from.join("src/pipe"),
+        FileType::Fifo,
+        Mode::RWXU,
+        0,
+    )
+    .unwrap();
     for source in ["src", "src/pipe"] {
         assert!(
             matches!(sides.copy(source, "dst"), Err(Error::Special(path)) if path == Path::new("src/pipe"))
@@ -106,7 +130,10 @@ fn a_stream_cannot_name_a_place_outside_its_tree() {
     for (old, new) in cases {
         let mut records = honest.clone();
         for record in &mut records {
-            if let Some(at) = record.windows(old.len()).position(|window| window == old.as_bytes()) {
+            if let Some(at) = record
+                .windows(old.len())
+                .position(|window| window == old.as_bytes())
+            {
                 record[at..at + old.len()].copy_from_slice(new.as_bytes());
             }
         }
@@ -142,6 +169,12 @@ fn a_flipped_bit_anywhere_fails_the_copy() {
         let mut damaged = stream.clone();
         damaged[at] ^= 1 << (at % 8);
         let mut writer = sides.writer("dst", "t");
-        assert!(writer.write(&damaged).and_then(|()| writer.finish()).is_err(), "byte {at}");
+        assert!(
+            writer
+                .write(&damaged)
+                .and_then(|()| writer.finish())
+                .is_err(),
+            "byte {at}"
+        );
     }
 }

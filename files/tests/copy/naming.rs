@@ -38,7 +38,11 @@ fn names_follow_cp_and_a_rerun_gives_the_same_tree() {
         let mut writer = sides.writer(target, "t");
         writer.write(&sides.stream(source)).unwrap();
         writer.finish().unwrap();
-        assert_eq!(fs::read(sides.to.join(expected)).unwrap(), b"x", "{source} to {target}");
+        assert_eq!(
+            fs::read(sides.to.join(expected)).unwrap(),
+            b"x",
+            "{source} to {target}"
+        );
     }
 }
 
@@ -46,7 +50,8 @@ fn names_follow_cp_and_a_rerun_gives_the_same_tree() {
 fn one_of_several_sources_goes_into_a_directory_made_for_it() {
     let sides = Sides::new();
     sides.put("f", "x");
-    let (mut writer, token) = TreeWriter::open(&sides.receiver, Path::new("dst"), true, "t").unwrap();
+    let (mut writer, token) =
+        TreeWriter::open(&sides.receiver, Path::new("dst"), true, "t").unwrap();
     assert!(token.is_empty());
     writer.write(&sides.stream("f")).unwrap();
     writer.finish().unwrap();
@@ -59,7 +64,12 @@ fn a_file_and_a_directory_do_not_replace_each_other() {
     sides.put("src/f", "x");
     fs::write(sides.to.join("file"), "kept").unwrap();
     fs::create_dir(sides.to.join("f")).unwrap();
-    for (source, target) in [("src", "file"), ("src/f", "file/"), ("src/f", "."), ("src/f", "no/parent")] {
+    for (source, target) in [
+        ("src", "file"),
+        ("src/f", "file/"),
+        ("src/f", "."),
+        ("src/f", "no/parent"),
+    ] {
         assert!(sides.copy(source, target).is_err(), "{source} to {target}");
         sides.discard();
     }

@@ -11,7 +11,10 @@ struct Tmpfs(PathBuf);
 impl Tmpfs {
     fn mount(path: &Path) -> Self {
         fs::create_dir_all(path).unwrap();
-        let status = Command::new("mount").args(["-t", "tmpfs", "-o", "size=1m", "tmpfs"]).arg(path).status();
+        let status = Command::new("mount")
+            .args(["-t", "tmpfs", "-o", "size=1m", "tmpfs"])
+            .arg(path)
+            .status();
         assert!(status.unwrap().success());
         Self(path.into())
     }
@@ -33,7 +36,10 @@ fn another_filesystem_takes_files_until_it_is_full() {
     sides.copy("small", "mount").unwrap();
     sides.discard();
     let text = sides.copy("big", "mount").unwrap_err().to_string();
-    assert!(text.contains("mount/big") && text.contains("No space left"), "{text}");
+    assert!(
+        text.contains("mount/big") && text.contains("No space left"),
+        "{text}"
+    );
     sides.discard();
     assert_eq!(names(&mount.0), ["small"]);
 }
@@ -45,8 +51,15 @@ fn a_paused_flow_holds_no_descriptor() {
     let (mut reader, mut writer) = sides.open("src", "dst").unwrap();
     while let Some(piece) = reader.read(100).unwrap() {
         writer.write(&piece).unwrap();
-        let open = fs::read_dir("/proc/self/fd").unwrap().filter_map(|fd| fd.ok()?.path().read_link().ok());
-        assert_eq!(open.filter(|path| path.starts_with(sides.base.path())).count(), 2, "only the two roots");
+        let open = fs::read_dir("/proc/self/fd")
+            .unwrap()
+            .filter_map(|fd| fd.ok()?.path().read_link().ok());
+        assert_eq!(
+            open.filter(|path| path.starts_with(sides.base.path()))
+                .count(),
+            2,
+            "only the two roots"
+        );
     }
 }
 
@@ -59,13 +72,17 @@ fn read_only_folders_are_copied_twice_without_privileges() {
         }
         let sides = Sides::new();
         sides.put("src/d/f", "x");
-        let set_modes =
-            |root: &Path, mode| ["src/d/f", "src/d", "src"].map(|path| set_mode(&root.join(path), mode));
+        let set_modes = |root: &Path, mode| {
+            ["src/d/f", "src/d", "src"].map(|path| set_mode(&root.join(path), mode))
+        };
         set_modes(&sides.from, 0o555);
         for _ in 0..2 {
             sides.copy("src", ".").unwrap();
             sides.discard();
-            assert_eq!(snapshot(&sides.from.join("src")), snapshot(&sides.to.join("src")));
+            assert_eq!(
+                snapshot(&sides.from.join("src")),
+                snapshot(&sides.to.join("src"))
+            );
         }
         set_modes(&sides.from, 0o755);
         set_modes(&sides.to, 0o755);

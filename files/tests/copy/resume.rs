@@ -29,7 +29,10 @@ fn a_stream_cut_at_any_byte_is_incomplete_and_then_resumes() {
     for cut in 0..stream.len() {
         let mut writer = sides.writer("dst", "t");
         writer.write(&stream[..cut]).unwrap();
-        assert!(matches!(writer.finish(), Err(Error::Incomplete(_))), "cut at {cut}");
+        assert!(
+            matches!(writer.finish(), Err(Error::Incomplete(_))),
+            "cut at {cut}"
+        );
         sides.copy("src", "dst").unwrap();
         sides.assert_copied();
         fs::remove_dir_all(sides.to.join("dst")).unwrap();
@@ -49,7 +52,10 @@ fn a_file_cut_off_before_its_digest_is_resumed_whole() {
     let sides = Sides::new();
     sides.put("src", noise(LARGE));
     let stream = sides.stream("src");
-    sides.writer("dst", "t").write(&stream[..stream.len() - 18]).unwrap();
+    sides
+        .writer("dst", "t")
+        .write(&stream[..stream.len() - 18])
+        .unwrap();
     assert!(!sides.to.join("dst").exists());
     assert_eq!(sides.copy("src", "dst").unwrap(), LARGE as u64);
     sides.assert_copied();
@@ -58,9 +64,17 @@ fn a_file_cut_off_before_its_digest_is_resumed_whole() {
 #[test]
 fn a_damaged_prefix_fails_one_attempt_and_is_then_sent_again() {
     let (sides, staged) = interrupted();
-    File::options().write(true).open(staged).unwrap().write_all_at(b"rot", 1 << 20).unwrap();
+    File::options()
+        .write(true)
+        .open(staged)
+        .unwrap()
+        .write_all_at(b"rot", 1 << 20)
+        .unwrap();
     let error = sides.copy("src", "dst").unwrap_err();
-    assert!(matches!(error, Error::Checksum(_)) && error.is_retryable(), "{error}");
+    assert!(
+        matches!(error, Error::Checksum(_)) && error.is_retryable(),
+        "{error}"
+    );
     assert!(!sides.to.join("dst/big").exists());
     assert_eq!(sides.copy("src", "dst").unwrap(), 5);
     sides.assert_copied();
@@ -72,9 +86,15 @@ fn whatever_is_lost_or_changed_between_attempts_is_sent_again() {
     let cases: [(Change, u64); 7] = [
         (|_, staged| fs::write(staged, "short").unwrap(), 5),
         (|_, staged| fs::remove_file(staged).unwrap(), 5),
-        (|sides, _| fs::write(sides.to.join(".convoy-staging/t/progress"), "junk").unwrap(), 0),
+        (
+            |sides, _| fs::write(sides.to.join(".convoy-staging/t/progress"), "junk").unwrap(),
+            0,
+        ),
         (|sides, _| sides.put("src/big", vec![7; LARGE]), 5),
-        (|sides, _| fs::remove_file(sides.from.join("src/big")).unwrap(), 5),
+        (
+            |sides, _| fs::remove_file(sides.from.join("src/big")).unwrap(),
+            5,
+        ),
         (|sides, _| sides.put("src/a", "changed"), 0),
         (|sides, _| sides.put("src/0", "new"), 0),
     ];

@@ -38,14 +38,20 @@ fn set_id_bits_are_dropped() {
     sides.put("src", "x");
     set_mode(&sides.from.join("src"), 0o6755);
     sides.copy("src", "dst").unwrap();
-    assert_eq!(sides.to.join("dst").metadata().unwrap().mode() & 0o7777, 0o755);
+    assert_eq!(
+        sides.to.join("dst").metadata().unwrap().mode() & 0o7777,
+        0o755
+    );
 }
 
 #[test]
 fn a_missing_source_is_named() {
     for source in ["gone", "gone/file"] {
         let text = Sides::new().copy(source, "dst").unwrap_err().to_string();
-        assert!(text.contains(source) && text.contains("No such file"), "{text}");
+        assert!(
+            text.contains(source) && text.contains("No such file"),
+            "{text}"
+        );
     }
 }
 
@@ -71,10 +77,14 @@ fn the_second_live_writer_of_a_file_fails_and_others_share_the_directory() {
     sides.put("a/same", "first");
     sides.put("b/same", "second");
     sides.put("b/other", "other");
-    let [mut first, mut second, mut third] = ["1", "2", "3"].map(|transfer| sides.writer("dst/", transfer));
+    let [mut first, mut second, mut third] =
+        ["1", "2", "3"].map(|transfer| sides.writer("dst/", transfer));
     first.write(&sides.stream("a/same")).unwrap();
     let clash = second.write(&sides.stream("b/same")).unwrap_err();
-    assert_eq!(clash.to_string(), r#""dst/same" is also being written by transfer 1"#);
+    assert_eq!(
+        clash.to_string(),
+        r#""dst/same" is also being written by transfer 1"#
+    );
     third.write(&sides.stream("b/other")).unwrap();
     first.finish().unwrap();
     third.finish().unwrap();

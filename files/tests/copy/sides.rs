@@ -28,7 +28,13 @@ impl Sides {
             fs::create_dir(path).unwrap();
             Root::open(path).unwrap()
         });
-        Self { base, from, to, sender, receiver }
+        Self {
+            base,
+            from,
+            to,
+            sender,
+            receiver,
+        }
     }
 
     pub(crate) fn put(&self, path: &str, content: impl AsRef<[u8]>) {
@@ -38,12 +44,21 @@ impl Sides {
     }
 
     pub(crate) fn writer(&self, target: &str, transfer: &str) -> TreeWriter {
-        TreeWriter::open(&self.receiver, Path::new(target), false, transfer).unwrap().0
+        TreeWriter::open(&self.receiver, Path::new(target), false, transfer)
+            .unwrap()
+            .0
     }
 
-    pub(crate) fn open(&self, source: &str, target: &str) -> Result<(TreeReader, TreeWriter), Error> {
+    pub(crate) fn open(
+        &self,
+        source: &str,
+        target: &str,
+    ) -> Result<(TreeReader, TreeWriter), Error> {
         let (writer, token) = TreeWriter::open(&self.receiver, Path::new(target), false, "t")?;
-        Ok((TreeReader::open(&self.sender, Path::new(source), &token)?, writer))
+        Ok((
+            TreeReader::open(&self.sender, Path::new(source), &token)?,
+            writer,
+        ))
     }
 
     /// One whole attempt. Returns the bytes that it skipped.
@@ -65,7 +80,9 @@ impl Sides {
 
     pub(crate) fn stream(&self, source: &str) -> Vec<u8> {
         let mut reader = TreeReader::open(&self.sender, Path::new(source), &[]).unwrap();
-        std::iter::from_fn(|| reader.read(1 << 20).unwrap()).collect::<Vec<_>>().concat()
+        std::iter::from_fn(|| reader.read(1 << 20).unwrap())
+            .collect::<Vec<_>>()
+            .concat()
     }
 
     pub(crate) fn discard(&self) {
@@ -75,14 +92,19 @@ impl Sides {
     /// Checks that `dst` is a copy of `src`, and that a discard leaves nothing else.
     pub(crate) fn assert_copied(&self) {
         self.discard();
-        assert!(snapshot(&self.from.join("src")) == snapshot(&self.to.join("dst")), "the trees differ");
+        assert!(
+            snapshot(&self.from.join("src")) == snapshot(&self.to.join("dst")),
+            "the trees differ"
+        );
         assert_eq!(names(&self.to), ["dst"]);
     }
 }
 
 pub(crate) fn names(dir: &Path) -> Vec<String> {
     let entries = fs::read_dir(dir).unwrap();
-    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().display().to_string()).collect();
+    let mut names: Vec<_> = entries
+        .map(|entry| entry.unwrap().file_name().display().to_string())
+        .collect();
     names.sort();
     names
 }
@@ -94,14 +116,23 @@ pub(crate) fn snapshot(top: &Path) -> BTreeMap<PathBuf, (u32, i64, i64, Vec<u8>)
     while let Some(path) = waiting.pop() {
         let metadata = path.symlink_metadata().unwrap();
         let content = if metadata.is_dir() {
-            waiting.extend(fs::read_dir(&path).unwrap().map(|entry| entry.unwrap().path()));
+            waiting.extend(
+                fs::read_dir(&path)
+                    .unwrap()
+                    .map(|entry| entry.unwrap().path()),
+            );
             Vec::new()
         } else if metadata.is_symlink() {
             path.read_link().unwrap().as_os_str().as_bytes().to_vec()
         } else {
             fs::read(&path).unwrap()
         };
-        let facts = (metadata.mode(), metadata.mtime(), metadata.mtime_nsec(), content);
+        let facts = (
+            metadata.mode(),
+            metadata.mtime(),
+            metadata.mtime_nsec(),
+            content,
+        );
         found.insert(path.strip_prefix(top).unwrap().to_owned(), facts);
     }
     found
@@ -120,14 +151,26 @@ pub(crate) fn set_mode(path: &Path, mode: u32) {
 }
 
 pub(crate) fn random_tree(dir: &Path, depth: u32, rng: &mut ChaCha8Rng) {
-    const NAMES: [&[u8]; 7] = [b"a", b"a b", b"-rf", b"\xff\xfe", b"line\nbreak", b"..\\x", &[b'n'; 255]];
+    const NAMES: [&[u8]; 7] = [
+        b"a",
+        b"a b",
+        b"-rf",
+        b"\xff\xfe",
+        b"line\nbreak",
+        b"..\\x",
+        &[b'n'; 255],
+    ];
     const SIZES: [usize; 6] = [0, 1, 700, (256 << 10) - 1, 256 << 10, 600_000];
     fs::create_dir(dir).unwrap();
     for name in NAMES {
         let path = dir.join(OsStr::from_bytes(name));
         match rng.random_range(0..6) {
             0 if depth > 0 => random_tree(&path, depth - 1, rng),
-            1 => symlink(["a", "../../../nowhere", "/nowhere"][rng.random_range(0..3)], &path).unwrap(),
+            1 => symlink(
+                ["a", "../../../nowhere", "/nowhere"][rng.random_range(0..3)],
+                &path,
+            )
+            .unwrap(),
             2 | 3 => {
                 fs::write(&path, noise(SIZES[rng.random_range(0..SIZES.len())])).unwrap();
                 set_mode(&path, 0o400 | rng.random_range(0..0o400));

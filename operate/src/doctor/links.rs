@@ -39,8 +39,9 @@ pub(super) async fn check(
     options: &Options,
     report: &mut impl FnMut(Finding),
 ) -> Result<(), Error> {
-    let (busy, mut hosts): (Vec<&Host>, Vec<&Host>) =
-        hosts.iter().partition(|host| host.sending_mbit.max(host.receiving_mbit) > BUSY * host.usable_mbit);
+    let (busy, mut hosts): (Vec<&Host>, Vec<&Host>) = hosts
+        .iter()
+        .partition(|host| host.sending_mbit.max(host.receiving_mbit) > BUSY * host.usable_mbit);
     let mut skip = |detail: String| report(Finding::new(Level::Skipped, "link", detail));
     if !busy.is_empty() {
         skip(format!(
@@ -53,14 +54,18 @@ pub(super) async fn check(
         return Ok(());
     }
     if hosts.len() > HOSTS && options.hosts.is_empty() {
-        skip(format!("only {HOSTS} of {} hosts are measured; choose others with --host", hosts.len()));
+        skip(format!(
+            "only {HOSTS} of {} hosts are measured; choose others with --host",
+            hosts.len()
+        ));
         hosts.truncate(HOSTS);
     }
     // Neighbours in this order have similar links, so that few are held back by their peer.
     hosts.sort_by(|a, b| a.link_mbit.total_cmp(&b.link_mbit));
     let links: Vec<f64> = hosts.iter().map(|host| host.link_mbit).collect();
-    let measure =
-        async |from: usize, to: usize| measure(client, hosts[from], hosts[to], options.timeout).await;
+    let measure = async |from: usize, to: usize| {
+        measure(client, hosts[from], hosts[to], options.timeout).await
+    };
     let best = survey(&links, measure).await?;
     let names: Vec<&str> = hosts.iter().map(|host| &*host.name).collect();
     (0..hosts.len()).for_each(|host| report(judge(host, &names, &links, &best)));
@@ -80,7 +85,10 @@ async fn survey(
             // Between two like results, the later peer is the better witness.
             let old = best[host][side].rate;
             if rate >= SHORT * old {
-                best[host][side] = Best { rate: rate.max(old), peer };
+                best[host][side] = Best {
+                    rate: rate.max(old),
+                    peer,
+                };
             }
         }
         Ok::<_, Error>(())
@@ -92,9 +100,15 @@ async fn survey(
         let own = best[host][side];
         let speed = |peer: &usize| best[*peer][1 - side].rate;
         let others = (0..count).filter(|&peer| peer != host && peer != own.peer);
-        let peer = others.max_by(|a, b| speed(a).total_cmp(&speed(b))).unwrap_or(own.peer);
+        let peer = others
+            .max_by(|a, b| speed(a).total_cmp(&speed(b)))
+            .unwrap_or(own.peer);
         if own.rate < SHORT * links[host] {
-            let (from, to) = if side == UP { (host, peer) } else { (peer, host) };
+            let (from, to) = if side == UP {
+                (host, peer)
+            } else {
+                (peer, host)
+            };
             run(&mut best, from, to).await?;
         }
     }
@@ -106,7 +120,12 @@ async fn measure(client: &Client, from: &Host, to: &Host, timeout: Duration) -> 
     let mut bytes = FIRST_BYTES;
     loop {
         let flow = Flow::generated(&from.name, &to.name, bytes as u64);
-        let result = trial(client, Submission::new([flow]).name("doctor: link"), timeout).await?;
+        let result = trial(
+            client,
+            Submission::new([flow]).name("doctor: link"),
+            timeout,
+        )
+        .await?;
         let seconds = match (result.status, result.cct_ms) {
             (_, Some(cct)) => cct / 1e3,
             (Status::Cancelled, _) => timeout.as_secs_f64().max(ENOUGH),
@@ -128,8 +147,15 @@ fn judge(host: usize, names: &[&str], links: &[f64], best: &[[Best; 2]]) -> Find
         shown(up.rate),
         shown(down.rate)
     );
-    let (side, Best { rate, peer }) = if up.rate <= down.rate { (UP, up) } else { (DOWN, down) };
-    let set = format!("start {name}'s daemon with --link {}", Rate::mbit(significant(rate, 2)));
+    let (side, Best { rate, peer }) = if up.rate <= down.rate {
+        (UP, up)
+    } else {
+        (DOWN, down)
+    };
+    let set = format!(
+        "start {name}'s daemon with --link {}",
+        Rate::mbit(significant(rate, 2))
+    );
     let finding = |level, cause: &str| Finding::new(level, "link", format!("{seen}{cause}"));
     if link < SHORT * rate {
         finding(Level::Warning, ", so Convoy leaves part of it unused")
@@ -139,11 +165,17 @@ fn judge(host: usize, names: &[&str], links: &[f64], best: &[[Best; 2]]) -> Find
     } else if rate < SHORT * best[peer][1 - side].rate {
         finding(Level::Problem, ", so Convoy hands out more than there is").remedy(set)
     } else if rate >= SHORT * links[peer] {
-        finding(Level::Skipped, &format!(", but its peer {} is no faster", names[peer]))
+        finding(
+            Level::Skipped,
+            &format!(", but its peer {} is no faster", names[peer]),
+        )
     } else {
-        let cause =
-            format!(", so Convoy hands out more than it, {} or the path between them carries", names[peer]);
-        finding(Level::Problem, &cause).remedy(format!("{set}, or with more --threads if it fills a core"))
+        let cause = format!(
+            ", so Convoy hands out more than it, {} or the path between them carries",
+            names[peer]
+        );
+        finding(Level::Problem, &cause)
+            .remedy(format!("{set}, or with more --threads if it fills a core"))
     }
 }
 
@@ -161,24 +193,38 @@ mod tests {
         let cases: [(&[f64], &[f64], &[Level]); 7] = [
             (&[1e3, 1e3, 1e3], &[1e3, 1e3, 1e3], &[Ok, Ok, Ok]),
             (&[1e3, 1e3, 1e3], &[1e3, 100.0, 1e3], &[Ok, Problem, Ok]),
-            (&[1e3, 1e3, 1e3, 1e3], &[100.0, 1e3, 1e3, 1e3], &[Problem, Ok, Ok, Ok]),
+            (
+                &[1e3, 1e3, 1e3, 1e3],
+                &[100.0, 1e3, 1e3, 1e3],
+                &[Problem, Ok, Ok, Ok],
+            ),
             (&[1e3, 1e3], &[100.0, 100.0], &[Problem, Problem]),
             (&[100.0, 1e3, 1e3], &[100.0, 1e3, 1e3], &[Ok, Ok, Ok]),
             (&[100.0, 1e3, 1e3], &[1e3, 1e3, 1e3], &[Warning, Ok, Ok]),
             (&[1e3, 1e3, 1e4], &[1e3, 1e3, 1e4], &[Ok, Ok, Skipped]),
         ];
         for (links, actual, expected) in cases {
-            let best =
-                survey(links, async |from, to| Result::Ok(actual[from].min(actual[to]))).await.unwrap();
-            let findings: Vec<_> =
-                (0..links.len()).map(|host| judge(host, &["a", "b", "c", "d"], links, &best)).collect();
+            let best = survey(links, async |from, to| {
+                Result::Ok(actual[from].min(actual[to]))
+            })
+            .await
+            .unwrap();
+            let findings: Vec<_> = (0..links.len())
+                .map(|host| judge(host, &["a", "b", "c", "d"], links, &best))
+                .collect();
             assert_eq!(
-                findings.iter().map(|finding| finding.level).collect::<Vec<_>>(),
+                findings
+                    .iter()
+                    .map(|finding| finding.level)
+                    .collect::<Vec<_>>(),
                 expected,
                 "{findings:#?}"
             );
             for finding in findings.iter().filter(|finding| finding.level == Problem) {
-                assert!(finding.remedy.as_ref().unwrap().contains("--link 100Mbit"), "{finding:?}");
+                assert!(
+                    finding.remedy.as_ref().unwrap().contains("--link 100Mbit"),
+                    "{finding:?}"
+                );
             }
         }
     }

@@ -28,10 +28,13 @@ impl Machine {
         Identity::Host(self.name.clone())
     }
 
-    fn new([destination, name, address, link, root, port]: [Option<&str>; 6]) -> Result<Self, String> {
+    fn new(
+        [destination, name, address, link, root, port]: [Option<&str>; 6],
+    ) -> Result<Self, String> {
         let destination = destination.ok_or("the host is empty")?;
-        let (user, host) =
-            destination.rsplit_once('@').map_or((None, destination), |(user, host)| (Some(user), host));
+        let (user, host) = destination
+            .rsplit_once('@')
+            .map_or((None, destination), |(user, host)| (Some(user), host));
         // ssh puts both into any ProxyCommand, which a shell reads.
         if !is_host(host) || !user.is_none_or(is_user) {
             let shown: String = destination.chars().take(80).collect();
@@ -47,15 +50,22 @@ impl Machine {
         }
         let name = name.map_or_else(|| host.replace(':', "_"), String::from);
         check_host_name(&name).map_err(|error| format!("{error}, in the name column"))?;
-        let port = port
-            .map(|port| port.parse().ok().filter(|&port| port > 0).ok_or(format!("{port:?} is not a port")));
+        let port = port.map(|port| {
+            port.parse()
+                .ok()
+                .filter(|&port| port > 0)
+                .ok_or(format!("{port:?} is not a port"))
+        });
         Ok(Self {
             name,
             user: user.map(String::from),
             host: host.into(),
             port: port.transpose()?,
             address: address.map(String::from),
-            link: link.map(str::parse::<Rate>).transpose().map_err(|error| error.to_string())?,
+            link: link
+                .map(str::parse::<Rate>)
+                .transpose()
+                .map_err(|error| error.to_string())?,
             root: root.map(String::from),
         })
     }
@@ -72,7 +82,12 @@ fn is_user(text: &str) -> bool {
 pub fn read_hosts(file: impl Read) -> Result<Vec<Machine>, Error> {
     let text = convoy_table::read_text(file, LARGEST_FILE)?;
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let entries = || (1..).zip(text.lines().map(|line| line.split('#').next().unwrap_or_default().trim()));
+    let entries = || {
+        (1..).zip(
+            text.lines()
+                .map(|line| line.split('#').next().unwrap_or_default().trim()),
+        )
+    };
     let titled = |line: &str| {
         line.split([',', ';', '\t', '|'])
             .any(|cell| cell.trim().trim_matches('"').eq_ignore_ascii_case("host"))
@@ -83,19 +98,30 @@ pub fn read_hosts(file: impl Read) -> Result<Vec<Machine>, Error> {
         while let Some(row) = table.next_row()? {
             // A host that is commented out.
             if !row.get(0).is_some_and(|host| host.starts_with('#')) {
-                rows.push((row.line(), Machine::new(std::array::from_fn(|column| Row::get(&row, column)))));
+                rows.push((
+                    row.line(),
+                    Machine::new(std::array::from_fn(|column| Row::get(&row, column))),
+                ));
             }
         }
     } else {
         let listed = entries().filter(|(_, host)| !host.is_empty());
-        rows.extend(
-            listed.map(|(line, host)| (line, Machine::new([Some(host), None, None, None, None, None]))),
-        );
+        rows.extend(listed.map(|(line, host)| {
+            (
+                line,
+                Machine::new([Some(host), None, None, None, None, None]),
+            )
+        }));
     }
     match rows.len() {
         0 => return Err(Error::File("the file lists no hosts".into())),
         1..=limits::HOSTS => {}
-        _ => return Err(Error::File(format!("the file is past the limit of {} hosts", limits::HOSTS))),
+        _ => {
+            return Err(Error::File(format!(
+                "the file is past the limit of {} hosts",
+                limits::HOSTS
+            )));
+        }
     }
     let (mut names, mut places) = (HashSet::new(), HashSet::new());
     let checked = rows.into_iter().map(|(line, machine)| {
@@ -136,13 +162,22 @@ mod tests {
     #[test]
     fn what_ssh_or_a_shell_could_read_as_more_than_a_name_is_refused() {
         for (text, expected) in [
-            ("w1\n-oProxyCommand=x", "line 2: \"-oProxyCommand=x\" is not [USER@]HOST"),
+            (
+                "w1\n-oProxyCommand=x",
+                "line 2: \"-oProxyCommand=x\" is not [USER@]HOST",
+            ),
             ("-l@w1", "line 1: \"-l@w1\" is not"),
             ("$(id)@w1", "line 1: \"$(id)@w1\" is not"),
             ("w1 slots=4", "line 1: \"w1 slots=4\" is not"),
             ("w1:2222", "host,name,address,link,root,port"),
-            ("host,name\nw1,../w2", "line 2: \"../w2\" is not a host name"),
-            ("host,link\nw1,100M", "line 2: the rate \"100M\" is ambiguous"),
+            (
+                "host,name\nw1,../w2",
+                "line 2: \"../w2\" is not a host name",
+            ),
+            (
+                "host,link\nw1,100M",
+                "line 2: the rate \"100M\" is ambiguous",
+            ),
             ("host,port\nw1,0", "line 2: \"0\" is not a port"),
             ("host,address\nw1,w1:7401", "without a port"),
             ("a@w1\nb@W1", "line 2: W1 is listed twice"),

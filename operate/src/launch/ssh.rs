@@ -13,8 +13,12 @@ use super::Machine;
 /// Reads a folder's name from the first line, unpacks the rest there and runs the script in it. One line, with
 /// nothing that any login shell reads specially between single quotes.
 const REMOTE: &str = r#"sh -c 'IFS= read -r folder && CDPATH= && mkdir -p -- "$folder" && cd -- "$folder" && rm -rf incoming && mkdir -m 700 incoming && tar -xmof - -C incoming && exec sh incoming/remote.sh'"#;
-const OPTIONS: [&str; 4] =
-    ["BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=10", "ForwardAgent=no"];
+const OPTIONS: [&str; 4] = [
+    "BatchMode=yes",
+    "ConnectTimeout=10",
+    "ServerAliveInterval=10",
+    "ForwardAgent=no",
+];
 /// What ssh exits with when it has failed itself.
 const SSH_FAILED: i32 = 255;
 
@@ -34,8 +38,17 @@ impl<'a> Order<'a> {
         folder: PathBuf,
         action: &str,
     ) -> Self {
-        let texts = vec![("remote.sh", include_str!("remote.sh").into()), ("action", action.into())];
-        Self { machine, ssh_config, folder, texts, files: Vec::new() }
+        let texts = vec![
+            ("remote.sh", include_str!("remote.sh").into()),
+            ("action", action.into()),
+        ];
+        Self {
+            machine,
+            ssh_config,
+            folder,
+            texts,
+            files: Vec::new(),
+        }
     }
 
     pub(super) fn text(&mut self, name: &'static str, text: String) {
@@ -57,7 +70,10 @@ impl<'a> Order<'a> {
                 .map_err(|error| format!("{}: {error}", path.display()))
         };
         let files = self.files.iter().map(open).collect::<Result<Vec<_>, _>>()?;
-        let mut child = self.command().spawn().map_err(|error| format!("cannot run ssh: {error}"))?;
+        let mut child = self
+            .command()
+            .spawn()
+            .map_err(|error| format!("cannot run ssh: {error}"))?;
         let stdin = child.stdin.take();
         let output = std::thread::scope(|scope| {
             // If this is cut short, the other end fails and says why.
@@ -74,16 +90,18 @@ impl<'a> Order<'a> {
         let complaint = text(&output.stderr).replace('\n', "\n  ");
         match output.status.code() {
             Some(0) => Ok(text(&output.stdout)),
-            Some(SSH_FAILED) => {
-                Err(format!("{complaint}\n  ssh must reach {} without asking anything", self.machine.host))
-            }
+            Some(SSH_FAILED) => Err(format!(
+                "{complaint}\n  ssh must reach {} without asking anything",
+                self.machine.host
+            )),
             _ => Err(complaint),
         }
     }
 
     fn command(&self) -> Command {
         let mut ssh = Command::new("ssh");
-        ssh.arg("-T").args(OPTIONS.iter().flat_map(|option| ["-o", option]));
+        ssh.arg("-T")
+            .args(OPTIONS.iter().flat_map(|option| ["-o", option]));
         if let Some(config) = self.ssh_config {
             ssh.arg("-F").arg(config);
         }
@@ -94,7 +112,9 @@ impl<'a> Order<'a> {
             ssh.args(["-p", &port.to_string()]);
         }
         ssh.args(["--", &self.machine.host, REMOTE]);
-        ssh.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        ssh.stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         ssh
     }
 

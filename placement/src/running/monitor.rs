@@ -45,13 +45,24 @@ impl Report {
         let report: Self = serde_json::from_str(json).map_err(Error::invalid)?;
         let seat = tasks.first().and_then(|task| assignment.get(task));
         let senders = report.rates.iter().map(|pair| (&pair.from, pair.rate));
-        for (task, amount) in report.loads.iter().map(|(task, &load)| (task, load)).chain(senders) {
+        for (task, amount) in report
+            .loads
+            .iter()
+            .map(|(task, &load)| (task, load))
+            .chain(senders)
+        {
             if seat.is_none() || assignment.get(task) != seat {
-                return Err(Error::Invalid(format!("{task:?} is not one of this worker's tasks")));
+                return Err(Error::Invalid(format!(
+                    "{task:?} is not one of this worker's tasks"
+                )));
             }
             check_amount(amount, format_args!("a load or rate of {task:?}"))?;
         }
-        match report.rates.iter().find(|pair| !assignment.contains_key(&pair.to)) {
+        match report
+            .rates
+            .iter()
+            .find(|pair| !assignment.contains_key(&pair.to))
+        {
             Some(pair) => Err(Error::Invalid(format!("the job has no task {:?}", pair.to))),
             None => Ok(report),
         }
@@ -64,11 +75,27 @@ impl Report {
 /// counted, and none can be the first to do so while every pair of workers agrees.
 pub fn is_drained(workers: &[&Counts]) -> bool {
     workers.iter().enumerate().all(|(index, counts)| {
-        let taken = |peer: usize| workers.get(peer).and_then(|peer| peer.taken.get(&index)).copied();
-        let sent = |peer: usize| workers.get(peer).and_then(|peer| peer.sent.get(&index)).copied();
+        let taken = |peer: usize| {
+            workers
+                .get(peer)
+                .and_then(|peer| peer.taken.get(&index))
+                .copied()
+        };
+        let sent = |peer: usize| {
+            workers
+                .get(peer)
+                .and_then(|peer| peer.sent.get(&index))
+                .copied()
+        };
         counts.draining
-            && counts.sent.iter().all(|(&peer, &count)| taken(peer).unwrap_or(0) == count)
-            && counts.taken.iter().all(|(&peer, &count)| sent(peer).unwrap_or(0) == count)
+            && counts
+                .sent
+                .iter()
+                .all(|(&peer, &count)| taken(peer).unwrap_or(0) == count)
+            && counts
+                .taken
+                .iter()
+                .all(|(&peer, &count)| sent(peer).unwrap_or(0) == count)
     })
 }
 
@@ -82,9 +109,15 @@ impl MonitoringLog {
     /// Adds a report, and drops the oldest past the bounds.
     pub fn push(&mut self, report: Report) {
         self.reports.push_back(report);
-        let entries =
-            |log: &Self| log.reports.iter().map(|one| one.loads.len() + one.rates.len()).sum::<usize>();
-        while self.reports.len() > MAX_REPORTS || (self.reports.len() > 1 && entries(self) > MAX_ENTRIES) {
+        let entries = |log: &Self| {
+            log.reports
+                .iter()
+                .map(|one| one.loads.len() + one.rates.len())
+                .sum::<usize>()
+        };
+        while self.reports.len() > MAX_REPORTS
+            || (self.reports.len() > 1 && entries(self) > MAX_ENTRIES)
+        {
             self.reports.pop_front();
         }
     }
@@ -106,7 +139,11 @@ impl MonitoringLog {
                 *rates.entry((from, to)).or_default() += rate / self.reports.len() as f64;
             }
         }
-        measurements.loads.extend(loads.into_iter().map(|(task, (sum, count))| (task.clone(), sum / count)));
+        measurements.loads.extend(
+            loads
+                .into_iter()
+                .map(|(task, (sum, count))| (task.clone(), sum / count)),
+        );
         let pair = |((from, to), rate): ((&String, &String), f64)| PairRate {
             from: from.clone(),
             to: to.clone(),
@@ -117,8 +154,14 @@ impl MonitoringLog {
 
     /// Tuples a second that the task at `slot` has processed, over the whole log.
     pub fn tuple_rate(&self, slot: usize) -> Option<f64> {
-        let (first, last) = (self.reports.front()?.counts.as_ref()?, self.reports.back()?.counts.as_ref()?);
-        let tuples = last.processed.get(slot)?.checked_sub(*first.processed.get(slot)?)?;
+        let (first, last) = (
+            self.reports.front()?.counts.as_ref()?,
+            self.reports.back()?.counts.as_ref()?,
+        );
+        let tuples = last
+            .processed
+            .get(slot)?
+            .checked_sub(*first.processed.get(slot)?)?;
         (last.seconds > first.seconds).then(|| tuples as f64 / (last.seconds - first.seconds))
     }
 }
@@ -131,7 +174,10 @@ mod tests {
     fn the_log_forgets_old_reports() {
         let mut log = MonitoringLog::default();
         for load in 0..100 {
-            log.push(Report { loads: [("a:0".into(), f64::from(load))].into(), ..Report::default() });
+            log.push(Report {
+                loads: [("a:0".into(), f64::from(load))].into(),
+                ..Report::default()
+            });
         }
         let mut mean = Measurements::default();
         log.add_mean_to(&mut mean);
@@ -148,6 +194,12 @@ mod tests {
         };
         assert!(is_drained(&[&counts(1, 5, 3), &counts(0, 3, 5)]));
         assert!(!is_drained(&[&counts(1, 5, 4), &counts(0, 3, 4)]));
-        assert!(!is_drained(&[&counts(1, 5, 3), &Counts { draining: false, ..counts(0, 3, 5) }]));
+        assert!(!is_drained(&[
+            &counts(1, 5, 3),
+            &Counts {
+                draining: false,
+                ..counts(0, 3, 5)
+            }
+        ]));
     }
 }

@@ -81,12 +81,28 @@ impl Plan {
     /// The plan of one task of a batch. The job's number and the generation are left to the caller.
     pub fn of_task(job: &Job, operator: &Operator, task: String, seat: Seat) -> Self {
         let pi = || Program::Pi((operator.work.unwrap_or(DEFAULT_WORK) * 1e6) as u64);
-        Self::new(job, 0, seat, vec![task], job.command.clone().map_or_else(pi, Program::Command))
+        Self::new(
+            job,
+            0,
+            seat,
+            vec![task],
+            job.command.clone().map_or_else(pi, Program::Command),
+        )
     }
 
     fn new(job: &Job, index: usize, seat: Seat, tasks: Vec<String>, program: Program) -> Self {
         let (name, sockets) = (job.name.clone(), String::new());
-        Self { name, job: 0, generation: 0, sockets, index, seat, tasks, peers: Vec::new(), program }
+        Self {
+            name,
+            job: 0,
+            generation: 0,
+            sockets,
+            index,
+            seat,
+            tasks,
+            peers: Vec::new(),
+            program,
+        }
     }
 }
 
@@ -100,7 +116,11 @@ pub fn check_runnable(job: &Job) -> Result<(), Error> {
     check_limit(count, MAX_RUNNING_PAIRS, "task pairs in a running job")?;
     if job.command.is_none() && !job.streams.is_empty() {
         let tasks = job.operators.iter().map(|operator| operator.tasks).sum();
-        check_limit(job.tasks_per_worker.min(tasks), MAX_THREADS, "tasks in one built-in worker")?;
+        check_limit(
+            job.tasks_per_worker.min(tasks),
+            MAX_THREADS,
+            "tasks in one built-in worker",
+        )?;
     }
     Ok(())
 }
@@ -114,30 +134,57 @@ pub fn plans(job: &Job, assignment: &Assignment, flat_out: bool) -> Result<Vec<P
     let mut members = BTreeMap::<&Seat, Vec<usize>>::new();
     for (task, name) in names.iter().enumerate() {
         let missing = || Error::Invalid(format!("the assignment lacks the task {name:?}"));
-        members.entry(assignment.get(name).ok_or_else(missing)?).or_default().push(task);
+        members
+            .entry(assignment.get(name).ok_or_else(missing)?)
+            .or_default()
+            .push(task);
     }
     let workers: Vec<(&Seat, Vec<usize>)> = members.into_iter().collect();
     let mut places = vec![(0, 0); names.len()];
     for (worker, (_, tasks)) in workers.iter().enumerate() {
-        tasks.iter().enumerate().for_each(|(slot, &task)| places[task] = (worker, slot));
+        tasks
+            .iter()
+            .enumerate()
+            .for_each(|(slot, &task)| places[task] = (worker, slot));
     }
     let pairs = pairs(job)?;
-    let ends = pairs.iter().map(|pair| (places[pair.from].0, places[pair.to].0)).filter(|(a, b)| a != b);
+    let ends = pairs
+        .iter()
+        .map(|pair| (places[pair.from].0, places[pair.to].0))
+        .filter(|(a, b)| a != b);
     let links: BTreeSet<(usize, usize)> = ends.flat_map(|(a, b)| [(a, b), (b, a)]).collect();
-    check_limit(links.len() / 2, MAX_LINKS, "pairs of workers that exchange tuples")?;
+    check_limit(
+        links.len() / 2,
+        MAX_LINKS,
+        "pairs of workers that exchange tuples",
+    )?;
 
-    let named = |worker: usize| workers[worker].1.iter().map(|&task| names[task].clone()).collect();
+    let named = |worker: usize| {
+        workers[worker]
+            .1
+            .iter()
+            .map(|&task| names[task].clone())
+            .collect()
+    };
     let wirings = wire(job, &names, &pairs, &places, flat_out);
     let plans = wirings.into_iter().enumerate().map(|(index, wiring)| {
-        let program = job.command.clone().map_or(Program::Streams(wiring), Program::Command);
-        let peers = links.range((index, 0)..(index + 1, 0)).map(|&(_, index)| Peer {
-            index,
-            seat: workers[index].0.clone(),
-            tasks: named(index),
-            flows: None,
-        });
+        let program = job
+            .command
+            .clone()
+            .map_or(Program::Streams(wiring), Program::Command);
+        let peers = links
+            .range((index, 0)..(index + 1, 0))
+            .map(|&(_, index)| Peer {
+                index,
+                seat: workers[index].0.clone(),
+                tasks: named(index),
+                flows: None,
+            });
         let plan = Plan::new(job, index, workers[index].0.clone(), named(index), program);
-        Plan { peers: peers.collect(), ..plan }
+        Plan {
+            peers: peers.collect(),
+            ..plan
+        }
     });
     Ok(plans.collect())
 }

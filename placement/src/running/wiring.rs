@@ -67,15 +67,22 @@ pub(super) struct Pair {
 pub(super) fn pairs(job: &Job) -> Result<Vec<Pair>, Error> {
     let ends = job.stream_ends()?;
     let mut firsts = vec![0];
-    job.operators.iter().for_each(|operator| firsts.push(firsts[firsts.len() - 1] + operator.tasks));
+    job.operators
+        .iter()
+        .for_each(|operator| firsts.push(firsts[firsts.len() - 1] + operator.tasks));
     let feedback = back_edges(job.operators.len(), &ends);
     let mut pairs = Vec::new();
     for ((stream, &(from, to)), feedback) in job.streams.iter().zip(&ends).zip(feedback) {
         let senders = job.operators[from].tasks;
-        let emitted = stream.actual_rate.unwrap_or(stream.rate) * 1e6 / (tuple_bytes(job) * senders) as f64;
+        let emitted =
+            stream.actual_rate.unwrap_or(stream.rate) * 1e6 / (tuple_bytes(job) * senders) as f64;
         for sender in 0..senders {
             let receivers = stream.grouping.receivers(sender, job.operators[to].tasks);
-            let ways = if stream.grouping == Grouping::Shuffle { receivers.len() } else { 1 };
+            let ways = if stream.grouping == Grouping::Shuffle {
+                receivers.len()
+            } else {
+                1
+            };
             pairs.extend(receivers.map(|receiver| Pair {
                 from: firsts[from] + sender,
                 to: firsts[to] + receiver,
@@ -132,7 +139,11 @@ pub(super) fn wire(
     let mut outputs = vec![Vec::new(); names.len()];
     // Less than a tuple a decade is none, which keeps every share finite.
     for pair in pairs.iter().filter(|pair| pair.rate > 1e-9) {
-        (if pair.feedback { &mut fed_back } else { &mut forward })[pair.to] += pair.rate;
+        (if pair.feedback {
+            &mut fed_back
+        } else {
+            &mut forward
+        })[pair.to] += pair.rate;
         outputs[pair.from].push(pair);
     }
     let empty = Wiring {
@@ -140,10 +151,24 @@ pub(super) fn wire(
         report_every: REPORT_INTERVAL.max(REPORT_TIME_PER_PAIR * pairs.len() as u32),
         tasks: Vec::new(),
     };
-    let mut wirings = vec![empty; places.iter().map(|&(worker, _)| worker + 1).max().unwrap_or(0)];
+    let mut wirings = vec![
+        empty;
+        places
+            .iter()
+            .map(|&(worker, _)| worker + 1)
+            .max()
+            .unwrap_or(0)
+    ];
     for (task, (_, operator)) in job.tasks().enumerate() {
-        let most = outputs[task].iter().map(|pair| pair.emitted).reduce(f64::max);
-        let own = if forward[task] > 0.0 { 0.0 } else { most.unwrap_or(LONE_RATE) };
+        let most = outputs[task]
+            .iter()
+            .map(|pair| pair.emitted)
+            .reduce(f64::max);
+        let own = if forward[task] > 0.0 {
+            0.0
+        } else {
+            most.unwrap_or(LONE_RATE)
+        };
         let processed = own + forward[task] + fed_back[task];
         let lanes = outputs[task].iter().map(|pair| Lane {
             to: names[pair.to].clone(),
@@ -155,7 +180,11 @@ pub(super) fn wire(
         });
         wirings[places[task].0].tasks.push(TaskPlan {
             cpu: operator.actual_load.unwrap_or(operator.load) / processed,
-            source_rate: if flat_out && own > 0.0 && most.is_some() { own.max(1e9) } else { own },
+            source_rate: if flat_out && own > 0.0 && most.is_some() {
+                own.max(1e9)
+            } else {
+                own
+            },
             lanes: lanes.collect(),
         });
     }
@@ -170,6 +199,9 @@ mod tests {
     fn only_edges_that_close_a_cycle_are_feedback() {
         // The source is 3. 0 and 1 form a cycle, 2 feeds itself, and 3 to 2 is a shortcut.
         let edges = [(1, 0), (0, 1), (1, 2), (2, 2), (3, 0), (3, 2)];
-        assert_eq!(back_edges(4, &edges), [true, false, false, true, false, false]);
+        assert_eq!(
+            back_edges(4, &edges),
+            [true, false, false, true, false, false]
+        );
     }
 }

@@ -32,7 +32,12 @@ pub(super) struct LeastCut {
 
 impl LeastCut {
     pub(super) fn new(ceiling: f64) -> Self {
-        Self { ceiling, cut: 0.0, best: 0.0, noise: 0.0 }
+        Self {
+            ceiling,
+            cut: 0.0,
+            best: 0.0,
+            noise: 0.0,
+        }
     }
 }
 
@@ -84,13 +89,19 @@ impl EvenLinks {
 
     fn set_best(&mut self, layout: &Layout) {
         self.best = layout.busiest_link();
-        self.at_best = layout.bins.iter().zip(&layout.totals).filter(|(b, t)| self.is_busy(b, t)).count();
+        self.at_best = layout
+            .bins
+            .iter()
+            .zip(&layout.totals)
+            .filter(|(b, t)| self.is_busy(b, t))
+            .count();
     }
 }
 
 impl Goal for EvenLinks {
     fn start(&mut self, layout: &Layout) {
-        self.mean_link = layout.bins.iter().map(|bin| bin.link).sum::<f64>() / layout.bins.len() as f64;
+        self.mean_link =
+            layout.bins.iter().map(|bin| bin.link).sum::<f64>() / layout.bins.len() as f64;
         self.noise = layout.graph.total_rate() * NOISE / self.mean_link;
         self.set_best(layout);
     }

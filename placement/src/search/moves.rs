@@ -68,8 +68,13 @@ impl<'a> Mover<'a> {
             self.work += OVERHEAD;
             self.moved.clear();
             self.touched.clear();
-            let change = if self.propose() { self.change(goal) } else { f64::INFINITY };
-            if change <= 0.0 || (change < 20.0 * temperature && change < temperature * self.dice.allowance())
+            let change = if self.propose() {
+                self.change(goal)
+            } else {
+                f64::INFINITY
+            };
+            if change <= 0.0
+                || (change < 20.0 * temperature && change < temperature * self.dice.allowance())
             {
                 self.keep(goal, change);
             } else {
@@ -90,19 +95,25 @@ impl<'a> Mover<'a> {
 
     fn best_layout(&self) -> Layout<'a> {
         let mut bin_of = self.layout.bin_of.clone();
-        self.strayed.iter().for_each(|&task| bin_of[task] = self.best[task]);
+        self.strayed
+            .iter()
+            .for_each(|&task| bin_of[task] = self.best[task]);
         Layout::new(self.layout.graph, self.layout.bins, &bin_of)
     }
 
     fn forget_strays(&mut self) {
-        self.strayed.drain(..).for_each(|task| self.best[task] = NOWHERE);
+        self.strayed
+            .drain(..)
+            .for_each(|task| self.best[task] = NOWHERE);
     }
 
     fn change(&self, goal: &impl Goal) -> f64 {
         let Layout { bins, totals, .. } = &self.layout;
         let changes = self.touched.iter();
         changes
-            .map(|(bin, was)| goal.energy(&bins[*bin], &totals[*bin]) - goal.energy(&bins[*bin], was))
+            .map(|(bin, was)| {
+                goal.energy(&bins[*bin], &totals[*bin]) - goal.energy(&bins[*bin], was)
+            })
             .sum()
     }
 
@@ -119,8 +130,13 @@ impl<'a> Mover<'a> {
     }
 
     fn undo(&mut self) {
-        self.moved.iter().rev().for_each(|&(task, from)| self.layout.put_back(task, from));
-        self.touched.iter().for_each(|&(bin, totals)| self.layout.totals[bin] = totals);
+        self.moved
+            .iter()
+            .rev()
+            .for_each(|&(task, from)| self.layout.put_back(task, from));
+        self.touched
+            .iter()
+            .for_each(|&(bin, totals)| self.layout.totals[bin] = totals);
     }
 
     /// Changes the layout; false if it did not, or left a bin overfull.
@@ -145,23 +161,37 @@ impl<'a> Mover<'a> {
         let other = self.dice.below(self.layout.bins.len());
         let (a, b) = (&self.layout.bins[one], &self.layout.bins[other]);
         let alike = (a.capacity, a.max_tasks, a.link) == (b.capacity, b.max_tasks, b.link);
-        let (poured, returned) = (self.layout.members[one].clone(), self.layout.members[other].clone());
+        let (poured, returned) = (
+            self.layout.members[one].clone(),
+            self.layout.members[other].clone(),
+        );
         if one == other || poured.len() + returned.len() > 4 * MAX_GROUP {
             return false;
         }
-        if !self.layout.has_room(other, self.layout.totals[one].load, poured.len()) {
+        if !self
+            .layout
+            .has_room(other, self.layout.totals[one].load, poured.len())
+        {
             if alike {
                 return false;
             }
             returned.into_iter().for_each(|task| self.shift(task, one));
         }
         poured.into_iter().for_each(|task| self.shift(task, other));
-        let roomier = if self.layout.is_overfull(one) { other } else { one };
+        let roomier = if self.layout.is_overfull(one) {
+            other
+        } else {
+            one
+        };
         self.make_room(roomier, Shape::Chain(MAX_GROUP))
     }
 
     fn shape(&mut self) -> Shape {
-        let size = if self.dice.below(2) == 0 { 2 + self.dice.below(3) } else { 2 + self.dice.below(14) };
+        let size = if self.dice.below(2) == 0 {
+            2 + self.dice.below(3)
+        } else {
+            2 + self.dice.below(14)
+        };
         match self.dice.below(100) {
             0..25 => Shape::Chain(size),
             25..35 => Shape::Gather(size),
@@ -192,8 +222,10 @@ impl<'a> Mover<'a> {
         self.group.clear();
         self.group.push(first);
         self.task_marks[first] = self.step;
-        let (Shape::Chain(size) | Shape::Gather(size) | Shape::Siblings(size) | Shape::Component(size)) =
-            shape
+        let (Shape::Chain(size)
+        | Shape::Gather(size)
+        | Shape::Siblings(size)
+        | Shape::Component(size)) = shape
         else {
             return;
         };
@@ -211,12 +243,16 @@ impl<'a> Mover<'a> {
             let operator = |task: usize| graph.tasks[task].operator;
             if let Shape::Siblings(_) = shape {
                 self.work += neighbours.len() / 2;
-                return neighbours.filter(|&other| operator(other) == operator(first)).for_each(join);
+                return neighbours
+                    .filter(|&other| operator(other) == operator(first))
+                    .for_each(join);
             }
             let pairs = graph.tasks[task].pairs.iter().map(|pair| pair.0);
             self.work += pairs.len();
             let anywhere = matches!(shape, Shape::Gather(_));
-            pairs.filter(|&other| anywhere || self.layout.bin_of[other] == bin).for_each(&mut join);
+            pairs
+                .filter(|&other| anywhere || self.layout.bin_of[other] == bin)
+                .for_each(&mut join);
             if let Shape::Component(_) = shape {
                 let blocks = graph.blocks(task);
                 self.work += neighbours.len() * blocks.len() / 2;
@@ -252,25 +288,44 @@ impl<'a> Mover<'a> {
     /// Evicts from overfull bins, to `vacated` if nowhere else has room.
     fn make_room(&mut self, mut vacated: usize, shape: Shape) -> bool {
         for _ in 0..SPARE_EVICTIONS + self.moved.len() {
-            let overfull =
-                self.touched.iter().map(|touched| touched.0).find(|&bin| self.layout.is_overfull(bin));
+            let overfull = self
+                .touched
+                .iter()
+                .map(|touched| touched.0)
+                .find(|&bin| self.layout.is_overfull(bin));
             let Some(bin) = overfull else { return true };
-            let Some(task) = self.victim(bin) else { return false };
+            let Some(task) = self.victim(bin) else {
+                return false;
+            };
             // What leaves is mostly of the same shape as what came.
             let shape = match shape {
-                Shape::Chain(size) | Shape::Gather(size) if self.dice.percent(90) => Shape::Chain(size),
+                Shape::Chain(size) | Shape::Gather(size) if self.dice.percent(90) => {
+                    Shape::Chain(size)
+                }
                 Shape::Siblings(_) | Shape::Component(_) if self.dice.percent(70) => shape,
                 _ => Shape::Single,
             };
             self.collect(task, shape);
-            let load = self.group.iter().map(|&task| self.layout.graph.tasks[task].load).sum();
-            let mut to = if self.dice.below(4) == 0 { self.destination(task) } else { vacated };
+            let load = self
+                .group
+                .iter()
+                .map(|&task| self.layout.graph.tasks[task].load)
+                .sum();
+            let mut to = if self.dice.below(4) == 0 {
+                self.destination(task)
+            } else {
+                vacated
+            };
             for attempt in 0..=REFUGES {
                 if to != bin && self.layout.has_room(to, load, self.group.len()) {
                     break;
                 }
                 self.work += 2;
-                to = if attempt == REFUGES { vacated } else { self.destination(task) };
+                to = if attempt == REFUGES {
+                    vacated
+                } else {
+                    self.destination(task)
+                };
             }
             if to == bin {
                 return false;
@@ -280,7 +335,9 @@ impl<'a> Mover<'a> {
                 vacated = bin;
             }
         }
-        self.touched.iter().all(|touched| !self.layout.is_overfull(touched.0))
+        self.touched
+            .iter()
+            .all(|touched| !self.layout.is_overfull(touched.0))
     }
 
     /// The less attached of a few tasks of the bin that have not been in a group this step.

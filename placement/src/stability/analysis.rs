@@ -92,12 +92,18 @@ pub fn read_runs(csv: impl Read) -> Result<Vec<Run>, Error> {
     let mut runs = Vec::new();
     while let Some(row) = table.next_row()? {
         let hosts = row.whole(0)?.try_into().unwrap_or(usize::MAX);
-        let run = Run { hosts, complexity: row.number(1)?, runtime: row.number(2)? };
+        let run = Run {
+            hosts,
+            complexity: row.number(1)?,
+            runtime: row.number(2)?,
+        };
         if let Some((column, why)) = run.fault() {
             return Err(row.invalid(column, why).into());
         }
         if runs.len() == MAX_RUNS {
-            return Err(row.error(format_args!("past the limit of {MAX_RUNS} runs")).into());
+            return Err(row
+                .error(format_args!("past the limit of {MAX_RUNS} runs"))
+                .into());
         }
         runs.push(run);
     }
@@ -115,9 +121,21 @@ struct Series {
 pub fn analyse(runs: &[Run]) -> Result<Report, Error> {
     let series = series(runs)?;
     let mut counts = Vec::new();
-    for (index, Series { hosts, means, deviations }) in series.iter().enumerate() {
-        let gains = series.get(index + 1).map(|next| differences(means, &next.means));
-        let growth = deviations.as_ref().map(|deviations| differences(deviations, &deviations[1..]));
+    for (
+        index,
+        Series {
+            hosts,
+            means,
+            deviations,
+        },
+    ) in series.iter().enumerate()
+    {
+        let gains = series
+            .get(index + 1)
+            .map(|next| differences(means, &next.means));
+        let growth = deviations
+            .as_ref()
+            .map(|deviations| differences(deviations, &deviations[1..]));
         counts.push(Count {
             hosts: *hosts,
             runtime: mean(means).unwrap_or(0.0),
@@ -126,35 +144,58 @@ pub fn analyse(runs: &[Run]) -> Result<Report, Error> {
             state: State::Unknown,
         });
     }
-    let threshold =
-        |sigma: fn(&Count) -> Option<f64>| mean(&counts.iter().filter_map(sigma).collect::<Vec<_>>());
-    let (mean_sigma_avg, mean_sigma_std) =
-        (threshold(|count| count.sigma_avg), threshold(|count| count.sigma_std));
+    let threshold = |sigma: fn(&Count) -> Option<f64>| {
+        mean(&counts.iter().filter_map(sigma).collect::<Vec<_>>())
+    };
+    let (mean_sigma_avg, mean_sigma_std) = (
+        threshold(|count| count.sigma_avg),
+        threshold(|count| count.sigma_std),
+    );
     // Equal σ must not be told apart by rounding.
     let rounding = counts.iter().map(|count| count.runtime).fold(0.0, f64::max) * 1e-12;
     for count in &mut counts {
         let above = |sigma: Option<f64>, mean: Option<f64>| Some(sigma? > mean? + rounding);
-        count.state = match (above(count.sigma_avg, mean_sigma_avg), above(count.sigma_std, mean_sigma_std)) {
+        count.state = match (
+            above(count.sigma_avg, mean_sigma_avg),
+            above(count.sigma_std, mean_sigma_std),
+        ) {
             (None, None) => State::Unknown,
             (Some(true), _) | (_, Some(true)) => State::Chaos,
             _ => State::Order,
         };
     }
-    let ordered = counts.iter().filter(|count| count.state == State::Order && count.sigma_avg.is_some());
+    let ordered = counts
+        .iter()
+        .filter(|count| count.state == State::Order && count.sigma_avg.is_some());
     let recommended = ordered.map(|count| count.hosts).collect();
-    Ok(Report { counts, mean_sigma_avg, mean_sigma_std, recommended })
+    Ok(Report {
+        counts,
+        mean_sigma_avg,
+        mean_sigma_std,
+        recommended,
+    })
 }
 
 fn series(runs: &[Run]) -> Result<Vec<Series>, Error> {
     let mut grid = BTreeMap::<usize, BTreeMap<u64, Vec<f64>>>::new();
     for (number, run) in (1..).zip(runs) {
         if let Some((column, why)) = run.fault() {
-            return Err(Error::Invalid(format!("run {number}: {} {why}", COLUMNS[column])));
+            return Err(Error::Invalid(format!(
+                "run {number}: {} {why}",
+                COLUMNS[column]
+            )));
         }
         let level = (run.complexity * LEVELS).round() as u64;
-        grid.entry(run.hosts).or_default().entry(level).or_default().push(run.runtime);
+        grid.entry(run.hosts)
+            .or_default()
+            .entry(level)
+            .or_default()
+            .push(run.runtime);
     }
-    let levels: BTreeSet<u64> = grid.values().flat_map(|cells| cells.keys().copied()).collect();
+    let levels: BTreeSet<u64> = grid
+        .values()
+        .flat_map(|cells| cells.keys().copied())
+        .collect();
     if grid.len() < 2 || levels.len() < 2 {
         return Err(Error::Invalid(format!(
             "the analysis needs at least 2 host counts and 2 complexities, but the runs have {} and {}",
@@ -169,8 +210,15 @@ fn series(runs: &[Run]) -> Result<Vec<Series>, Error> {
                 level as f64 / LEVELS
             )));
         }
-        let means = cells.values().filter_map(|runtimes| mean(runtimes)).collect();
-        Ok(Series { hosts, means, deviations: cells.values().map(|runtimes| deviation(runtimes)).collect() })
+        let means = cells
+            .values()
+            .filter_map(|runtimes| mean(runtimes))
+            .collect();
+        Ok(Series {
+            hosts,
+            means,
+            deviations: cells.values().map(|runtimes| deviation(runtimes)).collect(),
+        })
     };
     grid.into_iter().map(of_count).collect()
 }
@@ -186,5 +234,12 @@ fn mean(values: &[f64]) -> Option<f64> {
 /// The sample standard deviation.
 fn deviation(values: &[f64]) -> Option<f64> {
     let mean = mean(values).filter(|_| values.len() > 1)?;
-    Some((values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (values.len() - 1) as f64).sqrt())
+    Some(
+        (values
+            .iter()
+            .map(|value| (value - mean).powi(2))
+            .sum::<f64>()
+            / (values.len() - 1) as f64)
+            .sqrt(),
+    )
 }

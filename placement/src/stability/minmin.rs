@@ -30,7 +30,12 @@ pub struct Study {
 
 impl Default for Study {
     fn default() -> Self {
-        Self { hosts: 5..=15, complexities: vec![0.1, 0.2, 0.3, 0.4, 0.5], runs: 100, seed: 1 }
+        Self {
+            hosts: 5..=15,
+            complexities: vec![0.1, 0.2, 0.3, 0.4, 0.5],
+            runs: 100,
+            seed: 1,
+        }
     }
 }
 
@@ -43,7 +48,11 @@ impl Study {
             for &complexity in &self.complexities {
                 // Every cell has the same draws, so that cells differ by the damage done and not by luck.
                 let mut cell = Noise::new(complexity, self.seed);
-                let run = |_| Run { hosts, complexity, runtime: makespan(workflow, hosts, cell.fork()) };
+                let run = |_| Run {
+                    hosts,
+                    complexity,
+                    runtime: makespan(workflow, hosts, cell.fork()),
+                };
                 runs.extend((0..self.runs).map(run));
             }
         }
@@ -53,9 +62,15 @@ impl Study {
     fn check(&self, workflow: &Workflow) -> Result<(), Error> {
         let (&fewest, &most) = (self.hosts.start(), self.hosts.end());
         if fewest == 0 || fewest > most || most > MAX_NODES {
-            return Err(Error::Invalid(format!("host counts must rise, within 1 to {MAX_NODES}")));
+            return Err(Error::Invalid(format!(
+                "host counts must rise, within 1 to {MAX_NODES}"
+            )));
         }
-        if let Some(complexity) = self.complexities.iter().find(|c| !(0.0..=MAX_COMPLEXITY).contains(*c)) {
+        if let Some(complexity) = self
+            .complexities
+            .iter()
+            .find(|c| !(0.0..=MAX_COMPLEXITY).contains(*c))
+        {
             return Err(Error::Invalid(format!(
                 "complexity {complexity} is not within 0 to {MAX_COMPLEXITY}"
             )));
@@ -80,7 +95,10 @@ struct Noise {
 
 impl Noise {
     fn new(complexity: f64, seed: u64) -> Self {
-        Self { complexity, dice: Xoshiro256PlusPlus::seed_from_u64(seed) }
+        Self {
+            complexity,
+            dice: Xoshiro256PlusPlus::seed_from_u64(seed),
+        }
     }
 
     fn draw(&mut self) -> f64 {
@@ -108,14 +126,24 @@ struct Host {
 impl Host {
     fn new(mut noise: Noise) -> Self {
         let (speed, drift) = (1.0 + noise.draw(), noise.draw());
-        Self { noise, speed, drift, free_at: 0.0, expected_free_at: 0.0, backlog: 0.0 }
+        Self {
+            noise,
+            speed,
+            drift,
+            free_at: 0.0,
+            expected_free_at: 0.0,
+            backlog: 0.0,
+        }
     }
 }
 
 fn makespan(workflow: &Workflow, hosts: usize, mut noise: Noise) -> f64 {
     let complexity = noise.complexity;
-    let estimates: Vec<f64> =
-        workflow.runtimes.iter().map(|runtime| runtime * (1.0 + noise.draw())).collect();
+    let estimates: Vec<f64> = workflow
+        .runtimes
+        .iter()
+        .map(|runtime| runtime * (1.0 + noise.draw()))
+        .collect();
     let mut hosts: Vec<Host> = (0..hosts).map(|_| Host::new(noise.fork())).collect();
     let (mut waiting, mut ready) = (workflow.parents.clone(), workflow.roots());
     let mut ends = BinaryHeap::new();
@@ -124,18 +152,25 @@ fn makespan(workflow: &Workflow, hosts: usize, mut noise: Noise) -> f64 {
         // A host's speed scales all jobs alike, so the job that can end first is always the shortest.
         ready.sort_by(|&a, &b| estimates[a].total_cmp(&estimates[b]));
         for job in ready.drain(..) {
-            let expected_end = |host: &Host| host.expected_free_at.max(now) + estimates[job] / host.speed;
+            let expected_end =
+                |host: &Host| host.expected_free_at.max(now) + estimates[job] / host.speed;
             let choices = hosts.iter().map(expected_end).zip(0..);
-            let Some((expected, number)) = choices.min_by(|a, b| a.0.total_cmp(&b.0)) else { return now };
+            let Some((expected, number)) = choices.min_by(|a, b| a.0.total_cmp(&b.0)) else {
+                return now;
+            };
             let host = &mut hosts[number];
             host.expected_free_at = expected;
             host.backlog += estimates[job] / host.speed;
-            host.drift = (host.drift + DRIFT_STEP * host.noise.draw()).clamp(-complexity, complexity);
-            host.free_at = host.free_at.max(now) + workflow.runtimes[job] / (host.speed * (1.0 + host.drift));
+            host.drift =
+                (host.drift + DRIFT_STEP * host.noise.draw()).clamp(-complexity, complexity);
+            host.free_at =
+                host.free_at.max(now) + workflow.runtimes[job] / (host.speed * (1.0 + host.drift));
             // The bits of positive floats sort as the floats do.
             ends.push(Reverse((host.free_at.to_bits(), job, number)));
         }
-        let Some(Reverse((end, job, number))) = ends.pop() else { return now };
+        let Some(Reverse((end, job, number))) = ends.pop() else {
+            return now;
+        };
         now = f64::from_bits(end);
         let host = &mut hosts[number];
         host.backlog -= estimates[job] / host.speed;

@@ -22,16 +22,41 @@ impl Report {
     pub fn plot(&self) -> String {
         let mut svg = Svg::default();
         svg.text((LEFT, 28.0), 17, "Stability by number of hosts");
-        for (x, state, label) in [(540.0, State::Order, "Order"), (620.0, State::Chaos, "Chaos")] {
+        for (x, state, label) in [
+            (540.0, State::Order, "Order"),
+            (620.0, State::Chaos, "Chaos"),
+        ] {
             svg.rect((x, 17.0), (12.0, 12.0), colour(state), "none", "");
             svg.text((x + 18.0, 28.0), 13, label);
         }
-        self.panel(&mut svg, TOP, "Mean runtime", |count| Some(count.runtime), None);
+        self.panel(
+            &mut svg,
+            TOP,
+            "Mean runtime",
+            |count| Some(count.runtime),
+            None,
+        );
         let title = "σ avg: how much the gain from more hosts varies";
-        self.panel(&mut svg, TOP + PANEL, title, |count| count.sigma_avg, self.mean_sigma_avg);
+        self.panel(
+            &mut svg,
+            TOP + PANEL,
+            title,
+            |count| count.sigma_avg,
+            self.mean_sigma_avg,
+        );
         let title = "σ std: how unevenly the spread of runtimes grows";
-        self.panel(&mut svg, TOP + 2.0 * PANEL, title, |count| count.sigma_std, self.mean_sigma_std);
-        svg.text((LEFT + WIDTH / 2.0 - 16.0, TOP + 3.0 * PANEL - 8.0), 13, "hosts");
+        self.panel(
+            &mut svg,
+            TOP + 2.0 * PANEL,
+            title,
+            |count| count.sigma_std,
+            self.mean_sigma_std,
+        );
+        svg.text(
+            (LEFT + WIDTH / 2.0 - 16.0, TOP + 3.0 * PANEL - 8.0),
+            13,
+            "hosts",
+        );
         svg.finish((LEFT + WIDTH + 90.0, TOP + 3.0 * PANEL + 6.0))
     }
 
@@ -43,7 +68,11 @@ impl Report {
         value: fn(&Count) -> Option<f64>,
         mean: Option<f64>,
     ) {
-        let most = self.counts.iter().filter_map(value).fold(f64::MIN_POSITIVE, f64::max);
+        let most = self
+            .counts
+            .iter()
+            .filter_map(value)
+            .fold(f64::MIN_POSITIVE, f64::max);
         let (base, step) = (top + 12.0 + BARS, WIDTH / self.counts.len() as f64);
         let decimals = if most < 10.0 { 3 } else { 1 };
         svg.text((LEFT, top), 13, title);
@@ -54,7 +83,10 @@ impl Report {
         for (index, count) in self.counts.iter().enumerate() {
             let x = LEFT + step * index as f64;
             if let Some(value) = value(count) {
-                let (height, tip) = (BARS * value / most, format!("{} hosts: {value:.3}", count.hosts));
+                let (height, tip) = (
+                    BARS * value / most,
+                    format!("{} hosts: {value:.3}", count.hosts),
+                );
                 svg.rect(
                     (x + step * 0.15, base - height),
                     (step * 0.7, height),
@@ -70,7 +102,11 @@ impl Report {
         if let Some(mean) = mean {
             let y = base - BARS * mean / most;
             svg.rect((LEFT, y), (WIDTH, 1.0), INK, "none", "");
-            svg.text((LEFT + WIDTH + 6.0, y + 4.0), 11, format_args!("mean {mean:.decimals$}"));
+            svg.text(
+                (LEFT + WIDTH + 6.0, y + 4.0),
+                11,
+                format_args!("mean {mean:.decimals$}"),
+            );
         }
     }
 }

@@ -30,17 +30,29 @@ impl Workflow {
         let mut dice = Xoshiro256PlusPlus::seed_from_u64(0);
         let mut add = |runtime: f64, parents: &[usize]| {
             let job = workflow.add(runtime * dice.random_range(0.9..1.1));
-            parents.iter().for_each(|&parent| workflow.connect(parent, job));
+            parents
+                .iter()
+                .for_each(|&parent| workflow.connect(parent, job));
             job
         };
         let projected: Vec<usize> = (0..images).map(|_| add(14.0, &[])).collect();
-        let overlap = |n: usize| [projected[n % images], projected[(n + 1 + n / images) % images]];
+        let overlap = |n: usize| {
+            [
+                projected[n % images],
+                projected[(n + 1 + n / images) % images],
+            ]
+        };
         let compared: Vec<usize> = (0..overlaps).map(|n| add(11.0, &overlap(n))).collect();
         let fitted = add(50.0, &compared);
         let model = add(90.0, &[fitted]);
-        let corrected: Vec<usize> = projected.iter().map(|&image| add(11.0, &[image, model])).collect();
+        let corrected: Vec<usize> = projected
+            .iter()
+            .map(|&image| add(11.0, &[image, model]))
+            .collect();
         let listed = add(65.0, &corrected);
-        [100.0, 20.0, 3.0].into_iter().fold(listed, |before, runtime| add(runtime, &[before]));
+        [100.0, 20.0, 3.0]
+            .into_iter()
+            .fold(listed, |before, runtime| add(runtime, &[before]));
         workflow
     }
 
@@ -53,35 +65,56 @@ impl Workflow {
         while let Some(row) = table.next_row()? {
             let (name, runtime) = (row.text(0)?, row.number(1)?);
             if !RUNTIMES.contains(&runtime) {
-                return Err(row.invalid(1, format_args!("must be within {RUNTIMES:?}")).into());
+                return Err(row
+                    .invalid(1, format_args!("must be within {RUNTIMES:?}"))
+                    .into());
             }
             let is_sum = || (workflow.runtimes.iter().sum::<f64>() / runtime - 1.0).abs() < 1e-3;
-            if ["total", "sum"].contains(&name.to_lowercase().as_str()) && row.get(2).is_none() && is_sum() {
+            if ["total", "sum"].contains(&name.to_lowercase().as_str())
+                && row.get(2).is_none()
+                && is_sum()
+            {
                 return Err(row
-                    .invalid(0, "looks like the sum of the rows above; remove or rename it")
+                    .invalid(
+                        0,
+                        "looks like the sum of the rows above; remove or rename it",
+                    )
                     .into());
             }
             let job = workflow.add(runtime);
             if name.contains(parts) || numbers.insert(name.to_owned(), job).is_some() {
-                return Err(row.invalid(0, "must be unique, with no space, comma, semicolon or bar").into());
+                return Err(row
+                    .invalid(0, "must be unique, with no space, comma, semicolon or bar")
+                    .into());
             }
             lines.push(row.line());
-            let after = row.get(2).unwrap_or("").split(parts).filter(|parent| !parent.is_empty());
+            let after = row
+                .get(2)
+                .unwrap_or("")
+                .split(parts)
+                .filter(|parent| !parent.is_empty());
             waits.extend(after.map(|parent| (parent.to_owned(), job)));
             if job == MAX_TASKS || waits.len() > MAX_DEPENDENCIES {
-                let limits = format!("past the limit of {MAX_TASKS} jobs or {MAX_DEPENDENCIES} dependencies");
+                let limits = format!(
+                    "past the limit of {MAX_TASKS} jobs or {MAX_DEPENDENCIES} dependencies"
+                );
                 return Err(row.error(limits).into());
             }
         }
         for (parent, job) in waits {
-            let unknown =
-                || Error::Invalid(format!("line {}: after names the unknown job {parent:?}", lines[job]));
+            let unknown = || {
+                Error::Invalid(format!(
+                    "line {}: after names the unknown job {parent:?}",
+                    lines[job]
+                ))
+            };
             workflow.connect(*numbers.get(&parent).ok_or_else(unknown)?, job);
         }
         match workflow.stuck_job() {
-            Some(job) => {
-                Err(Error::Invalid(format!("line {}: this job waits on a cycle of jobs", lines[job])))
-            }
+            Some(job) => Err(Error::Invalid(format!(
+                "line {}: this job waits on a cycle of jobs",
+                lines[job]
+            ))),
             None if lines.is_empty() => Err(Error::invalid("there are no jobs below the header")),
             None => Ok(workflow),
         }
@@ -93,7 +126,11 @@ impl Workflow {
     }
 
     fn empty() -> Self {
-        Self { runtimes: Vec::new(), children: Vec::new(), parents: Vec::new() }
+        Self {
+            runtimes: Vec::new(),
+            children: Vec::new(),
+            parents: Vec::new(),
+        }
     }
 
     fn add(&mut self, runtime: f64) -> usize {
@@ -109,7 +146,9 @@ impl Workflow {
     }
 
     pub(super) fn roots(&self) -> Vec<usize> {
-        (0..self.jobs()).filter(|&job| self.parents[job] == 0).collect()
+        (0..self.jobs())
+            .filter(|&job| self.parents[job] == 0)
+            .collect()
     }
 
     /// Ends a job: counts down its children's `waiting`, and adds those that can now start to `ready`.

@@ -27,11 +27,19 @@ impl TryFrom<v1::Flow> for FlowSpec {
     fn try_from(flow: v1::Flow) -> Result<Self, Status> {
         let payload = match flow.payload {
             Some(flow::Payload::Bytes(size)) => Payload::Generated(Bytes(size)),
-            Some(flow::Payload::Files(flow::Files { from, to, into_directory })) => {
-                Payload::Files { from: from.into(), to: to.into(), into_directory }
-            }
+            Some(flow::Payload::Files(flow::Files {
+                from,
+                to,
+                into_directory,
+            })) => Payload::Files {
+                from: from.into(),
+                to: to.into(),
+                into_directory,
+            },
             Some(flow::Payload::Stream(_)) => Payload::Stream,
-            Some(flow::Payload::RequestTo(target)) => Payload::Request { target: target.into() },
+            Some(flow::Payload::RequestTo(target)) => Payload::Request {
+                target: target.into(),
+            },
             Some(flow::Payload::Reply(_)) => Payload::Reply,
             None => {
                 return Err(Status::invalid_argument(
@@ -39,7 +47,11 @@ impl TryFrom<v1::Flow> for FlowSpec {
                 ));
             }
         };
-        Ok(Self { source: flow.source, destination: flow.destination, payload })
+        Ok(Self {
+            source: flow.source,
+            destination: flow.destination,
+            payload,
+        })
     }
 }
 
@@ -47,14 +59,24 @@ impl From<FlowSpec> for v1::Flow {
     fn from(flow: FlowSpec) -> Self {
         let payload = match flow.payload {
             Payload::Generated(size) => flow::Payload::Bytes(size.0),
-            Payload::Files { from, to, into_directory } => {
-                flow::Payload::Files(flow::Files { from: from.into(), to: to.into(), into_directory })
-            }
+            Payload::Files {
+                from,
+                to,
+                into_directory,
+            } => flow::Payload::Files(flow::Files {
+                from: from.into(),
+                to: to.into(),
+                into_directory,
+            }),
             Payload::Stream => flow::Payload::Stream(flow::Stream {}),
             Payload::Request { target } => flow::Payload::RequestTo(target.into()),
             Payload::Reply => flow::Payload::Reply(flow::Stream {}),
         };
-        Self { source: flow.source, destination: flow.destination, payload: Some(payload) }
+        Self {
+            source: flow.source,
+            destination: flow.destination,
+            payload: Some(payload),
+        }
     }
 }
 
@@ -68,7 +90,11 @@ impl TryFrom<v1::SubmitRequest> for CoflowSpec {
         };
         Ok(Self {
             name: request.name,
-            flows: request.flows.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
+            flows: request
+                .flows
+                .into_iter()
+                .map(TryInto::try_into)
+                .collect::<Result<_, _>>()?,
             lease: request.open.then_some(lease),
             key: request.idempotency_key,
             shared: request.shared,
@@ -79,7 +105,10 @@ impl TryFrom<v1::SubmitRequest> for CoflowSpec {
 
 impl From<control::Receipt> for v1::Accepted {
     fn from(receipt: control::Receipt) -> Self {
-        Self { id: receipt.coflow.0, first_flow: receipt.first }
+        Self {
+            id: receipt.coflow.0,
+            first_flow: receipt.first,
+        }
     }
 }
 
@@ -174,15 +203,30 @@ pub fn configured(mut settings: Settings, changes: v1::Settings) -> Result<Setti
         }
         Ok(())
     }
-    set(&mut settings.policy, changes.policy.map(|name| name.parse()))?;
-    set(&mut settings.alpha, changes.alpha.map(|alpha| alpha.parse()))?;
-    set(&mut settings.fair_queue, changes.fair_queue.map(|name| name.parse()))?;
+    set(
+        &mut settings.policy,
+        changes.policy.map(|name| name.parse()),
+    )?;
+    set(
+        &mut settings.alpha,
+        changes.alpha.map(|alpha| alpha.parse()),
+    )?;
+    set(
+        &mut settings.fair_queue,
+        changes.fair_queue.map(|name| name.parse()),
+    )?;
     set(
         &mut settings.queues,
-        changes.queues.map(|count| count.try_into().or(Err("there can be at most 255 queues"))),
+        changes
+            .queues
+            .map(|count| count.try_into().or(Err("there can be at most 255 queues"))),
     )?;
     settings.beta = changes.beta.unwrap_or(settings.beta);
-    settings.first_threshold = changes.first_threshold.map_or(settings.first_threshold, Bytes);
-    settings.threshold_factor = changes.threshold_factor.unwrap_or(settings.threshold_factor);
+    settings.first_threshold = changes
+        .first_threshold
+        .map_or(settings.first_threshold, Bytes);
+    settings.threshold_factor = changes
+        .threshold_factor
+        .unwrap_or(settings.threshold_factor);
     Ok(settings)
 }

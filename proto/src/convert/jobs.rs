@@ -45,8 +45,12 @@ impl TryFrom<v1::Job> for Job {
             operator
         });
         let streams = given.streams.into_iter().map(|given| {
-            let mut stream =
-                Stream::new(given.from, given.to, Grouping::try_from(given.grouping)?, given.rate);
+            let mut stream = Stream::new(
+                given.from,
+                given.to,
+                Grouping::try_from(given.grouping)?,
+                given.rate,
+            );
             stream.actual_rate = given.actual_rate;
             Ok(stream)
         });
@@ -60,8 +64,25 @@ impl TryFrom<v1::Job> for Job {
 }
 
 impl From<Node> for v1::Node {
-    fn from(Node { name, capacity, slots, link, rank, erratic, .. }: Node) -> Self {
-        Self { name, capacity, slots: slots.map(|slots| slots as u64), link, rank, erratic }
+    fn from(
+        Node {
+            name,
+            capacity,
+            slots,
+            link,
+            rank,
+            erratic,
+            ..
+        }: Node,
+    ) -> Self {
+        Self {
+            name,
+            capacity,
+            slots: slots.map(|slots| slots as u64),
+            link,
+            rank,
+            erratic,
+        }
     }
 }
 

@@ -19,7 +19,16 @@ fn each<A, B>(items: Vec<A>, convert: impl FnMut(A) -> B) -> Vec<B> {
 
 impl From<Hello> for v1::SyncRequest {
     fn from(hello: Hello) -> Self {
-        let Hello { name, incarnation, address, link, utilization, version, protocol, file_limit } = hello;
+        let Hello {
+            name,
+            incarnation,
+            address,
+            link,
+            utilization,
+            version,
+            protocol,
+            file_limit,
+        } = hello;
         let hello = v1::Hello {
             name,
             incarnation,
@@ -30,15 +39,34 @@ impl From<Hello> for v1::SyncRequest {
             protocol,
             file_limit,
         };
-        Self { message: Some(Message::Hello(hello)) }
+        Self {
+            message: Some(Message::Hello(hello)),
+        }
     }
 }
 
 impl From<v1::Hello> for Hello {
     fn from(hello: v1::Hello) -> Self {
-        let v1::Hello { name, incarnation, address, link, utilization, version, protocol, file_limit } =
-            hello;
-        Self { name, incarnation, address, link: Rate(link), utilization, version, protocol, file_limit }
+        let v1::Hello {
+            name,
+            incarnation,
+            address,
+            link,
+            utilization,
+            version,
+            protocol,
+            file_limit,
+        } = hello;
+        Self {
+            name,
+            incarnation,
+            address,
+            link: Rate(link),
+            utilization,
+            version,
+            protocol,
+            file_limit,
+        }
     }
 }
 
@@ -61,9 +89,14 @@ impl From<Report> for v1::SyncRequest {
                 flow: flow.0,
                 bytes: bytes.0,
             }),
-            failed: each(report.failed, |(flow, reason)| v1::Outcome { id: flow.0, reason }),
+            failed: each(report.failed, |(flow, reason)| v1::Outcome {
+                id: flow.0,
+                reason,
+            }),
         };
-        Self { message: Some(Message::Report(report)) }
+        Self {
+            message: Some(Message::Report(report)),
+        }
     }
 }
 
@@ -82,8 +115,12 @@ impl From<v1::Report> for Report {
                 drained: progress.drained,
                 shortfall: Bytes(progress.shortfall),
             }),
-            received: each(report.received, |received| (FlowId(received.flow), Bytes(received.bytes))),
-            failed: each(report.failed, |failure| (FlowId(failure.id), failure.reason)),
+            received: each(report.received, |received| {
+                (FlowId(received.flow), Bytes(received.bytes))
+            }),
+            failed: each(report.failed, |failure| {
+                (FlowId(failure.id), failure.reason)
+            }),
         }
     }
 }
@@ -100,15 +137,30 @@ impl From<Schedule> for v1::Schedule {
             uplink: schedule.uplink.0,
             paced: schedule.paced,
             alpha: schedule.alpha,
-            keep: each(schedule.keep, |(id, token)| schedule::Kept { coflow: id.0, token: token.0.into() }),
+            keep: each(schedule.keep, |(id, token)| schedule::Kept {
+                coflow: id.0,
+                token: token.0.into(),
+            }),
             assignments: each(schedule.assignments, Into::into),
-            grants: each(schedule.grants, |(flow, rate)| schedule::Grant { flow: flow.0, rate: rate.0 }),
+            grants: each(schedule.grants, |(flow, rate)| schedule::Grant {
+                flow: flow.0,
+                rate: rate.0,
+            }),
             order: schedule.order.map(|order| {
-                let (coflows, queues) = order.into_iter().map(|(id, queue)| (id.0, u32::from(queue))).unzip();
+                let (coflows, queues) = order
+                    .into_iter()
+                    .map(|(id, queue)| (id.0, u32::from(queue)))
+                    .unzip();
                 schedule::Order { coflows, queues }
             }),
-            stopped: each(schedule.stopped, |(flow, reason)| v1::Outcome { id: flow.0, reason }),
-            ended: each(schedule.ended, |(coflow, reason)| v1::Outcome { id: coflow.0, reason }),
+            stopped: each(schedule.stopped, |(flow, reason)| v1::Outcome {
+                id: flow.0,
+                reason,
+            }),
+            ended: each(schedule.ended, |(coflow, reason)| v1::Outcome {
+                id: coflow.0,
+                reason,
+            }),
         }
     }
 }
@@ -118,9 +170,14 @@ impl TryFrom<v1::Schedule> for Schedule {
 
     fn try_from(schedule: v1::Schedule) -> Result<Self, Status> {
         if !(schedule.uplink > 0.0 && schedule.uplink.is_finite() && schedule.interval_us > 0) {
-            return Err(Status::invalid_argument("a schedule has no uplink rate or no interval"));
+            return Err(Status::invalid_argument(
+                "a schedule has no uplink rate or no interval",
+            ));
         }
-        let keep = schedule.keep.iter().map(|kept| Ok((CoflowId(kept.coflow), token(&kept.token)?)));
+        let keep = schedule
+            .keep
+            .iter()
+            .map(|kept| Ok((CoflowId(kept.coflow), token(&kept.token)?)));
         Ok(Self {
             number: schedule.number,
             acknowledged: schedule.acknowledged,
@@ -132,22 +189,53 @@ impl TryFrom<v1::Schedule> for Schedule {
             paced: schedule.paced,
             alpha: schedule.alpha,
             keep: keep.collect::<Result<_, Status>>()?,
-            assignments: schedule.assignments.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
-            grants: each(schedule.grants, |grant| (FlowId(grant.flow), Rate(grant.rate))),
-            order: schedule.order.map(|order| {
-                let queues = order.queues.into_iter().map(|queue| queue.try_into().unwrap_or(u8::MAX));
-                order.coflows.into_iter().map(CoflowId).zip(queues).collect()
+            assignments: schedule
+                .assignments
+                .into_iter()
+                .map(TryInto::try_into)
+                .collect::<Result<_, _>>()?,
+            grants: each(schedule.grants, |grant| {
+                (FlowId(grant.flow), Rate(grant.rate))
             }),
-            stopped: each(schedule.stopped, |outcome| (FlowId(outcome.id), outcome.reason)),
-            ended: each(schedule.ended, |outcome| (CoflowId(outcome.id), outcome.reason)),
+            order: schedule.order.map(|order| {
+                let queues = order
+                    .queues
+                    .into_iter()
+                    .map(|queue| queue.try_into().unwrap_or(u8::MAX));
+                order
+                    .coflows
+                    .into_iter()
+                    .map(CoflowId)
+                    .zip(queues)
+                    .collect()
+            }),
+            stopped: each(schedule.stopped, |outcome| {
+                (FlowId(outcome.id), outcome.reason)
+            }),
+            ended: each(schedule.ended, |outcome| {
+                (CoflowId(outcome.id), outcome.reason)
+            }),
         })
     }
 }
 
 impl From<Assignment> for schedule::Assignment {
     fn from(assignment: Assignment) -> Self {
-        let Assignment { flow, token, source, destination, address, payload, fresh, unpaced } = assignment;
-        let spec = FlowSpec { source: source.to_string(), destination: destination.to_string(), payload };
+        let Assignment {
+            flow,
+            token,
+            source,
+            destination,
+            address,
+            payload,
+            fresh,
+            unpaced,
+        } = assignment;
+        let spec = FlowSpec {
+            source: source.to_string(),
+            destination: destination.to_string(),
+            payload,
+        };
         Self {
             id: flow.0,
             token: token.0.into(),

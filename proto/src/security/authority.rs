@@ -32,8 +32,12 @@ type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 impl Authority {
     /// Opens the authority in `folder`, and makes one if there is none.
     pub fn open(folder: &Path) -> Result<Self, Error> {
-        Self::load_or_create(folder)
-            .map_err(|error| Error(format!("cannot use {} for certificates: {error}", folder.display())))
+        Self::load_or_create(folder).map_err(|error| {
+            Error(format!(
+                "cannot use {} for certificates: {error}",
+                folder.display()
+            ))
+        })
     }
 
     fn load_or_create(folder: &Path) -> Outcome<Self> {
@@ -44,11 +48,16 @@ impl Authority {
             write(&key_path, &key.serialize_pem())?;
             write(&certificate_path, &certificate.pem())?;
         }
-        let read =
-            |path: &Path| fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()));
+        let read = |path: &Path| {
+            fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))
+        };
         let key = KeyPair::from_pem(&read(&key_path)?)?;
         let issuer = Issuer::new(authority_params(&key), key);
-        Ok(Self { folder: folder.to_owned(), certificate: read(&certificate_path)?, issuer })
+        Ok(Self {
+            folder: folder.to_owned(),
+            certificate: read(&certificate_path)?,
+            issuer,
+        })
     }
 
     /// Writes a new key and certificate for `identity`, and returns their folder. `aliases` are more names or
@@ -63,11 +72,19 @@ impl Authority {
             .map_err(|error| Error(format!("cannot make a certificate for {identity}: {error}")))
     }
 
-    fn sign(&self, identity: &Identity, aliases: &[String], expires: SystemTime) -> Outcome<PathBuf> {
+    fn sign(
+        &self,
+        identity: &Identity,
+        aliases: &[String],
+        expires: SystemTime,
+    ) -> Outcome<PathBuf> {
         if let Some((_, name)) = identity.parts() {
             convoy_control::check_host_name(name)?;
         }
-        if let Some(alias) = aliases.iter().find(|alias| alias.to_ascii_lowercase().ends_with(".convoy")) {
+        if let Some(alias) = aliases
+            .iter()
+            .find(|alias| alias.to_ascii_lowercase().ends_with(".convoy"))
+        {
             return Err(format!("{alias:?} ends in .convoy, which is kept for roles").into());
         }
         let now = SystemTime::now();
@@ -75,20 +92,26 @@ impl Authority {
             return Err("a certificate can last at most 20 years".into());
         }
         let mut params = CertificateParams::new([&[identity.dns_name()], aliases].concat())?;
-        params.distinguished_name.push(DnType::CommonName, identity.to_string());
+        params
+            .distinguished_name
+            .push(DnType::CommonName, identity.to_string());
         params.not_before = (now.min(expires) - CLOCK_SKEW).into();
         params.not_after = expires.into();
         params.use_authority_key_identifier_extension = true;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
         if matches!(identity, Identity::Coordinator | Identity::Host(_)) {
-            params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
+            params
+                .extended_key_usages
+                .push(ExtendedKeyUsagePurpose::ServerAuth);
         }
         let key = KeyPair::generate()?;
         let certificate = params.signed_by(&key, &self.issuer)?;
         let folder = identity.folder(&self.folder);
-        for (name, text) in
-            FILES.iter().zip([self.certificate.clone(), certificate.pem(), key.serialize_pem()])
-        {
+        for (name, text) in FILES.iter().zip([
+            self.certificate.clone(),
+            certificate.pem(),
+            key.serialize_pem(),
+        ]) {
             write(&folder.join(name), &text)?;
         }
         Ok(folder)
@@ -99,7 +122,9 @@ impl Authority {
 fn authority_params(key: &KeyPair) -> CertificateParams {
     let mut params = CertificateParams::default();
     let tag = twox_hash::XxHash3_64::oneshot(key.public_key_raw());
-    params.distinguished_name.push(DnType::CommonName, format!("Convoy authority {tag:016x}"));
+    params
+        .distinguished_name
+        .push(DnType::CommonName, format!("Convoy authority {tag:016x}"));
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
     params.not_before = OffsetDateTime::now_utc() - CLOCK_SKEW;
@@ -109,9 +134,17 @@ fn authority_params(key: &KeyPair) -> CertificateParams {
 
 /// Replaces a file whole, readable by its owner alone.
 fn write(path: &Path, text: &str) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path.parent().unwrap_or(path))?;
     let draft = path.with_added_extension("new");
-    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    let mut file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(&draft)?;
     file.write_all(text.as_bytes())?;
     file.sync_all()?;
     fs::rename(draft, path)

@@ -42,8 +42,16 @@ struct Silence {
 }
 
 impl Connection {
-    pub(super) fn new(io: impl AsyncRead + AsyncWrite + Send + Sync + Unpin + 'static, peer: Peer) -> Self {
-        Self { io: Box::new(io), peer, silence: None, place: None }
+    pub(super) fn new(
+        io: impl AsyncRead + AsyncWrite + Send + Sync + Unpin + 'static,
+        peer: Peer,
+    ) -> Self {
+        Self {
+            io: Box::new(io),
+            peer,
+            silence: None,
+            place: None,
+        }
     }
 
     pub fn peer(&self) -> &Peer {
@@ -52,8 +60,11 @@ impl Connection {
 
     /// Makes reads fail once the peer has sent nothing for `limit`.
     pub fn limit_silence(mut self, limit: Duration) -> Self {
-        self.silence =
-            Some(Silence { limit, heard: Instant::now(), timer: Box::pin(tokio::time::sleep(limit)) });
+        self.silence = Some(Silence {
+            limit,
+            heard: Instant::now(),
+            timer: Box::pin(tokio::time::sleep(limit)),
+        });
         self
     }
 }
@@ -65,7 +76,9 @@ impl AsyncRead for Connection {
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let read = Pin::new(&mut self.io).poll_read(cx, buf);
-        let Some(silence) = &mut self.silence else { return read };
+        let Some(silence) = &mut self.silence else {
+            return read;
+        };
         if read.is_ready() {
             silence.heard = Instant::now();
             return read;
@@ -82,7 +95,11 @@ impl AsyncRead for Connection {
 }
 
 impl AsyncWrite for Connection {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.io).poll_write(cx, buf)
     }
 

@@ -35,14 +35,20 @@ pub(super) struct Loaded {
 impl Credentials {
     pub(super) fn open(folder: &Path) -> Result<Self, Error> {
         let loaded = load(folder, read(folder)?)?;
-        Ok(Self { folder: folder.to_owned(), loaded: Mutex::new(Arc::new(loaded)) })
+        Ok(Self {
+            folder: folder.to_owned(),
+            loaded: Mutex::new(Arc::new(loaded)),
+        })
     }
 
     /// The files as they are now, or the last good ones while they are half replaced.
     pub(super) fn current(&self) -> Arc<Loaded> {
         let mut loaded = self.loaded.lock();
-        let newer = read(&self.folder)
-            .and_then(|files| (files != loaded.files).then(|| load(&self.folder, files)).transpose());
+        let newer = read(&self.folder).and_then(|files| {
+            (files != loaded.files)
+                .then(|| load(&self.folder, files))
+                .transpose()
+        });
         match newer {
             Ok(Some(newer)) => *loaded = Arc::new(newer),
             Ok(None) => {}
@@ -66,8 +72,12 @@ fn read(folder: &Path) -> Result<[Vec<u8>; 3], Error> {
 }
 
 fn load(folder: &Path, files: [Vec<u8>; 3]) -> Result<Loaded, Error> {
-    configure(files)
-        .map_err(|error| Error(format!("the certificates in {} are unusable: {error}", folder.display())))
+    configure(files).map_err(|error| {
+        Error(format!(
+            "the certificates in {} are unusable: {error}",
+            folder.display()
+        ))
+    })
 }
 
 fn configure(files: [Vec<u8>; 3]) -> Result<Loaded, Box<dyn std::error::Error>> {
@@ -85,10 +95,17 @@ fn configure(files: [Vec<u8>; 3]) -> Result<Loaded, Box<dyn std::error::Error>> 
         ring::cipher_suite::TLS13_AES_256_GCM_SHA384,
         ring::cipher_suite::TLS13_CHACHA20_POLY1305_SHA256,
     ];
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with a C compiler alone")]
-    let provider = Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() });
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but builds with a C compiler alone"
+    )]
+    let provider = Arc::new(CryptoProvider {
+        cipher_suites,
+        ..ring::default_provider()
+    });
     let roots = Arc::new(roots);
-    let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone()).build()?;
+    let verifier =
+        WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone()).build()?;
     // A peer that refuses a certificate only closes the connection, so the cause is better found here.
     verifier.verify_client_cert(&chain[0], &chain[1..], UnixTime::now())?;
     let mut server = ServerConfig::builder_with_provider(provider.clone())
@@ -104,5 +121,10 @@ fn configure(files: [Vec<u8>; 3]) -> Result<Loaded, Box<dyn std::error::Error>> 
     // A resumed session would skip the check of a certificate that has since expired.
     server.send_tls13_tickets = 0;
     client.resumption = Resumption::disabled();
-    Ok(Loaded { files, identity, acceptor: Arc::new(server).into(), connector: Arc::new(client).into() })
+    Ok(Loaded {
+        files,
+        identity,
+        acceptor: Arc::new(server).into(),
+        connector: Arc::new(client).into(),
+    })
 }

@@ -10,7 +10,8 @@ use std::{
 
 use rustls::pki_types::{CertificateDer, ServerName};
 
-pub(super) const UNNAMED: &str = "the certificate names no Convoy role; make one with `convoy certs`";
+pub(super) const UNNAMED: &str =
+    "the certificate names no Convoy role; make one with `convoy certs`";
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Identity {
@@ -29,15 +30,17 @@ impl Identity {
 
     pub(super) fn of(certificate: &CertificateDer<'_>) -> Option<Self> {
         let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
-        certificate.valid_dns_names().find_map(|name| match name.strip_suffix(".convoy")? {
-            "coordinator" => Some(Self::Coordinator),
-            rest => match rest.rsplit_once('.')? {
-                (name, "host") => Some(Self::Host(name.into())),
-                (name, "client") => Some(Self::Client(name.into())),
-                (name, "reader") => Some(Self::Reader(name.into())),
-                _ => None,
-            },
-        })
+        certificate
+            .valid_dns_names()
+            .find_map(|name| match name.strip_suffix(".convoy")? {
+                "coordinator" => Some(Self::Coordinator),
+                rest => match rest.rsplit_once('.')? {
+                    (name, "host") => Some(Self::Host(name.into())),
+                    (name, "client") => Some(Self::Client(name.into())),
+                    (name, "reader") => Some(Self::Reader(name.into())),
+                    _ => None,
+                },
+            })
     }
 
     /// The role and the name, of all but the coordinator.
@@ -51,7 +54,10 @@ impl Identity {
     }
 
     pub(super) fn dns_name(&self) -> String {
-        self.parts().map_or("coordinator.convoy".into(), |(role, name)| format!("{name}.{role}.convoy"))
+        self.parts()
+            .map_or("coordinator.convoy".into(), |(role, name)| {
+                format!("{name}.{role}.convoy")
+            })
     }
 
     pub(super) fn server_name(&self) -> io::Result<ServerName<'static>> {
@@ -60,7 +66,10 @@ impl Identity {
 
     /// Where an authority at `root` keeps this identity's files.
     pub fn folder(&self, root: &Path) -> PathBuf {
-        self.parts().map_or(root.join("coordinator"), |(role, name)| root.join(format!("{role}s")).join(name))
+        self.parts()
+            .map_or(root.join("coordinator"), |(role, name)| {
+                root.join(format!("{role}s")).join(name)
+            })
     }
 }
 

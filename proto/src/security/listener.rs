@@ -30,8 +30,9 @@ impl Listener {
             socket.bind(address)?;
             socket.listen(4096)
         };
-        let socket = bind()
-            .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))?;
+        let socket = bind().map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
+        })?;
         Ok(Self {
             address: socket.local_addr()?,
             socket,
@@ -82,8 +83,9 @@ impl Listener {
                 security.admit(stream, peer).await
             };
             let admitted = within(HANDSHAKE_TIMEOUT, admit).await;
-            let mut connection =
-                admitted.inspect_err(|error| tracing::info!(%peer, "refused a connection: {error}")).ok()?;
+            let mut connection = admitted
+                .inspect_err(|error| tracing::info!(%peer, "refused a connection: {error}"))
+                .ok()?;
             connection.place = Some(place);
             Some(connection)
         });

@@ -2,7 +2,10 @@
 
 use super::{Allocate, Allocator, Observed, Review, Round, Rule};
 
-pub(super) const RULE: Rule = Rule { allocate: Allocate::Blind(allocate), review: Review::AtThresholds };
+pub(super) const RULE: Rule = Rule {
+    allocate: Allocate::Blind(allocate),
+    review: Review::AtThresholds,
+};
 
 fn allocate(_: &mut Round, coflows: &mut [Observed], ports: &mut Allocator) {
     coflows.sort_by_key(|coflow| coflow.history.queue());

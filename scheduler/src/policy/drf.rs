@@ -2,7 +2,10 @@
 
 use super::{Allocate, Allocator, Known, Review, Round, Rule};
 
-pub(super) const RULE: Rule = Rule { allocate: Allocate::Sighted(allocate), review: Review::Never };
+pub(super) const RULE: Rule = Rule {
+    allocate: Allocate::Sighted(allocate),
+    review: Review::Never,
+};
 
 fn allocate(_: &mut Round, coflows: &mut [Known], ports: &mut Allocator) {
     ports.level(coflows, 1.0);

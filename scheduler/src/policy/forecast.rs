@@ -6,7 +6,10 @@ use std::ops::Range;
 
 use super::{Allocate, Allocator, Observed, Review, Round, Rule, rank};
 
-pub(super) const RULE: Rule = Rule { allocate: Allocate::Blind(allocate), review: Review::Always };
+pub(super) const RULE: Rule = Rule {
+    allocate: Allocate::Blind(allocate),
+    review: Review::Always,
+};
 
 /// The share of every port that all coflows split, so that none starves.
 pub(super) const FLOOR: f64 = 0.05;
@@ -28,17 +31,24 @@ fn allocate(_: &mut Round, coflows: &mut [Observed], ports: &mut Allocator) {
     let mut costs = Vec::new();
     for coflow in coflows.iter() {
         let first = pilots.len();
-        coflow.history.pilots.find(coflow.paths, &mut peers, &mut pilots);
+        coflow
+            .history
+            .pilots
+            .find(coflow.paths, &mut peers, &mut pilots);
         let own = &pilots[first..];
         let (flows, count) = (coflow.paths.len() as f64, own.len() as f64);
         let bottleneck = ports.bottleneck(coflow);
         let breadth = (flows * bottleneck).sqrt();
         let cost = expected_remaining(coflow, own) * breadth;
         if coflows.len() > 1 && !own.is_empty() && flows >= 2.0 * count {
-            let ups_and_downs =
-                own.iter().flat_map(|&pilot| [coflow.paths[pilot].up, coflow.paths[pilot].down]);
-            let slowest = ups_and_downs.map(|port| ports.capacity(port)).fold(f64::INFINITY, f64::min);
-            let length = (own.iter().map(|&pilot| coflow.sent[pilot]).sum::<f64>() / count).max(LEAST_LENGTH);
+            let ups_and_downs = own
+                .iter()
+                .flat_map(|&pilot| [coflow.paths[pilot].up, coflow.paths[pilot].down]);
+            let slowest = ups_and_downs
+                .map(|port| ports.capacity(port))
+                .fold(f64::INFINITY, f64::min);
+            let length = (own.iter().map(|&pilot| coflow.sent[pilot]).sum::<f64>() / count)
+                .max(LEAST_LENGTH);
             // Ranked by their own breadth alone, pilots would hold up many coflows that are nearly done.
             let pilot_cost = length * breadth * ((count / slowest).sqrt() / breadth).sqrt().sqrt();
             if pilot_cost < cost {
@@ -49,7 +59,11 @@ fn allocate(_: &mut Round, coflows: &mut [Observed], ports: &mut Allocator) {
                 });
             }
         }
-        turns.push(Turn { coflow: coflow.index, pilots: None, cost });
+        turns.push(Turn {
+            coflow: coflow.index,
+            pilots: None,
+            cost,
+        });
         costs.push(cost);
     }
     rank(&mut turns, |turn| turn.cost);
@@ -64,7 +78,11 @@ fn allocate(_: &mut Round, coflows: &mut [Observed], ports: &mut Allocator) {
         };
         for &pilot in &pilots[own] {
             let path = coflow.paths[pilot];
-            ports.grant(coflow, pilot, PILOT_SHARE * ports.capacity(path.up).min(ports.capacity(path.down)));
+            ports.grant(
+                coflow,
+                pilot,
+                PILOT_SHARE * ports.capacity(path.up).min(ports.capacity(path.down)),
+            );
         }
     }
     rank(coflows, |coflow| costs[coflow.index]);
@@ -84,10 +102,10 @@ fn expected_remaining(coflow: &Observed, pilots: &[usize]) -> f64 {
     // unfinished counts as half done, and one guess stands in for flows that outlast them all.
     let lengths = (history.pilots.lengths().iter().copied())
         .chain(pilots_sent().map(|sent| sent + sent.max(LEAST_LENGTH)));
-    let (sum, count) = (lengths.filter(|&length| length > typical))
-        .fold(((typical / 2.0).max(LEAST_LENGTH), 1.0), |(sum, count), length| {
-            (sum + length - typical, count + 1.0)
-        });
+    let (sum, count) = (lengths.filter(|&length| length > typical)).fold(
+        ((typical / 2.0).max(LEAST_LENGTH), 1.0),
+        |(sum, count), length| (sum + length - typical, count + 1.0),
+    );
     let by_pilots = sum / count;
 
     // Few pilots mislead when senders are skewed, so the mean of all flows gets a say.

@@ -6,7 +6,10 @@ use super::{
     rank,
 };
 
-pub(super) const RULE: Rule = Rule { allocate: Allocate::Blind(allocate), review: Review::Always };
+pub(super) const RULE: Rule = Rule {
+    allocate: Allocate::Blind(allocate),
+    review: Review::Always,
+};
 
 fn allocate(_: &mut Round, coflows: &mut [Observed], ports: &mut Allocator) {
     rank(coflows, |coflow| {

@@ -2,7 +2,10 @@
 
 use super::{Allocate, Allocator, Observed, Review, Round, Rule};
 
-pub(super) const RULE: Rule = Rule { allocate: Allocate::Blind(allocate), review: Review::Never };
+pub(super) const RULE: Rule = Rule {
+    allocate: Allocate::Blind(allocate),
+    review: Review::Never,
+};
 
 fn allocate(_: &mut Round, coflows: &mut [Observed], ports: &mut Allocator) {
     ports.split_ports(coflows, 1.0);

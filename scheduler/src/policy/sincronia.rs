@@ -7,7 +7,10 @@ use rustc_hash::FxHashMap;
 use super::{Allocate, Allocator, Known, Review, Round, Rule, rank};
 use crate::fabric::{Port, is_uplink};
 
-pub(super) const RULE: Rule = Rule { allocate: Allocate::Sighted(allocate), review: Review::Never };
+pub(super) const RULE: Rule = Rule {
+    allocate: Allocate::Sighted(allocate),
+    review: Review::Never,
+};
 
 fn allocate(_: &mut Round, coflows: &mut [Known], ports: &mut Allocator) {
     let places = places(coflows, ports);
@@ -34,9 +37,16 @@ fn places(coflows: &[Known], ports: &Allocator) -> Vec<usize> {
         }
     }
     let key = |port: Port, backlog: &Backlog| {
-        ((backlog.bytes / ports.capacity(port)).abs().to_bits(), is_uplink(port), Reverse(port))
+        (
+            (backlog.bytes / ports.capacity(port)).abs().to_bits(),
+            is_uplink(port),
+            Reverse(port),
+        )
     };
-    let mut busiest: BinaryHeap<_> = backlogs.iter().map(|(&port, backlog)| key(port, backlog)).collect();
+    let mut busiest: BinaryHeap<_> = backlogs
+        .iter()
+        .map(|(&port, backlog)| key(port, backlog))
+        .collect();
     let mut weights = vec![1.0; coflows.len()];
     let mut places = vec![0; coflows.len()];
     let mut place = coflows.len();
@@ -48,12 +58,18 @@ fn places(coflows: &[Known], ports: &Allocator) -> Vec<usize> {
             continue;
         }
         backlog.coflows.retain(|&(index, _)| places[index] == 0);
-        let ratios = backlog.coflows.iter().map(|&(index, bytes)| (index, weights[index] / bytes));
+        let ratios = backlog
+            .coflows
+            .iter()
+            .map(|&(index, bytes)| (index, weights[index] / bytes));
         let Some((last, ratio)) = ratios.min_by(|a, b| f64::total_cmp(&a.1, &b.1)) else {
             busiest.pop();
             continue;
         };
-        backlog.coflows.iter().for_each(|&(index, bytes)| weights[index] -= ratio * bytes);
+        backlog
+            .coflows
+            .iter()
+            .for_each(|&(index, bytes)| weights[index] -= ratio * bytes);
         for load in coflows[last].bytes {
             backlogs.entry(load.port).or_default().bytes -= load.weight;
         }

@@ -5,7 +5,10 @@ use rustc_hash::FxHashMap;
 use super::{Allocate, Allocator, Known, Review, Round, Rule, rank};
 use crate::fabric::{Path, Port};
 
-pub(super) const RULE: Rule = Rule { allocate: Allocate::Sighted(allocate), review: Review::Never };
+pub(super) const RULE: Rule = Rule {
+    allocate: Allocate::Sighted(allocate),
+    review: Review::Never,
+};
 
 /// What the coflows merged so far have between two hosts.
 #[derive(Default)]
@@ -19,7 +22,12 @@ fn allocate(_: &mut Round, coflows: &mut [Known], ports: &mut Allocator) {
     let mut pairs = FxHashMap::<Path, Pair>::default();
     let mut seconds = FxHashMap::<Port, f64>::default();
     let mut bottleneck = 0.0_f64;
-    for Known { observed, remaining, bytes } in coflows.iter() {
+    for Known {
+        observed,
+        remaining,
+        bytes,
+    } in coflows.iter()
+    {
         for load in *bytes {
             let merged = seconds.entry(load.port).or_default();
             *merged += load.weight / ports.capacity(load.port);
@@ -30,7 +38,11 @@ fn allocate(_: &mut Round, coflows: &mut [Known], ports: &mut Allocator) {
         }
         for (flow, &path) in observed.paths.iter().enumerate() {
             let pair = pairs.entry(path).or_default();
-            pair.rate += ports.grant(observed, flow, (pair.bytes / bottleneck - pair.rate).max(0.0));
+            pair.rate += ports.grant(
+                observed,
+                flow,
+                (pair.bytes / bottleneck - pair.rate).max(0.0),
+            );
         }
     }
     ports.fill_each(coflows);

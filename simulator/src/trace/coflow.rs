@@ -47,12 +47,21 @@ impl Coflow {
             Flows::Shuffle { mappers, reducers } => (&mappers[..], &reducers[..], &[][..]),
             Flows::List(flows) => (&[][..], &[][..], &flows[..]),
         };
-        let shuffled = reducers.iter().flat_map(move |&(destination, Bytes(total))| {
-            let (each, spare) = (total / mappers.len() as u64, total % mappers.len() as u64);
-            let flow =
-                move |(&source, nth)| (Route { source, destination }, Bytes(each + u64::from(nth < spare)));
-            mappers.iter().zip(0_u64..).map(flow)
-        });
+        let shuffled = reducers
+            .iter()
+            .flat_map(move |&(destination, Bytes(total))| {
+                let (each, spare) = (total / mappers.len() as u64, total % mappers.len() as u64);
+                let flow = move |(&source, nth)| {
+                    (
+                        Route {
+                            source,
+                            destination,
+                        },
+                        Bytes(each + u64::from(nth < spare)),
+                    )
+                };
+                mappers.iter().zip(0_u64..).map(flow)
+            });
         shuffled.chain(list.iter().copied())
     }
 
@@ -104,7 +113,12 @@ pub enum Bin {
 }
 
 impl Bin {
-    pub const ALL: [Self; 4] = [Self::ShortNarrow, Self::LongNarrow, Self::ShortWide, Self::LongWide];
+    pub const ALL: [Self; 4] = [
+        Self::ShortNarrow,
+        Self::LongNarrow,
+        Self::ShortWide,
+        Self::LongWide,
+    ];
 }
 
 impl fmt::Display for Bin {

@@ -36,11 +36,18 @@ impl Trace {
         let growth = fit.load * fit.hosts as f64 * fit.link.0 * seconds / self.volume();
         let span = self.span().as_secs_f64().max(f64::MIN_POSITIVE);
         let coflows = self.coflows.iter().enumerate().map(|(nth, coflow)| {
-            let shift = if fit.hosts > self.hosts.len() { nth * self.hosts.len() } else { 0 };
-            let flows = fold(coflow, fit.hosts, shift).into_iter().map(|(route, size)| {
-                let scaled = limits::size(size * growth).map_err(|why| format!("a fitted flow {why}"))?;
-                Ok((route, scaled.max(Bytes(u64::from(size > 0.0)))))
-            });
+            let shift = if fit.hosts > self.hosts.len() {
+                nth * self.hosts.len()
+            } else {
+                0
+            };
+            let flows = fold(coflow, fit.hosts, shift)
+                .into_iter()
+                .map(|(route, size)| {
+                    let scaled = limits::size(size * growth)
+                        .map_err(|why| format!("a fitted flow {why}"))?;
+                    Ok((route, scaled.max(Bytes(u64::from(size > 0.0)))))
+                });
             let elapsed = (coflow.arrival - self.coflows[0].arrival).as_secs_f64() / span;
             Ok(Coflow {
                 id: coflow.id.clone(),
@@ -49,12 +56,18 @@ impl Trace {
                 flows: Flows::List(flows.collect::<Result<_, String>>()?),
             })
         });
-        let coflows = coflows.collect::<Result<_, String>>().map_err(Error::Input)?;
+        let coflows = coflows
+            .collect::<Result<_, String>>()
+            .map_err(Error::Input)?;
         let mut fitted = Self::new(Format::Sincronia, numbered_hosts(fit.hosts), coflows);
         if fitted.check_format(Format::Sincronia).is_err() {
             fitted.format = Format::Csv;
         }
-        Ok(Self { name: self.name.clone(), seed: self.seed, ..fitted })
+        Ok(Self {
+            name: self.name.clone(),
+            seed: self.seed,
+            ..fitted
+        })
     }
 }
 
@@ -64,7 +77,12 @@ fn fold(coflow: &Coflow, hosts: usize, shift: usize) -> BTreeMap<Route, f64> {
     for (route, size) in coflow.flows() {
         let (source, destination) = (moved(route.source, shift), moved(route.destination, shift));
         let destination = moved(destination, usize::from(source == destination));
-        *flows.entry(Route { source, destination }).or_default() += size.0 as f64;
+        *flows
+            .entry(Route {
+                source,
+                destination,
+            })
+            .or_default() += size.0 as f64;
     }
     flows
 }

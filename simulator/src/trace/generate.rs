@@ -29,7 +29,14 @@ pub struct Workload {
 
 impl Default for Workload {
     fn default() -> Self {
-        Self { hosts: 150, coflows: 526, load: 0.5, link: Rate::mbit(1000.0), skew: 0.0, seed: 1 }
+        Self {
+            hosts: 150,
+            coflows: 526,
+            load: 0.5,
+            link: Rate::mbit(1000.0),
+            skew: 0.0,
+            seed: 1,
+        }
     }
 }
 
@@ -39,7 +46,10 @@ impl Workload {
         positive("the number of coflows", self.coflows as f64)?;
         positive("the load", self.load)?;
         if !(0.0..=MAX_SKEW).contains(&self.skew) {
-            return Err(Error::Input(format!("skew is {}; it must be from 0 to {MAX_SKEW}", self.skew)));
+            return Err(Error::Input(format!(
+                "skew is {}; it must be from 0 to {MAX_SKEW}",
+                self.skew
+            )));
         }
         limits::flows(0, self.coflows as u64).map_err(Error::input)?;
         // Shapes have a stream of their own, so that the flows can be counted before any is made.
@@ -58,7 +68,11 @@ impl Workload {
         let (coflows, times): (Vec<_>, Vec<_>) = (shapes().zip(1_u64..))
             .map(|(shape, id)| {
                 let flows = draw.shuffle(&shape, self.hosts);
-                let mut coflow = Coflow { id: id.to_string(), arrival: Duration::ZERO, flows };
+                let mut coflow = Coflow {
+                    id: id.to_string(),
+                    arrival: Duration::ZERO,
+                    flows,
+                };
                 if self.skew > 0.0 {
                     coflow.flows = skews.skewed(&coflow, shape.mappers, self.skew);
                 }
@@ -67,15 +81,27 @@ impl Workload {
                 (coflow, time)
             })
             .unzip();
-        let format = if self.skew > 0.0 { Format::Sincronia } else { Format::CoflowBenchmark };
+        let format = if self.skew > 0.0 {
+            Format::Sincronia
+        } else {
+            Format::CoflowBenchmark
+        };
         let mut trace = Trace::new(format, numbered_hosts(self.hosts), coflows);
         let span_ms = 1e3 * trace.volume() / (self.hosts as f64 * self.link.0 * self.load);
-        let last = times.last().copied().filter(|&last| last > 0.0).unwrap_or(1.0);
+        let last = times
+            .last()
+            .copied()
+            .filter(|&last| last > 0.0)
+            .unwrap_or(1.0);
         for (coflow, time) in trace.coflows.iter_mut().zip(times) {
             coflow.arrival = limits::arrival((time / last * span_ms).round())
                 .map_err(|why| Error::Input(format!("at so low a load, an arrival {why}")))?;
         }
-        Ok(Trace { name: "generated".to_owned(), seed: Some(self.seed), ..trace })
+        Ok(Trace {
+            name: "generated".to_owned(),
+            seed: Some(self.seed),
+            ..trace
+        })
     }
 }
 
@@ -108,16 +134,24 @@ impl Draw {
                 (1.0, self.log_uniform(2.0, 50.0))
             }
             Bin::ShortNarrow | Bin::LongNarrow => (self.log_uniform(2.0, 30.0), 1.0),
-            Bin::LongWide if self.0.random_bool(0.35) => {
-                (all * self.0.random_range(0.85..1.0), all * self.0.random_range(0.75..1.0))
-            }
+            Bin::LongWide if self.0.random_bool(0.35) => (
+                all * self.0.random_range(0.85..1.0),
+                all * self.0.random_range(0.75..1.0),
+            ),
             _ => {
                 let mappers = self.log_uniform(all.min(4.0), all).round();
-                (mappers, self.log_uniform((51.0 / mappers).ceil().min(all), all))
+                (
+                    mappers,
+                    self.log_uniform((51.0 / mappers).ceil().min(all), all),
+                )
             }
         };
         let count = |drawn: f64| (drawn.round() as usize).clamp(1, hosts);
-        Shape { bin, mappers: count(mappers), reducers: count(reducers) }
+        Shape {
+            bin,
+            mappers: count(mappers),
+            reducers: count(reducers),
+        }
     }
 
     fn shuffle(&mut self, shape: &Shape, hosts: usize) -> Flows {
@@ -128,11 +162,22 @@ impl Draw {
         };
         let unevenness = self.0.random_range(0.0..0.6);
         let mappers = self.hosts(shape.mappers, hosts);
-        let reducers = self.hosts(shape.reducers, hosts).into_iter().map(|reducer| {
-            let length = (megabytes * self.log_normal(unevenness)).round().clamp(least, most);
-            (reducer, Bytes(length as u64 * 1_000_000 * shape.mappers as u64))
-        });
-        Flows::Shuffle { mappers, reducers: reducers.collect() }
+        let reducers = self
+            .hosts(shape.reducers, hosts)
+            .into_iter()
+            .map(|reducer| {
+                let length = (megabytes * self.log_normal(unevenness))
+                    .round()
+                    .clamp(least, most);
+                (
+                    reducer,
+                    Bytes(length as u64 * 1_000_000 * shape.mappers as u64),
+                )
+            });
+        Flows::Shuffle {
+            mappers,
+            reducers: reducers.collect(),
+        }
     }
 
     fn skewed(&mut self, shuffle: &Coflow, mappers: usize, skew: f64) -> Flows {
@@ -140,14 +185,19 @@ impl Draw {
         let mean = shares.iter().sum::<f64>() / mappers as f64;
         let flows = shuffle.flows().zip(shares.iter().cycle());
         let scale = |((route, size), share): ((Route, Bytes), &f64)| {
-            (route, Bytes((size.0 as f64 * share / mean / 1e3).ceil() as u64 * 1000))
+            (
+                route,
+                Bytes((size.0 as f64 * share / mean / 1e3).ceil() as u64 * 1000),
+            )
         };
         Flows::List(flows.map(scale).collect())
     }
 
     fn hosts(&mut self, count: usize, among: usize) -> Vec<HostId> {
-        let mut hosts: Vec<_> =
-            index::sample(&mut self.0, among, count).iter().map(|host| HostId(host as u32)).collect();
+        let mut hosts: Vec<_> = index::sample(&mut self.0, among, count)
+            .iter()
+            .map(|host| HostId(host as u32))
+            .collect();
         hosts.sort_unstable();
         hosts
     }

@@ -39,7 +39,11 @@ pub struct BinShare {
 impl Trace {
     pub fn info(&self, link: Rate, beta: f64) -> Info {
         let ports = 2 * self.hosts.len();
-        let mut bins = Bin::ALL.map(|bin| BinShare { bin, coflows: 0, bytes: Bytes(0) });
+        let mut bins = Bin::ALL.map(|bin| BinShare {
+            bin,
+            coflows: 0,
+            bytes: Bytes(0),
+        });
         let (mut busy, mut idle_at) = (vec![0.0; ports], vec![0.0_f64; ports]);
         let (mut over_half, mut over_beta) = (0, 0);
         for coflow in &self.coflows {
@@ -65,7 +69,8 @@ impl Trace {
             bytes: self.bytes(),
             span_s,
             load: self.load(link),
-            busiest_port_load: (span_s > 0.0).then(|| busy.into_iter().fold(0.0, f64::max) / span_s),
+            busiest_port_load: (span_s > 0.0)
+                .then(|| busy.into_iter().fold(0.0, f64::max) / span_s),
             replay_s: idle_at.into_iter().fold(0.0, f64::max),
             bins,
             over_half,

@@ -15,7 +15,9 @@ pub(super) fn hosts(count: u64) -> Result<usize, String> {
     match count {
         0 => Err("there must be at least 1 host".to_owned()),
         1..=HOSTS => Ok(count as usize),
-        _ => Err(format!("{count} hosts are past the limit of 10,000 hosts or ports")),
+        _ => Err(format!(
+            "{count} hosts are past the limit of 10,000 hosts or ports"
+        )),
     }
 }
 

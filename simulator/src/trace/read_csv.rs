@@ -12,8 +12,16 @@ pub(super) const COLUMNS: [&str; 5] = ["coflow", "arrival_ms", "source", "destin
 /// Whether a line near the start names two of the columns, so that a faulty header is reported as CSV's.
 pub(super) fn has_header(start: &[u8]) -> bool {
     let start = String::from_utf8_lossy(start).to_lowercase();
-    let mut lines = start.split(['\r', '\n']).filter(|line| !line.trim_start().starts_with('#'));
-    lines.any(|line| COLUMNS.iter().filter(|column| line.contains(*column)).count() >= 2)
+    let mut lines = start
+        .split(['\r', '\n'])
+        .filter(|line| !line.trim_start().starts_with('#'));
+    lines.any(|line| {
+        COLUMNS
+            .iter()
+            .filter(|column| line.contains(*column))
+            .count()
+            >= 2
+    })
 }
 
 pub(super) fn read(text: impl Read) -> Result<Trace, Error> {
@@ -25,7 +33,10 @@ pub(super) fn read(text: impl Read) -> Result<Trace, Error> {
         let id = row.text(0)?;
         let arrival = limits::arrival(row.number(1)?).map_err(|why| row.invalid(1, why))?;
         let mut host = |column| host(&mut hosts, &mut host_spellings, &row, column);
-        let route = Route { source: host(2)?, destination: host(3)? };
+        let route = Route {
+            source: host(2)?,
+            destination: host(3)?,
+        };
         let size = limits::size(row.whole(4)? as f64).map_err(|why| row.invalid(4, why))?;
         let place = if let Some(&place) = places.get(id) {
             place
@@ -37,9 +48,10 @@ pub(super) fn read(text: impl Read) -> Result<Trace, Error> {
         };
         let (_, first_arrival, first_line, flows) = &mut coflows[place];
         if arrival != *first_arrival {
-            return Err(
-                row.invalid(1, format_args!("differs from this coflow's arrival on line {first_line}"))
-            );
+            return Err(row.invalid(
+                1,
+                format_args!("differs from this coflow's arrival on line {first_line}"),
+            ));
         }
         total += 1;
         limits::flows(flows.len() as u64 + 1, total).map_err(|why| row.error(why))?;
@@ -52,16 +64,34 @@ pub(super) fn read(text: impl Read) -> Result<Trace, Error> {
     let mut hosts: Vec<(String, HostId)> = hosts.into_iter().collect();
     hosts.sort_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));
     let mut sorted = vec![HostId(0); hosts.len()];
-    hosts.iter().zip(0..).for_each(|((_, seen), place)| sorted[seen.0 as usize] = HostId(place));
+    hosts
+        .iter()
+        .zip(0..)
+        .for_each(|((_, seen), place)| sorted[seen.0 as usize] = HostId(place));
     let coflows = coflows.into_iter().map(|(id, arrival, _, mut flows)| {
-        for (Route { source, destination }, _) in &mut flows {
+        for (
+            Route {
+                source,
+                destination,
+            },
+            _,
+        ) in &mut flows
+        {
             (*source, *destination) = (sorted[source.0 as usize], sorted[destination.0 as usize]);
         }
         flows.sort_unstable_by_key(|&(route, size)| (route.destination, route.source, size));
         flows.shrink_to_fit();
-        Coflow { id, arrival, flows: Flows::List(flows) }
+        Coflow {
+            id,
+            arrival,
+            flows: Flows::List(flows),
+        }
     });
-    Ok(Trace::new(Format::Csv, hosts.into_iter().map(|(name, _)| name).collect(), coflows.collect()))
+    Ok(Trace::new(
+        Format::Csv,
+        hosts.into_iter().map(|(name, _)| name).collect(),
+        coflows.collect(),
+    ))
 }
 
 fn host(
@@ -76,7 +106,9 @@ fn host(
     }
     check_spelling(spellings, name.to_lowercase(), row, column)?;
     let count = limits::hosts(hosts.len() as u64 + 1).map_err(|why| row.error(why))?;
-    Ok(*hosts.entry(name.to_owned()).or_insert(HostId(count as u32 - 1)))
+    Ok(*hosts
+        .entry(name.to_owned())
+        .or_insert(HostId(count as u32 - 1)))
 }
 
 /// Refuses a new name that may well be an earlier one, as a spreadsheet's autocorrect leaves it.
@@ -87,9 +119,10 @@ fn check_spelling<K: Hash + Eq>(
     column: usize,
 ) -> Result<(), Error> {
     match lines.insert(folded, row.line()) {
-        Some(line) => {
-            Err(row.invalid(column, format_args!("differs only in letter case from a name on line {line}")))
-        }
+        Some(line) => Err(row.invalid(
+            column,
+            format_args!("differs only in letter case from a name on line {line}"),
+        )),
         None => Ok(()),
     }
 }

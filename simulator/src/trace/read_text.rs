@@ -18,23 +18,35 @@ const HEADERS: &str = "a trace starts with `ports coflows`, such as `150 526`, o
                        coflow,arrival_ms,source,destination,bytes";
 
 pub(super) fn read(text: impl BufRead) -> Result<Trace, Error> {
-    let mut lines = Lines { text, number: 0, bytes: Vec::new(), after_cr: false };
-    let mut header = lines.next()?.ok_or_else(|| Error::File(format!("the file is empty; {HEADERS}")))?;
+    let mut lines = Lines {
+        text,
+        number: 0,
+        bytes: Vec::new(),
+        after_cr: false,
+    };
+    let mut header = lines
+        .next()?
+        .ok_or_else(|| Error::File(format!("the file is empty; {HEADERS}")))?;
     let header_line = header.line;
     let (hosts, promised) = header.header()?;
     let (mut coflows, mut ids, mut format, mut total) = (Vec::new(), FxHashMap::default(), None, 0);
     while let Some(mut row) = lines.next()? {
         if coflows.len() as u64 == promised {
-            return Err(
-                row.error(format_args!("more rows than the {promised} that line {header_line} gives"))
-            );
+            return Err(row.error(format_args!(
+                "more rows than the {promised} that line {header_line} gives"
+            )));
         }
-        let by_colon = if row.text.contains(':') { Format::CoflowBenchmark } else { Format::Sincronia };
+        let by_colon = if row.text.contains(':') {
+            Format::CoflowBenchmark
+        } else {
+            Format::Sincronia
+        };
         let coflow = row.coflow(*format.get_or_insert(by_colon), hosts, total)?;
         if let Some(first) = ids.insert(coflow.id.clone(), row.line) {
-            return Err(
-                row.error(format_args!("the id {} is already used on line {first}", quoted(&coflow.id)))
-            );
+            return Err(row.error(format_args!(
+                "the id {} is already used on line {first}",
+                quoted(&coflow.id)
+            )));
         }
         total += coflow.width() as u64;
         coflows.push(coflow);
@@ -65,15 +77,29 @@ impl<R: BufRead> Lines<R> {
     /// The next line that is neither blank nor a `#` comment.
     fn next(&mut self) -> Result<Option<Row<'_>>, Error> {
         while self.advance()? {
-            let fault = |message: &str| Error::Line { line: self.number, message: message.to_owned() };
+            let fault = |message: &str| Error::Line {
+                line: self.number,
+                message: message.to_owned(),
+            };
             if self.bytes.len() > MAX_LINE_BYTES {
                 return Err(fault(
                     "the line is past the limit of 48 MiB, enough for 1,000,000 flows in a coflow",
                 ));
             }
-            if !matches!(String::from_utf8_lossy(&self.bytes).trim_start().chars().next(), None | Some('#')) {
-                let text = str::from_utf8(&self.bytes).map_err(|_| fault("this is not UTF-8 text"))?;
-                return Ok(Some(Row { line: self.number, text, fields: text.split_whitespace() }));
+            if !matches!(
+                String::from_utf8_lossy(&self.bytes)
+                    .trim_start()
+                    .chars()
+                    .next(),
+                None | Some('#')
+            ) {
+                let text =
+                    str::from_utf8(&self.bytes).map_err(|_| fault("this is not UTF-8 text"))?;
+                return Ok(Some(Row {
+                    line: self.number,
+                    text,
+                    fields: text.split_whitespace(),
+                }));
             }
         }
         Ok(None)
@@ -92,7 +118,10 @@ impl<R: BufRead> Lines<R> {
         while self.bytes.len() <= MAX_LINE_BYTES {
             let chunk = self.text.fill_buf()?;
             let end = chunk.iter().position(|byte| matches!(byte, b'\r' | b'\n'));
-            let (length, is_last) = (end.unwrap_or(chunk.len()), end.is_some() || chunk.is_empty());
+            let (length, is_last) = (
+                end.unwrap_or(chunk.len()),
+                end.is_some() || chunk.is_empty(),
+            );
             self.bytes.extend_from_slice(&chunk[..length]);
             self.after_cr = chunk.get(length) == Some(&b'\r');
             self.text.consume(length + usize::from(end.is_some()));
@@ -112,22 +141,38 @@ struct Row<'a> {
 
 impl<'a> Row<'a> {
     fn header(&mut self) -> Result<(usize, u64), Error> {
-        let numbers: Vec<_> = self.fields.by_ref().take(3).map(str::parse::<u64>).collect();
+        let numbers: Vec<_> = self
+            .fields
+            .by_ref()
+            .take(3)
+            .map(str::parse::<u64>)
+            .collect();
         let [Ok(ports), Ok(coflows)] = numbers[..] else {
-            return Err(self.error(format_args!("found {}, but {HEADERS}", quoted(self.text.trim()))));
+            return Err(self.error(format_args!(
+                "found {}, but {HEADERS}",
+                quoted(self.text.trim())
+            )));
         };
         if coflows == 0 {
             return Err(self.error("the trace has no coflows"));
         }
         limits::flows(0, coflows).map_err(|why| self.error(why))?;
-        Ok((limits::hosts(ports).map_err(|why| self.error(why))?, coflows))
+        Ok((
+            limits::hosts(ports).map_err(|why| self.error(why))?,
+            coflows,
+        ))
     }
 
-    fn coflow(&mut self, format: Format, hosts: usize, earlier_flows: u64) -> Result<Coflow, Error> {
+    fn coflow(
+        &mut self,
+        format: Format,
+        hosts: usize,
+        earlier_flows: u64,
+    ) -> Result<Coflow, Error> {
         let id = self.field("the id")?.to_owned();
         let field = self.field("the arrival time")?;
-        let arrival =
-            limits::arrival(number(field)).map_err(|why| self.invalid("the arrival time", field, why))?;
+        let arrival = limits::arrival(number(field))
+            .map_err(|why| self.invalid("the arrival time", field, why))?;
         let flows = match format {
             Format::CoflowBenchmark => self.shuffle(hosts, earlier_flows)?,
             _ => self.list(hosts, earlier_flows)?,
@@ -138,25 +183,39 @@ impl<'a> Row<'a> {
     fn shuffle(&mut self, hosts: usize, earlier_flows: u64) -> Result<Flows, Error> {
         let count = self.count("the mapper count")?;
         self.check_width(count, 0)?;
-        let mappers = (0..count).map(|_| self.port("a mapper", hosts)).collect::<Result<Vec<_>, _>>()?;
+        let mappers = (0..count)
+            .map(|_| self.port("a mapper", hosts))
+            .collect::<Result<Vec<_>, _>>()?;
         let count = self.count("the reducer count")?;
         self.check_width(count.saturating_mul(mappers.len() as u64), earlier_flows)?;
         self.expect_fields(count, format_args!("{count} reducers, each PORT:MB,"))?;
         let reducers = self.fields.clone().map(|field| {
-            let (port, size) =
-                field.split_once(':').filter(|(_, size)| !size.is_empty()).ok_or_else(|| {
-                    self.invalid("the reducer", field, "has no size; write PORT:MB, such as 12:48.0")
+            let (port, size) = field
+                .split_once(':')
+                .filter(|(_, size)| !size.is_empty())
+                .ok_or_else(|| {
+                    self.invalid(
+                        "the reducer",
+                        field,
+                        "has no size; write PORT:MB, such as 12:48.0",
+                    )
                 })?;
-            Ok((self.parse_port("a reducer", port, hosts)?, self.megabytes(size)?))
+            Ok((
+                self.parse_port("a reducer", port, hosts)?,
+                self.megabytes(size)?,
+            ))
         });
-        Ok(Flows::Shuffle { mappers, reducers: reducers.collect::<Result<_, Error>>()? })
+        Ok(Flows::Shuffle {
+            mappers,
+            reducers: reducers.collect::<Result<_, Error>>()?,
+        })
     }
 
     fn list(&mut self, hosts: usize, earlier_flows: u64) -> Result<Flows, Error> {
         if self.text.contains(':') {
-            return Err(
-                self.error("this row has PORT:MB reducers, but the first row is in the Sincronia format")
-            );
+            return Err(self.error(
+                "this row has PORT:MB reducers, but the first row is in the Sincronia format",
+            ));
         }
         let count = self.count("the flow count")?;
         self.check_width(count, earlier_flows)?;
@@ -187,19 +246,23 @@ impl<'a> Row<'a> {
     fn expect_fields(&self, expected: u64, what: impl Display) -> Result<(), Error> {
         match self.fields.clone().count() as u64 {
             found if found == expected => Ok(()),
-            found => {
-                Err(self.error(format_args!("{what} take {expected} more fields, but the row has {found}")))
-            }
+            found => Err(self.error(format_args!(
+                "{what} take {expected} more fields, but the row has {found}"
+            ))),
         }
     }
 
     fn field(&mut self, what: &str) -> Result<&'a str, Error> {
-        self.fields.next().ok_or_else(|| self.error(format_args!("the row ends where {what} should be")))
+        self.fields
+            .next()
+            .ok_or_else(|| self.error(format_args!("the row ends where {what} should be")))
     }
 
     fn count(&mut self, what: &str) -> Result<u64, Error> {
         let field = self.field(what)?;
-        field.parse().map_err(|_| self.invalid(what, field, "is not a count"))
+        field
+            .parse()
+            .map_err(|_| self.invalid(what, field, "is not a count"))
     }
 
     fn port(&mut self, what: &str, hosts: usize) -> Result<HostId, Error> {
@@ -208,9 +271,16 @@ impl<'a> Row<'a> {
     }
 
     fn parse_port(&self, what: &str, field: &str, hosts: usize) -> Result<HostId, Error> {
-        let port = field.parse().ok().filter(|&port: &u32| (port as usize) < hosts);
+        let port = field
+            .parse()
+            .ok()
+            .filter(|&port: &u32| (port as usize) < hosts);
         port.map(HostId).ok_or_else(|| {
-            self.error(format_args!("{what} is {}, but ports run from 0 to {}", quoted(field), hosts - 1))
+            self.error(format_args!(
+                "{what} is {}, but ports run from 0 to {}",
+                quoted(field),
+                hosts - 1
+            ))
         })
     }
 
@@ -223,7 +293,10 @@ impl<'a> Row<'a> {
     }
 
     fn error(&self, message: impl Display) -> Error {
-        Error::Line { line: self.line, message: message.to_string() }
+        Error::Line {
+            line: self.line,
+            message: message.to_string(),
+        }
     }
 }
 

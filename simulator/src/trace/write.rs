@@ -17,7 +17,9 @@ impl Trace {
         for coflow in self.coflows.iter().filter(|_| format != Format::Csv) {
             let id = coflow.id();
             if id.starts_with('#') || id.contains(|c: char| c.is_whitespace() || c == ':') {
-                return Err(Error::Input(format!("the {format} format cannot hold the id {id:?}; use csv")));
+                return Err(Error::Input(format!(
+                    "the {format} format cannot hold the id {id:?}; use csv"
+                )));
             }
             if format == Format::CoflowBenchmark && as_shuffle(coflow).is_none() {
                 return Err(Error::Input(format!(
@@ -32,17 +34,25 @@ impl Trace {
     /// Writes the trace. The formats other than CSV number the hosts, and CSV leaves out idle ones.
     pub fn write(&self, format: Format, out: impl Write) -> Result<(), Error> {
         self.check_format(format)?;
-        let written = if format == Format::Csv { self.write_csv(out) } else { self.write_text(format, out) };
-        written.map_err(|cause| Error::Write { target: "the trace".to_owned(), cause })
+        let written = if format == Format::Csv {
+            self.write_csv(out)
+        } else {
+            self.write_text(format, out)
+        };
+        written.map_err(|cause| Error::Write {
+            target: "the trace".to_owned(),
+            cause,
+        })
     }
 
     fn write_csv(&self, out: impl Write) -> io::Result<()> {
         let mut out = csv::Writer::from_writer(out);
         let mut row = |cells: [&str; 5]| {
-            out.write_record(cells).map_err(|error| match error.into_kind() {
-                csv::ErrorKind::Io(cause) => cause,
-                other => io::Error::other(format!("{other:?}")),
-            })
+            out.write_record(cells)
+                .map_err(|error| match error.into_kind() {
+                    csv::ErrorKind::Io(cause) => cause,
+                    other => io::Error::other(format!("{other:?}")),
+                })
         };
         row(COLUMNS)?;
         let hosts: Vec<_> = self.hosts.iter().map(|name| guard(name)).collect();
@@ -62,21 +72,40 @@ impl Trace {
         writeln!(out, "{} {}", self.hosts.len(), self.coflows.len())?;
         for coflow in &self.coflows {
             write!(out, "{} {}", coflow.id(), arrival_ms(coflow))?;
-            match (format == Format::CoflowBenchmark).then(|| as_shuffle(coflow)).flatten() {
+            match (format == Format::CoflowBenchmark)
+                .then(|| as_shuffle(coflow))
+                .flatten()
+            {
                 Some((mappers, reducers)) => {
                     write!(out, " {}", mappers.len())?;
-                    mappers.iter().try_for_each(|mapper| write!(out, " {}", mapper.0))?;
-                    write!(out, " {}", reducers.len())?;
-                    reducers
+                    mappers
                         .iter()
-                        .try_for_each(|(host, size)| write!(out, " {}:{}", host.0, megabytes(*size)))?;
+                        .try_for_each(|mapper| write!(out, " {}", mapper.0))?;
+                    write!(out, " {}", reducers.len())?;
+                    reducers.iter().try_for_each(|(host, size)| {
+                        write!(out, " {}:{}", host.0, megabytes(*size))
+                    })?;
                 }
                 None => {
-                    let (senders, receivers): (BTreeSet<_>, BTreeSet<_>) =
-                        coflow.flows().map(|(route, _)| (route.source, route.destination)).unzip();
-                    write!(out, " {} {} {}", coflow.width(), senders.len(), receivers.len())?;
+                    let (senders, receivers): (BTreeSet<_>, BTreeSet<_>) = coflow
+                        .flows()
+                        .map(|(route, _)| (route.source, route.destination))
+                        .unzip();
+                    write!(
+                        out,
+                        " {} {} {}",
+                        coflow.width(),
+                        senders.len(),
+                        receivers.len()
+                    )?;
                     for (route, size) in coflow.flows() {
-                        write!(out, " {} {} {}", route.source.0, route.destination.0, megabytes(size))?;
+                        write!(
+                            out,
+                            " {} {} {}",
+                            route.source.0,
+                            route.destination.0,
+                            megabytes(size)
+                        )?;
                     }
                 }
             }
@@ -93,15 +122,18 @@ fn as_shuffle(coflow: &Coflow) -> Option<Shuffle> {
     if let super::coflow::Flows::Shuffle { mappers, reducers } = &coflow.flows {
         return Some((mappers.clone(), reducers.clone()));
     }
-    let mut flows: Vec<_> =
-        coflow.flows().map(|(route, size)| (route.destination, route.source, size)).collect();
+    let mut flows: Vec<_> = coflow
+        .flows()
+        .map(|(route, size)| (route.destination, route.source, size))
+        .collect();
     flows.sort_unstable();
     let groups = || flows.chunk_by(|a, b| a.0 == b.0);
     let mappers: Vec<HostId> = groups().next()?.iter().map(|flow| flow.1).collect();
     let reducers = groups().map(|group| {
         let sizes = || group.iter().map(|flow| flow.2);
         let is_even = sizes().max()? - sizes().min()? <= Bytes(1);
-        (is_even && group.iter().map(|flow| &flow.1).eq(&mappers)).then(|| (group[0].0, sizes().sum()))
+        (is_even && group.iter().map(|flow| &flow.1).eq(&mappers))
+            .then(|| (group[0].0, sizes().sum()))
     });
     let reducers = reducers.collect::<Option<_>>()?;
     Some((mappers, reducers))

@@ -47,7 +47,9 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     setup.need_root()?;
     let mut plan = Plan::new(
         &setup.program,
-        Net::Emulated { queue: Duration::from_millis(10) },
+        Net::Emulated {
+            queue: Duration::from_millis(10),
+        },
         HOSTS,
         Rate::mbit(100.0),
     );
@@ -55,12 +57,15 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     let mut cluster = LocalCluster::start(plan).await?;
     let mut rng = ChaCha8Rng::seed_from_u64(8);
     let roots: Vec<PathBuf> = (0..HOSTS).map(|host| cluster.root(host)).collect();
-    let trees =
-        roots.iter().map(|root| plant(&root.join("tree"), &mut rng)).collect::<io::Result<Vec<Tree>>>()?;
+    let trees = roots
+        .iter()
+        .map(|root| plant(&root.join("tree"), &mut rng))
+        .collect::<io::Result<Vec<Tree>>>()?;
 
     let (client, tally, mut faults) = (cluster.client().clone(), Tally::default(), 0);
-    let copies =
-        try_join_all((0..HOSTS).map(|source| keep_copying(&client, source, &roots, &trees[source], &tally)));
+    let copies = try_join_all(
+        (0..HOSTS).map(|source| keep_copying(&client, source, &roots, &trees[source], &tally)),
+    );
     let havoc = async {
         while faults < setup.size(240, 24) {
             faults += strike(&mut cluster, &mut rng).await?;
@@ -76,9 +81,14 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     cluster.settle().await?;
     Ok(vec![
         Row::new("faults", "", [f64::from(faults)]),
-        Row::new("trees copied, every byte right", "", [f64::from(tally.completed.get())])
-            .target(Target::AtLeast(1.0)),
-        Row::new("copies that failed", "", [f64::from(tally.failed.get())]).target(Target::AtMost(0.0)),
+        Row::new(
+            "trees copied, every byte right",
+            "",
+            [f64::from(tally.completed.get())],
+        )
+        .target(Target::AtLeast(1.0)),
+        Row::new("copies that failed", "", [f64::from(tally.failed.get())])
+            .target(Target::AtMost(0.0)),
     ])
 }
 
@@ -110,7 +120,10 @@ fn verify(target: &Path, tree: &Tree, complete: bool) -> Result<(), Error> {
                 )));
             }
             Err(error) => {
-                return Err(Error::Failed(format!("{} was reported as copied: {error}", path.display())));
+                return Err(Error::Failed(format!(
+                    "{} was reported as copied: {error}",
+                    path.display()
+                )));
             }
         }
     }
@@ -125,9 +138,16 @@ async fn keep_copying(
     tally: &Tally,
 ) -> Result<(), Error> {
     for round in (0..).take_while(|_| !tally.over.get()) {
-        let (destination, name) =
-            ((source + 1 + round % (HOSTS - 1)) % HOSTS, format!("copy-{source}-{round}"));
-        let flow = Flow::files(&format!("h{source}"), "tree", &format!("h{destination}"), &name);
+        let (destination, name) = (
+            (source + 1 + round % (HOSTS - 1)) % HOSTS,
+            format!("copy-{source}-{round}"),
+        );
+        let flow = Flow::files(
+            &format!("h{source}"),
+            "tree",
+            &format!("h{destination}"),
+            &name,
+        );
         let id = match client.submit(Submission::new([flow])).await {
             // One of its hosts is down just now.
             Err(convoy_client::Error::Invalid(_)) => {
@@ -156,13 +176,19 @@ async fn keep_copying(
 
 /// Brings about two faults at once, on different nodes, and then undoes them. Returns how many there were.
 async fn strike(cluster: &mut LocalCluster, rng: &mut ChaCha8Rng) -> Result<u32, Error> {
-    let node = |slot: usize| (slot % (HOSTS + 1)).checked_sub(1).map_or(Node::Coordinator, Node::Host);
+    let node = |slot: usize| {
+        (slot % (HOSTS + 1))
+            .checked_sub(1)
+            .map_or(Node::Coordinator, Node::Host)
+    };
     let first = rng.random_range(0..=HOSTS);
     let slots = [first, first + rng.random_range(1..=HOSTS)];
     let faults = [0, 1].map(|which| match (node(slots[which]), rng.random_range(0..5)) {
         (victim, 0) => Fault::Freeze(victim),
         (victim, 1) => Fault::Isolate(victim),
-        (victim, 2) if which == 0 => Fault::Separate(victim, node(first + rng.random_range(1..=HOSTS))),
+        (victim, 2) if which == 0 => {
+            Fault::Separate(victim, node(first + rng.random_range(1..=HOSTS)))
+        }
         (victim, _) => Fault::Kill(victim),
     });
     for fault in faults {
@@ -170,7 +196,10 @@ async fn strike(cluster: &mut LocalCluster, rng: &mut ChaCha8Rng) -> Result<u32,
     }
     // Now and then long enough for schedules to run out and sessions to be given up.
     let longest = if rng.random_ratio(1, 12) { 4500 } else { 400 };
-    sleep(Duration::from_millis(rng.random_range(longest / 8..longest))).await;
+    sleep(Duration::from_millis(
+        rng.random_range(longest / 8..longest),
+    ))
+    .await;
     for fault in faults {
         set(cluster, fault, false)?;
     }
@@ -183,13 +212,22 @@ fn set(cluster: &mut LocalCluster, fault: Fault, on: bool) -> Result<(), Error> 
         Fault::Kill(node) if on => cluster.kill(node),
         Fault::Kill(node) => cluster.restart(node)?,
         Fault::Freeze(node) => {
-            let pid = cluster.pid(node).and_then(|pid| Pid::from_raw(pid as i32)).ok_or_else(missing)?;
+            let pid = cluster
+                .pid(node)
+                .and_then(|pid| Pid::from_raw(pid as i32))
+                .ok_or_else(missing)?;
             kill_process(pid, if on { Signal::STOP } else { Signal::CONT })?;
         }
         Fault::Isolate(node) if on => cluster.network().ok_or_else(missing)?.cut(node)?,
         Fault::Isolate(node) => cluster.network().ok_or_else(missing)?.heal(node)?,
-        Fault::Separate(one, other) if on => cluster.network().ok_or_else(missing)?.cut_pair(one, other)?,
-        Fault::Separate(one, other) => cluster.network().ok_or_else(missing)?.heal_pair(one, other)?,
+        Fault::Separate(one, other) if on => cluster
+            .network()
+            .ok_or_else(missing)?
+            .cut_pair(one, other)?,
+        Fault::Separate(one, other) => cluster
+            .network()
+            .ok_or_else(missing)?
+            .heal_pair(one, other)?,
     }
     Ok(())
 }

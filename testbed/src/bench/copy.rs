@@ -34,9 +34,10 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     let mut rows = Vec::new();
     timed_copy(&pair, "fifth", true).await?;
     let before = peak_mb(&pair, large / 5)?;
-    for (name, what) in
-        [("large", format!("{} MB", large / 1_000_000)), ("small", format!("{small_files} files"))]
-    {
+    for (name, what) in [
+        ("large", format!("{} MB", large / 1_000_000)),
+        ("small", format!("{small_files} files")),
+    ] {
         let (mut theirs, mut ours) = (Vec::new(), Vec::new());
         for _ in 0..setup.repeats {
             theirs.push(timed_copy(&pair, name, false).await?);
@@ -54,27 +55,52 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
 }
 
 fn random_file(path: &Path, size: u64) -> io::Result<u64> {
-    io::copy(&mut File::open("/dev/urandom")?.take(size), &mut File::create(path)?)
+    io::copy(
+        &mut File::open("/dev/urandom")?.take(size),
+        &mut File::create(path)?,
+    )
 }
 
 fn peak_mb(pair: &Pair, size: u64) -> Result<Row, Error> {
     let peak = Usage::of(&pair.cluster, NEAR)?.peak_mb + Usage::of(&pair.cluster, FAR)?.peak_mb;
-    Ok(Row::new(format!("both daemons' peak memory after {} MB", size / 1_000_000), "MB", [peak]))
+    Ok(Row::new(
+        format!("both daemons' peak memory after {} MB", size / 1_000_000),
+        "MB",
+        [peak],
+    ))
 }
 
 /// The seconds until a new copy of `name` is on the far host's disk. The copy is then checked and removed.
 async fn timed_copy(pair: &Pair, name: &str, with_convoy: bool) -> Result<f64, Error> {
-    let sync = async || Ok::<_, Error>(run_command(pair.command(FAR, "sync")?, &["-f", "."]).await?.0);
+    let sync = async || {
+        Ok::<_, Error>(
+            run_command(pair.command(FAR, "sync")?, &["-f", "."])
+                .await?
+                .0,
+        )
+    };
     sync().await?;
     let seconds = if with_convoy {
-        run_command(pair.cluster.command(NEAR), &["cp", &format!("h0:{name}"), "h1:copy/"]).await?.0
+        run_command(
+            pair.cluster.command(NEAR),
+            &["cp", &format!("h0:{name}"), "h1:copy/"],
+        )
+        .await?
+        .0
     } else {
         // One sync at the end costs less than rsync's own --fsync, which syncs each file.
         let target = format!("rsync://{}/root/copy/", pair.far(RSYNC_PORT));
-        run_command(pair.command(NEAR, "rsync")?, &["-a", name, &target]).await?.0 + sync().await?
+        run_command(pair.command(NEAR, "rsync")?, &["-a", name, &target])
+            .await?
+            .0
+            + sync().await?
     };
     let copy = pair.root(FAR).join("copy");
-    run_command(pair.command(NEAR, "diff")?, &["-rq", name, &copy.join(name).to_string_lossy()]).await?;
+    run_command(
+        pair.command(NEAR, "diff")?,
+        &["-rq", name, &copy.join(name).to_string_lossy()],
+    )
+    .await?;
     fs::remove_dir_all(copy)?;
     Ok(seconds)
 }

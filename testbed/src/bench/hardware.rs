@@ -24,7 +24,11 @@ impl Hardware {
         )
         .map_err(io::Error::other)?;
         Ok(Self {
-            cpu: system.cpus().first().map_or("unknown CPU", |cpu| cpu.brand().trim()).to_owned(),
+            cpu: system
+                .cpus()
+                .first()
+                .map_or("unknown CPU", |cpu| cpu.brand().trim())
+                .to_owned(),
             cpus: thread::available_parallelism().map_or(1, NonZero::get),
             memory_bytes: system.total_memory(),
             kernel: System::kernel_long_version().map_err(io::Error::other)?,
@@ -34,7 +38,16 @@ impl Hardware {
 
 impl fmt::Display for Hardware {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { cpu, cpus, memory_bytes, kernel } = self;
-        write!(f, "{cpus} CPUs ({cpu}), {:.1} GB, {kernel}", *memory_bytes as f64 / 1e9)
+        let Self {
+            cpu,
+            cpus,
+            memory_bytes,
+            kernel,
+        } = self;
+        write!(
+            f,
+            "{cpus} CPUs ({cpu}), {:.1} GB, {kernel}",
+            *memory_bytes as f64 / 1e9
+        )
     }
 }

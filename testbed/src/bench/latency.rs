@@ -38,14 +38,19 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
         runs.push(measure(setup).await?);
     }
     let row = |what, pick: fn(&Run) -> f64| Row::new(what, "ms", runs.iter().map(pick));
-    let round_trip = row("a bare TCP round trip", |run| quantile(&run.round_trips, 0.5));
+    let round_trip = row("a bare TCP round trip", |run| {
+        quantile(&run.round_trips, 0.5)
+    });
     let sync = row("a bare disk sync", |run| quantile(&run.syncs, 0.5));
-    let stalled = runs.iter().map(|run| run.ccts.iter().filter(|&&cct| cct > STALLED_MS).count() as f64);
+    let stalled = runs
+        .iter()
+        .map(|run| run.ccts.iter().filter(|&&cct| cct > STALLED_MS).count() as f64);
     Ok(vec![
         row("CCT, median", |run| quantile(&run.ccts, 0.5)).target(Target::AtMost(2.0)),
         row("CCT, p99", |run| quantile(&run.ccts, 0.99)),
         row("CCT of the first, which connects", |run| run.ccts[0]),
-        Row::new(format!("CCTs over {STALLED_MS} ms"), "coflows", stalled).target(Target::AtMost(0.0)),
+        Row::new(format!("CCTs over {STALLED_MS} ms"), "coflows", stalled)
+            .target(Target::AtMost(0.0)),
         row("client's wait, median", |run| quantile(&run.walls, 0.5)).against(&sync),
         round_trip,
         sync,
@@ -53,19 +58,31 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
 }
 
 async fn measure(setup: &Setup) -> Result<Run, Error> {
-    let cluster =
-        LocalCluster::start(Plan::new(&setup.program, Net::Loopback, 2, Rate::mbit(1000.0))).await?;
+    let cluster = LocalCluster::start(Plan::new(
+        &setup.program,
+        Net::Loopback,
+        2,
+        Rate::mbit(1000.0),
+    ))
+    .await?;
     let (mut echo, file) = (echo()?, File::create(cluster.folder().join("baseline"))?);
     let mut run = Run::default();
     for count in 0..setup.size(200, 5) {
         sleep(PAUSE).await;
         let began = Instant::now();
-        run.ccts.push(cct_ms(cluster.client(), [Flow::generated("h0", "h1", 1)]).await?);
+        run.ccts
+            .push(cct_ms(cluster.client(), [Flow::generated("h0", "h1", 1)]).await?);
         run.walls.push(ms(began.elapsed()));
         if count % 4 == 0 {
             sleep(PAUSE).await;
-            run.round_trips.push(time(|| echo.write_all(&[0]).and_then(|()| echo.read_exact(&mut [0])))?);
-            run.syncs.push(time(|| file.write_all_at(&[1; 4096], 0).and_then(|()| file.sync_data()))?);
+            run.round_trips.push(time(|| {
+                echo.write_all(&[0])
+                    .and_then(|()| echo.read_exact(&mut [0]))
+            })?);
+            run.syncs.push(time(|| {
+                file.write_all_at(&[1; 4096], 0)
+                    .and_then(|()| file.sync_data())
+            })?);
         }
     }
     Ok(run)
@@ -79,9 +96,18 @@ fn time(work: impl FnOnce() -> io::Result<()>) -> io::Result<f64> {
 /// A connection to a thread that sends every byte back.
 fn echo() -> io::Result<TcpStream> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let (near, (mut far, _)) = (TcpStream::connect(listener.local_addr()?)?, listener.accept()?);
+    let (near, (mut far, _)) = (
+        TcpStream::connect(listener.local_addr()?)?,
+        listener.accept()?,
+    );
     near.set_nodelay(true)?;
     far.set_nodelay(true)?;
-    thread::spawn(move || while far.read_exact(&mut [0]).and_then(|()| far.write_all(&[0])).is_ok() {});
+    thread::spawn(move || {
+        while far
+            .read_exact(&mut [0])
+            .and_then(|()| far.write_all(&[0]))
+            .is_ok()
+        {}
+    });
     Ok(near)
 }

@@ -34,17 +34,30 @@ impl Contender {
     ];
 
     const fn tcp(congestion: &'static str, queue: Duration) -> Self {
-        Self { policy: Policy::Tcp, congestion, queue }
+        Self {
+            policy: Policy::Tcp,
+            congestion,
+            queue,
+        }
     }
 
     fn paced(policy: Policy) -> Self {
-        Self { policy, congestion: "cubic", queue: SHALLOW }
+        Self {
+            policy,
+            congestion: "cubic",
+            queue: SHALLOW,
+        }
     }
 
     fn plan(self, setup: &Setup, hosts: usize, link: Rate) -> Plan {
-        Plan::new(&setup.program, Net::Emulated { queue: self.queue }, hosts, link)
-            .coordinator(&["--policy", self.policy.name()])
-            .daemons(&["--congestion", self.congestion])
+        Plan::new(
+            &setup.program,
+            Net::Emulated { queue: self.queue },
+            hosts,
+            link,
+        )
+        .coordinator(&["--policy", self.policy.name()])
+        .daemons(&["--congestion", self.congestion])
     }
 }
 
@@ -59,5 +72,7 @@ impl fmt::Display for Contender {
 
 fn need_network(setup: &Setup) -> Result<(), Error> {
     setup.need_root()?;
-    ["unshare", "nsenter", "ip", "tc"].into_iter().try_for_each(|name| setup.need_program(name).map(drop))
+    ["unshare", "nsenter", "ip", "tc"]
+        .into_iter()
+        .try_for_each(|name| setup.need_program(name).map(drop))
 }

@@ -24,7 +24,8 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
             seconds.push(cct / 1e3);
         }
         rows.extend([
-            Row::new(format!("{kind} flows: most open"), "files", open).target(Target::AtMost(LIMIT as f64)),
+            Row::new(format!("{kind} flows: most open"), "files", open)
+                .target(Target::AtMost(LIMIT as f64)),
             Row::new(format!("{kind} flows: peak memory"), "MB", memory),
             Row::new(format!("{kind} flows: CCT"), "s", seconds),
         ]);
@@ -37,15 +38,28 @@ async fn measure(setup: &Setup, files: bool) -> Result<(Usage, f64), Error> {
     let mut plan = Plan::new(&setup.program, Net::Loopback, 1 + PEERS, Rate::mbit(400.0));
     plan.hosts.iter_mut().for_each(|host| host.files = true);
     let cluster = LocalCluster::start(plan).await?;
-    let pid = cluster.pid(Node::Host(0)).and_then(|pid| Pid::from_raw(pid as i32));
-    let limit = Rlimit { current: Some(LIMIT), maximum: Some(LIMIT) };
-    prlimit(Some(pid.ok_or(io::Error::from(io::ErrorKind::NotFound))?), Resource::Nofile, limit)?;
+    let pid = cluster
+        .pid(Node::Host(0))
+        .and_then(|pid| Pid::from_raw(pid as i32));
+    let limit = Rlimit {
+        current: Some(LIMIT),
+        maximum: Some(LIMIT),
+    };
+    prlimit(
+        Some(pid.ok_or(io::Error::from(io::ErrorKind::NotFound))?),
+        Resource::Nofile,
+        limit,
+    )?;
     for host in 0..=PEERS {
         fs::write(cluster.root(host).join("source"), [7; SIZE])?;
     }
     let flows = (0..setup.size(10_000, 32)).map(|index| {
         let (hub, peer) = (cluster.name(0), cluster.name(1 + index / 2 % PEERS));
-        let (from, to) = if index % 2 == 0 { (hub, peer) } else { (peer, hub) };
+        let (from, to) = if index % 2 == 0 {
+            (hub, peer)
+        } else {
+            (peer, hub)
+        };
         if files {
             Flow::files(from, "source", to, format!("copy{index}"))
         } else {
@@ -59,7 +73,13 @@ async fn measure(setup: &Setup, files: bool) -> Result<(Usage, f64), Error> {
         let usage = Usage::of(&cluster, Node::Host(0))?;
         most = most.max(usage.open_files);
         if let Ok(cct) = outcome {
-            return Ok((Usage { open_files: most, ..usage }, cct?));
+            return Ok((
+                Usage {
+                    open_files: most,
+                    ..usage
+                },
+                cct?,
+            ));
         }
     }
 }

@@ -18,12 +18,22 @@ const MARGIN: u64 = 1_000_000;
 
 pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     setup.need_root()?;
-    let mut plan = Plan::new(&setup.program, Net::Emulated { queue: Duration::from_millis(10) }, 2, LINK);
+    let mut plan = Plan::new(
+        &setup.program,
+        Net::Emulated {
+            queue: Duration::from_millis(10),
+        },
+        2,
+        LINK,
+    );
     plan.hosts.iter_mut().for_each(|host| host.files = true);
     let mut cluster = LocalCluster::start(plan).await?;
     File::create(cluster.root(0).join("large"))?.set_len(1 << 40)?;
     let client = cluster.client().clone();
-    let id = client.submit(Submission::new([Flow::files("h0", "large", "h1", "copy")])).await?.id;
+    let id = client
+        .submit(Submission::new([Flow::files("h0", "large", "h1", "copy")]))
+        .await?
+        .id;
 
     let mut samples = [(); 5].map(|()| Vec::new());
     let [alive, dead, scheduled, receiver, sender] = &mut samples;
@@ -51,15 +61,24 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     Ok(vec![
         alive.clone(),
         Row::new("the copy, with the coordinator dead", "Mbit/s", dead).against(&alive),
-        Row::new("coordinator started to copy scheduled again", "s", scheduled).target(Target::AtMost(1.0)),
-        Row::new("receiver started to copy past where it was", "s", receiver).target(Target::AtMost(2.0)),
-        Row::new("sender started to copy past where it was", "s", sender).target(Target::AtMost(2.0)),
+        Row::new(
+            "coordinator started to copy scheduled again",
+            "s",
+            scheduled,
+        )
+        .target(Target::AtMost(1.0)),
+        Row::new("receiver started to copy past where it was", "s", receiver)
+            .target(Target::AtMost(2.0)),
+        Row::new("sender started to copy past where it was", "s", sender)
+            .target(Target::AtMost(2.0)),
     ])
 }
 
 /// What reaches the receiver's interface, in Mbit/s.
 async fn throughput(cluster: &LocalCluster, period: Duration) -> Result<f64, Error> {
-    let network = cluster.network().ok_or_else(|| Error::Failed("the cluster has no network".into()))?;
+    let network = cluster
+        .network()
+        .ok_or_else(|| Error::Failed("the cluster has no network".into()))?;
     let (before, began) = (network.counters(Node::Host(1))?.received, Instant::now());
     sleep(period).await;
     let bytes = network.counters(Node::Host(1))?.received - before;

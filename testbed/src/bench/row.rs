@@ -25,7 +25,11 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(what: impl Into<String>, unit: &'static str, samples: impl IntoIterator<Item = f64>) -> Self {
+    pub fn new(
+        what: impl Into<String>,
+        unit: &'static str,
+        samples: impl IntoIterator<Item = f64>,
+    ) -> Self {
         let samples: Vec<f64> = samples.into_iter().collect();
         let mut sorted = samples.clone();
         sorted.sort_by(f64::total_cmp);
@@ -49,16 +53,30 @@ impl Row {
     #[must_use]
     pub fn against(self, baseline: &Row) -> Self {
         let ratio = Some(self.median / baseline.median);
-        Self { baseline: Some(baseline.what.clone()), ratio, ..self }.judged()
+        Self {
+            baseline: Some(baseline.what.clone()),
+            ratio,
+            ..self
+        }
+        .judged()
     }
 
     #[must_use]
     pub fn target(self, target: Target) -> Self {
-        Self { target: Some(target), ..self }.judged()
+        Self {
+            target: Some(target),
+            ..self
+        }
+        .judged()
     }
 
     fn judged(self) -> Self {
-        Self { met: self.target.map(|target| target.admits(self.ratio.unwrap_or(self.median))), ..self }
+        Self {
+            met: self
+                .target
+                .map(|target| target.admits(self.ratio.unwrap_or(self.median))),
+            ..self
+        }
     }
 
     pub(super) fn is_measured(&self) -> bool {
@@ -122,7 +140,12 @@ mod tests {
 
     #[test]
     fn a_row_with_a_missing_or_broken_sample_is_not_a_measurement() {
-        for samples in [vec![], vec![1.0, f64::NAN, 2.0], vec![1.0, -f64::NAN], vec![f64::INFINITY]] {
+        for samples in [
+            vec![],
+            vec![1.0, f64::NAN, 2.0],
+            vec![1.0, -f64::NAN],
+            vec![f64::INFINITY],
+        ] {
             assert!(!Row::new("time", "s", samples).is_measured());
         }
     }

@@ -37,16 +37,28 @@ impl Pair {
         let cluster = LocalCluster::start(plan).await?;
 
         let config = cluster.folder().join("rsyncd.conf");
-        let settings = "use chroot = no\nuid = 0\ngid = 0\nreverse lookup = no\nlog file = /dev/null";
+        let settings =
+            "use chroot = no\nuid = 0\ngid = 0\nreverse lookup = no\nlog file = /dev/null";
         fs::write(
             &config,
-            format!("{settings}\n[root]\npath = {}\nread only = no\n", cluster.root(1).display()),
+            format!(
+                "{settings}\n[root]\npath = {}\nread only = no\n",
+                cluster.root(1).display()
+            ),
         )?;
         let mut rsync = command(&cluster, FAR, "rsync")?;
-        let _rsync = Process::spawn(rsync.args(["--daemon", "--no-detach", "--config"]).arg(config))?;
+        let _rsync = Process::spawn(
+            rsync
+                .args(["--daemon", "--no-detach", "--config"])
+                .arg(config),
+        )?;
         let pair = Self { _rsync, cluster };
         pair.use_congestion("cubic").await?;
-        pair.await_success("rsync", &[&format!("rsync://{}/root", pair.far(RSYNC_PORT))]).await?;
+        pair.await_success(
+            "rsync",
+            &[&format!("rsync://{}/root", pair.far(RSYNC_PORT))],
+        )
+        .await?;
         Ok(pair)
     }
 
@@ -55,7 +67,15 @@ impl Pair {
         for (node, peer) in [(NEAR, FAR), (FAR, NEAR)] {
             run(
                 self.command(node, "ip")?,
-                &["route", "replace", self.ip(peer), "dev", "eth0", "congctl", name],
+                &[
+                    "route",
+                    "replace",
+                    self.ip(peer),
+                    "dev",
+                    "eth0",
+                    "congctl",
+                    name,
+                ],
             )
             .await?;
         }
@@ -63,7 +83,11 @@ impl Pair {
     }
 
     fn ip(&self, node: Node) -> &str {
-        self.cluster.address(node).rsplit_once(':').unwrap_or_default().0
+        self.cluster
+            .address(node)
+            .rsplit_once(':')
+            .unwrap_or_default()
+            .0
     }
 
     /// A port of the far host, reached without Convoy.
@@ -83,7 +107,11 @@ impl Pair {
     }
 
     /// Tries a client on the near host until its server answers.
-    pub(super) async fn await_success(&self, program: &str, arguments: &[&str]) -> Result<(), Error> {
+    pub(super) async fn await_success(
+        &self,
+        program: &str,
+        arguments: &[&str],
+    ) -> Result<(), Error> {
         let began = Instant::now();
         loop {
             match run(self.command(NEAR, program)?, arguments).await {
@@ -98,19 +126,35 @@ impl Pair {
 
 /// These programs do not watch their stdin, so the kernel ends them if this process dies.
 fn command(cluster: &LocalCluster, node: Node, program: &str) -> Result<Command, Error> {
-    let network = cluster.network().ok_or_else(|| Error::Failed("the cluster has no network".into()))?;
+    let network = cluster
+        .network()
+        .ok_or_else(|| Error::Failed("the cluster has no network".into()))?;
     let mut command = network.command(node, "setpriv");
-    command.args(["--pdeathsig", "KILL", program]).stderr(Stdio::null());
+    command
+        .args(["--pdeathsig", "KILL", program])
+        .stderr(Stdio::null());
     Ok(command)
 }
 
 /// Runs a command that must succeed, and returns the seconds that it took and its stdout.
 pub(super) async fn run(command: Command, arguments: &[&str]) -> Result<(f64, String), Error> {
     let (mut command, began) = (tokio::process::Command::from(command), Instant::now());
-    let output = command.args(arguments).stdin(Stdio::null()).kill_on_drop(true).output().await?;
+    let output = command
+        .args(arguments)
+        .stdin(Stdio::null())
+        .kill_on_drop(true)
+        .output()
+        .await?;
     if !output.status.success() {
         let stderr = String::from_utf8_lossy(&output.stderr);
-        return Err(Error::Failed(format!("{arguments:?} ended with {}: {}", output.status, stderr.trim())));
+        return Err(Error::Failed(format!(
+            "{arguments:?} ended with {}: {}",
+            output.status,
+            stderr.trim()
+        )));
     }
-    Ok((began.elapsed().as_secs_f64(), String::from_utf8_lossy(&output.stdout).into_owned()))
+    Ok((
+        began.elapsed().as_secs_f64(),
+        String::from_utf8_lossy(&output.stdout).into_owned(),
+    ))
 }

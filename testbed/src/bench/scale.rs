@@ -25,12 +25,21 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     Ok(vec![
         Row::new("coordinator's CPU, all idle", "cores", [idle.cores]),
         row("coordinator's CPU", "cores", |window| window.cores).target(Target::AtMost(1.0)),
-        row("coordinator's peak memory", "MB", |window| window.usage.peak_mb).target(Target::AtMost(200.0)),
-        row("reports", "a second", |window| window.reports_per_second.round()),
+        row("coordinator's peak memory", "MB", |window| {
+            window.usage.peak_mb
+        })
+        .target(Target::AtMost(200.0)),
+        row("reports", "a second", |window| {
+            window.reports_per_second.round()
+        }),
         row("sync interval", "ms", |window| window.interval_ms),
-        row("arrival to senders, median", "ms", |window| quantile(&window.delays_ms, 0.5)),
-        row("arrival to senders, p99", "ms", |window| quantile(&window.delays_ms, 0.99))
-            .target(Target::AtMost(10.0)),
+        row("arrival to senders, median", "ms", |window| {
+            quantile(&window.delays_ms, 0.5)
+        }),
+        row("arrival to senders, p99", "ms", |window| {
+            quantile(&window.delays_ms, 0.99)
+        })
+        .target(Target::AtMost(10.0)),
     ])
 }
 
@@ -45,19 +54,34 @@ pub(super) async fn overload(setup: &Setup) -> Result<Vec<Row>, Error> {
     let row = |what, unit, pick: fn(&Window) -> f64| Row::new(what, unit, windows.iter().map(pick));
     let mut rows = vec![
         row("sync interval", "ms", |window| window.interval_ms).target(Target::AtLeast(11.0)),
-        row("reports", "a second", |window| window.reports_per_second.round()),
+        row("reports", "a second", |window| {
+            window.reports_per_second.round()
+        }),
         row("coordinator's CPU", "cores", |window| window.cores),
-        row("hosts taken for silent", "hosts", |window| window.hosts_not_up).target(Target::AtMost(0.0)),
+        row("hosts taken for silent", "hosts", |window| {
+            window.hosts_not_up
+        })
+        .target(Target::AtMost(0.0)),
     ];
     let mut trend = |what, unit, most, pick: fn(&Window) -> f64| {
         let (early, late) = windows.split_at(windows.len() / 2);
         let early = Row::new(format!("{what}, first half"), unit, early.iter().map(pick));
         let late = Row::new(format!("{what}, second half"), unit, late.iter().map(pick));
-        rows.extend([early.clone(), late.against(&early).target(Target::AtMost(most))]);
+        rows.extend([
+            early.clone(),
+            late.against(&early).target(Target::AtMost(most)),
+        ]);
     };
-    trend("coordinator's memory", "MB", 1.1, |window| window.usage.resident_mb);
-    trend("arrival to senders", "ms", 1.5, |window| quantile(&window.delays_ms, 0.5));
-    rows.push(row("in socket buffers", "kB", |window| window.queued_kb).target(Target::AtMost(hosts as f64)));
+    trend("coordinator's memory", "MB", 1.1, |window| {
+        window.usage.resident_mb
+    });
+    trend("arrival to senders", "ms", 1.5, |window| {
+        quantile(&window.delays_ms, 0.5)
+    });
+    rows.push(
+        row("in socket buffers", "kB", |window| window.queued_kb)
+            .target(Target::AtMost(hosts as f64)),
+    );
     Ok(rows)
 }
 

@@ -16,7 +16,11 @@ pub struct Setup {
 
 impl Setup {
     pub fn new(program: PathBuf, repeats: usize, quick: bool) -> Self {
-        Self { program, repeats: repeats.max(1), quick }
+        Self {
+            program,
+            repeats: repeats.max(1),
+            quick,
+        }
     }
 
     /// `full`, or `quick` in a quick run.
@@ -27,7 +31,8 @@ impl Setup {
     /// Skips the benchmark unless this process is root.
     pub fn need_root(&self) -> Result<(), Error> {
         let root = rustix::process::geteuid().is_root();
-        root.then_some(()).ok_or_else(|| Error::Skipped("needs root".into()))
+        root.then_some(())
+            .ok_or_else(|| Error::Skipped("needs root".into()))
     }
 
     /// Finds a program on `PATH`, or skips the benchmark.

@@ -38,28 +38,51 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     }
     let (mut readings, began) = (Vec::new(), Instant::now());
     for first in (0..PARTS).map(|index| index * part) {
-        let coflows =
-            stream::iter(first..first + part).map(|number| cct_ms(cluster.client(), flows(&cluster, number)));
-        coflows.buffer_unordered(AT_ONCE).try_collect::<Vec<_>>().await?;
+        let coflows = stream::iter(first..first + part)
+            .map(|number| cct_ms(cluster.client(), flows(&cluster, number)));
+        coflows
+            .buffer_unordered(AT_ONCE)
+            .try_collect::<Vec<_>>()
+            .await?;
         readings.push(read_gauges(&cluster)?);
     }
-    let mut rows =
-        vec![Row::new("completed", "coflows/s", [(part * PARTS) as f64 / began.elapsed().as_secs_f64()])];
+    let mut rows = vec![Row::new(
+        "completed",
+        "coflows/s",
+        [(part * PARTS) as f64 / began.elapsed().as_secs_f64()],
+    )];
     for (gauge, (what, unit)) in GAUGES.into_iter().enumerate() {
         let row = |when, parts: Range<usize>| {
-            Row::new(format!("{what}, {when}"), unit, readings[parts].iter().map(|reading| reading[gauge]))
+            Row::new(
+                format!("{what}, {when}"),
+                unit,
+                readings[parts].iter().map(|reading| reading[gauge]),
+            )
         };
         let early = row("early", EARLY);
-        rows.extend([early.clone(), row("late", LATE).against(&early).target(Target::AtMost(1.1))]);
+        rows.extend([
+            early.clone(),
+            row("late", LATE)
+                .against(&early)
+                .target(Target::AtMost(1.1)),
+        ]);
     }
     Ok(rows)
 }
 
 fn flows(cluster: &LocalCluster, number: usize) -> Vec<Flow> {
     let host = |offset| cluster.name((number + offset) % HOSTS);
-    let mut flows = vec![Flow::generated(host(1), host(0), 1000), Flow::generated(host(2), host(0), 3000)];
+    let mut flows = vec![
+        Flow::generated(host(1), host(0), 1000),
+        Flow::generated(host(2), host(0), 3000),
+    ];
     if number.is_multiple_of(FILE_EVERY) {
-        flows.push(Flow::files(host(3), "source", host(0), format!("copy{number}")));
+        flows.push(Flow::files(
+            host(3),
+            "source",
+            host(0),
+            format!("copy{number}"),
+        ));
     }
     flows
 }
@@ -67,9 +90,11 @@ fn flows(cluster: &LocalCluster, number: usize) -> Vec<Flow> {
 /// In the order of [`GAUGES`]. The daemons are added up.
 fn read_gauges(cluster: &LocalCluster) -> io::Result<[f64; 5]> {
     let coordinator = Usage::of(cluster, Node::Coordinator)?;
-    let daemons =
-        (0..HOSTS).map(|host| Usage::of(cluster, Node::Host(host))).collect::<io::Result<Vec<_>>>()?;
-    let state = fs::read_dir(cluster.folder().join("state"))?.map(|file| Ok(file?.metadata()?.len()));
+    let daemons = (0..HOSTS)
+        .map(|host| Usage::of(cluster, Node::Host(host)))
+        .collect::<io::Result<Vec<_>>>()?;
+    let state =
+        fs::read_dir(cluster.folder().join("state"))?.map(|file| Ok(file?.metadata()?.len()));
     Ok([
         coordinator.resident_mb,
         coordinator.open_files,

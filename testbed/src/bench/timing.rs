@@ -7,10 +7,17 @@ use convoy_client::{Client, Flow, Submission};
 use super::Error;
 
 /// Runs a coflow to its end, and returns its CCT in milliseconds.
-pub(super) async fn cct_ms(client: &Client, flows: impl IntoIterator<Item = Flow>) -> Result<f64, Error> {
-    let coflow = client.wait(client.submit(Submission::new(flows)).await?.id).await?;
+pub(super) async fn cct_ms(
+    client: &Client,
+    flows: impl IntoIterator<Item = Flow>,
+) -> Result<f64, Error> {
+    let coflow = client
+        .wait(client.submit(Submission::new(flows)).await?.id)
+        .await?;
     let reason = coflow.reason.unwrap_or_default();
-    coflow.cct_ms.ok_or_else(|| Error::Failed(format!("coflow {} {}: {reason}", coflow.id, coflow.status)))
+    coflow
+        .cct_ms
+        .ok_or_else(|| Error::Failed(format!("coflow {} {}: {reason}", coflow.id, coflow.status)))
 }
 
 pub(super) fn ms(time: Duration) -> f64 {
@@ -22,7 +29,10 @@ pub(super) fn quantile(values: &[f64], share: f64) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     let rank = (share * sorted.len() as f64).ceil() as usize;
-    sorted.get(rank.saturating_sub(1)).copied().unwrap_or(f64::NAN)
+    sorted
+        .get(rank.saturating_sub(1))
+        .copied()
+        .unwrap_or(f64::NAN)
 }
 
 #[cfg(test)]
@@ -32,6 +42,9 @@ mod tests {
     #[test]
     fn a_quantile_is_one_of_the_values() {
         let values: Vec<f64> = (1..=200).rev().map(f64::from).collect();
-        assert_eq!([0.0, 0.5, 0.99, 1.0].map(|share| quantile(&values, share)), [1.0, 100.0, 198.0, 200.0]);
+        assert_eq!(
+            [0.0, 0.5, 0.99, 1.0].map(|share| quantile(&values, share)),
+            [1.0, 100.0, 198.0, 200.0]
+        );
     }
 }

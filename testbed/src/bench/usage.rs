@@ -18,7 +18,9 @@ impl Usage {
         let pid = cluster.pid(node).ok_or(io::ErrorKind::NotFound)?;
         let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
         let megabytes = |name| {
-            let kibibytes = status.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"));
+            let kibibytes = status
+                .lines()
+                .find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"));
             io::Result::Ok(number(kibibytes)? * 1024.0 / 1e6)
         };
         Ok(Self {
@@ -34,8 +36,14 @@ impl Usage {
 pub(super) fn cpu_seconds(pid: u32) -> io::Result<f64> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
     // The times are fields 14 and 15. Field 2 is the name, which may hold anything.
-    let mut times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11);
-    Ok((number(times.next())? + number(times.next())?) / rustix::param::clock_ticks_per_second() as f64)
+    let mut times = stat
+        .rsplit(')')
+        .next()
+        .unwrap_or_default()
+        .split_whitespace()
+        .skip(11);
+    Ok((number(times.next())? + number(times.next())?)
+        / rustix::param::clock_ticks_per_second() as f64)
 }
 
 fn number(field: Option<&str>) -> io::Result<f64> {

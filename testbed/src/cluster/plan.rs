@@ -34,7 +34,14 @@ pub struct HostPlan {
 
 impl HostPlan {
     pub fn new(name: impl Into<String>, link: Rate) -> Self {
-        Self { name: name.into(), link, shaped: None, flags: Vec::new(), files: false, hook: None }
+        Self {
+            name: name.into(),
+            link,
+            shaped: None,
+            flags: Vec::new(),
+            files: false,
+            hook: None,
+        }
     }
 
     /// Has `hook` change or replace the daemon's finished command before each start.
@@ -60,13 +67,22 @@ pub struct Plan {
 impl Plan {
     /// A cluster of `hosts` hosts, named `h0`, `h1` and so on, with equal links.
     pub fn new(binary: impl Into<PathBuf>, net: Net, hosts: usize, link: Rate) -> Self {
-        let hosts = (0..hosts).map(|index| HostPlan::new(format!("h{index}"), link)).collect();
-        Self { binary: binary.into(), net, hosts, coordinator_flags: Vec::new(), tls: None }
+        let hosts = (0..hosts)
+            .map(|index| HostPlan::new(format!("h{index}"), link))
+            .collect();
+        Self {
+            binary: binary.into(),
+            net,
+            hosts,
+            coordinator_flags: Vec::new(),
+            tls: None,
+        }
     }
 
     /// Adds flags for the coordinator.
     pub fn coordinator(mut self, flags: &[&str]) -> Self {
-        self.coordinator_flags.extend(flags.iter().map(ToString::to_string));
+        self.coordinator_flags
+            .extend(flags.iter().map(ToString::to_string));
         self
     }
 

@@ -26,9 +26,20 @@ impl Scratch {
         let folder = TempDir::with_prefix("convoy-")?;
         let (reader, log) = io::pipe()?;
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", JANITOR]).arg(folder.path()).env("PATH", "/usr/bin:/bin");
-        let janitor = command.stdin(reader).stdout(Stdio::null()).process_group(0).spawn()?;
-        Ok(Self { folder, janitor, log: Some(log) })
+        command
+            .args(["-c", JANITOR])
+            .arg(folder.path())
+            .env("PATH", "/usr/bin:/bin");
+        let janitor = command
+            .stdin(reader)
+            .stdout(Stdio::null())
+            .process_group(0)
+            .spawn()?;
+        Ok(Self {
+            folder,
+            janitor,
+            log: Some(log),
+        })
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -37,7 +48,10 @@ impl Scratch {
 
     /// A stderr for a child. It leads to ours, and the folder stays while any child holds one.
     pub(super) fn log(&self) -> io::Result<PipeWriter> {
-        self.log.as_ref().ok_or(io::ErrorKind::BrokenPipe)?.try_clone()
+        self.log
+            .as_ref()
+            .ok_or(io::ErrorKind::BrokenPipe)?
+            .try_clone()
     }
 }
 
@@ -46,7 +60,9 @@ impl Drop for Scratch {
         self.log = None;
         // Time to pass on a server's last words. If something still holds the pipe, the janitor ends with that.
         let began = Instant::now();
-        while matches!(self.janitor.try_wait(), Ok(None)) && began.elapsed() < Duration::from_secs(2) {
+        while matches!(self.janitor.try_wait(), Ok(None))
+            && began.elapsed() < Duration::from_secs(2)
+        {
             thread::sleep(Duration::from_millis(2));
         }
     }

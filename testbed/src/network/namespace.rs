@@ -22,12 +22,16 @@ pub(super) struct Namespace {
 impl Namespace {
     pub(super) fn new() -> Result<Self, Error> {
         let mut command = Command::new("unshare");
-        command.args(["--net", "sh", "-c", "echo inside; exec cat"]).stderr(Stdio::null());
+        command
+            .args(["--net", "sh", "-c", "echo inside; exec cat"])
+            .stderr(Stdio::null());
         let mut holder = Process::spawn(&mut command)
             .map_err(|cause| Error::Invalid(format!("cannot run unshare ({cause}); {NEEDS}")))?;
         // Until it says so, the holder may still be in the machine's own namespace.
         if holder.first_line()? != "inside" {
-            return Err(Error::Invalid(format!("cannot make a network namespace; {NEEDS}")));
+            return Err(Error::Invalid(format!(
+                "cannot make a network namespace; {NEEDS}"
+            )));
         }
         Ok(Self { holder })
     }
@@ -51,10 +55,19 @@ impl Namespace {
     pub(super) fn configure(&self, program: &str, flag: &str, script: &str) -> Result<(), Error> {
         let failed = |cause: &str| Error::Invalid(format!("{program} failed ({cause}); {NEEDS}"));
         let mut command = self.command(program);
-        command.args([flag, "-"]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
-        let mut child = command.spawn().map_err(|cause| failed(&format!("nsenter: {cause}")))?;
+        command
+            .args([flag, "-"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped());
+        let mut child = command
+            .spawn()
+            .map_err(|cause| failed(&format!("nsenter: {cause}")))?;
         // If it stops reading, its exit status says why.
-        let _ = child.stdin.take().map(|mut stdin| stdin.write_all(script.as_bytes()));
+        let _ = child
+            .stdin
+            .take()
+            .map(|mut stdin| stdin.write_all(script.as_bytes()));
         let output = child.wait_with_output()?;
         if output.status.success() {
             Ok(())
@@ -66,7 +79,12 @@ impl Namespace {
     /// A function that moves the thread that calls it inside.
     pub(super) fn door(&self) -> io::Result<impl FnOnce() -> io::Result<()> + Send + use<>> {
         let namespace = File::open(self.path())?;
-        Ok(move || Ok(move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))?))
+        Ok(move || {
+            Ok(move_into_link_name_space(
+                namespace.as_fd(),
+                Some(LinkNameSpaceType::Network),
+            )?)
+        })
     }
 
     /// The kernel's table of interface counters.

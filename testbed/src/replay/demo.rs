@@ -26,15 +26,32 @@ impl Demo {
         let venue = Venue::Fresh(Fresh::new(binary, Net::Loopback, LINK));
         let mut replay = Replay::new(venue, &[Policy::Fair, Policy::Ostb, Policy::Forecast]);
         replay.settings.first_threshold = Some(FIRST_THRESHOLD.0);
-        Ok(Self { trace: workload(LINK, Duration::from_secs(3))?, link: LINK, replay })
+        Ok(Self {
+            trace: workload(LINK, Duration::from_secs(3))?,
+            link: LINK,
+            replay,
+        })
     }
 }
 
 /// Coflows that arrive within `duration`, with as many bytes as all the links carry in that time.
 pub(crate) fn workload(link: Rate, duration: Duration) -> Result<Trace, Error> {
-    let trace = Workload { hosts: HOSTS, coflows: 60, seed: 1, ..Workload::default() }.generate();
+    let trace = Workload {
+        hosts: HOSTS,
+        coflows: 60,
+        seed: 1,
+        ..Workload::default()
+    }
+    .generate();
     trace
-        .and_then(|trace| trace.fit(&Fit { hosts: HOSTS, link, load: 1.0, duration }))
+        .and_then(|trace| {
+            trace.fit(&Fit {
+                hosts: HOSTS,
+                link,
+                load: 1.0,
+                duration,
+            })
+        })
         .map_err(Error::invalid)
 }
 
@@ -47,11 +64,26 @@ mod tests {
     #[test]
     fn the_workload_is_short_and_tells_the_policies_apart() {
         let Demo { trace, replay, .. } = Demo::new(Path::new("convoy")).unwrap();
-        let mut simulation = Simulation { link: Rate(LINK.0 * 0.92), ..Simulation::default() };
+        let mut simulation = Simulation {
+            link: Rate(LINK.0 * 0.92),
+            ..Simulation::default()
+        };
         simulation.settings.first_threshold = FIRST_THRESHOLD;
         let results = simulation.run(&trace, &replay.policies).unwrap();
-        assert!(results.rows.iter().all(|row| row.arrival_ms + row.cct_ms.unwrap() < 6000.0));
-        let means: Vec<_> = results.summaries().iter().map(|summary| summary.mean_ms.unwrap()).collect();
-        assert!(means.windows(2).all(|pair| pair[0] > 1.2 * pair[1]), "{means:?}");
+        assert!(
+            results
+                .rows
+                .iter()
+                .all(|row| row.arrival_ms + row.cct_ms.unwrap() < 6000.0)
+        );
+        let means: Vec<_> = results
+            .summaries()
+            .iter()
+            .map(|summary| summary.mean_ms.unwrap())
+            .collect();
+        assert!(
+            means.windows(2).all(|pair| pair[0] > 1.2 * pair[1]),
+            "{means:?}"
+        );
     }
 }

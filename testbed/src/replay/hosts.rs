@@ -16,8 +16,9 @@ pub(super) fn assign(wanted: &[String], up: &[&str]) -> Result<Vec<String>, Erro
     let named: HashSet<&str> = wanted.iter().map(String::as_str).collect();
     let present: HashSet<&str> = up.iter().copied().collect();
     let mut spare = up.iter().copied().filter(|name| !named.contains(name));
-    let players =
-        wanted.iter().filter_map(|name| present.get(name.as_str()).copied().or_else(|| spare.next()));
+    let players = wanted
+        .iter()
+        .filter_map(|name| present.get(name.as_str()).copied().or_else(|| spare.next()));
     Ok(players.map(Into::into).collect())
 }
 
@@ -32,7 +33,10 @@ mod tests {
             (["d", "c", "a"], ["d", "c", "a"]),
             (["rack 1", "a", "rack 2"], ["b", "a", "c"]),
         ] {
-            assert_eq!(assign(&wanted.map(String::from), &["a", "b", "c", "d"]).unwrap(), expected);
+            assert_eq!(
+                assign(&wanted.map(String::from), &["a", "b", "c", "d"]).unwrap(),
+                expected
+            );
         }
     }
 }

@@ -57,7 +57,10 @@ impl Round<'_> {
         });
         self.report(0);
         loop {
-            let next = waiting.peek().filter(|_| !self.stop.is_cancelled()).map(|(_, coflow)| due(coflow));
+            let next = waiting
+                .peek()
+                .filter(|_| !self.stop.is_cancelled())
+                .map(|(_, coflow)| due(coflow));
             if next.is_none() && running.is_empty() {
                 break;
             }
@@ -93,30 +96,56 @@ impl Round<'_> {
                 () = &mut given_up => break,
             }
         }
-        let rest = if self.stop.is_cancelled() { Status::Cancelled } else { Status::Failed };
-        let row = |(row, coflow): (Option<_>, _)| row.unwrap_or_else(|| self.unfinished(coflow, rest));
+        let rest = if self.stop.is_cancelled() {
+            Status::Cancelled
+        } else {
+            Status::Failed
+        };
+        let row =
+            |(row, coflow): (Option<_>, _)| row.unwrap_or_else(|| self.unfinished(coflow, rest));
         let rows: Vec<_> = rows.into_iter().zip(coflows).map(row).collect();
-        let failed = rows.iter().filter(|row| row.status == Status::Failed).count();
-        let failure =
-            failures.first().map(|first| format!("{failed} of {} coflows failed; {first}", rows.len()));
+        let failed = rows
+            .iter()
+            .filter(|row| row.status == Status::Failed)
+            .count();
+        let failure = failures
+            .first()
+            .map(|first| format!("{failed} of {} coflows failed; {first}", rows.len()));
         let verdict = strain.verdict(net, self.policy != Policy::Tcp);
-        Ok(Played { rows, notes: failure.into_iter().chain(verdict).collect() })
+        Ok(Played {
+            rows,
+            notes: failure.into_iter().chain(verdict).collect(),
+        })
     }
 
     /// The round that could not begin.
     pub(super) fn abandoned(&self, cause: &Error) -> Played {
-        let rows = self.trace.coflows().iter().map(|coflow| self.unfinished(coflow, Status::Failed));
-        Played { rows: rows.collect(), notes: vec![cause.to_string()] }
+        let rows = self
+            .trace
+            .coflows()
+            .iter()
+            .map(|coflow| self.unfinished(coflow, Status::Failed));
+        Played {
+            rows: rows.collect(),
+            notes: vec![cause.to_string()],
+        }
     }
 
-    async fn carry(&self, client: &Client, coflow: &Coflow) -> Result<client::Coflow, client::Error> {
+    async fn carry(
+        &self,
+        client: &Client,
+        coflow: &Coflow,
+    ) -> Result<client::Coflow, client::Error> {
         let name = |host: HostId| &self.hosts[host.0 as usize];
-        let flows = coflow
-            .flows()
-            .map(|(route, Bytes(size))| Flow::generated(name(route.source), name(route.destination), size));
+        let flows = coflow.flows().map(|(route, Bytes(size))| {
+            Flow::generated(name(route.source), name(route.destination), size)
+        });
         // A trace's ids may be longer than a name, or hold control characters.
         let label: String = coflow.id().escape_debug().take(60).collect();
-        let id = client.submit(Submission::new(flows).name(format!("replay {label}"))).await?.id;
+        let id = client
+            .submit(Submission::new(flows).name(format!("replay {label}")))
+            .await?
+            .id;
         match self.stop.run_until_cancelled(client.wait(id)).await {
             Some(result) => result,
             None => client.cancel(id).await,
@@ -130,8 +159,14 @@ impl Round<'_> {
         outcome: Result<client::Coflow, client::Error>,
     ) -> (Outcome, Option<String>) {
         let reason = match outcome {
-            Ok(client::Coflow { cct_ms: Some(cct_ms), .. }) => {
-                return (Outcome::completed(self.policy, self.repeat, coflow, cct_ms), None);
+            Ok(client::Coflow {
+                cct_ms: Some(cct_ms),
+                ..
+            }) => {
+                return (
+                    Outcome::completed(self.policy, self.repeat, coflow, cct_ms),
+                    None,
+                );
             }
             Ok(result) if result.status == client::Status::Cancelled => {
                 return (self.unfinished(coflow, Status::Cancelled), None);
@@ -139,7 +174,10 @@ impl Round<'_> {
             Ok(result) => result.reason.unwrap_or_default(),
             Err(error) => error.to_string(),
         };
-        (self.unfinished(coflow, Status::Failed), Some(format!("coflow {:?}: {reason}", coflow.id())))
+        (
+            self.unfinished(coflow, Status::Failed),
+            Some(format!("coflow {:?}: {reason}", coflow.id())),
+        )
     }
 
     fn unfinished(&self, coflow: &Coflow, status: Status) -> Outcome {
@@ -147,6 +185,10 @@ impl Round<'_> {
     }
 
     fn report(&self, ended: usize) {
-        (self.progress)(Progress { policy: self.policy, repeat: self.repeat, ended });
+        (self.progress)(Progress {
+            policy: self.policy,
+            repeat: self.repeat,
+            ended,
+        });
     }
 }

@@ -22,14 +22,18 @@ pub(super) fn changed(old: Settings, change: &SettingsChange) -> Result<Settings
         text: &Option<String>,
         old: T,
     ) -> Result<T, Error> {
-        text.as_ref().map_or(Ok(old), |text| text.parse().map_err(Error::invalid))
+        text.as_ref()
+            .map_or(Ok(old), |text| text.parse().map_err(Error::invalid))
     }
     let new = Settings {
         policy: parsed(&change.policy, old.policy)?,
         alpha: parsed(&change.alpha, old.alpha)?,
         beta: change.beta.unwrap_or(old.beta),
         fair_queue: parsed(&change.fair_queue, old.fair_queue)?,
-        queues: change.queues.map_or(Ok(old.queues), u8::try_from).map_err(Error::invalid)?,
+        queues: change
+            .queues
+            .map_or(Ok(old.queues), u8::try_from)
+            .map_err(Error::invalid)?,
         first_threshold: change.first_threshold.map_or(old.first_threshold, Bytes),
         threshold_factor: change.threshold_factor.unwrap_or(old.threshold_factor),
     };

@@ -50,29 +50,45 @@ impl Strain {
     pub(super) fn note_coflow(&mut self, arrival: Duration, result: &convoy_client::Coflow) {
         self.sent += result.sent_bytes as f64;
         self.unused += result.shortfall_bytes as f64;
-        self.offsets_ms.push(result.submitted_ms - arrival.as_secs_f64() * 1e3);
+        self.offsets_ms
+            .push(result.submitted_ms - arrival.as_secs_f64() * 1e3);
     }
 
     /// What a reader must be told. `net` is given if the cluster ran on this machine.
     pub(super) fn verdict(mut self, net: Option<Net>, paced: bool) -> Option<String> {
         self.offsets_ms.sort_by(f64::total_cmp);
         let p95 = self.offsets_ms.get(self.offsets_ms.len() * 95 / 100);
-        let lateness = p95.zip(self.offsets_ms.first()).map_or(0.0, |(p95, promptest)| p95 - promptest);
+        let lateness = p95
+            .zip(self.offsets_ms.first())
+            .map_or(0.0, |(p95, promptest)| p95 - promptest);
         let shortfall = self.unused / (self.sent + self.unused).max(1.0);
         let saturation = f64::from(self.saturated) / f64::from(self.samples.max(1));
 
-        let short = (shortfall > NOTABLE_SHORTFALL)
-            .then(|| format!("senders left {:.0}% of their grants unused", shortfall * 100.0));
+        let short = (shortfall > NOTABLE_SHORTFALL).then(|| {
+            format!(
+                "senders left {:.0}% of their grants unused",
+                shortfall * 100.0
+            )
+        });
         // Busy cores did no harm if paced senders used their grants.
-        let saturated = (net.is_some() && saturation > NOTABLE_SATURATION && (short.is_some() || !paced))
-            .then(|| format!("every core was busy for {:.0}% of the time", saturation * 100.0));
+        let saturated = (net.is_some()
+            && saturation > NOTABLE_SATURATION
+            && (short.is_some() || !paced))
+            .then(|| {
+                format!(
+                    "every core was busy for {:.0}% of the time",
+                    saturation * 100.0
+                )
+            });
         let late = (lateness > NOTABLE_LATENESS_MS)
             .then(|| format!("one coflow in twenty was submitted {lateness:.0} ms late or more"));
         let finding = match (net, &short, &saturated) {
             (Some(Net::Loopback), Some(_), _) | (_, Some(_), Some(_)) => {
                 "the machine's CPU, not the links, was the limit"
             }
-            (_, Some(_), None) => "the hosts' CPU was the limit, or links carried less than was handed out",
+            (_, Some(_), None) => {
+                "the hosts' CPU was the limit, or links carried less than was handed out"
+            }
             _ => "the machine's CPU may have been the limit",
         };
         let signs: Vec<_> = [short, saturated, late].into_iter().flatten().collect();
@@ -86,7 +102,12 @@ mod tests {
 
     #[test]
     fn the_verdict_follows_the_signs() {
-        let (loopback, emulated) = (Some(Net::Loopback), Some(Net::Emulated { queue: Duration::ZERO }));
+        let (loopback, emulated) = (
+            Some(Net::Loopback),
+            Some(Net::Emulated {
+                queue: Duration::ZERO,
+            }),
+        );
         for (net, paced, unused, saturated, late_ms, expected) in [
             (loopback, true, 1.0, 9, 5.0, None),
             (loopback, true, 20.0, 0, 5.0, Some("not the links")),
@@ -98,7 +119,13 @@ mod tests {
             (None, true, 0.0, 0, 500.0, Some("500 ms late")),
         ] {
             let offsets_ms = vec![1e12 + late_ms, 1e12];
-            let strain = Strain { sent: 100.0, unused, samples: 10, saturated, offsets_ms };
+            let strain = Strain {
+                sent: 100.0,
+                unused,
+                samples: 10,
+                saturated,
+                offsets_ms,
+            };
             match (strain.verdict(net, paced), expected) {
                 (Some(verdict), Some(words)) => assert!(verdict.contains(words), "{verdict}"),
                 (verdict, expected) => assert_eq!(verdict.as_deref(), expected),

@@ -108,14 +108,27 @@ pub(super) struct Exchange {
 impl Exchange {
     pub(super) fn new(plan: &Plan, wiring: &Wiring) -> Self {
         let indexes = plan.peers.iter().map(|peer| peer.index).chain([plan.index]);
-        let peers: Vec<Peer> = indexes.map(|index| Peer { index, ..Peer::default() }).collect();
+        let peers: Vec<Peer> = indexes
+            .map(|index| Peer {
+                index,
+                ..Peer::default()
+            })
+            .collect();
         let (mut tasks, mut outlets) = (Vec::new(), Vec::new());
         for (task, (name, planned)) in plan.tasks.iter().zip(&wiring.tasks).enumerate() {
             let first = outlets.len();
             outlets.extend(planned.lanes.iter().filter_map(|lane| {
                 let peer = peers.iter().position(|peer| peer.index == lane.worker)?;
                 let (lane, history) = (lane.clone(), [0; WINDOW_TICKS]);
-                Some(Outlet { lane, task, peer, sent: 0, reported: 0, received: 0, history })
+                Some(Outlet {
+                    lane,
+                    task,
+                    peer,
+                    sent: 0,
+                    reported: 0,
+                    received: 0,
+                    history,
+                })
             }));
             tasks.push(Task {
                 name: name.clone(),
@@ -129,14 +142,27 @@ impl Exchange {
                 cpu: (0.0, 0.0),
             });
         }
-        let (woken, mailed, tuple_megabytes) = (Vec::new(), Vec::new(), wiring.tuple_bytes as f64 / 1e6);
-        Self { tasks, outlets, peers, woken, mailed, draining: false, tuple_megabytes, reported_at: 0.0 }
+        let (woken, mailed, tuple_megabytes) =
+            (Vec::new(), Vec::new(), wiring.tuple_bytes as f64 / 1e6);
+        Self {
+            tasks,
+            outlets,
+            peers,
+            woken,
+            mailed,
+            draining: false,
+            tuple_megabytes,
+            reported_at: 0.0,
+        }
     }
 
     /// The next tuples for a task. Otherwise it must wait until it is woken, or for the time given.
     pub(super) fn begin(&mut self, task: usize, now: Duration) -> Result<Batch, Option<Duration>> {
         let task = &mut self.tasks[task];
-        let room = self.outlets[task.lanes.clone()].iter().map(Outlet::room).fold(task.batch, u64::min);
+        let room = self.outlets[task.lanes.clone()]
+            .iter()
+            .map(Outlet::room)
+            .fold(task.batch, u64::min);
         if room == 0 {
             return Err(None);
         }
@@ -146,7 +172,10 @@ impl Exchange {
             tuples += count;
             parcels.push(Parcel { count, ..parcel });
             if count < parcel.count {
-                task.queue(Parcel { count: parcel.count - count, ..parcel });
+                task.queue(Parcel {
+                    count: parcel.count - count,
+                    ..parcel
+                });
             }
         }
         let (now, making) = (now.as_secs_f64(), task.source_rate > 0.0 && !self.draining);
@@ -157,12 +186,19 @@ impl Exchange {
             tuples += made;
         }
         if tuples == 0 {
-            let pause =
-                || Duration::from_secs_f64((task.made_until + 1.0 / task.source_rate - now).clamp(0.0, 1.0));
+            let pause = || {
+                Duration::from_secs_f64(
+                    (task.made_until + 1.0 / task.source_rate - now).clamp(0.0, 1.0),
+                )
+            };
             return Err(making.then(pause));
         }
         task.busy = true;
-        Ok(Batch { tuples, full: tuples == task.batch, parcels })
+        Ok(Batch {
+            tuples,
+            full: tuples == task.batch,
+            parcels,
+        })
     }
 
     /// Counts a batch as processed and sends what follows from it, in one step. The task has used `cpu` seconds.
@@ -172,17 +208,37 @@ impl Exchange {
         let processed = task.processed as f64;
         for lane in task.lanes.clone() {
             let outlet = &mut self.outlets[lane];
-            let Lane { share, phase, slot, feedback, .. } = outlet.lane;
+            let Lane {
+                share,
+                phase,
+                slot,
+                feedback,
+                ..
+            } = outlet.lane;
             // The small term keeps three thirds from falling short of one.
             let count = ((processed * share + phase + 1e-6) as u64).saturating_sub(outlet.sent);
             outlet.sent += count;
             let peer = outlet.peer;
             if count > 0 {
                 self.peers[peer].sent = self.peers[peer].sent.wrapping_add(count);
-                self.post(peer, Message::Tuples { lane, slot, count, feedback });
+                self.post(
+                    peer,
+                    Message::Tuples {
+                        lane,
+                        slot,
+                        count,
+                        feedback,
+                    },
+                );
             }
         }
-        for Parcel { peer, lane, count, feedback } in batch.parcels {
+        for Parcel {
+            peer,
+            lane,
+            count,
+            feedback,
+        } in batch.parcels
+        {
             self.peers[peer].taken += count;
             if !feedback {
                 self.post(peer, Message::Receipt { lane, count });
@@ -197,16 +253,30 @@ impl Exchange {
         }
         self.mailed.push(peer);
         match message {
-            Message::Tuples { lane, count, .. } => *self.peers[peer].tuples.entry(lane).or_default() += count,
-            Message::Receipt { lane, count } => *self.peers[peer].receipts.entry(lane).or_default() += count,
+            Message::Tuples { lane, count, .. } => {
+                *self.peers[peer].tuples.entry(lane).or_default() += count
+            }
+            Message::Receipt { lane, count } => {
+                *self.peers[peer].receipts.entry(lane).or_default() += count
+            }
         }
     }
 
     /// Takes in a message. Gives nothing if it names a task or a lane that is not here.
     pub(super) fn deliver(&mut self, peer: usize, message: Message) -> Option<()> {
         match message {
-            Message::Tuples { lane, slot, count, feedback } => {
-                self.tasks.get_mut(slot)?.queue(Parcel { peer, lane, count, feedback });
+            Message::Tuples {
+                lane,
+                slot,
+                count,
+                feedback,
+            } => {
+                self.tasks.get_mut(slot)?.queue(Parcel {
+                    peer,
+                    lane,
+                    count,
+                    feedback,
+                });
                 self.woken.push(slot);
                 if feedback {
                     self.post(peer, Message::Receipt { lane, count });
@@ -214,8 +284,12 @@ impl Exchange {
             }
             Message::Receipt { lane, count } => {
                 let outlet = self.outlets.get_mut(lane)?;
-                self.woken.extend((outlet.room() == 0).then_some(outlet.task));
-                outlet.received = outlet.received.checked_add(count).filter(|&all| all <= outlet.sent)?;
+                self.woken
+                    .extend((outlet.room() == 0).then_some(outlet.task));
+                outlet.received = outlet
+                    .received
+                    .checked_add(count)
+                    .filter(|&all| all <= outlet.sent)?;
             }
         }
         Some(())
@@ -224,11 +298,17 @@ impl Exchange {
     /// All that waits to go to a peer.
     pub(super) fn collect(&mut self, peer: usize) -> Vec<Message> {
         let peer = &mut self.peers[peer];
-        let receipts =
-            take(&mut peer.receipts).into_iter().map(|(lane, count)| Message::Receipt { lane, count });
+        let receipts = take(&mut peer.receipts)
+            .into_iter()
+            .map(|(lane, count)| Message::Receipt { lane, count });
         let tuples = take(&mut peer.tuples).into_iter().map(|(lane, count)| {
             let Lane { slot, feedback, .. } = self.outlets[lane].lane;
-            Message::Tuples { lane, slot, count, feedback }
+            Message::Tuples {
+                lane,
+                slot,
+                count,
+                feedback,
+            }
         });
         receipts.chain(tuples).collect()
     }
@@ -259,23 +339,46 @@ impl Exchange {
         let seconds = now.as_secs_f64();
         let span = (seconds - std::mem::replace(&mut self.reported_at, seconds)).max(1e-3);
         let loads = self.tasks.iter_mut().map(|task| {
-            (task.name.clone(), (task.cpu.0 - std::mem::replace(&mut task.cpu.1, task.cpu.0)) / span)
+            (
+                task.name.clone(),
+                (task.cpu.0 - std::mem::replace(&mut task.cpu.1, task.cpu.0)) / span,
+            )
         });
         let loads = loads.collect();
         let rates = self.outlets.iter_mut().map(|outlet| {
             let tuples = outlet.sent - std::mem::replace(&mut outlet.reported, outlet.sent);
             let (from, to) = (self.tasks[outlet.task].name.clone(), outlet.lane.to.clone());
-            PairRate { from, to, rate: tuples as f64 * self.tuple_megabytes / span }
+            PairRate {
+                from,
+                to,
+                rate: tuples as f64 * self.tuple_megabytes / span,
+            }
         });
         let counts = Counts {
             seconds,
             // A source in mid-batch has yet to send what it made.
-            draining: self.draining && !self.tasks.iter().any(|task| task.busy && task.source_rate > 0.0),
+            draining: self.draining
+                && !self
+                    .tasks
+                    .iter()
+                    .any(|task| task.busy && task.source_rate > 0.0),
             processed: self.tasks.iter().map(|task| task.processed).collect(),
-            sent: self.peers.iter().map(|peer| (peer.index, peer.sent)).collect(),
-            taken: self.peers.iter().map(|peer| (peer.index, peer.taken)).collect(),
+            sent: self
+                .peers
+                .iter()
+                .map(|peer| (peer.index, peer.sent))
+                .collect(),
+            taken: self
+                .peers
+                .iter()
+                .map(|peer| (peer.index, peer.taken))
+                .collect(),
         };
-        Report { loads, rates: rates.collect(), counts: Some(counts) }
+        Report {
+            loads,
+            rates: rates.collect(),
+            counts: Some(counts),
+        }
     }
 }
 

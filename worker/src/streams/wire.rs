@@ -40,9 +40,12 @@ pub(super) async fn carry(
             let messages = shared.exchange.lock().collect(peer);
             for message in messages {
                 let (kind, lane, slot, count) = match message {
-                    Message::Tuples { lane, slot, count, feedback } => {
-                        (if feedback { FEEDBACK } else { TUPLES }, lane, slot, count)
-                    }
+                    Message::Tuples {
+                        lane,
+                        slot,
+                        count,
+                        feedback,
+                    } => (if feedback { FEEDBACK } else { TUPLES }, lane, slot, count),
                     Message::Receipt { lane, count } => (RECEIPT, lane, 0, count),
                 };
                 bytes.push(kind);
@@ -69,7 +72,10 @@ pub(super) async fn carry(
     let receive = async {
         let (mut reader, mut kind) = (BufReader::with_capacity(BUFFER, link.reader), [0]);
         while reader.read(&mut kind).await? > 0 {
-            let (lane, slot) = (reader.read_u32().await? as usize, reader.read_u16().await?.into());
+            let (lane, slot) = (
+                reader.read_u32().await? as usize,
+                reader.read_u16().await?.into(),
+            );
             let count = reader.read_u64().await?;
             let message = match kind[0] {
                 RECEIPT => Message::Receipt { lane, count },
@@ -78,10 +84,17 @@ pub(super) async fn carry(
                     if copy_buf(&mut (&mut reader).take(size), &mut sink()).await? < size {
                         return Err(io::ErrorKind::UnexpectedEof.into());
                     }
-                    Message::Tuples { lane, slot, count, feedback: kind == FEEDBACK }
+                    Message::Tuples {
+                        lane,
+                        slot,
+                        count,
+                        feedback: kind == FEEDBACK,
+                    }
                 }
             };
-            shared.update(|exchange| exchange.deliver(peer, message)).ok_or(io::ErrorKind::InvalidData)?;
+            shared
+                .update(|exchange| exchange.deliver(peer, message))
+                .ok_or(io::ErrorKind::InvalidData)?;
         }
         Ok(())
     };

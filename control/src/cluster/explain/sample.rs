@@ -45,7 +45,10 @@ struct Total {
 pub(super) fn holds(coflows: &[&Coflow], hosts: &[Host]) -> Vec<Option<Hold>> {
     let mut totals = vec![Total::default(); 2 * hosts.len()];
     let mut uses = Vec::new();
-    let spans: Vec<_> = coflows.iter().map(|coflow| tally(coflow, hosts, &mut totals, &mut uses)).collect();
+    let spans: Vec<_> = coflows
+        .iter()
+        .map(|coflow| tally(coflow, hosts, &mut totals, &mut uses))
+        .collect();
     let holds = coflows.iter().zip(spans).map(|(coflow, span)| {
         let usable = |at: &Use| hosts[at.port / 2].usable.0;
         let others = |at: &Use| (totals[at.port].rate - at.rate).max(0.0) / usable(at);
@@ -54,7 +57,10 @@ pub(super) fn holds(coflows: &[&Coflow], hosts: &[Host]) -> Vec<Option<Hold>> {
         let worst = waited_for.max_by(|a, b| time(a).total_cmp(&time(b)))?;
         let holders = totals[worst.port].largest.into_iter();
         Some(Hold {
-            port: Port { host: hosts[worst.port / 2].name.clone(), uplink: worst.port % 2 == 0 },
+            port: Port {
+                host: hosts[worst.port / 2].name.clone(),
+                uplink: worst.port % 2 == 0,
+            },
             own: worst.rate / usable(worst),
             others: others(worst),
             holders: (holders.filter(|&(id, rate)| rate > 0.0 && id != coflow.header.id))
@@ -66,22 +72,40 @@ pub(super) fn holds(coflows: &[&Coflow], hosts: &[Host]) -> Vec<Option<Hold>> {
 }
 
 /// Lists a coflow's use of each of its ports, adds that to the totals, and says where in `uses` it is.
-fn tally(coflow: &Coflow, hosts: &[Host], totals: &mut [Total], uses: &mut Vec<Use>) -> Range<usize> {
+fn tally(
+    coflow: &Coflow,
+    hosts: &[Host],
+    totals: &mut [Total],
+    uses: &mut Vec<Use>,
+) -> Range<usize> {
     let flows = || {
-        let live = coflow.live.iter().map(|&index| &coflow.flows[index as usize]);
+        let live = coflow
+            .live
+            .iter()
+            .map(|&index| &coflow.flows[index as usize]);
         live.filter(|flow| flow.is_running() && flow.route.source != flow.route.destination)
     };
     let (first, sized) = (uses.len(), flows().all(|flow| flow.size.is_some()));
     for flow in flows() {
         let ends = [flow.route.source, flow.route.destination].map(|host| host.0 as usize);
-        let wanting =
-            !flow.drained && flow.demand.is_none() && ends.iter().all(|&end| hosts[end].is_responsive());
-        let unsent = flow.size.filter(|_| sized).map_or(1.0, |size| (size - flow.sent).0 as f64);
+        let wanting = !flow.drained
+            && flow.demand.is_none()
+            && ends.iter().all(|&end| hosts[end].is_responsive());
+        let unsent = flow
+            .size
+            .filter(|_| sized)
+            .map_or(1.0, |size| (size - flow.sent).0 as f64);
         for port in [2 * ends[0], 2 * ends[1] + 1] {
-            let at = totals[port].listed.filter(|&at| at >= first).unwrap_or_else(|| {
-                uses.push(Use { port, ..Use::default() });
-                uses.len() - 1
-            });
+            let at = totals[port]
+                .listed
+                .filter(|&at| at >= first)
+                .unwrap_or_else(|| {
+                    uses.push(Use {
+                        port,
+                        ..Use::default()
+                    });
+                    uses.len() - 1
+                });
             totals[port].listed = Some(at);
             uses[at].rate += flow.rate().0;
             uses[at].waiting += if wanting { unsent } else { 0.0 };

@@ -10,10 +10,18 @@ fn at(millis: u64) -> Timestamp {
 }
 
 fn cluster(policy: Policy) -> (Cluster, Vec<Session>) {
-    let settings = Settings { policy, ..Settings::default() };
+    let settings = Settings {
+        policy,
+        ..Settings::default()
+    };
     let mut cluster = Cluster::new(Config::default(), settings, Saved::default(), at(0));
     let sessions = ["a", "b", "c", "d"].map(|name| {
-        let hello = Hello { name: name.into(), link: Rate(1e6), protocol: PROTOCOL, ..Hello::default() };
+        let hello = Hello {
+            name: name.into(),
+            link: Rate(1e6),
+            protocol: PROTOCOL,
+            ..Hello::default()
+        };
         cluster.join(hello, at(0)).unwrap()
     });
     (cluster, sessions.into())
@@ -25,7 +33,10 @@ fn submit(cluster: &mut Cluster, flows: &[(&str, &str)], now: Timestamp) -> Cofl
         destination: destination.into(),
         payload: Payload::Generated(Bytes(1 << 30)),
     });
-    let spec = CoflowSpec { flows: flows.collect(), ..CoflowSpec::default() };
+    let spec = CoflowSpec {
+        flows: flows.collect(),
+        ..CoflowSpec::default()
+    };
     let id = cluster.submit(spec, Token::default(), now).unwrap().coflow;
     cluster.tick(now);
     id
@@ -47,10 +58,24 @@ fn the_bottleneck_is_the_port_that_another_coflow_holds() {
 
         let explanation = cluster.explain(second, at(900)).unwrap();
         assert_eq!(explanation.observed, Duration::from_millis(300));
-        let [bottleneck] = &explanation.bottlenecks[..] else { panic!("{explanation:?}") };
-        assert_eq!(bottleneck.port, Port { host: host.into(), uplink });
-        assert_eq!((bottleneck.holders[0].0, bottleneck.own_share), (first, 0.0));
-        assert!((bottleneck.holders[0].1 - 1.0).abs() < 1e-9, "{bottleneck:?}");
+        let [bottleneck] = &explanation.bottlenecks[..] else {
+            panic!("{explanation:?}")
+        };
+        assert_eq!(
+            bottleneck.port,
+            Port {
+                host: host.into(),
+                uplink
+            }
+        );
+        assert_eq!(
+            (bottleneck.holders[0].0, bottleneck.own_share),
+            (first, 0.0)
+        );
+        assert!(
+            (bottleneck.holders[0].1 - 1.0).abs() < 1e-9,
+            "{bottleneck:?}"
+        );
     }
 }
 
@@ -60,9 +85,15 @@ fn shares_are_averaged_over_the_time_at_the_bottleneck() {
     let first = submit(&mut cluster, &[("d", "b")], at(0));
     let second = submit(&mut cluster, &[("a", "b"), ("c", "b")], at(100));
     stop(&mut cluster, first, at(200));
-    let bottleneck = cluster.explain(second, at(500)).unwrap().bottlenecks.remove(0);
+    let bottleneck = cluster
+        .explain(second, at(500))
+        .unwrap()
+        .bottlenecks
+        .remove(0);
     assert_eq!(bottleneck.time, Duration::from_millis(400));
-    assert!((bottleneck.own_share - 0.75).abs() < 1e-9 && (bottleneck.others_share - 0.25).abs() < 1e-9);
+    assert!(
+        (bottleneck.own_share - 0.75).abs() < 1e-9 && (bottleneck.others_share - 0.25).abs() < 1e-9
+    );
 }
 
 #[test]
@@ -70,14 +101,28 @@ fn a_demotion_is_timed_and_a_drained_flow_waits_for_no_port() {
     let (mut cluster, sessions) = cluster(Policy::Aalo);
     let id = submit(&mut cluster, &[("a", "b")], at(100));
     let sent = cluster.settings().first_threshold;
-    let progress =
-        Progress { flow: id.flow(0), sent, size: None, demand: None, drained: true, shortfall: Bytes(0) };
-    let report = Report { number: 1, progress: vec![progress], ..Report::default() };
+    let progress = Progress {
+        flow: id.flow(0),
+        sent,
+        size: None,
+        demand: None,
+        drained: true,
+        shortfall: Bytes(0),
+    };
+    let report = Report {
+        number: 1,
+        progress: vec![progress],
+        ..Report::default()
+    };
     cluster.report(sessions[0], report, at(350)).unwrap();
     cluster.tick(at(350));
 
     let explanation = cluster.explain(id, at(400)).unwrap();
-    let queues: Vec<_> = explanation.queues.iter().map(|entry| (entry.at.as_millis(), entry.queue)).collect();
+    let queues: Vec<_> = explanation
+        .queues
+        .iter()
+        .map(|entry| (entry.at.as_millis(), entry.queue))
+        .collect();
     assert_eq!(queues, [(0, 0), (250, 1)]);
     assert_eq!(explanation.unhindered, Duration::from_millis(50));
 }
@@ -104,6 +149,11 @@ fn what_is_kept_is_bounded() {
     }
     assert_eq!(cluster.stories.by_coflow.len(), ENDED + 1);
     assert_eq!(cluster.explain(CoflowId(2), at(1100)).unwrap().samples, 0);
-    assert_eq!(cluster.explain(long, at(1100)).unwrap().bottlenecks[0].holders.len(), KEPT);
+    assert_eq!(
+        cluster.explain(long, at(1100)).unwrap().bottlenecks[0]
+            .holders
+            .len(),
+        KEPT
+    );
     assert!(cluster.explain(CoflowId(5000), at(1100)).is_err());
 }

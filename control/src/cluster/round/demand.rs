@@ -3,7 +3,9 @@
 //! Policies take every flow to be bottomless. A flow that is offered more than its demand keeps its demand and
 //! steps out, and the policy runs again on what is left. So a slow flow keeps its priority and wastes nothing.
 
-use convoy_scheduler::{Active, Allocation, Fabric, Flow, History, Rate, Route, Scheduler, Timestamp};
+use convoy_scheduler::{
+    Active, Allocation, Fabric, Flow, History, Rate, Route, Scheduler, Timestamp,
+};
 
 use crate::message::FLOOR;
 
@@ -53,7 +55,9 @@ impl Claims {
     ) -> Allocation {
         self.grant_floors(&mut fabric);
         let wanting = |claim: &Claim| claim.demand.is_none_or(|demand| demand > FLOOR.0);
-        let mut contenders: Vec<usize> = (0..self.all.len()).filter(|&at| wanting(&self.all[at])).collect();
+        let mut contenders: Vec<usize> = (0..self.all.len())
+            .filter(|&at| wanting(&self.all[at]))
+            .collect();
         let first = self.run(scheduler, now, &fabric, &mut histories, &contenders);
         let mut rerun = None;
         for run in 2..=RUNS {
@@ -62,7 +66,9 @@ impl Claims {
             contenders.retain(|&at| {
                 let (claim, offer) = (&mut self.all[at], offers.next().map_or(0.0, |rate| rate.0));
                 let need = claim.demand.map(|demand| (demand - claim.rate).max(0.0));
-                let Some(need) = need.filter(|&need| need < offer || run == RUNS) else { return true };
+                let Some(need) = need.filter(|&need| need < offer || run == RUNS) else {
+                    return true;
+                };
                 claim.rate += need.min(offer);
                 take(&mut fabric, claim.flow.route, need.min(offer));
                 false
@@ -70,9 +76,15 @@ impl Claims {
             if contenders.len() == before {
                 break;
             }
-            rerun = Some(self.run(scheduler, now, &fabric, &mut histories, &contenders).rates);
+            rerun = Some(
+                self.run(scheduler, now, &fabric, &mut histories, &contenders)
+                    .rates,
+            );
         }
-        for (&at, rate) in contenders.iter().zip(rerun.as_ref().unwrap_or(&first.rates)) {
+        for (&at, rate) in contenders
+            .iter()
+            .zip(rerun.as_ref().unwrap_or(&first.rates))
+        {
             self.all[at].rate += rate.0;
         }
         first
@@ -91,7 +103,8 @@ impl Claims {
         for claim in self.all.iter_mut().filter(|claim| claim.floored) {
             let route = claim.flow.route;
             let (up, down) = (route.source.0 as usize, route.destination.0 as usize);
-            let tightest = (whole.uplinks[up].0 / counts[up].0).min(whole.downlinks[down].0 / counts[down].1);
+            let tightest =
+                (whole.uplinks[up].0 / counts[up].0).min(whole.downlinks[down].0 / counts[down].1);
             claim.rate = FLOOR.0.min(FLOOR_SHARE * tightest);
             take(fabric, route, claim.rate);
         }
@@ -110,7 +123,10 @@ impl Claims {
         let mut active: Vec<Active> = (histories.iter_mut().zip(&self.ends))
             .map(|(history, &end)| {
                 let end = contenders.partition_point(|&at| at < end);
-                Active { history, flows: &flows[std::mem::replace(&mut start, end)..end] }
+                Active {
+                    history,
+                    flows: &flows[std::mem::replace(&mut start, end)..end],
+                }
             })
             .collect();
         scheduler.allocate(now, fabric, &mut active)

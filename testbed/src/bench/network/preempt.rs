@@ -27,14 +27,20 @@ pub(in crate::bench) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     let mut rows = Vec::new();
     for contender in [Contender::paced(Policy::Ostb), Contender::BASELINES[0]] {
         let cluster = LocalCluster::start(contender.plan(setup, 3, Rate::mbit(100.0))).await?;
-        cluster.client().submit(Submission::new([Flow::generated("h0", "h1", 1 << 40)])).await?;
+        cluster
+            .client()
+            .submit(Submission::new([Flow::generated("h0", "h1", 1 << 40)]))
+            .await?;
         // It takes the bulk flow most of a second to leave the first queue.
         sleep(Duration::from_secs(1)).await;
         let (mut uplink, mut downlink) = (Vec::new(), Vec::new());
         // Each is watched at the end that the urgent flow does not share.
         for _ in 0..setup.repeats {
-            uplink.push(last_seen(&cluster, ("h0", "h2"), Node::Host(1), |link| link.received).await?);
-            downlink.push(last_seen(&cluster, ("h2", "h1"), Node::Host(0), |link| link.sent).await?);
+            uplink.push(
+                last_seen(&cluster, ("h0", "h2"), Node::Host(1), |link| link.received).await?,
+            );
+            downlink
+                .push(last_seen(&cluster, ("h2", "h1"), Node::Host(0), |link| link.sent).await?);
         }
         for (port, samples) in [("sender", uplink), ("receiver", downlink)] {
             let row = Row::new(format!("same {port}, {contender}"), "ms", samples);
@@ -55,7 +61,9 @@ async fn last_seen(
     node: Node,
     counter: fn(Counters) -> u64,
 ) -> Result<f64, Error> {
-    let network = cluster.network().ok_or_else(|| Error::Failed("there is no network".into()))?;
+    let network = cluster
+        .network()
+        .ok_or_else(|| Error::Failed("there is no network".into()))?;
     let read = || network.counters(node).map(counter);
     let before = read()?;
     sleep(WINDOW * 2).await;
@@ -73,5 +81,9 @@ async fn last_seen(
         }
         Ok(ms(last))
     };
-    Ok(tokio::try_join!(cct_ms(cluster.client(), [Flow::generated(from, to, URGENT)]), watch)?.1)
+    Ok(tokio::try_join!(
+        cct_ms(cluster.client(), [Flow::generated(from, to, URGENT)]),
+        watch
+    )?
+    .1)
 }

@@ -20,14 +20,28 @@ const PAYLOAD: f64 = 1448.0 / 1514.0;
 pub(in crate::bench) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     need_network(setup)?;
     let size = setup.size(1_000_000, 20_000);
-    let ideal = Row::new("in theory", "ms", [(HOSTS / 2) as f64 * size as f64 / (LINK.0 * PAYLOAD) * 1e3]);
+    let ideal = Row::new(
+        "in theory",
+        "ms",
+        [(HOSTS / 2) as f64 * size as f64 / (LINK.0 * PAYLOAD) * 1e3],
+    );
     let mut rows = Vec::new();
-    for contender in
-        [Policy::Forecast, Policy::Ostb].map(Contender::paced).into_iter().chain(Contender::BASELINES)
+    for contender in [Policy::Forecast, Policy::Ostb]
+        .map(Contender::paced)
+        .into_iter()
+        .chain(Contender::BASELINES)
     {
-        let row =
-            Row::new(contender.to_string(), "ms", measure(setup, contender, size).await?).against(&ideal);
-        rows.push(if contender.policy == Policy::Forecast { row.target(Target::AtMost(1.25)) } else { row });
+        let row = Row::new(
+            contender.to_string(),
+            "ms",
+            measure(setup, contender, size).await?,
+        )
+        .against(&ideal);
+        rows.push(if contender.policy == Policy::Forecast {
+            row.target(Target::AtMost(1.25))
+        } else {
+            row
+        });
     }
     rows.push(ideal);
     Ok(rows)
@@ -37,7 +51,9 @@ async fn measure(setup: &Setup, contender: Contender, size: u64) -> Result<Vec<f
     let cluster = LocalCluster::start(contender.plan(setup, HOSTS, LINK)).await?;
     let pairs = || (0..HOSTS).flat_map(|from| (0..HOSTS).map(move |to| (from, to)));
     let flow = |(from, to), size| Flow::generated(cluster.name(from), cluster.name(to), size);
-    let bulk = pairs().filter(|(from, to)| from != to).map(|pair| flow(pair, 1 << 40));
+    let bulk = pairs()
+        .filter(|(from, to)| from != to)
+        .map(|pair| flow(pair, 1 << 40));
     cluster.client().submit(Submission::new(bulk)).await?;
     // TCP settles at first, and recovers from each shuffle.
     let pause = Duration::from_millis(setup.size(300, 10));

@@ -33,7 +33,9 @@ impl Trial {
         length: Duration,
     ) -> Result<Self, Error> {
         let mut all = Self::default();
-        for one in try_join_all((0..clients).map(|_| Self::client(cluster, job, chooser, length))).await? {
+        for one in
+            try_join_all((0..clients).map(|_| Self::client(cluster, job, chooser, length))).await?
+        {
             all.responses.extend(one.responses);
             all.throughput += one.throughput;
             all.failures += one.failures;
@@ -51,21 +53,31 @@ impl Trial {
         length: Duration,
     ) -> Result<Self, Error> {
         let mut query = Command::from(cluster.command(Node::Coordinator));
-        query.args(["job", "run", "--wait", "--chooser", chooser]).arg(job);
-        query.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true);
+        query
+            .args(["job", "run", "--wait", "--chooser", chooser])
+            .arg(job);
+        query
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
         let (began, mut trial) = (Instant::now(), Self::default());
         while began.elapsed() < length {
             let sent = Instant::now();
             let output = timeout(STUCK, query.spawn()?.wait_with_output()).await??;
             let response = sent.elapsed();
             if !output.status.success() {
-                tracing::warn!("a query failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+                tracing::warn!(
+                    "a query failed: {}",
+                    String::from_utf8_lossy(&output.stderr).trim()
+                );
             }
             trial.failures += usize::from(!output.status.success() || response > DEADLINE);
             trial.responses.push(1e3 * response.as_secs_f64());
         }
         // Each client is timed to its own last answer, so that one straggler does not count as idleness for all.
-        trial.throughput = (trial.responses.len() - trial.failures) as f64 / began.elapsed().as_secs_f64();
+        trial.throughput =
+            (trial.responses.len() - trial.failures) as f64 / began.elapsed().as_secs_f64();
         Ok(trial)
     }
 
@@ -75,7 +87,11 @@ impl Trial {
 
     pub(super) fn deviation(&self) -> f64 {
         let mean = self.mean();
-        let squares: f64 = self.responses.iter().map(|response| (response - mean).powi(2)).sum();
+        let squares: f64 = self
+            .responses
+            .iter()
+            .map(|response| (response - mean).powi(2))
+            .sum();
         (squares / (self.responses.len() - 1).max(1) as f64).sqrt()
     }
 
@@ -94,7 +110,10 @@ mod tests {
     #[test]
     fn responses_give_their_mean_deviation_and_p99() {
         let figures = |responses: Vec<f64>| {
-            let trial = Trial { responses, ..Trial::default() };
+            let trial = Trial {
+                responses,
+                ..Trial::default()
+            };
             [trial.mean(), trial.deviation(), trial.p99()]
         };
         assert_eq!(figures(vec![9.0, 1.0, 5.0]), [5.0, 4.0, 9.0]);

@@ -48,25 +48,47 @@ pub(super) struct Fleet {
 
 impl Fleet {
     /// Spreads the daemons over the cores, a thread on each.
-    pub(super) fn start(coordinator: &str, hosts: usize, link: Rate, cores: Cores) -> io::Result<Self> {
-        let mut fleet = Self { log: Log::default(), done: CancellationToken::new(), threads: Vec::new() };
+    pub(super) fn start(
+        coordinator: &str,
+        hosts: usize,
+        link: Rate,
+        cores: Cores,
+    ) -> io::Result<Self> {
+        let mut fleet = Self {
+            log: Log::default(),
+            done: CancellationToken::new(),
+            threads: Vec::new(),
+        };
         let allowed = sched_getaffinity(None)?;
         let spared = usize::from(cores == Cores::AllButOne && allowed.count() > 1);
-        let cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).skip(spared).collect();
+        let cores: Vec<_> = (0..CpuSet::MAX_CPU)
+            .filter(|&core| allowed.is_set(core))
+            .skip(spared)
+            .collect();
         for (first, &core) in cores.iter().enumerate() {
-            let runtime =
-                tokio::runtime::Builder::new_current_thread().max_blocking_threads(1).enable_all().build()?;
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .max_blocking_threads(1)
+                .enable_all()
+                .build()?;
             let entered = runtime.enter();
             for host in (first..hosts).step_by(cores.len()) {
                 let mut config = Config::new(name(host), link);
                 config.coordinator = coordinator.into();
                 // All would be reading the counters of the same machine, on the cores that they share.
                 config.cpu.sample_interval = Duration::from_secs(60);
-                runtime.spawn(Daemon::open(config).map_err(io::Error::other)?.run(CancellationToken::new()));
+                runtime.spawn(
+                    Daemon::open(config)
+                        .map_err(io::Error::other)?
+                        .run(CancellationToken::new()),
+                );
             }
             drop(entered);
-            let wanted = Targets::new().with_targets([(TOLD, Level::DEBUG), (REPORTED, Level::TRACE)]);
-            let (log, done) = (Registry::default().with(wanted).with(fleet.log.clone()), fleet.done.clone());
+            let wanted =
+                Targets::new().with_targets([(TOLD, Level::DEBUG), (REPORTED, Level::TRACE)]);
+            let (log, done) = (
+                Registry::default().with(wanted).with(fleet.log.clone()),
+                fleet.done.clone(),
+            );
             let run = move || {
                 let mut only = CpuSet::new();
                 only.set(core);
@@ -74,14 +96,21 @@ impl Fleet {
                 let _ = sched_setaffinity(None, &only);
                 tracing::subscriber::with_default(log, || runtime.block_on(done.cancelled()));
             };
-            fleet.threads.push(thread::Builder::new().name("daemons".into()).spawn(run)?);
+            fleet
+                .threads
+                .push(thread::Builder::new().name("daemons".into()).spawn(run)?);
         }
         Ok(fleet)
     }
 
     /// When each of a coflow's flows reached its sender.
     pub(super) fn told(&self, coflow: u64) -> Vec<Instant> {
-        self.log.told.lock().get(&coflow).cloned().unwrap_or_default()
+        self.log
+            .told
+            .lock()
+            .get(&coflow)
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// How many reports the daemons have sent.
@@ -93,7 +122,9 @@ impl Fleet {
 impl Drop for Fleet {
     fn drop(&mut self) {
         self.done.cancel();
-        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        self.threads
+            .drain(..)
+            .for_each(|thread| drop(thread.join()));
     }
 }
 
@@ -113,7 +144,11 @@ impl<S: Subscriber> Layer<S> for Log {
             if field.name() == "coflow"
                 && let Ok(coflow) = format!("{value:?}").parse()
             {
-                self.told.lock().entry(coflow).or_default().push(Instant::now());
+                self.told
+                    .lock()
+                    .entry(coflow)
+                    .or_default()
+                    .push(Instant::now());
             }
         });
     }

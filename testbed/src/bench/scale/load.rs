@@ -56,10 +56,13 @@ impl Load {
             .current
             .is_some_and(|limit| limit < needed)
         {
-            return Err(Error::Skipped(format!("needs a limit of {needed} open files (ulimit -n)")));
+            return Err(Error::Skipped(format!(
+                "needs a limit of {needed} open files (ulimit -n)"
+            )));
         }
         let link = Rate::mbit(LINK_MBIT);
-        let cluster = LocalCluster::start(Plan::new(&setup.program, Net::Loopback, 0, link)).await?;
+        let cluster =
+            LocalCluster::start(Plan::new(&setup.program, Net::Loopback, 0, link)).await?;
         let fleet = Fleet::start(cluster.address(Node::Coordinator), hosts, link, cores)?;
         let began = Instant::now();
         while cluster
@@ -77,7 +80,11 @@ impl Load {
             }
             sleep(Duration::from_millis(100)).await;
         }
-        Ok(Self { fleet, cluster, busy: 0 })
+        Ok(Self {
+            fleet,
+            cluster,
+            busy: 0,
+        })
     }
 
     /// Has the first `busy` hosts send and receive from now on.
@@ -94,14 +101,27 @@ impl Load {
     /// Watches for `length`, while small coflows arrive at busy hosts without waiting for each other.
     pub(super) async fn watch(&self, length: Duration) -> Result<Window, Error> {
         let (before, reports, began) = (self.usage()?, self.fleet.reports(), Instant::now());
-        let count = if self.busy == 0 { 0 } else { length.div_duration_f64(ARRIVAL_GAP) as u32 };
+        let count = if self.busy == 0 {
+            0
+        } else {
+            length.div_duration_f64(ARRIVAL_GAP) as u32
+        };
         let arrivals = try_join_all((0..count).map(|number| self.arrive(number)));
         let end = async {
             sleep(length).await;
-            Ok((began.elapsed().as_secs_f64(), self.fleet.reports() - reports, self.usage()?))
+            Ok((
+                began.elapsed().as_secs_f64(),
+                self.fleet.reports() - reports,
+                self.usage()?,
+            ))
         };
         let (delays_ms, (seconds, reports, usage)) = tokio::try_join!(arrivals, end)?;
-        let queued = queued_bytes(self.cluster.address(Node::Coordinator).parse::<SocketAddr>()?.port())?;
+        let queued = queued_bytes(
+            self.cluster
+                .address(Node::Coordinator)
+                .parse::<SocketAddr>()?
+                .port(),
+        )?;
         let state = self.cluster.client().cluster().await?;
         Ok(Window {
             delays_ms,
@@ -110,7 +130,11 @@ impl Load {
             usage,
             interval_ms: state.interval_ms,
             queued_kb: queued as f64 / 1e3,
-            hosts_not_up: state.hosts.iter().filter(|host| host.state != HostState::Up).count() as f64,
+            hosts_not_up: state
+                .hosts
+                .iter()
+                .filter(|host| host.state != HostState::Up)
+                .count() as f64,
         })
     }
 
@@ -127,7 +151,9 @@ impl Load {
             }
             sleep(Duration::from_millis(50)).await;
         }
-        Err(Error::Failed(format!("coflow {id} did not reach its senders")))
+        Err(Error::Failed(format!(
+            "coflow {id} did not reach its senders"
+        )))
     }
 
     fn usage(&self) -> std::io::Result<Usage> {
@@ -136,5 +162,9 @@ impl Load {
 }
 
 fn onward(host: usize, bytes: u64) -> Flow {
-    Flow::generated(&name(host), &name(host - host % RING + (host + 1) % RING), bytes)
+    Flow::generated(
+        &name(host),
+        &name(host - host % RING + (host + 1) % RING),
+        bytes,
+    )
 }

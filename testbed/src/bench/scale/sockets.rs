@@ -10,12 +10,16 @@ pub(super) fn queued_bytes(port: u16) -> io::Result<u64> {
 fn sum(table: &str, port: u16) -> u64 {
     let port = format!(":{port:04X}");
     let queues = table.lines().filter_map(|line| {
-        let [_, local, remote, "01", queues, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+        let [_, local, remote, "01", queues, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
+        else {
             return None;
         };
         (local.ends_with(&port) || remote.ends_with(&port)).then_some(queues.split(':'))
     });
-    queues.flatten().filter_map(|bytes| u64::from_str_radix(bytes, 16).ok()).sum()
+    queues
+        .flatten()
+        .filter_map(|bytes| u64::from_str_radix(bytes, 16).ok())
+        .sum()
 }
 
 #[cfg(test)]

@@ -15,15 +15,29 @@ struct Workers {
 impl Workers {
     /// Deals the tasks to `count` workers.
     fn new(job: &Job, count: usize, flat_out: bool) -> Self {
-        let seat = |task: usize| Seat { node: "a".into(), worker: task % count };
-        let assignment: Assignment =
-            job.tasks().enumerate().map(|(task, (name, _))| (name, seat(task))).collect();
-        let all = plans(job, &assignment, flat_out).unwrap().into_iter().map(|plan| {
-            let Program::Streams(wiring) = &plan.program else { panic!("not built in") };
-            let exchange = Exchange::new(&plan, wiring);
-            (plan, exchange)
-        });
-        Self { all: all.collect(), now: Duration::ZERO }
+        let seat = |task: usize| Seat {
+            node: "a".into(),
+            worker: task % count,
+        };
+        let assignment: Assignment = job
+            .tasks()
+            .enumerate()
+            .map(|(task, (name, _))| (name, seat(task)))
+            .collect();
+        let all = plans(job, &assignment, flat_out)
+            .unwrap()
+            .into_iter()
+            .map(|plan| {
+                let Program::Streams(wiring) = &plan.program else {
+                    panic!("not built in")
+                };
+                let exchange = Exchange::new(&plan, wiring);
+                (plan, exchange)
+            });
+        Self {
+            all: all.collect(),
+            now: Duration::ZERO,
+        }
     }
 
     /// One tick, in which each task but those of the operator `stuck` does one batch.
@@ -32,17 +46,32 @@ impl Workers {
         for worker in 0..self.all.len() {
             let (plan, exchange) = &mut self.all[worker];
             exchange.tick();
-            for (task, _) in plan.tasks.iter().enumerate().filter(|(_, name)| !name.starts_with(stuck)) {
+            for (task, _) in plan
+                .tasks
+                .iter()
+                .enumerate()
+                .filter(|(_, name)| !name.starts_with(stuck))
+            {
                 if let Ok(batch) = exchange.begin(task, self.now) {
                     exchange.finish(task, batch, 0.0);
                 }
             }
-            let mail: Vec<_> =
-                plan.peers.iter().zip(0..).map(|(to, at)| (to.index, exchange.collect(at))).collect();
+            let mail: Vec<_> = plan
+                .peers
+                .iter()
+                .zip(0..)
+                .map(|(to, at)| (to.index, exchange.collect(at)))
+                .collect();
             for (to, messages) in mail {
                 let (plan, exchange) = &mut self.all[to];
-                let from = plan.peers.iter().position(|peer| peer.index == worker).unwrap();
-                messages.into_iter().for_each(|message| exchange.deliver(from, message).unwrap());
+                let from = plan
+                    .peers
+                    .iter()
+                    .position(|peer| peer.index == worker)
+                    .unwrap();
+                messages
+                    .into_iter()
+                    .for_each(|message| exchange.deliver(from, message).unwrap());
             }
         }
     }
@@ -52,10 +81,15 @@ impl Workers {
     }
 
     fn drain(&mut self) {
-        self.all.iter_mut().for_each(|(_, exchange)| exchange.drain());
+        self.all
+            .iter_mut()
+            .for_each(|(_, exchange)| exchange.drain());
         for _ in 0..2000 {
             self.run(1);
-            let counts = self.all.iter_mut().filter_map(|(_, exchange)| exchange.report(self.now).counts);
+            let counts = self
+                .all
+                .iter_mut()
+                .filter_map(|(_, exchange)| exchange.report(self.now).counts);
             if is_drained(&counts.collect::<Vec<_>>().iter().collect::<Vec<_>>()) {
                 return;
             }
@@ -65,25 +99,43 @@ impl Workers {
 
     fn processed(&self, operator: &str) -> u64 {
         let tasks = self.all.iter().flat_map(|(_, exchange)| &exchange.tasks);
-        tasks.filter(|task| task.name.starts_with(operator)).map(|task| task.processed).sum()
+        tasks
+            .filter(|task| task.name.starts_with(operator))
+            .map(|task| task.processed)
+            .sum()
     }
 }
 
 fn job(streams: &[(&str, &str, Grouping, f64)]) -> Job {
     let operators = ["a", "b", "c"].map(|name| Operator::new(name, 3, 0.01));
-    let streams = streams.iter().map(|&(from, to, grouping, rate)| Stream::new(from, to, grouping, rate));
+    let streams = streams
+        .iter()
+        .map(|&(from, to, grouping, rate)| Stream::new(from, to, grouping, rate));
     Job::new(operators.into(), streams.collect())
 }
 
 #[test]
 fn each_grouping_carries_its_declared_rate() {
-    for (grouping, copies) in [(Grouping::Shuffle, 1), (Grouping::Forward, 1), (Grouping::All, 3)] {
-        let mut workers =
-            Workers::new(&job(&[("a", "b", grouping, 0.3), ("b", "c", Grouping::Shuffle, 0.6)]), 2, false);
+    for (grouping, copies) in [
+        (Grouping::Shuffle, 1),
+        (Grouping::Forward, 1),
+        (Grouping::All, 3),
+    ] {
+        let mut workers = Workers::new(
+            &job(&[
+                ("a", "b", grouping, 0.3),
+                ("b", "c", Grouping::Shuffle, 0.6),
+            ]),
+            2,
+            false,
+        );
         workers.run(200);
         workers.drain();
         let made = workers.processed("a");
-        assert!((2990..=3000).contains(&made), "{grouping:?} made {made} in 10 s");
+        assert!(
+            (2990..=3000).contains(&made),
+            "{grouping:?} made {made} in 10 s"
+        );
         assert_eq!(workers.processed("b"), made * copies, "{grouping:?}");
         assert_eq!(workers.processed("c"), made * 2, "{grouping:?}");
     }
@@ -91,7 +143,10 @@ fn each_grouping_carries_its_declared_rate() {
 
 #[test]
 fn a_stuck_task_holds_back_the_sources() {
-    let chain = job(&[("a", "b", Grouping::Shuffle, 1.0), ("b", "c", Grouping::Shuffle, 1.0)]);
+    let chain = job(&[
+        ("a", "b", Grouping::Shuffle, 1.0),
+        ("b", "c", Grouping::Shuffle, 1.0),
+    ]);
     let mut workers = Workers::new(&chain, 4, true);
     (0..100).for_each(|_| workers.step("c"));
     let held = workers.processed("a");
