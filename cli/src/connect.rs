@@ -3,7 +3,8 @@
 use std::{path::PathBuf, time::Duration};
 
 use convoy_client::{Client, Options};
-use convoy_proto::{DEFAULT_COORDINATOR, check_address};
+use convoy_proto::DEFAULT_COORDINATOR;
+use convoy_transport::check_address;
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Common options")]

@@ -9,7 +9,7 @@ use std::{
     path::PathBuf,
 };
 
-use convoy_proto::security::{Identity, Security};
+use convoy_transport::security::{Identity, Security};
 
 use crate::{connect::Connect, exit::bad_input, process};
 

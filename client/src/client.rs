@@ -3,10 +3,10 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
-use convoy_proto::{
+use convoy_proto::v1::{self, cluster_client::ClusterClient, coflows_client::CoflowsClient};
+use convoy_transport::{
     channel, check_address,
     security::{Identity, Security},
-    v1::{self, cluster_client::ClusterClient, coflows_client::CoflowsClient},
 };
 use tonic::{Response, Status, transport::Channel};
 

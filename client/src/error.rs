@@ -1,6 +1,6 @@
 //! Why a call failed.
 
-use convoy_proto::describe;
+use convoy_transport::describe;
 use tonic::Code;
 
 #[derive(Debug, thiserror::Error)]

@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use convoy_proto::frame::reasons;
+use convoy_control::data::reasons;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 use crate::{Client, Coflow, Error, Flow, FlowKind, Status, StreamId, StreamReader, Submission};

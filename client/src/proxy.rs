@@ -7,7 +7,7 @@ mod socks;
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use convoy_control::limits::NAME;
-use convoy_proto::{
+use convoy_transport::{
     check_address,
     security::{HANDSHAKE_TIMEOUT, within},
 };

@@ -9,12 +9,15 @@ use std::{
 };
 
 use bytes::{Bytes, BytesMut};
+use convoy_control::data::{Frame, MAX_BODY};
 use convoy_control::{CoflowId, FlowId, Token};
 use convoy_proto::{
     convert,
-    frame::{Codec, Frame, MAX_BODY},
-    security::{Connection, Identity, Security, within},
     v1::{self, coflows_client::CoflowsClient},
+};
+use convoy_transport::{
+    Codec,
+    security::{Connection, Identity, Security, within},
 };
 use futures_util::{SinkExt, StreamExt};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};

@@ -7,6 +7,8 @@
 
 mod agent;
 mod cluster;
+#[doc(hidden)]
+pub mod data;
 mod ids;
 pub mod limits;
 mod message;

@@ -10,7 +10,6 @@ use std::{io, sync::Arc, time::Duration};
 
 use convoy_proto::{
     DESCRIPTORS, MESSAGE_LIMIT,
-    security::Listener,
     v1::{
         cluster_server::ClusterServer, coflows_server::CoflowsServer,
         daemon_loads_server::DaemonLoadsServer, daemon_sync_server::DaemonSyncServer,
@@ -18,6 +17,7 @@ use convoy_proto::{
         placement_server::PlacementServer, ranking_server::RankingServer,
     },
 };
+use convoy_transport::security::Listener;
 use futures_util::stream;
 use tonic::transport::Server;
 use tower::{ServiceBuilder, limit::GlobalConcurrencyLimitLayer};

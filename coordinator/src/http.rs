@@ -12,7 +12,7 @@ use axum::{
     response::{Html, IntoResponse, Response},
     routing::get,
 };
-use convoy_proto::web;
+use convoy_transport::web;
 
 use self::page::Page;
 use crate::{engine::Engine, jobs::Jobs, loads::Loads, metrics};

@@ -11,11 +11,11 @@ mod store;
 use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
 
 use convoy_control::Cluster;
-use convoy_proto::{
+use convoy_scheduler::Settings;
+use convoy_transport::{
     security::{Identity, Listener, Security},
     web::Web,
 };
-use convoy_scheduler::Settings;
 use tokio_util::sync::CancellationToken;
 
 pub use self::store::StoreError;

@@ -3,11 +3,9 @@
 use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use convoy_control::data::Frame;
 use convoy_control::{Assignment, FlowId, Payload, Token};
-use convoy_proto::{
-    frame::Frame,
-    security::{HANDSHAKE_TIMEOUT, within},
-};
+use convoy_transport::security::{HANDSHAKE_TIMEOUT, within};
 use futures_util::{SinkExt, StreamExt};
 use tokio::time::timeout;
 

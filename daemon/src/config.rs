@@ -8,11 +8,9 @@ use std::{
 };
 
 use convoy_control::check_host_name;
-use convoy_proto::{
-    DEFAULT_COORDINATOR,
-    security::{Identity, Security},
-};
+use convoy_proto::DEFAULT_COORDINATOR;
 use convoy_scheduler::Rate;
+use convoy_transport::security::{Identity, Security};
 use socket2::{Domain, Socket, Type};
 use tokio::net::UdpSocket;
 
@@ -80,7 +78,7 @@ impl Config {
             );
         }
         if let Some(advertise) = &self.advertise {
-            convoy_proto::check_address(&with_port(advertise, 1))
+            convoy_transport::check_address(&with_port(advertise, 1))
                 .map_err(|error| format!("--advertise: {error}"))?;
         }
         if let Some(name) = &self.congestion {

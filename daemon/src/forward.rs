@@ -12,11 +12,9 @@ use std::{
 };
 
 use bytes::{Bytes, BytesMut};
+use convoy_control::data::reasons::{NOT_ALLOWED, REFUSED};
 use convoy_control::{FlowId, limits::RESET_GRACE};
-use convoy_proto::{
-    frame::reasons::{NOT_ALLOWED, REFUSED},
-    security::within,
-};
+use convoy_transport::security::within;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -54,7 +52,7 @@ impl FromStr for Allowed {
         let parse = || {
             let (host, ports) = text.rsplit_once(':')?;
             let (first, last) = ports.split_once('-').unwrap_or((ports, ports));
-            convoy_proto::check_address(&format!("{host}:{first}"))
+            convoy_transport::check_address(&format!("{host}:{first}"))
                 .ok()
                 .filter(|_| !host.contains('*'))?;
             let ports = first.parse().ok()?..=last.parse().ok()?;

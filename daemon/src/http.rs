@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{Router, extract::State, http::StatusCode, response::Response, routing::get};
-use convoy_proto::web;
+use convoy_transport::web;
 use prometheus_client::{
     metrics::{counter::Counter, gauge::ConstGauge, info::Info},
     registry::Registry,

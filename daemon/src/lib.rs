@@ -18,7 +18,7 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use convoy_control::{Hello, PROTOCOL};
 use convoy_files::Root;
-use convoy_proto::{security::Listener, web::Web};
+use convoy_transport::{security::Listener, web::Web};
 use rustix::process::{Resource, getrlimit};
 use tokio_util::sync::CancellationToken;
 

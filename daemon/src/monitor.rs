@@ -8,10 +8,8 @@ mod system;
 
 use std::{convert::Infallible, time::Duration};
 
-use convoy_proto::{
-    describe,
-    v1::{HostLoad, daemon_loads_client::DaemonLoadsClient},
-};
+use convoy_proto::v1::{HostLoad, daemon_loads_client::DaemonLoadsClient};
+use convoy_transport::describe;
 use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 use tokio_stream::wrappers::WatchStream;
 use tonic::transport::Channel;

@@ -6,9 +6,10 @@ mod incoming;
 
 use std::{io, sync::Arc, time::Duration};
 
+use convoy_control::data::Frame;
 use convoy_control::{FlowId, PROTOCOL, Token};
-use convoy_proto::{
-    frame::{Codec, Frame},
+use convoy_transport::{
+    Codec,
     security::{Connection, HANDSHAKE_TIMEOUT, Identity, Listener, within},
 };
 use futures_util::{SinkExt, StreamExt};

@@ -1,7 +1,7 @@
 //! The streams that have an end on this host: who may attach to each, and how it ended.
 
+use convoy_control::data::reasons;
 use convoy_control::{FlowId, Token};
-use convoy_proto::frame::reasons;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, oneshot, watch};

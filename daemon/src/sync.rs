@@ -5,9 +5,10 @@ use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use convoy_control::{Hello, Schedule};
 use convoy_proto::{
-    MESSAGE_LIMIT, channel, describe,
+    MESSAGE_LIMIT,
     v1::{self, daemon_sync_client::DaemonSyncClient},
 };
+use convoy_transport::{channel, describe};
 use parking_lot::Mutex;
 use tokio::{sync::mpsc, task::JoinSet, time::timeout};
 use tokio_stream::wrappers::UnboundedReceiverStream;

@@ -13,12 +13,13 @@ use std::{
 };
 
 use convoy_proto::{
-    MESSAGE_LIMIT, describe,
+    MESSAGE_LIMIT,
     v1::{
         WorkerNews, WorkerOrder, WorkerUpdate, daemon_workers_client::DaemonWorkersClient,
         worker_order::Step,
     },
 };
+use convoy_transport::describe;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, mpsc, watch},

@@ -4,13 +4,12 @@
 
 // The file itself and not its crate, so that gRPC and TLS need not be built with instrumentation.
 #[allow(dead_code)]
-#[path = "../../proto/src"]
-mod proto {
-    pub mod frame;
-}
+#[path = "../../transport/src/codec.rs"]
+mod codec;
 
 use bytes::BytesMut;
-use proto::frame::{Codec, Frame, HEADER, MAX_BODY};
+use codec::Codec;
+use convoy_control::data::{Frame, HEADER, MAX_BODY};
 use tokio_util::codec::{Decoder, Encoder};
 use twox_hash::XxHash3_64;
 

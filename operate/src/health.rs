@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use convoy_proto::security::{Identity, Security, within};
+use convoy_transport::security::{Identity, Security, within};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 const PATIENCE: Duration = Duration::from_secs(3);

@@ -10,8 +10,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use convoy_proto::security::{Authority, Identity};
 use convoy_scheduler::Rate;
+use convoy_transport::security::{Authority, Identity};
 use rayon::prelude::*;
 use toml::Table;
 
@@ -150,7 +150,7 @@ impl Fleet {
         coordinator.map_err(|cause: String| Error::Hosts(vec![format!("the coordinator: {cause}")]))
     }
 
-    fn certify(&self, folder: &Path) -> Result<(), convoy_proto::security::Error> {
+    fn certify(&self, folder: &Path) -> Result<(), convoy_transport::security::Error> {
         let authority = Authority::open(folder)?;
         let hosts = self.machines.iter().map(Machine::identity);
         for identity in [Identity::Coordinator, Identity::admin()]

@@ -1,15 +1,19 @@
-//! Convoy's gRPC API, data frames and transport security.
+//! Convoy's gRPC API.
 //!
 //! This crate is a part of Convoy's own programs. Applications use `convoy-client`, or stubs generated from
 //! the .proto files.
 
-mod channel;
 pub mod convert;
-pub mod frame;
-pub mod security;
-pub mod web;
 
-pub use channel::{channel, check_address, describe};
+#[cfg(feature = "transport")]
+pub use convoy_transport::{channel, check_address, describe, security, web};
+
+/// The frames on a daemon's data port.
+#[cfg(feature = "transport")]
+pub mod frame {
+    pub use convoy_control::data::{FIRST_WINDOW, Frame, HEADER, MAX_BODY, reasons};
+    pub use convoy_transport::Codec;
+}
 
 /// Code generated from `convoy/v1/*.proto`.
 #[allow(clippy::all, unreachable_pub)]

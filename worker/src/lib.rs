@@ -12,7 +12,7 @@ mod streams;
 use std::io;
 
 use convoy_placement::running::{Plan, Program};
-use convoy_proto::security::Security;
+use convoy_transport::security::Security;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 pub use self::keeper::exec;

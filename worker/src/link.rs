@@ -4,7 +4,7 @@ use std::{io, time::Duration};
 
 use convoy_client::{StreamId, StreamReader, StreamWriter};
 use convoy_placement::running::{Peer, Plan};
-use convoy_proto::security::within;
+use convoy_transport::security::within;
 use futures_util::future::try_join_all;
 use tokio::{
     io::{AsyncRead, AsyncWrite},

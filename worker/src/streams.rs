@@ -152,7 +152,7 @@ fn work(shared: &Shared, task: usize, cpu_per_tuple: f64) {
             match exchange.begin(task, shared.started.elapsed()) {
                 Ok(batch) => break batch,
                 Err(Some(pause)) => {
-                    drop(shared.work[task].wait_for(&mut exchange, pause.max(REST)))
+                    shared.work[task].wait_for(&mut exchange, pause.max(REST));
                 }
                 Err(None) => shared.work[task].wait(&mut exchange),
             }

@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
 };
 
-use convoy_proto::security::{Identity, Security};
+use convoy_transport::security::{Identity, Security};
 use convoy_worker::Daemon;
 
 use crate::{connect::Connect, process};

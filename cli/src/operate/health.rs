@@ -1,7 +1,7 @@
 //! `convoy health`.
 
 use anyhow::Context;
-use convoy_proto::{
+use convoy_transport::{
     check_address,
     security::{Identity, Security},
     web,

@@ -6,7 +6,7 @@ use std::{
 };
 
 use convoy_control::check_host_name;
-use convoy_proto::security::{Authority, Identity};
+use convoy_transport::security::{Authority, Identity};
 
 use crate::{exit::bad_input, output};
 

@@ -3,8 +3,9 @@
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use convoy_coordinator::{Config, Coordinator, Error, StoreError};
-use convoy_proto::{DEFAULT_COORDINATOR, security::Identity};
+use convoy_proto::DEFAULT_COORDINATOR;
 use convoy_scheduler::Policy;
+use convoy_transport::security::Identity;
 
 use super::{Server, announce, listen_address};
 use crate::{connect::Connect, exit::bad_input, process, simulate::SettingsArgs};

@@ -3,8 +3,8 @@
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use convoy_daemon::{Allowed, Config, Daemon, Error, default_link};
-use convoy_proto::security::Identity;
 use convoy_scheduler::Rate;
+use convoy_transport::security::Identity;
 
 use super::{Server, announce, listen_address};
 use crate::{connect::Connect, exit::bad_input, process};

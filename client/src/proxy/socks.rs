@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use convoy_proto::frame::reasons;
+use convoy_control::data::reasons;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,

@@ -8,7 +8,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use convoy_proto::security::{Identity, Peer};
+use convoy_transport::security::{Identity, Peer};
 use futures_util::future::Either;
 use governor::{DefaultKeyedRateLimiter, Quota};
 use tonic::{Status, body::Body};

@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 use convoy_control::Session;
 use convoy_proto::{
     convert::refused,
-    security::{Identity, Peer},
     v1::{self, daemon_sync_server::DaemonSync, sync_request::Message},
 };
+use convoy_transport::security::{Identity, Peer};
 use futures_util::{
     StreamExt,
     stream::{self, BoxStream},

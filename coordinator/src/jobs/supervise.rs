@@ -1,10 +1,8 @@
 //! The `DaemonWorkers` service.
 
 use convoy_control::HostState;
-use convoy_proto::{
-    security::{HANDSHAKE_TIMEOUT, Identity, Peer},
-    v1::{WorkerNews, WorkerOrder, daemon_workers_server::DaemonWorkers},
-};
+use convoy_proto::v1::{WorkerNews, WorkerOrder, daemon_workers_server::DaemonWorkers};
+use convoy_transport::security::{HANDSHAKE_TIMEOUT, Identity, Peer};
 use futures_util::{
     StreamExt,
     stream::{self, BoxStream},

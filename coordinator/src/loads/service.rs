@@ -4,10 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use convoy_control::HostState;
 use convoy_placement::Formula;
-use convoy_proto::{
-    security::{Identity, Peer},
-    v1::{self, daemon_loads_server::DaemonLoads, ranking_server::Ranking},
-};
+use convoy_proto::v1::{self, daemon_loads_server::DaemonLoads, ranking_server::Ranking};
+use convoy_transport::security::{Identity, Peer};
 use futures_util::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},

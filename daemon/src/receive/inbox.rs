@@ -3,8 +3,8 @@
 use std::{io, sync::Arc};
 
 use bytes::Bytes;
+use convoy_control::data::{FIRST_WINDOW, Frame};
 use convoy_control::{Assignment, FlowId, Payload, Token};
-use convoy_proto::frame::{FIRST_WINDOW, Frame};
 use convoy_scheduler as units;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;

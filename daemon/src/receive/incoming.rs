@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use convoy_control::data::{FIRST_WINDOW, Frame};
 use convoy_control::{FlowId, Token};
-use convoy_proto::frame::{FIRST_WINDOW, Frame};
 use tokio::sync::mpsc;
 
 use super::Piece;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::{Buf, Bytes, BytesMut};
-use convoy_proto::frame::Frame;
+use convoy_control::data::Frame;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 /// A smaller body is cheaper to copy than to give a slice of its own.

@@ -10,12 +10,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use convoy_control::data::Frame;
 use convoy_control::{Assignment, FlowId, PROTOCOL};
-use convoy_proto::{
-    frame::{Codec, Frame},
+use convoy_scheduler::Timestamp;
+use convoy_transport::{
+    Codec,
     security::{Connection, Identity},
 };
-use convoy_scheduler::Timestamp;
 use futures_util::{FutureExt, StreamExt};
 use indexmap::IndexMap;
 use parking_lot::Mutex;

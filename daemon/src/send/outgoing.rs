@@ -7,8 +7,8 @@ use std::{
 };
 
 use bytes::Bytes;
+use convoy_control::data::{FIRST_WINDOW, Frame};
 use convoy_control::{Agent, Assignment, FlowId, Payload, Permit, Token};
-use convoy_proto::frame::{FIRST_WINDOW, Frame};
 use convoy_scheduler::{self as units, Rate, Timestamp};
 use twox_hash::XxHash3_64;
 

@@ -3,9 +3,9 @@
 use std::{collections::HashSet, io::Read, net::IpAddr};
 
 use convoy_control::{check_host_name, limits};
-use convoy_proto::security::Identity;
 use convoy_scheduler::Rate;
 use convoy_table::{Error, Row, Table};
+use convoy_transport::security::Identity;
 
 const LARGEST_FILE: u64 = 4 << 20;
 const COLUMNS: [&str; 6] = ["host", "name", "address", "link", "root", "port"];

@@ -124,6 +124,7 @@ impl AsyncWrite for Connection {
     }
 }
 
+#[cfg(feature = "server")]
 impl tonic::transport::server::Connected for Connection {
     type ConnectInfo = Peer;
 

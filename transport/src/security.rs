@@ -2,25 +2,26 @@
 //!
 //! gRPC, data connections and HTTP all listen and dial through here, so they follow the same rules.
 
+#[cfg(feature = "authority")]
 mod authority;
 mod connection;
 mod credentials;
 mod identity;
+#[cfg(feature = "server")]
 mod listener;
 
 use std::{io, net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
-use tokio::{
-    net::{TcpSocket, TcpStream},
-    time::timeout,
-};
+use tokio::{net::TcpSocket, time::timeout};
 
+#[cfg(feature = "authority")]
+pub use self::authority::Authority;
 use self::credentials::Credentials;
+#[cfg(feature = "server")]
+pub use self::listener::{Listener, Tune};
 pub use self::{
-    authority::Authority,
     connection::{Connection, Peer},
     identity::Identity,
-    listener::{Listener, Tune},
 };
 
 /// How long a peer has to show who it is.
@@ -133,7 +134,12 @@ impl Security {
         ))
     }
 
-    async fn admit(&self, stream: TcpStream, address: SocketAddr) -> io::Result<Connection> {
+    #[cfg(feature = "server")]
+    async fn admit(
+        &self,
+        stream: tokio::net::TcpStream,
+        address: SocketAddr,
+    ) -> io::Result<Connection> {
         let Some(credentials) = &self.tls else {
             stream.peek(&mut [0]).await?;
             return Ok(Connection::new(

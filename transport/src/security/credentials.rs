@@ -28,6 +28,7 @@ pub(super) struct Credentials {
 pub(super) struct Loaded {
     files: [Vec<u8>; 3],
     pub(super) identity: Identity,
+    #[cfg_attr(not(feature = "server"), expect(dead_code))]
     pub(super) acceptor: TlsAcceptor,
     pub(super) connector: TlsConnector,
 }

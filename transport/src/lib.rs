@@ -1,0 +1,15 @@
+//! How Convoy's programs listen, dial and prove who they are.
+//!
+//! Dialling needs no feature. `server` adds listening and the HTTP server, and `authority` the
+//! making of certificates.
+//!
+//! This crate is a part of Convoy's own programs. Applications use `convoy-client`.
+
+mod channel;
+mod codec;
+pub mod security;
+#[cfg(feature = "server")]
+pub mod web;
+
+pub use channel::{channel, check_address, describe};
+pub use codec::Codec;
