@@ -33,12 +33,6 @@ impl Error {
     }
 }
 
-impl From<convoy_table::Error> for Error {
-    fn from(error: convoy_table::Error) -> Self {
-        Self::invalid(error)
-    }
-}
-
 pub(crate) fn check_amount(value: f64, what: impl Display) -> Result<(), Error> {
     if (0.0..=MAX_AMOUNT).contains(&value) {
         return Ok(());

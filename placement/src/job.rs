@@ -200,18 +200,6 @@ impl Job {
         }
     }
 
-    /// Reads and validates a job in JSON.
-    pub fn from_json(text: &str) -> Result<Self, Error> {
-        let job: Self = serde_json::from_str(text).map_err(Error::invalid)?;
-        job.validate().map(|()| job)
-    }
-
-    /// Reads and validates a job in TOML.
-    pub fn from_toml(text: &str) -> Result<Self, Error> {
-        let job: Self = toml::from_str(text).map_err(Error::invalid)?;
-        job.validate().map(|()| job)
-    }
-
     /// Checks names, amounts and limits.
     pub fn validate(&self) -> Result<(), Error> {
         self.stream_ends().map(drop)

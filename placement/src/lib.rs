@@ -12,11 +12,23 @@
 //! assert_eq!(problem.evaluate(&assignment)?.cut, 0.0);
 //! # Ok::<(), convoy_placement::Error>(())
 //! ```
+//!
+//! # Features
+//!
+//! All are on by default. Without them the crate has the algorithms, and [`running`].
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `files` | `Job::from_json`, `Job::from_toml`, `Job::from_flux` and `Window::read_csv` |
+//! | `drawing` | `Problem::draw` |
+//! | `stability` | The `stability` module, and both of the above |
 
 mod batch;
+#[cfg(feature = "drawing")]
 mod drawing;
 mod error;
-mod flux;
+#[cfg(feature = "files")]
+mod files;
 mod graph;
 mod job;
 mod layout;
@@ -27,8 +39,10 @@ mod rank;
 mod review;
 pub mod running;
 mod search;
+#[cfg(feature = "stability")]
 pub mod stability;
 mod strategy;
+#[cfg(feature = "drawing")]
 mod svg;
 mod t3;
 mod topologies;

@@ -1,12 +1,11 @@
 //! Entropy ranking (Chen and others, "Complexity Reduction: Local Activity Ranking by Resource
 //! Entropy for QoS-aware Cloud Scheduling").
 
-use std::{collections::BTreeMap, fmt, io::Read, str::FromStr};
+use std::{fmt, str::FromStr};
 
-use convoy_table::{Row, Table};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, MAX_NODES, error::choose};
+use crate::{Error, error::choose};
 
 const DEFAULT_GHZ: f64 = 2.0;
 const DEFAULT_UTILIZATION: f64 = 0.5;
@@ -16,9 +15,8 @@ const MIN_SAMPLES: usize = 3;
 const FULL_SWING: f64 = 0.5;
 /// A host is erratic when its scaled entropy is above this.
 const ERRATIC_ABOVE: f64 = 0.25;
-const MAX_CORES: f64 = 100_000.0;
-const MAX_GHZ: f64 = 100.0;
-const MAX_ROWS: usize = 10_000_000;
+pub(crate) const MAX_CORES: f64 = 100_000.0;
+pub(crate) const MAX_GHZ: f64 = 100.0;
 
 /// How a window of samples becomes a rank.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -146,60 +144,6 @@ impl Window {
         known
             .map(|percent| percent.clamp(0.0, 100.0) / 100.0)
             .collect()
-    }
-
-    /// Reads `host,cores,ghz,utilization` rows in time order. A host's last cores and GHz count.
-    pub fn read_csv(csv: impl Read) -> Result<BTreeMap<String, Self>, Error> {
-        let mut table = Table::open(csv, &["host", "cores", "ghz", "utilization"])?;
-        let mut windows = BTreeMap::<String, Self>::new();
-        let (mut rows, mut spellings) = (0, BTreeMap::new());
-        while let Some(row) = table.next_row()? {
-            let name = row.text(0)?;
-            if !windows.contains_key(name)
-                && let Some(other) =
-                    spellings.insert(name.trim_end_matches('.').to_lowercase(), name.to_owned())
-            {
-                return Err(row
-                    .invalid(
-                        0,
-                        format_args!("is also written {other:?}; spell it one way"),
-                    )
-                    .into());
-            }
-            windows.entry(name.to_owned()).or_default().add(&row)?;
-            rows += 1;
-            if windows.len() > MAX_NODES || rows > MAX_ROWS {
-                return Err(row
-                    .error(format!(
-                        "past the limit of {MAX_NODES} hosts or {MAX_ROWS} rows"
-                    ))
-                    .into());
-            }
-        }
-        if windows.is_empty() {
-            return Err(Error::invalid("there are no samples below the header"));
-        }
-        Ok(windows)
-    }
-
-    fn add(&mut self, row: &Row) -> Result<(), convoy_table::Error> {
-        let positive = |column: usize, most: f64| match row.number(column)? {
-            value if value > 0.0 && value <= most => Ok(value),
-            _ => Err(row.invalid(column, format_args!("must be above 0 and at most {most}"))),
-        };
-        if row.text(0)?.contains(char::is_control) {
-            return Err(row.invalid(0, "has a control character"));
-        }
-        self.cores = positive(1, MAX_CORES)?;
-        if row.get(2).is_some() {
-            self.ghz = Some(positive(2, MAX_GHZ)?);
-        }
-        let percent = row.percent(3)?;
-        if !(0.0..=100.0).contains(&percent) {
-            return Err(row.invalid(3, "must be a percentage from 0 to 100"));
-        }
-        self.samples.push(percent);
-        Ok(())
     }
 }
 
