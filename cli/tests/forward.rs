@@ -2,6 +2,10 @@
 
 #![allow(clippy::unwrap_used)]
 
+#[path = "forward/clients.rs"]
+mod clients;
+#[path = "forward/http.rs"]
+mod http;
 mod support;
 
 use std::{
@@ -334,7 +338,7 @@ fn run_sets_the_proxy_and_exits_as_its_program_does() {
             "--",
             "sh",
             "-c",
-            &format!("echo $ALL_PROXY $http_proxy; {script}"),
+            &format!("echo $ALL_PROXY $all_proxy; {script}"),
         ]);
         assert_eq!(
             output.status.code(),

@@ -45,7 +45,7 @@ pub use error::Error;
 pub use jobs::{JobEvent, JobOptions, JobState, JobStatus, TaskState, WorkerLog, WorkerState};
 pub use loads::HostLoad;
 pub use open::OpenCoflow;
-pub use proxy::{Proxy, ProxyOptions};
+pub use proxy::{Proxy, ProxyOptions, ProxyUsage};
 pub use record::Carried;
 pub use request::{Flow, SettingsChange, Submission};
 pub use state::{

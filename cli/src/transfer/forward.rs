@@ -8,6 +8,9 @@ use tokio::net::TcpListener;
 
 use crate::{connect::Connect, exit::bad_input, output, process, serve};
 
+/// How long what clients have sent has to arrive after an interrupt. Someone is waiting for the exit.
+const DRAIN: Duration = Duration::from_secs(1);
+
 /// Carry the TCP connections of unmodified programs, until interrupted
 ///
 /// Clients connect to --listen. The daemon of the host --to connects to the target, which must be on its
@@ -28,7 +31,7 @@ pub(crate) struct Args {
         required_unless_present = "socks"
     )]
     target: Option<String>,
-    /// Be a SOCKS5 proxy, whose clients name their own targets
+    /// Be a SOCKS5 and HTTP proxy, whose clients name their own targets
     #[arg(long, conflicts_with = "target")]
     socks: bool,
     #[command(flatten)]
@@ -47,7 +50,8 @@ pub(super) struct Route {
     /// The host that connections start from [default: the one whose daemon is on this machine]
     #[arg(long, value_name = "HOST")]
     from: Option<String>,
-    /// The host that connects to targets [default for SOCKS5: the one with the target's name or address]
+    /// The host that connects to targets [default for a proxy: the one with the target's name or
+    /// address]
     #[arg(long, value_name = "HOST")]
     to: Option<String>,
     /// Schedule the connections together, with all others under this name [default: each on its own]
@@ -61,8 +65,11 @@ pub(super) struct Route {
 impl Route {
     pub(super) fn options(self, target: Option<String>) -> ProxyOptions {
         let mut options = ProxyOptions::default();
-        (options.from, options.to, options.coflow) = (self.from, self.to, self.coflow);
-        (options.target, options.max_connections) = (target, self.max_connections.into());
+        options.from = self.from;
+        options.to = self.to;
+        options.target = target;
+        options.coflow = self.coflow;
+        options.max_connections = self.max_connections.into();
         options
     }
 }
@@ -88,9 +95,7 @@ impl Args {
             .with_context(|| format!("cannot listen on {address}"))?;
         let stop = process::stop_signal()?;
         output::line(format_args!("listening on {}", listener.local_addr()?))?;
-        proxy
-            .serve(listener, stop.cancelled(), Duration::from_secs(1))
-            .await;
+        proxy.serve(listener, stop.cancelled(), DRAIN).await;
         Ok(())
     }
 }

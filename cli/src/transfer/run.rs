@@ -1,29 +1,43 @@
 //! `convoy run`.
 
-use std::{ffi::OsString, net::Ipv4Addr, os::unix::process::ExitStatusExt, time::Duration};
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    io,
+    net::Ipv4Addr,
+    os::unix::process::ExitStatusExt,
+    process::ExitStatus,
+    time::Duration,
+};
 
+use convoy_client::ProxyUsage;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
     net::TcpListener,
-    process::Command,
-    signal::unix::{SignalKind, signal},
+    process::{Child, Command},
+    signal::unix::{self, SignalKind, signal},
 };
 
 use super::forward::Route;
 use crate::{connect::Connect, exit::bad_input};
 
-const PROXY_VARIABLES: [&str; 6] = [
-    "ALL_PROXY",
-    "all_proxy",
-    "HTTP_PROXY",
-    "http_proxy",
-    "HTTPS_PROXY",
-    "https_proxy",
+/// Each variable, and the scheme of its URL. Every program that reads the variables for HTTP can
+/// use an HTTP proxy, and many no other kind. `ALL_PROXY` also serves protocols that are not HTTP.
+const PROXY_VARIABLES: [(&str, &str); 6] = [
+    ("ALL_PROXY", "socks5h"),
+    ("all_proxy", "socks5h"),
+    ("HTTP_PROXY", "http"),
+    ("http_proxy", "http"),
+    ("HTTPS_PROXY", "http"),
+    ("https_proxy", "http"),
 ];
+/// A shell reports a death by signal as this plus the signal's number.
+const SIGNAL_EXIT_BASE: i32 = 128;
 
-/// Run a program with its proxy variables set to a SOCKS5 proxy of its own
+/// Run a program with its proxy variables set to an HTTP and SOCKS5 proxy of its own
 ///
-/// Exits as the program does. A program that ignores the variables is not scheduled.
+/// Exits as the program does. A program that ignores the variables is not scheduled, and a warning
+/// says so.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  convoy run --coflow fetch -- curl -O http://store:8000/model.bin"
@@ -32,7 +46,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     route: Route,
     /// How long what the program sent has to arrive, once it has exited
-    #[arg(long, default_value = "30s", value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "30s", value_name = "TIME")]
+    #[arg(value_parser = humantime::parse_duration)]
     drain: Duration,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
@@ -41,42 +56,61 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let proxy = connect
-            .client()
-            .await?
-            .proxy(self.route.options(None))
-            .await?;
+        let client = connect.client().await?;
+        let proxy = client.proxy(self.route.options(None)).await?;
+        let usage = proxy.usage();
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let url = format!("socks5h://{}", listener.local_addr()?);
-        // The terminal sends Ctrl-C to the program too, which may need its connections while it stops.
-        let (_interrupt, mut terminate) = (
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-        );
-        let (program, arguments) = (&self.command[0], &self.command[1..]);
-        let mut child = (Command::new(program).args(arguments))
-            .envs(PROXY_VARIABLES.map(|name| (name, &url)))
+        let address = listener.local_addr()?;
+        // The terminal sends Ctrl-C to the program too, which may need its connections while it
+        // stops.
+        let _interrupt = signal(SignalKind::interrupt())?;
+        let terminate = signal(SignalKind::terminate())?;
+
+        let program = &self.command[0];
+        let child = Command::new(program)
+            .args(&self.command[1..])
+            .envs(PROXY_VARIABLES.map(|(name, scheme)| (name, format!("{scheme}://{address}"))))
             .spawn()
             .map_err(|error| {
                 bad_input(format_args!("cannot run {}: {error}", program.display()))
             })?;
-        let ended = async {
-            loop {
-                tokio::select! {
-                    status = child.wait() => return status,
-                    _ = terminate.recv() => {
-                        if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-                            kill_process(pid, Signal::TERM)?;
-                        }
-                    }
-                }
-            }
-        };
-        let status = proxy.serve(listener, ended, self.drain).await?;
-        std::process::exit(
-            status
-                .code()
-                .unwrap_or_else(|| 128 + status.signal().unwrap_or(0)),
-        )
+        let exited = wait(child, terminate);
+        let status = proxy.serve(listener, exited, self.drain).await?;
+        if !usage.reached_target() {
+            let cause = why_nothing_was_carried(program, &usage);
+            tracing::warn!("Convoy carried nothing: {cause}");
+        }
+        let signal_code = SIGNAL_EXIT_BASE + status.signal().unwrap_or(0);
+        std::process::exit(status.code().unwrap_or(signal_code))
     }
+}
+
+/// Waits for the program to exit, and passes SIGTERM on to it meanwhile.
+async fn wait(mut child: Child, mut terminate: unix::Signal) -> io::Result<ExitStatus> {
+    loop {
+        tokio::select! {
+            status = child.wait() => return status,
+            _ = terminate.recv() => {}
+        }
+        if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+            kill_process(pid, Signal::TERM)?;
+        }
+    }
+}
+
+fn why_nothing_was_carried(program: &OsStr, usage: &ProxyUsage) -> String {
+    let program = program.display();
+    if usage.had_client() {
+        return format!("none of the connections that {program} asked for reached its target");
+    }
+    let exemption = ["no_proxy", "NO_PROXY"].into_iter().find_map(|name| {
+        let hosts = env::var_os(name).filter(|hosts| !hosts.is_empty())?;
+        Some(format!(", or for the hosts in {name}={hosts:?}"))
+    });
+    format!(
+        "{program} never used the proxy, so its traffic was not scheduled. It may ignore the proxy \
+         variables, or skip the proxy for loopback addresses{}. `convoy forward` works with any \
+         program",
+        exemption.unwrap_or_default()
+    )
 }

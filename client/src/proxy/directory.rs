@@ -6,20 +6,29 @@ use tokio::{net::UdpSocket, sync::Mutex};
 
 use crate::{Client, Error, Host, HostState};
 
-/// How long a list of hosts is used, and how long a host that is starting has to appear in one.
-const FRESH: Duration = Duration::from_secs(1);
+/// How long a list of hosts is used, so that a burst of connections asks for it once.
+const CACHE_TIME: Duration = Duration::from_secs(1);
+/// How long a daemon that was started just before this command has to appear.
+const STARTUP_WAIT: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// Keeps an error to a line in a large cluster.
 const HOSTS_NAMED: usize = 10;
 
 pub(super) struct Directory {
     client: Client,
-    hosts: Mutex<Option<(Instant, Vec<Host>)>>,
+    cache: Mutex<Option<Listing>>,
+}
+
+struct Listing {
+    fetched_at: Instant,
+    hosts: Vec<Host>,
 }
 
 impl Directory {
     pub(super) fn new(client: Client) -> Self {
         Self {
             client,
-            hosts: Mutex::default(),
+            cache: Mutex::default(),
         }
     }
 
@@ -31,22 +40,25 @@ impl Directory {
             if hosts.iter().any(|host| host.name == name) {
                 return Ok(());
             }
-            if began.elapsed() > FRESH {
+            if began.elapsed() > STARTUP_WAIT {
                 let known = names(&hosts.iter().collect::<Vec<_>>());
                 return Err(Error::Invalid(format!(
                     "host {name:?} is not connected; the hosts are {known}"
                 )));
             }
-            tokio::time::sleep(FRESH / 10).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
     /// The daemon with that name, or else the only one at that address.
     pub(super) async fn find(&self, wanted: &str) -> Result<String, Error> {
-        let mut cache = self.hosts.lock().await;
-        let (_, hosts) = match &mut *cache {
-            Some(cached) if cached.0.elapsed() < FRESH => cached,
-            stale => stale.insert((Instant::now(), self.client.cluster().await?.hosts)),
+        let mut cache = self.cache.lock().await;
+        let Listing { hosts, .. } = match &mut *cache {
+            Some(listing) if listing.fetched_at.elapsed() < CACHE_TIME => listing,
+            stale => stale.insert(Listing {
+                fetched_at: Instant::now(),
+                hosts: self.client.cluster().await?.hosts,
+            }),
         };
         if let Some(host) = hosts
             .iter()
@@ -68,7 +80,8 @@ impl Directory {
 impl Client {
     /// The name of the only daemon whose address belongs to this machine.
     pub async fn local_host(&self) -> Result<String, Error> {
-        let (hosts, mut local) = (self.cluster().await?.hosts, Vec::new());
+        let hosts = self.cluster().await?.hosts;
+        let mut local = Vec::new();
         for host in &hosts {
             if UdpSocket::bind(format!("{}:0", machine(host)))
                 .await
@@ -88,6 +101,7 @@ fn machine(host: &Host) -> &str {
         .map_or("", |(machine, _)| machine)
 }
 
+/// The one host among `hosts` that is not down. They meet `condition`, and `flag` overrides it.
 fn only(mut hosts: Vec<&Host>, condition: &str, flag: &str) -> Result<String, Error> {
     hosts.retain(|host| host.state != HostState::Down);
     let count = match hosts[..] {

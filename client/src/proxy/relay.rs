@@ -6,37 +6,49 @@ use std::{
 };
 
 use convoy_control::limits::RESET_GRACE;
+use socket2::SockRef;
 use tokio::{
-    io::{self, AsyncWriteExt},
-    net::{
-        TcpStream,
-        tcp::{ReadHalf, WriteHalf},
-    },
+    io::{self, AsyncRead, AsyncReadExt, AsyncWriteExt},
+    net::{TcpStream, tcp::WriteHalf},
     time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 
+use super::route::Flows;
 use crate::{StreamReader, StreamWriter, stream::Broken};
 
-/// Succeeds if the client was given the whole reply, so that its socket may be closed in the usual way.
+/// Carries a connection to its end. `read_ahead` has already been taken from the socket, and is
+/// sent first. The socket closes without a reset only if the client was given the whole reply.
 pub(super) async fn relay(
     socket: &mut TcpStream,
-    mut writer: StreamWriter,
-    mut reader: StreamReader,
-    request: TaskTrackerToken,
+    read_ahead: &[u8],
+    flows: Flows,
+    sending: Option<TaskTrackerToken>,
 ) -> io::Result<()> {
-    let (mut from_client, to_client) = socket.split();
-    let (reset, replied) = (AtomicBool::new(false), CancellationToken::new());
-    let mut up = pin!(async {
-        let sent = send_request(&mut from_client, &mut writer, &reset).await;
-        drop(request);
+    let (from_client, to_client) = socket.split();
+    copy_both_ways(read_ahead.chain(from_client), to_client, flows, sending).await?;
+    SockRef::from(&*socket).set_linger(None)
+}
+
+async fn copy_both_ways(
+    mut from_client: impl AsyncRead + Unpin,
+    to_client: WriteHalf<'_>,
+    mut flows: Flows,
+    sending: Option<TaskTrackerToken>,
+) -> io::Result<()> {
+    let client_was_reset = AtomicBool::new(false);
+    let replied = CancellationToken::new();
+    let mut upload = pin!(async {
+        let sent = send_request(&mut from_client, &mut flows.request, &client_was_reset).await;
+        drop(sending);
         match sent {
             Ok(()) => Ok(()),
             Err(Broken::Local(error)) => {
                 sleep(RESET_GRACE).await;
                 Err(error)
             }
-            // A target may stop reading and still finish its reply; any other failure ends the reply too.
+            // A target may stop reading and still finish its reply; any other failure ends the
+            // reply too.
             Err(Broken::Stream(_)) => {
                 // Meanwhile a client that writes before it reads must not block.
                 replied
@@ -47,23 +59,24 @@ pub(super) async fn relay(
             }
         }
     });
-    let mut down = pin!(async {
-        let given = give_reply(&mut reader, to_client).await;
+    let mut download = pin!(async {
+        let delivered = deliver_reply(&mut flows.reply, to_client).await;
         replied.cancel();
-        given
+        delivered
     });
     tokio::select! {
-        sent = &mut up => {
+        sent = &mut upload => {
             sent?;
-            Ok(down.await?)
+            Ok(download.await?)
         }
-        given = &mut down => match given {
-            Ok(()) => up.await,
+        delivered = &mut download => match delivered {
+            Ok(()) => upload.await,
             Err(Broken::Stream(error)) => Err(error),
             Err(Broken::Local(error)) => {
                 // A reset is reported once. After that, reading gives what looks like a clean end.
-                reset.store(error.kind() == io::ErrorKind::ConnectionReset, Relaxed);
-                let _ = timeout(RESET_GRACE, up).await;
+                let was_reset = error.kind() == io::ErrorKind::ConnectionReset;
+                client_was_reset.store(was_reset, Relaxed);
+                let _ = timeout(RESET_GRACE, upload).await;
                 Err(error)
             }
         },
@@ -71,20 +84,21 @@ pub(super) async fn relay(
 }
 
 async fn send_request(
-    client: &mut ReadHalf<'_>,
-    writer: &mut StreamWriter,
-    reset: &AtomicBool,
+    client: &mut (impl AsyncRead + Unpin),
+    request: &mut StreamWriter,
+    client_was_reset: &AtomicBool,
 ) -> Result<(), Broken> {
-    writer.write_from(client).await?;
-    if reset.load(Relaxed) {
+    request.write_from(client).await?;
+    if client_was_reset.load(Relaxed) {
         return Err(Broken::Local(io::ErrorKind::ConnectionReset.into()));
     }
-    writer.shutdown().await.map_err(Broken::Stream)
+    request.shutdown().await.map_err(Broken::Stream)
 }
 
-async fn give_reply(reader: &mut StreamReader, mut client: WriteHalf<'_>) -> Result<(), Broken> {
-    reader.read_into(&mut client).await?;
-    // The client has every byte, even if it has gone without waiting to hear that there are no more.
+async fn deliver_reply(reply: &mut StreamReader, mut client: WriteHalf<'_>) -> Result<(), Broken> {
+    reply.read_into(&mut client).await?;
+    // The client has every byte, even if it has gone without waiting to hear that there are no
+    // more.
     let _ = client.shutdown().await;
     Ok(())
 }
