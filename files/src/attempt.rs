@@ -43,17 +43,14 @@ impl Attempt {
     /// Ends any earlier attempt at `transfer`, waiting for a call that it has under way.
     pub(crate) fn begin(all: &Arc<Attempts>, transfer: &str) -> Self {
         let transfer = Arc::<str>::from(transfer);
-        let turn = all
-            .turns
-            .lock()
-            .entry(transfer.clone())
-            .or_default()
-            .clone();
-        let number = {
-            let mut current = turn.lock();
-            *current += 1;
-            *current
-        };
+        let mut turns = all.turns.lock();
+        let turn = turns.entry(transfer.clone()).or_default().clone();
+        drop(turns);
+
+        let mut current = turn.lock();
+        *current += 1;
+        let number = *current;
+        drop(current);
         Self {
             all: all.clone(),
             transfer,
@@ -63,6 +60,7 @@ impl Attempt {
         }
     }
 
+    /// Reserves a final path until the attempt ends, unless another transfer is writing it.
     pub(crate) fn claim(&mut self, path: &Path) -> Result<(), Error> {
         let key = XxHash3_64::oneshot(path.as_os_str().as_bytes());
         let mut claims = self.all.claims.lock();
@@ -76,16 +74,13 @@ impl Attempt {
         self.claimed.push(key);
         Ok(())
     }
-}
 
-impl Drop for Attempt {
-    fn drop(&mut self) {
+    fn release_claims(&self) {
         let mut claims = self.all.claims.lock();
         for key in &self.claimed {
             // A later attempt at the same transfer may have taken the claim over.
-            if claims
-                .get(key)
-                .is_some_and(|owner| Arc::ptr_eq(owner, &self.transfer))
+            if let Some(owner) = claims.get(key)
+                && Arc::ptr_eq(owner, &self.transfer)
             {
                 claims.remove(key);
             }
@@ -93,15 +88,24 @@ impl Drop for Attempt {
         if claims.is_empty() {
             claims.shrink_to_fit();
         }
-        drop(claims);
+    }
 
+    /// Forgets the transfer's turn if no other attempt has it.
+    fn release_turn(&mut self) {
         let mut turns = self.all.turns.lock();
-        drop(std::mem::take(&mut self.turn));
-        if turns
-            .get(&self.transfer)
-            .is_some_and(|turn| Arc::strong_count(turn) == 1)
+        // Letting go under the lock means that the last of two attempts sees that it is the last.
+        self.turn = Turn::default();
+        if let Some(turn) = turns.get(&self.transfer)
+            && Arc::strong_count(turn) == 1
         {
             turns.remove(&self.transfer);
         }
+    }
+}
+
+impl Drop for Attempt {
+    fn drop(&mut self) {
+        self.release_claims();
+        self.release_turn();
     }
 }

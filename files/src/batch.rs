@@ -1,45 +1,43 @@
-//! Makes many staged files durable and visible for the price of a few syncs.
+//! Makes many staged files durable and visible together.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rustix::fs::OFlags;
-use rustix::io::Errno;
-
+use crate::durable;
 use crate::error::{Context, Error};
-use crate::format::{Entry, Kind};
-use crate::root::{LastDir, Root, Unlock, below, last_name, open_in, parent};
+use crate::paths::parent;
+use crate::root::{LastDir, Root, Unlock};
+use crate::staged::Staged;
 
+/// Bounds the memory that waiting entries take.
 pub(crate) const MAX_ENTRIES: usize = 4096;
+/// Bounds the work that a fast flow loses when it is interrupted.
 const MAX_BYTES: u64 = 64 << 20;
 /// Bounds the work that a slow flow loses when it is interrupted.
 const MAX_AGE: Duration = Duration::from_secs(1);
-/// Up to this many files are synced one by one, which spares them waiting for other programs' data.
-const FEW: usize = 8;
 
 /// Entries that have arrived whole but are not yet committed.
 #[derive(Default)]
 pub(crate) struct Batch {
-    /// The staged name, final path and kind of each file and link.
-    staged: Vec<(String, PathBuf, Kind)>,
+    staged: Vec<Staged>,
     changed_directories: BTreeSet<PathBuf>,
     bytes: u64,
     started: Option<Instant>,
 }
 
 impl Batch {
-    pub(crate) fn add(&mut self, entry: &Entry, staged: String, path: PathBuf) {
+    pub(crate) fn add(&mut self, staged: Staged) {
+        self.note_created(&staged.path);
+        self.bytes += staged.entry.size;
+        self.staged.push(staged);
+    }
+
+    /// Has the directory that holds `path` synced with the batch.
+    pub(crate) fn note_created(&mut self, path: &Path) {
         self.started.get_or_insert_with(Instant::now);
-        self.bytes += entry.size;
-        if !self.changed_directories.contains(parent(&path)) {
-            self.changed_directories.insert(parent(&path).into());
-        }
-        if entry.kind() != Kind::Directory {
-            self.staged.push((staged, path, entry.kind()));
+        if !self.changed_directories.contains(parent(path)) {
+            self.changed_directories.insert(parent(path).into());
         }
     }
 
@@ -48,107 +46,33 @@ impl Batch {
     }
 
     pub(crate) fn is_due(&self) -> bool {
-        self.staged.len().max(self.changed_directories.len()) >= MAX_ENTRIES
-            || self.bytes >= MAX_BYTES
-            || self
-                .started
-                .is_some_and(|started| started.elapsed() >= MAX_AGE)
+        let entries = self.staged.len().max(self.changed_directories.len());
+        let age = self
+            .started
+            .map_or(Duration::ZERO, |started| started.elapsed());
+        entries >= MAX_ENTRIES || self.bytes >= MAX_BYTES || age >= MAX_AGE
     }
 
+    /// Syncs every file, gives each its name, and syncs the names.
     pub(crate) fn commit(self, root: &Root, unlock: Unlock) -> Result<(), Error> {
+        let directories: Vec<_> = self
+            .changed_directories
+            .iter()
+            .map(PathBuf::as_path)
+            .collect();
+        // Not every filesystem syncs a link's target with its directory.
+        if self.staged.len() > durable::FEW || self.staged.iter().any(Staged::is_link) {
+            durable::sync_filesystems(root, unlock, &directories)?;
+        }
+        durable::sync_each(&self.staged, |staged, last| {
+            let dir = last.holding(root, &staged.path, unlock);
+            staged.sync(dir.cannot("sync", &staged.path)?)
+        })?;
         let mut last = LastDir::default();
-        let mut sync_each = |name: &String, path: &Path| {
-            open_in(
-                last.holding(root, path, unlock)?,
-                name.as_ref(),
-                OFlags::RDONLY,
-            )
-            .map(|file| file.sync_all())
-        };
-        let mut synced = self.staged.len() <= FEW;
-        for (name, path, kind) in &self.staged {
-            // A link, or a file whose mode forbids reading, can be synced only with its filesystem.
-            match (synced && *kind == Kind::File).then(|| sync_each(name, path)) {
-                Some(Ok(outcome)) => outcome.cannot("sync", path)?,
-                _ => synced = false,
-            }
+        for staged in &self.staged {
+            let dir = last.holding(root, &staged.path, unlock);
+            staged.publish(dir.cannot("write", &staged.path)?)?;
         }
-        if !synced {
-            self.sync_directories(root, unlock, Syncer::for_count(usize::MAX))?;
-        }
-        let mut last = LastDir::default();
-        for (name, path, _) in &self.staged {
-            let dir = last.holding(root, path, unlock).cannot("write", path)?;
-            rustix::fs::renameat(dir, name.as_str(), dir, last_name(path)).cannot("write", path)?;
-        }
-        self.sync_directories(
-            root,
-            unlock,
-            Syncer::for_count(self.changed_directories.len()),
-        )
-    }
-
-    fn sync_directories(
-        &self,
-        root: &Root,
-        unlock: Unlock,
-        mut syncer: Syncer,
-    ) -> Result<(), Error> {
-        for path in &self.changed_directories {
-            root.open_directory(path, unlock)
-                .and_then(|dir| syncer.add(dir, path))
-                .cannot("sync", path)?;
-        }
-        syncer.finish()
-    }
-}
-
-/// Gives directories their modes and times, once nothing more will be written in them.
-pub(crate) fn seal(root: &Root, top: &Path, unlock: Unlock, seals: &[Entry]) -> Result<(), Error> {
-    let mut syncer = Syncer::for_count(seals.len());
-    for entry in seals {
-        let path = below(top, &entry.path);
-        let dir = root
-            .open_directory(&path, unlock)
-            .cannot("open the directory", &path)?;
-        let sealed = rustix::fs::futimens(&dir, &entry.times());
-        match sealed.and_then(|()| rustix::fs::fchmod(&dir, entry.permissions())) {
-            // It was there before, and belongs to someone else.
-            Err(Errno::PERM) => {}
-            other => other.cannot("set the mode and time of", &path)?,
-        }
-        syncer.add(dir, &path).cannot("sync", &path)?;
-    }
-    syncer.finish()
-}
-
-/// Syncs a few directories one by one, or each filesystem of many once.
-struct Syncer {
-    one_by_one: bool,
-    filesystems: BTreeMap<u64, (File, PathBuf)>,
-}
-
-impl Syncer {
-    fn for_count(count: usize) -> Self {
-        Self {
-            one_by_one: count <= FEW,
-            filesystems: BTreeMap::new(),
-        }
-    }
-
-    fn add(&mut self, dir: File, path: &Path) -> io::Result<()> {
-        if self.one_by_one {
-            return dir.sync_all();
-        }
-        self.filesystems
-            .entry(dir.metadata()?.dev())
-            .or_insert_with(|| (dir, path.into()));
-        Ok(())
-    }
-
-    fn finish(self) -> Result<(), Error> {
-        self.filesystems
-            .values()
-            .try_for_each(|(dir, path)| rustix::fs::syncfs(dir).cannot("sync", path))
+        durable::sync_directories(root, unlock, &directories)
     }
 }

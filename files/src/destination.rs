@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Error, if_present};
 use crate::format::{Header, Kind};
-use crate::root::{
-    Root, Unlock, below, is_plain, last_name, parent, refuse_reserved, typed_ending,
-};
+use crate::paths::{below, is_plain, last_name, parent, refuse_reserved, typed_ending};
+use crate::root::{Root, Unlock};
 use crate::staging::Staging;
 
 /// Where the user asked for the copy to go.
@@ -21,12 +20,17 @@ pub(crate) struct Target {
 pub(crate) struct Destination {
     pub(crate) top: PathBuf,
     /// Whether `top` is a directory that only receives contents, and so keeps its own mode.
-    pub(crate) borrowed: bool,
+    pub(crate) contents_only: bool,
 }
 
 impl Destination {
     pub(crate) fn unlock(&self) -> Unlock {
-        Unlock::FromDepth(self.top.components().count() + usize::from(self.borrowed))
+        let depth = self.top.components().count();
+        if self.contents_only {
+            Unlock::FromDepth(depth + 1)
+        } else {
+            Unlock::FromDepth(depth)
+        }
     }
 }
 
@@ -38,10 +42,14 @@ impl Target {
         into_directory: bool,
     ) -> Result<Self, Error> {
         refuse_reserved(path)?;
-        let into = !staging.is_as_target()?
-            && (if_present(root.resolve(path))?.is_some()
-                || into_directory
-                || !is_plain(typed_ending(path)));
+        let into = if staging.is_as_target()? {
+            // An earlier attempt may have made the directory that is there now.
+            false
+        } else {
+            let is_directory = if_present(root.resolve(path))?.is_some();
+            let typed_as_directory = !is_plain(typed_ending(path));
+            is_directory || typed_as_directory || into_directory
+        };
         if !into {
             root.resolve(parent(path))?;
         }
@@ -61,17 +69,16 @@ impl Target {
             let top = below(&create_directory(root, &self.path)?, &header.name);
             return Ok(Destination {
                 top,
-                borrowed: header.name.is_empty(),
+                contents_only: header.name.is_empty(),
             });
         }
         if header.kind() != Kind::File {
             staging.mark_as_target()?;
         }
+        let holder = root.resolve(parent(&self.path))?;
         Ok(Destination {
-            top: root
-                .resolve(parent(&self.path))?
-                .join(last_name(&self.path)),
-            borrowed: false,
+            top: holder.join(last_name(&self.path)),
+            contents_only: false,
         })
     }
 }

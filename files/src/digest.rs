@@ -7,9 +7,13 @@ use std::os::unix::fs::FileExt;
 
 use twox_hash::XxHash3_64;
 
-use crate::format::Prefix;
+use crate::format::{CHECKSUM_BYTES, Prefix};
 
+/// A digest can go on from any multiple of this. It is part of the stream format.
 pub(crate) const BLOCK: u64 = 256 << 10;
+/// The most bytes of a kept prefix to read for each new byte, so that a long prefix with little
+/// left to add does not hold up the first new bytes.
+const MAX_CHECK_RATIO: u64 = 16;
 
 struct Chain {
     length: u64,
@@ -31,8 +35,8 @@ impl Chain {
 
     fn update(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
-            let (now, later) =
-                bytes.split_at(bytes.len().min((BLOCK - self.length % BLOCK) as usize));
+            let left_in_block = (BLOCK - self.length % BLOCK) as usize;
+            let (now, later) = bytes.split_at(bytes.len().min(left_in_block));
             self.hasher.write(now);
             self.length += now.len() as u64;
             if self.length.is_multiple_of(BLOCK) {
@@ -40,6 +44,20 @@ impl Chain {
             }
             bytes = later;
         }
+    }
+
+    /// Hashes `file` from here up to `end`. Returns false if it is shorter than that.
+    fn read_up_to(&mut self, file: &File, end: u64) -> io::Result<bool> {
+        let mut buffer = vec![0; (end - self.length).min(BLOCK) as usize];
+        while self.length < end {
+            let piece = &mut buffer[..(end - self.length).min(BLOCK) as usize];
+            match file.read_exact_at(piece, self.length) {
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(false),
+                other => other?,
+            }
+            self.update(piece);
+        }
+        Ok(true)
     }
 }
 
@@ -58,6 +76,16 @@ impl Digest {
         }
     }
 
+    /// The digest of what `file` holds, or none if that is not `size` bytes.
+    pub(crate) fn of(file: &File, size: u64) -> io::Result<Option<[u8; CHECKSUM_BYTES]>> {
+        if file.metadata()?.len() != size {
+            return Ok(None);
+        }
+        let mut digest = Self::after(None);
+        let is_whole = digest.chain.read_up_to(file, size)?;
+        Ok(is_whole.then(|| digest.value()))
+    }
+
     pub(crate) fn length(&self) -> u64 {
         self.chain.length
     }
@@ -66,7 +94,7 @@ impl Digest {
         self.chain.update(bytes);
     }
 
-    pub(crate) fn value(&self) -> [u8; 8] {
+    pub(crate) fn value(&self) -> [u8; CHECKSUM_BYTES] {
         self.chain.hasher.finish().to_le_bytes()
     }
 
@@ -84,23 +112,16 @@ impl Digest {
         let Some((prefix, seen)) = &mut self.unchecked else {
             return Ok(true);
         };
-        let (added, to_add) = (self.chain.length - prefix.length, size - prefix.length);
+        let added = self.chain.length - prefix.length;
+        let to_add = size - prefix.length;
         let due = if added == to_add {
             prefix.length
         } else {
-            // Capped, so that a long prefix with little left to add does not hold up the first bytes.
-            prefix
-                .length
-                .min(added.saturating_mul(prefix.length.div_ceil(to_add).min(16)))
+            let ratio = prefix.length.div_ceil(to_add).min(MAX_CHECK_RATIO);
+            added.saturating_mul(ratio).min(prefix.length)
         };
-        let mut buffer = vec![0; (due - seen.length).min(BLOCK) as usize];
-        while seen.length < due {
-            let piece = &mut buffer[..(due - seen.length).min(BLOCK) as usize];
-            match file.read_exact_at(piece, seen.length) {
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(false),
-                other => other?,
-            }
-            seen.update(piece);
+        if !seen.read_up_to(file, due)? {
+            return Ok(false);
         }
         Ok(seen.length < prefix.length || seen.blocks == prefix.digest)
     }

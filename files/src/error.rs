@@ -37,18 +37,34 @@ pub enum Error {
     Ended(PathBuf),
     #[error("transfer id {0:?} is not a file name")]
     TransferId(String),
+    #[error("{0:?} was altered on the disk before it took its name; the damaged copy was dropped")]
+    Altered(PathBuf),
 }
 
 impl Error {
-    /// Whether a new attempt, with a new writer and its token, can succeed with nothing else put right.
+    /// Whether a new attempt, with a new writer and its token, can succeed with nothing else put
+    /// right.
     pub fn is_retryable(&self) -> bool {
         matches!(
             self,
-            Self::Checksum(_) | Self::Incomplete(_) | Self::Ended(_)
+            Self::Checksum(_) | Self::Altered(_) | Self::Incomplete(_) | Self::Ended(_)
         )
     }
 
-    pub(crate) fn is_missing(&self) -> bool {
+    pub(crate) fn stream(path: &Path, cause: &'static str) -> Self {
+        Self::Stream {
+            path: path.into(),
+            cause,
+        }
+    }
+
+    /// Whether a later attempt must not build on what is staged. The disk reports a lost write only
+    /// once, and may go on serving the lost bytes from its cache.
+    pub(crate) fn taints_staged_files(&self) -> bool {
+        matches!(self, Self::Io { .. } | Self::Checksum(_) | Self::Altered(_))
+    }
+
+    fn is_missing(&self) -> bool {
         use io::ErrorKind::{NotADirectory, NotFound};
         matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), NotFound | NotADirectory))
     }

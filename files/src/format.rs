@@ -5,10 +5,14 @@ use rustix::fs::{Mode, Timespec, Timestamps, UTIME_OMIT};
 use twox_hash::XxHash3_64;
 
 pub(crate) const MAGIC: &[u8] = b"CVYF\x01";
+/// Room for a path and a link's target of the greatest length.
 pub(crate) const MAX_RECORD: usize = 16 << 10;
+/// Linux's `PATH_MAX`.
 pub(crate) const MAX_PATH: usize = 4096;
 pub(crate) const LENGTH_BYTES: usize = 4;
 pub(crate) const CHECKSUM_BYTES: usize = 8;
+/// The bits of a mode that are copied: all but set-uid and set-gid.
+pub(crate) const MODE_BITS: u32 = 0o1777;
 const TOKEN_VERSION: u64 = 1;
 
 #[derive(Message)]
@@ -73,7 +77,7 @@ pub(crate) struct Entry {
 impl Entry {
     /// The mode without its set-uid and set-gid bits.
     pub(crate) fn permissions(&self) -> Mode {
-        Mode::from_raw_mode(self.mode & 0o1777)
+        Mode::from_raw_mode(self.mode & MODE_BITS)
     }
 
     pub(crate) fn times(&self) -> Timestamps {
@@ -161,10 +165,11 @@ pub(crate) fn declared_length(frame: &[u8]) -> Option<usize> {
 
 /// Decodes the frame that `bytes` starts with, if it is whole and undamaged.
 pub(crate) fn unframe<M: Message + Default>(bytes: &[u8], seed: u64) -> Option<M> {
-    let (message, rest) = bytes
-        .get(LENGTH_BYTES..)?
-        .split_at_checked(declared_length(bytes)?)?;
-    let intact =
-        u64::from_le_bytes(*rest.first_chunk()?) == XxHash3_64::oneshot_with_seed(seed, message);
-    intact.then(|| M::decode(message).ok())?
+    let length = declared_length(bytes)?;
+    let (message, rest) = bytes.get(LENGTH_BYTES..)?.split_at_checked(length)?;
+    let checksum = u64::from_le_bytes(*rest.first_chunk()?);
+    if checksum != XxHash3_64::oneshot_with_seed(seed, message) {
+        return None;
+    }
+    M::decode(message).ok()
 }

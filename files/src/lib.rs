@@ -1,20 +1,22 @@
 //! Turns file trees into checksummed, resumable byte streams and back.
 //!
 //! A [`TreeReader`] makes a stream of a file, link or directory under one [`Root`], and a
-//! [`TreeWriter`] recreates it under another. Every call blocks. Between calls, neither holds a file
-//! descriptor or any file content; their memory grows with the number of entries, not their size.
+//! [`TreeWriter`] recreates it under another. Every call blocks. Between calls, neither holds a
+//! file descriptor or any file content; their memory grows with the number of entries, not their
+//! size.
 //!
 //! # Stream format, version 1
 //!
-//! Fixed-size integers are little-endian. A stream is the bytes `CVYF`, a version byte, and records.
-//! A record is a `u32` length (at most 16 KiB), a Protocol Buffers message, and the message's 64-bit
-//! XXH3 seeded with the record's number. The records are, in order:
+//! Fixed-size integers are little-endian. A stream is the bytes `CVYF`, a version byte, and
+//! records. A record is a `u32` length (at most 16 KiB), a Protocol Buffers message, and the
+//! message's 64-bit XXH3 seeded with the record's number. The records are, in order:
 //!
-//! 1. A *header*: the source's last name and kind, its content bytes, and where this attempt starts.
-//! 2. One *entry* for each directory, link and file from there on, parents first and sorted by name.
-//!    A file's entry is followed by its bare content and a `u64` digest. The digest is a chain: each
-//!    256 KiB block is hashed after the digest of the blocks before it, so a digest can go on from
-//!    any block boundary.
+//! 1. A *header*: the source's last name and kind, its content bytes, and where this attempt
+//!    starts.
+//! 2. One *entry* for each directory, link and file from there on, parents first and sorted by
+//!    name. A file's entry is followed by its bare content and a `u64` digest. The digest is a
+//!    chain: each 256 KiB block is hashed after the digest of the blocks before it, so a digest can
+//!    go on from any block boundary.
 //! 3. One *seal* for each directory of the tree, children first, with its mode and time.
 //! 4. An *end*.
 //!
@@ -23,34 +25,45 @@
 //! A resume token counts the entries committed and the bytes held of the next file. It carries the
 //! reader's *stamps* of both: hashes of names, sizes, inode numbers, and modification and change
 //! times. A reader that finds another stamp starts that file, or the whole tree, again. Otherwise
-//! data flows at once, while both sides read their copy of the kept prefix again, a little with each
-//! call. The file is not committed unless both match the digest in the token.
+//! data flows at once, while both sides read their copy of the kept prefix again, a little with
+//! each call. The file is not committed unless both match the digest in the token.
 //!
 //! # Staging format, version 1
 //!
 //! Names that start with `.convoy-staging` are reserved: readers leave them out and writers refuse
-//! them. A file or link is staged in the directory where it belongs, and so on the right filesystem,
-//! as `.convoy-staging-<hash of the transfer>-<entry number>`. A batch is synced, renamed, synced
-//! again, and only then counted as committed. `.convoy-staging/<transfer>/`, at the top of the root,
-//! holds up to four files:
+//! them. A file or link is staged in the directory where it belongs, and so on the right
+//! filesystem, as `.convoy-staging-<hash of the transfer>-<entry number>`. Each file of a batch is
+//! synced, checked and renamed. Their directories are then synced, and only then does the batch
+//! count as committed. `.convoy-staging/<transfer>/`, at the top of the root, holds up to four
+//! files:
 //!
 //! - `owner`: a random mark of the process that last opened the transfer. Any other stops writing.
 //! - `progress`: the resume token, which is one record seeded with the version. If it is damaged or
 //!   of another version, the transfer starts again.
 //! - `staged`: the paths of the staged files, each ended by a zero byte.
-//! - `as-target`: empty, and present if the source takes the target's name rather than going into it.
+//! - `as-target`: empty, and present if the source takes the target's name rather than going into
+//!   it.
 
 mod attempt;
 mod batch;
 mod destination;
 mod digest;
+mod discard;
+mod durable;
 mod error;
 mod format;
+mod framing;
 mod incoming;
 mod listing;
+mod partial;
+mod paths;
 mod reader;
 mod root;
+mod seal;
+mod staged;
 mod staging;
+mod stamp;
+mod validate;
 mod writer;
 
 pub use error::Error;

@@ -3,16 +3,16 @@
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::{Dir, Metadata, MetadataExt};
+use cap_std::fs::{Dir, MetadataExt};
 use rustix::io::Errno;
-use twox_hash::XxHash3_64;
 
 use crate::error::{Context, Error};
-use crate::format::{Entry, Kind, MAX_PATH};
-use crate::root::{
-    LastDir, Root, Unlock, as_path, below, is_plain, is_reserved, last_name, parent,
-    refuse_reserved, typed_ending,
+use crate::format::{Entry, Kind, MAX_PATH, MODE_BITS};
+use crate::paths::{
+    as_path, below, is_plain, is_reserved, last_name, parent, refuse_reserved, typed_ending,
 };
+use crate::root::{LastDir, Root, Unlock};
+use crate::stamp::stamp;
 
 pub(crate) struct Listing {
     /// The source, resolved.
@@ -40,13 +40,11 @@ impl Listing {
             let entry = describe(dir, &path, relative)?;
             if entry.kind() == Kind::Directory {
                 let names = names_in(root, &path).cannot("list", &path)?;
-                let here = as_path(&entry.path);
-                waiting.extend(
-                    names
-                        .iter()
-                        .rev()
-                        .map(|name| below(here, name).into_os_string().into_vec()),
-                );
+                // The last one pushed is the first listed.
+                for name in names.iter().rev() {
+                    let child = below(as_path(&entry.path), name);
+                    waiting.push(child.into_os_string().into_vec());
+                }
             }
             entries.push(entry);
         }
@@ -55,6 +53,8 @@ impl Listing {
     }
 }
 
+/// The source's resolved path, and the name that a copy takes.
+///
 /// As with `cp -r`, a symlink in last place is followed only if a slash comes after it.
 fn locate(root: &Root, source: &Path) -> Result<(PathBuf, Vec<u8>), Error> {
     refuse_reserved(source)?;
@@ -97,7 +97,7 @@ fn describe(dir: &Dir, path: &Path, relative: Vec<u8>) -> Result<Entry, Error> {
     let metadata = dir.symlink_metadata(last_name(path)).cannot("read", path)?;
     let mut entry = Entry {
         path: relative,
-        mode: metadata.mode() & 0o1777,
+        mode: metadata.mode() & MODE_BITS,
         seconds: metadata.mtime(),
         nanoseconds: metadata.mtime_nsec() as u32,
         stamp: stamp(&metadata),
@@ -118,17 +118,4 @@ fn describe(dir: &Dir, path: &Path, relative: Vec<u8>) -> Result<Entry, Error> {
         return Err(Error::Special(path.into()));
     }
     Ok(entry)
-}
-
-/// Differs once a file is written to or replaced, even if its modification time is put back.
-pub(crate) fn stamp(metadata: &Metadata) -> u64 {
-    let times = [
-        metadata.mtime(),
-        metadata.mtime_nsec(),
-        metadata.ctime(),
-        metadata.ctime_nsec(),
-    ];
-    let identity = [metadata.ino(), metadata.len(), metadata.mode().into()];
-    let seed = XxHash3_64::oneshot(identity.map(u64::to_le_bytes).as_flattened());
-    XxHash3_64::oneshot_with_seed(seed, times.map(i64::to_le_bytes).as_flattened())
 }

@@ -1,17 +1,17 @@
 //! Turns a tree into a stream.
 
-use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use cap_std::fs::Metadata;
 use rustix::fs::OFlags;
 
 use crate::digest::{BLOCK, Digest};
 use crate::error::{Context, Error};
-use crate::format::{Body, Entry, Header, Kind, MAGIC, Position, Record, frame};
-use crate::listing::{Listing, stamp};
-use crate::root::{LastDir, Root, Unlock, below, last_name, open_in};
+use crate::format::{Body, Entry, Header, Kind, MAGIC, Position, Prefix, Record, frame};
+use crate::listing::Listing;
+use crate::paths::{below, last_name};
+use crate::root::{LastDir, Root, Unlock, open_in};
+use crate::stamp::stamp_of;
 
 /// The most content that one call returns, whatever its budget.
 const MAX_BUDGET: usize = 16 << 20;
@@ -37,16 +37,16 @@ enum Step {
 }
 
 impl TreeReader {
-    /// Lists `path`, and skips what the writer's `resume` token says it holds, if that is unchanged.
+    /// Lists `path`, and skips what the writer's `resume` token says it holds, if that is
+    /// unchanged.
     pub fn open(root: &Root, path: &Path, resume: &[u8]) -> Result<Self, Error> {
-        let listing = Listing::of(root, path)?;
-        let total = listing
-            .entries
-            .iter()
-            .fold(0, |sum, entry| entry.size.saturating_add(sum));
+        let root = root.current();
+        let listing = Listing::of(&root, path)?;
+        let sizes = listing.entries.iter().map(|entry| entry.size);
+        let total = sizes.fold(0, u64::saturating_add);
         let start = still_valid(Position::from_token(resume), &listing.entries);
         Ok(Self {
-            root: root.clone(),
+            root,
             listing,
             total,
             start,
@@ -62,9 +62,8 @@ impl TreeReader {
 
     /// The content bytes that this attempt leaves out because the writer holds them.
     pub fn skipped(&self) -> u64 {
-        self.start
-            .bytes
-            .saturating_add(self.start.prefix.map_or(0, |prefix| prefix.length))
+        let prefix = self.start.prefix.map_or(0, |prefix| prefix.length);
+        self.start.bytes.saturating_add(prefix)
     }
 
     /// The next piece of the stream, or `None` at its end.
@@ -76,72 +75,83 @@ impl TreeReader {
         let mut last = LastDir::default();
         while out.len() < budget && !matches!(self.next, Step::Done) {
             let step = std::mem::replace(&mut self.next, Step::Failed);
-            self.next = self.take(step, budget, &mut last, &mut out)?;
+            self.next = self.advance(step, budget, &mut last, &mut out)?;
         }
         Ok((!out.is_empty()).then_some(out))
     }
 
-    fn take(
+    /// Adds the bytes of `step` to `out`, and returns the step after it.
+    fn advance(
         &mut self,
         step: Step,
         budget: usize,
         last: &mut LastDir,
         out: &mut Vec<u8>,
     ) -> Result<Step, Error> {
-        let entries = &self.listing.entries;
-        let (body, next) = match step {
-            Step::Header => {
-                out.extend(MAGIC);
-                let name = self.listing.name.clone();
-                let header = Header {
-                    name,
-                    kind: entries[0].kind,
-                    total: self.total,
-                    start: self.start,
-                };
-                (
-                    Body::Header(header),
-                    Step::Entry(self.start.entries as usize),
-                )
-            }
-            Step::Entry(index) => match entries.get(index) {
-                Some(entry) if entry.kind() == Kind::File => {
-                    let prefix = self
-                        .start
-                        .prefix
-                        .filter(|_| index as u64 == self.start.entries);
-                    (
-                        Body::Entry(entry.clone()),
-                        Step::Content(index, Box::new(Digest::after(prefix))),
-                    )
-                }
-                Some(entry) => (Body::Entry(entry.clone()), Step::Entry(index + 1)),
-                None => return Ok(Step::Seal(index)),
-            },
+        match step {
+            Step::Header => Ok(self.put_header(out)),
+            Step::Entry(index) => Ok(self.put_entry(index, out)),
             Step::Content(index, mut digest) => {
-                let entry = &entries[index];
-                self.read_content(entry, &mut digest, budget - out.len(), last, out)?;
+                let entry = &self.listing.entries[index];
+                self.put_content(entry, &mut digest, budget - out.len(), last, out)?;
                 if digest.length() < entry.size {
                     return Ok(Step::Content(index, digest));
                 }
                 out.extend(digest.value());
-                return Ok(Step::Entry(index + 1));
+                Ok(Step::Entry(index + 1))
             }
-            Step::Seal(end) => match entries[..end]
-                .iter()
-                .rposition(|entry| entry.kind() == Kind::Directory)
-            {
-                Some(index) => (Body::Seal(entries[index].clone()), Step::Seal(index)),
-                None => (Body::End(()), Step::Done),
-            },
-            Step::Done | Step::Failed => return Err(Error::Ended(self.listing.top.clone())),
-        };
-        frame(&Record { body: Some(body) }, self.records, out);
-        self.records += 1;
-        Ok(next)
+            Step::Seal(end) => Ok(self.put_seal(end, out)),
+            Step::Done | Step::Failed => Err(Error::Ended(self.listing.top.clone())),
+        }
     }
 
-    fn read_content(
+    fn put_header(&mut self, out: &mut Vec<u8>) -> Step {
+        let header = Header {
+            name: self.listing.name.clone(),
+            kind: self.listing.entries[0].kind,
+            total: self.total,
+            start: self.start,
+        };
+        out.extend(MAGIC);
+        self.put_record(Body::Header(header), out);
+        Step::Entry(self.start.entries as usize)
+    }
+
+    fn put_entry(&mut self, index: usize, out: &mut Vec<u8>) -> Step {
+        let Some(entry) = self.listing.entries.get(index).cloned() else {
+            return Step::Seal(index);
+        };
+        let kind = entry.kind();
+        self.put_record(Body::Entry(entry), out);
+        if kind != Kind::File {
+            return Step::Entry(index + 1);
+        }
+        let is_first = index as u64 == self.start.entries;
+        let prefix = if is_first { self.start.prefix } else { None };
+        Step::Content(index, Box::new(Digest::after(prefix)))
+    }
+
+    /// Seals the last directory before index `end`, or ends the stream if there is none.
+    fn put_seal(&mut self, end: usize, out: &mut Vec<u8>) -> Step {
+        let unsealed = &self.listing.entries[..end];
+        let Some(index) = unsealed
+            .iter()
+            .rposition(|entry| entry.kind() == Kind::Directory)
+        else {
+            self.put_record(Body::End(()), out);
+            return Step::Done;
+        };
+        let seal = Body::Seal(unsealed[index].clone());
+        self.put_record(seal, out);
+        Step::Seal(index)
+    }
+
+    fn put_record(&mut self, body: Body, out: &mut Vec<u8>) {
+        frame(&Record { body: Some(body) }, self.records, out);
+        self.records += 1;
+    }
+
+    fn put_content(
         &self,
         entry: &Entry,
         digest: &mut Digest,
@@ -159,26 +169,16 @@ impl TreeReader {
         out.resize(from + length, 0);
         let read = file.read_exact_at(&mut out[from..], digest.length());
         // A file that shrank fails the read too, but the change is the cause.
-        unchanged(&file, entry, &path)?;
+        if stamp_of(&file).cannot("read", &path)? != entry.stamp {
+            return Err(Error::Changed(path));
+        }
         read.cannot("read", &path)?;
         digest.update(&out[from..]);
-        if digest
-            .check_prefix(&file, entry.size)
-            .cannot("read", &path)?
-        {
-            Ok(())
-        } else {
-            Err(Error::Changed(path))
+        let checked = digest.check_prefix(&file, entry.size);
+        if !checked.cannot("read", &path)? {
+            return Err(Error::Changed(path));
         }
-    }
-}
-
-fn unchanged(file: &File, entry: &Entry, path: &Path) -> Result<(), Error> {
-    let now = Metadata::from_file(file).cannot("read", path)?;
-    if stamp(&now) == entry.stamp {
         Ok(())
-    } else {
-        Err(Error::Changed(path.into()))
     }
 }
 
@@ -192,16 +192,15 @@ fn still_valid(held: Position, entries: &[Entry]) -> Position {
     if start != held.without_prefix() {
         return Position::default();
     }
+    let next = entries.get(count);
     let prefix = held
         .prefix
-        .zip(entries.get(count))
-        .filter(|(prefix, entry)| {
-            prefix.stamp == entry.stamp
-                && (1..=entry.size).contains(&prefix.length)
-                && prefix.length.is_multiple_of(BLOCK)
-        });
-    Position {
-        prefix: prefix.map(|(prefix, _)| prefix),
-        ..start
-    }
+        .filter(|prefix| next.is_some_and(|entry| is_prefix_of(prefix, entry)));
+    Position { prefix, ..start }
+}
+
+fn is_prefix_of(prefix: &Prefix, entry: &Entry) -> bool {
+    prefix.stamp == entry.stamp
+        && (1..=entry.size).contains(&prefix.length)
+        && prefix.length.is_multiple_of(BLOCK)
 }

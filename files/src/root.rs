@@ -3,19 +3,16 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use cap_std::fs::{Dir, Permissions, PermissionsExt};
+use cap_std::fs::{Dir, MetadataExt, Permissions, PermissionsExt};
+use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 
 use crate::attempt::Attempts;
 use crate::error::{Context, Error};
-use crate::staging;
-
-/// The start of every name that belongs to an unfinished copy.
-pub(crate) const RESERVED: &str = ".convoy-staging";
+use crate::paths::{parent, refuse_reserved};
 
 /// A directory outside which nothing is read or written.
 ///
@@ -24,31 +21,39 @@ pub(crate) const RESERVED: &str = ".convoy-staging";
 pub struct Root {
     pub(crate) dir: Arc<Dir>,
     pub(crate) attempts: Arc<Attempts>,
+    path: Arc<Path>,
+    /// The directory last found at `path`, whose descriptor all new attempts share.
+    latest: Arc<Mutex<Arc<Dir>>>,
 }
 
 impl Root {
     /// Opens an existing directory. To receive files, the directory itself must be writable.
+    ///
+    /// If a filesystem is later mounted on `path`, copies that start from then on use it.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority())
-            .cannot("open the root", path)?;
+        let absolute = std::path::absolute(path).cannot("open the root", path)?;
+        let dir = Arc::new(open_ambient(path).cannot("open the root", path)?);
         Ok(Self {
-            dir: Arc::new(dir),
+            dir: dir.clone(),
             attempts: Arc::default(),
+            path: absolute.into(),
+            latest: Arc::new(Mutex::new(dir)),
         })
     }
 
-    /// Discards every transfer with something staged here for which `keep` returns false.
-    ///
-    /// A failure does not stop the sweep; the first one is returned.
-    pub fn sweep(&self, keep: impl Fn(&str) -> bool) -> Result<(), Error> {
-        let mut outcome = Ok(());
-        for transfer in staging::transfers(self)?
-            .iter()
-            .filter(|transfer| !keep(transfer))
+    /// The root as its path shows it now. Files written under a later mount would be out of sight.
+    pub(crate) fn current(&self) -> Self {
+        let found = open_ambient(&self.path);
+        let mut latest = self.latest.lock();
+        if let Ok(found) = found
+            && identity(&found) != identity(&latest)
         {
-            outcome = outcome.and(staging::discard(self, transfer));
+            *latest = Arc::new(found);
         }
-        outcome
+        Self {
+            dir: latest.clone(),
+            ..self.clone()
+        }
     }
 
     /// Resolves a user's path to a directory into one made of plain names, with no symlinks.
@@ -59,11 +64,8 @@ impl Root {
             path
         };
         // Opening it as a directory first means that resolving never opens a FIFO.
-        let resolved = match self
-            .dir
-            .open_dir(path)
-            .and_then(|_| self.dir.canonicalize(path))
-        {
+        let opened = self.dir.open_dir(path);
+        let resolved = match opened.and_then(|_| self.dir.canonicalize(path)) {
             // cap-std reports an escape as a denial that did not come from the kernel.
             Err(error)
                 if error.kind() == ErrorKind::PermissionDenied
@@ -89,11 +91,7 @@ impl Root {
             };
             let child = Dir::from_std_file(open_in(&dir, name, OFlags::PATH | OFlags::DIRECTORY)?);
             if matches!(unlock, Unlock::FromDepth(first) if depth >= first) {
-                let mode = rustix::fs::fstat(&child)?.st_mode & 0o7777;
-                if mode & 0o700 != 0o700 {
-                    // Someone else's directory may be writable as it is; if not, the write says so.
-                    let _ = dir.set_permissions(name, Permissions::from_mode(mode | 0o700));
-                }
+                make_writable(&dir, name, &child)?;
             }
             dir = child;
         }
@@ -102,11 +100,8 @@ impl Root {
 
     /// Opens a directory so that it can be synced or have its attributes set.
     pub(crate) fn open_directory(&self, path: &Path, unlock: Unlock) -> io::Result<File> {
-        open_in(
-            &self.descend(path, unlock)?,
-            OsStr::new("."),
-            OFlags::RDONLY,
-        )
+        let dir = self.descend(path, unlock)?;
+        open_in(&dir, OsStr::new("."), OFlags::RDONLY)
     }
 
     pub(crate) fn sync_directory(&self, path: &Path) -> Result<(), Error> {
@@ -116,7 +111,29 @@ impl Root {
     }
 }
 
-/// Which read-only directories to make writable on the way down: those that a seal will close again.
+fn open_ambient(path: &Path) -> io::Result<Dir> {
+    Dir::open_ambient_dir(path, cap_std::ambient_authority())
+}
+
+/// A directory's device and inode numbers.
+fn identity(dir: &Dir) -> Option<(u64, u64)> {
+    let metadata = dir.dir_metadata().ok()?;
+    Some((metadata.dev(), metadata.ino()))
+}
+
+/// Gives the owner full access to `child`, which is `name` in `holder`.
+fn make_writable(holder: &Dir, name: &OsStr, child: &Dir) -> io::Result<()> {
+    let mode = Mode::from_raw_mode(rustix::fs::fstat(child)?.st_mode);
+    if !mode.contains(Mode::RWXU) {
+        let writable = Permissions::from_mode((mode | Mode::RWXU).bits());
+        // Someone else's directory may be writable as it is; if not, the write says so.
+        let _ = holder.set_permissions(name, writable);
+    }
+    Ok(())
+}
+
+/// Which read-only directories to make writable on the way down: those whose modes a seal will
+/// restore.
 #[derive(Clone, Copy)]
 pub(crate) enum Unlock {
     Never,
@@ -131,11 +148,12 @@ impl LastDir {
     /// The directory that holds `path`, opened as by [`Root::descend`].
     pub(crate) fn holding(&mut self, root: &Root, path: &Path, unlock: Unlock) -> io::Result<&Dir> {
         let wanted = parent(path);
-        let last = match self.0.take() {
-            Some(last) if last.0.as_os_str() == wanted.as_os_str() => last,
+        let entry = match self.0.take() {
+            Some((last, dir)) if last.as_os_str() == wanted.as_os_str() => (last, dir),
             _ => (wanted.into(), root.descend(wanted, unlock)?),
         };
-        Ok(&self.0.insert(last).1)
+        let (_, dir) = self.0.insert(entry);
+        Ok(dir)
     }
 }
 
@@ -143,51 +161,4 @@ impl LastDir {
 pub(crate) fn open_in(dir: &Dir, name: &OsStr, flags: OFlags) -> io::Result<File> {
     let flags = flags | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     Ok(rustix::fs::openat(dir, name, flags, Mode::RUSR | Mode::WUSR)?.into())
-}
-
-pub(crate) fn is_reserved(name: &OsStr) -> bool {
-    name.as_bytes().starts_with(RESERVED.as_bytes())
-}
-
-pub(crate) fn refuse_reserved(path: &Path) -> Result<(), Error> {
-    if path.iter().any(is_reserved) {
-        Err(Error::Reserved(path.into()))
-    } else {
-        Ok(())
-    }
-}
-
-/// Whether `name` is one step down from a directory, and nothing more.
-pub(crate) fn is_plain(name: &[u8]) -> bool {
-    !matches!(name, b"" | b"." | b"..") && !name.contains(&b'/') && !name.contains(&0)
-}
-
-/// What follows the last slash as typed, which `Path` would tidy away if it were empty or a dot.
-pub(crate) fn typed_ending(path: &Path) -> &[u8] {
-    path.as_os_str()
-        .as_bytes()
-        .rsplit(|byte| *byte == b'/')
-        .next()
-        .unwrap_or_default()
-}
-
-pub(crate) fn as_path(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
-}
-
-pub(crate) fn parent(path: &Path) -> &Path {
-    path.parent().unwrap_or(Path::new(""))
-}
-
-pub(crate) fn last_name(path: &Path) -> &OsStr {
-    path.file_name().unwrap_or(OsStr::new("."))
-}
-
-/// Joins without leaving a trailing slash when `relative` is empty.
-pub(crate) fn below(top: &Path, relative: &[u8]) -> PathBuf {
-    if relative.is_empty() {
-        top.into()
-    } else {
-        top.join(as_path(relative))
-    }
 }

@@ -1,7 +1,7 @@
 //! What a transfer keeps on disk between attempts.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -9,10 +9,14 @@ use std::path::{Path, PathBuf};
 use rustix::fs::OFlags;
 use twox_hash::XxHash3_64;
 
-use crate::attempt::Attempt;
+use crate::durable;
 use crate::error::{Context, Error, if_present};
 use crate::format::Position;
-use crate::root::{LastDir, RESERVED, Root, Unlock, as_path, is_plain, last_name, open_in, parent};
+use crate::paths::{RESERVED, as_path, is_plain, last_name, parent};
+use crate::root::{LastDir, Root, Unlock, open_in};
+
+/// The discard of another transfer can remove the shared parent folder just as it is needed.
+const CREATE_RETRIES: usize = 8;
 
 const PROGRESS: &str = "progress";
 const STAGED: &str = "staged";
@@ -33,10 +37,8 @@ impl Staging {
         if !is_plain(transfer.as_bytes()) {
             return Err(Error::TransferId(transfer.into()));
         }
-        let stem = format!(
-            "{RESERVED}-{:016x}-",
-            XxHash3_64::oneshot(transfer.as_bytes())
-        );
+        let hash = XxHash3_64::oneshot(transfer.as_bytes());
+        let stem = format!("{RESERVED}-{hash:016x}-");
         Ok(Self {
             root: root.clone(),
             folder: Path::new(RESERVED).join(transfer),
@@ -47,47 +49,58 @@ impl Staging {
 
     /// Finds what can be resumed, and removes every other staged file.
     pub(crate) fn recover(&mut self) -> Result<Position, Error> {
-        // The discard of another transfer can remove the shared parent just as it is needed.
-        let create = || self.root.dir.create_dir_all(&self.folder);
-        (0..8)
-            .fold(create(), |made, _| made.or_else(|_| create()))
-            .cannot("create", &self.folder)?;
-
-        let owner = self.open(OWNER, OFlags::empty())?;
-        owner
-            .write_all_at(&self.root.attempts.mark(), 0)
-            .cannot("write", &self.folder)?;
-
+        self.create_folder().cannot("create", &self.folder)?;
+        self.overwrite(OWNER, &self.root.attempts.mark())?;
         let held = Position::from_token(&self.read(PROGRESS)?);
-        let name = self.name(held.entries);
-        let partial = held.prefix.map_or(Ok(None), |prefix| {
-            let found = self
-                .staged()?
-                .into_iter()
-                .find(|path| last_name(path) == name.as_str());
-            Ok::<_, Error>(found.filter(|path| self.cut(path, prefix.length).unwrap_or(false)))
-        })?;
+        let partial = self.keep_prefix(held)?;
         self.remove_staged(partial.as_deref())?;
-        Ok(if partial.is_some() {
-            held
-        } else {
-            held.without_prefix()
-        })
+        match partial {
+            Some(_) => Ok(held),
+            None => Ok(held.without_prefix()),
+        }
+    }
+
+    fn create_folder(&self) -> io::Result<()> {
+        for _ in 0..CREATE_RETRIES {
+            if self.root.dir.create_dir_all(&self.folder).is_ok() {
+                return Ok(());
+            }
+        }
+        self.root.dir.create_dir_all(&self.folder)
+    }
+
+    /// Cuts the file that was arriving back to the prefix in `held`, and returns its staged path.
+    fn keep_prefix(&self, held: Position) -> Result<Option<PathBuf>, Error> {
+        let Some(prefix) = held.prefix else {
+            return Ok(None);
+        };
+        let name = self.name(held.entries);
+        let staged = self.staged()?;
+        let Some(path) = staged
+            .into_iter()
+            .find(|path| last_name(path) == name.as_str())
+        else {
+            return Ok(None);
+        };
+        // A file that cannot be cut is sent again.
+        let is_cut = self.cut(&path, prefix.length).is_ok();
+        Ok(is_cut.then_some(path))
+    }
+
+    /// Cuts a staged file back to `length`, and fails if it holds less.
+    fn cut(&self, path: &Path, length: u64) -> io::Result<()> {
+        let dir = self.root.descend(parent(path), Unlock::Never)?;
+        let file = open_in(&dir, last_name(path), OFlags::RDWR)?;
+        if file.metadata()?.len() < length {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        file.set_len(length)?;
+        durable::close(file)
     }
 
     /// False once another process has taken the transfer over, as a daemon does from a frozen one.
     pub(crate) fn is_ours(&self) -> Result<bool, Error> {
         Ok(self.read(OWNER)? == self.root.attempts.mark())
-    }
-
-    /// Cuts a staged file back to `length`, if it holds that much.
-    fn cut(&self, path: &Path, length: u64) -> std::io::Result<bool> {
-        let file = open_in(
-            &self.root.descend(parent(path), Unlock::Never)?,
-            last_name(path),
-            OFlags::RDWR,
-        )?;
-        Ok(file.metadata()?.len() >= length && file.set_len(length).is_ok())
     }
 
     /// The name under which entry number `index` is staged.
@@ -97,48 +110,54 @@ impl Staging {
 
     /// Lists a file before it is staged, so that it can always be found and removed.
     pub(crate) fn note(&mut self, staged: &Path) -> Result<(), Error> {
-        let list = match self.list.take() {
+        let mut list = match self.list.take() {
             Some(list) => list,
             None => self.open(STAGED, OFlags::APPEND)?,
         };
         let line = [staged.as_os_str().as_bytes(), b"\0"].concat();
-        self.list
-            .insert(list)
-            .write_all(&line)
-            .cannot("write", &self.folder)
+        list.write_all(&line).cannot("write", &self.folder)?;
+        self.list = Some(list);
+        Ok(())
     }
 
     /// Empties the list, once nothing on it is staged any more.
     pub(crate) fn forget_staged(&mut self) -> Result<(), Error> {
         self.close();
         let path = self.folder.join(STAGED);
-        if_present(self.root.dir.remove_file(&path).cannot("remove", &path)).map(drop)
+        if_present(self.root.dir.remove_file(&path).cannot("remove", &path))?;
+        Ok(())
     }
 
     pub(crate) fn remove_staged(&mut self, except: Option<&Path>) -> Result<(), Error> {
         let mut last = LastDir::default();
-        for path in self
-            .staged()?
-            .iter()
-            .filter(|path| Some(path.as_path()) != except)
-        {
-            let removed = last
-                .holding(&self.root, path, Unlock::Never)
-                .and_then(|dir| dir.remove_file(last_name(path)));
-            if_present(removed.cannot("remove", path))?;
+        for path in self.staged()? {
+            if Some(path.as_path()) == except {
+                continue;
+            }
+            let dir = last.holding(&self.root, &path, Unlock::Never);
+            let removed = dir.and_then(|dir| dir.remove_file(last_name(&path)));
+            if_present(removed.cannot("remove", &path))?;
         }
         if except.is_none() {
-            self.forget_staged()
-        } else {
-            Ok(())
+            self.forget_staged()?;
         }
+        Ok(())
     }
 
-    /// Not synced: a position that is lost costs only time, and a prefix is checked before it counts.
+    /// Removes the staged files, and all that is remembered of the transfer.
+    pub(crate) fn remove_all(mut self) -> Result<(), Error> {
+        self.remove_staged(None)?;
+        let removed = self.root.dir.remove_dir_all(&self.folder);
+        if_present(removed.cannot("remove", &self.folder))?;
+        // Fails, as it should, while other transfers are using it.
+        let _ = self.root.dir.remove_dir(RESERVED);
+        Ok(())
+    }
+
+    /// Not synced: a position that is lost costs only time, and a prefix is checked before it
+    /// counts.
     pub(crate) fn save(&self, position: Position) -> Result<(), Error> {
-        self.open(PROGRESS, OFlags::empty())?
-            .write_all_at(&position.token(), 0)
-            .cannot("write", &self.folder)
+        self.overwrite(PROGRESS, &position.token())
     }
 
     pub(crate) fn is_as_target(&self) -> Result<bool, Error> {
@@ -148,14 +167,16 @@ impl Staging {
             .cannot("read", &self.folder)
     }
 
-    /// Synced before the target exists, or a later attempt could take it for a directory to copy into.
+    /// Synced before the target exists, or a later attempt could take it for a directory to copy
+    /// into.
     pub(crate) fn mark_as_target(&self) -> Result<(), Error> {
         self.open(AS_TARGET, OFlags::empty())?
             .sync_all()
             .cannot("sync", &self.folder)?;
-        self.folder
-            .ancestors()
-            .try_for_each(|dir| self.root.sync_directory(dir))
+        for dir in self.folder.ancestors() {
+            self.root.sync_directory(dir)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn close(&mut self) {
@@ -172,7 +193,13 @@ impl Staging {
 
     fn read(&self, name: &str) -> Result<Vec<u8>, Error> {
         let path = self.folder.join(name);
-        Ok(if_present(self.root.dir.read(&path).cannot("read", &path))?.unwrap_or_default())
+        let bytes = if_present(self.root.dir.read(&path).cannot("read", &path))?;
+        Ok(bytes.unwrap_or_default())
+    }
+
+    fn overwrite(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+        let file = self.open(name, OFlags::empty())?;
+        file.write_all_at(bytes, 0).cannot("write", &self.folder)
     }
 
     fn open(&self, name: &str, flags: OFlags) -> Result<File, Error> {
@@ -182,36 +209,4 @@ impl Staging {
             .and_then(|folder| open_in(&folder, name.as_ref(), flags))
             .cannot("write", &self.folder)
     }
-}
-
-/// The transfers that have something on disk.
-pub(crate) fn transfers(root: &Root) -> Result<Vec<String>, Error> {
-    let path = Path::new(RESERVED);
-    let entries = if_present(root.dir.read_dir(path).cannot("list", path))?
-        .into_iter()
-        .flatten();
-    entries
-        .map(|entry| {
-            Ok(entry
-                .cannot("list", path)?
-                .file_name()
-                .to_string_lossy()
-                .into_owned())
-        })
-        .collect()
-}
-
-pub(crate) fn discard(root: &Root, transfer: &str) -> Result<(), Error> {
-    let mut staging = Staging::of(root, transfer)?;
-    let attempt = Attempt::begin(&root.attempts, transfer);
-    let _turn = attempt.turn.lock();
-    staging.remove_staged(None)?;
-    if_present(
-        root.dir
-            .remove_dir_all(&staging.folder)
-            .cannot("remove", &staging.folder),
-    )?;
-    // Fails, as it should, while other transfers are using it.
-    let _ = root.dir.remove_dir(RESERVED);
-    Ok(())
 }

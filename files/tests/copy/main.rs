@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod altered;
 mod confinement;
+mod failing_disk;
 mod naming;
 mod resources;
 mod resume;

@@ -22,7 +22,7 @@ impl Tmpfs {
 
 impl Drop for Tmpfs {
     fn drop(&mut self) {
-        let _ = Command::new("umount").arg(&self.0).status();
+        let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
     }
 }
 
@@ -65,7 +65,8 @@ fn a_paused_flow_holds_no_descriptor() {
 
 #[test]
 fn read_only_folders_are_copied_twice_without_privileges() {
-    // Linux keeps a user id for each thread, so root's is given up on a thread made for the purpose.
+    // Linux keeps a user id for each thread, so root's is given up on a thread made for the
+    // purpose.
     let unprivileged = std::thread::spawn(|| {
         if geteuid().is_root() {
             rustix::thread::set_thread_uid(Uid::from_raw(65_534)).unwrap();
@@ -88,4 +89,33 @@ fn read_only_folders_are_copied_twice_without_privileges() {
         set_modes(&sides.to, 0o755);
     });
     unprivileged.join().unwrap();
+}
+
+#[test]
+#[ignore = "needs root, to mount a tmpfs"]
+fn a_filesystem_that_is_mounted_on_the_root_later_is_used() {
+    let sides = Sides::new();
+    sides.put("src", "x");
+    let _mount = Tmpfs::mount(&sides.to);
+    sides.copy("src", "dst").unwrap();
+    sides.assert_copied();
+}
+
+#[test]
+#[ignore = "needs root, to read the source"]
+fn a_file_that_its_owner_cannot_read_is_received_without_privileges() {
+    let sides = Sides::new();
+    sides.put("src", "x");
+    set_mode(&sides.from.join("src"), 0o000);
+    set_mode(&sides.to, 0o777);
+    let stream = sides.stream("src");
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            rustix::thread::set_thread_uid(Uid::from_raw(65_534)).unwrap();
+            let mut writer = sides.writer("dst", "t");
+            writer.write(&stream).unwrap();
+            writer.finish().unwrap();
+        });
+    });
+    sides.assert_copied();
 }

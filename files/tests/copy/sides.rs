@@ -11,6 +11,7 @@ use convoy_files::{Error, Root, TreeReader, TreeWriter};
 use rand::{Rng, RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tempfile::TempDir;
+use twox_hash::XxHash3_64;
 
 pub(crate) struct Sides {
     pub(crate) base: TempDir,
@@ -98,6 +99,12 @@ impl Sides {
         );
         assert_eq!(names(&self.to), ["dst"]);
     }
+}
+
+/// The name under which the transfer "t" stages entry number `index`.
+pub(crate) fn staged_name(index: usize) -> String {
+    let hash = XxHash3_64::oneshot(b"t");
+    format!(".convoy-staging-{hash:016x}-{index}")
 }
 
 pub(crate) fn names(dir: &Path) -> Vec<String> {
