@@ -9,7 +9,7 @@ use std::{fs, time::Duration};
 use convoy_client::{Flow, Status, Submission};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::Value;
-use support::{Cluster, complaint, convoy};
+use support::{Cluster, complaint, convoy, fastest_convoy};
 
 /// Runs the benchmarks with `--quick`, and returns their rows.
 fn measured(names: &[&str]) -> Vec<Value> {
@@ -97,6 +97,28 @@ fn copies_and_downloads_are_measured_beside_rsync_and_plain_tcp() {
             .iter()
             .all(|what| median(&rows, what) > 0.06)
     );
+}
+
+#[test]
+#[ignore = "needs root, an idle machine, 40 s, and an optimised build in CONVOY_BINARY"]
+fn live_scheduling_beats_tcp_on_shaped_links() {
+    /// Well short of the published 5.0 for `ostb` and 6.8 for `forecast`, to allow for noise.
+    const LEAST_SPEEDUP: f64 = 2.0;
+
+    let mut bench = fastest_convoy();
+    let output = bench.args(["bench", "shuffle", "--json"]).output().unwrap();
+    assert!(output.status.success(), "{:?}", complaint(&output));
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let shuffle = &report["benchmarks"][0];
+    assert_eq!(shuffle["outcome"], "measured", "{shuffle}");
+    let rows = shuffle["rows"].as_array().unwrap();
+
+    let tcp = median(rows, "tcp (cubic, 10ms queues)");
+    for policy in ["ostb", "forecast"] {
+        let scheduled = median(rows, policy);
+        println!("{policy} took {scheduled:.0} ms, and tcp {tcp:.0} ms");
+        assert!(scheduled * LEAST_SPEEDUP < tcp);
+    }
 }
 
 #[test]

@@ -13,7 +13,7 @@ use std::{
 use convoy_simulator::{Results, Status};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use support::{Cluster, Process, complaint, convoy, eventually};
+use support::{Cluster, Process, complaint, convoy, eventually, fastest_convoy};
 use tempfile::TempDir;
 
 /// The first coflow would take hours, and the second has yet to arrive.
@@ -35,7 +35,10 @@ impl Desk {
     }
 
     fn command(&self, line: &str) -> Command {
-        let mut command = convoy();
+        self.configure(convoy(), line)
+    }
+
+    fn configure(&self, mut command: Command, line: &str) -> Command {
         command
             .args(line.split(' '))
             .args(["--out", "out"])
@@ -285,14 +288,25 @@ fn what_cannot_run_is_refused() {
 }
 
 #[test]
-#[ignore = "needs an idle machine and 15 s"]
+#[ignore = "needs an idle machine, 15 s, and an optimised build in CONVOY_BINARY"]
 fn the_demo_compares_three_policies() {
     let desk = Desk::new("");
-    let text = desk.run("demo");
+    let output = desk.configure(fastest_convoy(), "demo").output().unwrap();
+    assert!(output.status.success(), "{:?}", complaint(&output));
+    let text = String::from_utf8(output.stdout).unwrap();
+    println!("{text}");
     assert!(
         text.contains("ostb was") && text.contains("forecast was"),
         "{text}"
     );
     assert_eq!(desk.statuses(), [Status::Completed; 180]);
+    let summaries = desk.results().summaries();
+    let [fair, ostb, forecast] = [0, 1, 2].map(|index| summaries[index].mean_ms.unwrap());
+    for (policy, mean, least_speedup) in [("ostb", ostb, 1.1), ("forecast", forecast, 1.3)] {
+        let speedup = fair / mean;
+        let claim = format!("{policy} was {speedup:.1}× as fast as fair on average");
+        assert!(text.contains(&claim), "{claim}: {text}");
+        assert!(speedup > least_speedup, "{text}");
+    }
     desk.await_nothing_left();
 }

@@ -9,3 +9,4 @@ mod servers;
 mod store;
 #[path = "../support/mod.rs"]
 mod support;
+mod threads;

@@ -4,12 +4,20 @@ use std::{fs, io::Read, net::TcpListener, process::Stdio};
 
 use rustix::process::Signal;
 
-use crate::support::{Cluster, Process, complaint, eventually};
+use crate::support::{Cluster, Metrics, Process, complaint, eventually, noise};
 
-fn noise(length: usize) -> Vec<u8> {
-    let mut bytes = vec![0; length];
-    getrandom::fill(&mut bytes).unwrap();
-    bytes
+/// How far behind its last report a flow may resume, as bytes in flight are lost with a daemon.
+const LOST_IN_FLIGHT: u64 = 4_000_000;
+
+/// Checks the bytes that a restarted daemon has moved, of a flow that had `left` to go.
+#[track_caller]
+fn assert_resumed(daemon: &Metrics, left: u64) {
+    let moved = daemon.bytes_moved();
+    assert!(moved > 0, "the flow was over before the restart");
+    assert!(
+        moved <= left + LOST_IN_FLIGHT,
+        "moved {moved} bytes when {left} were left"
+    );
 }
 
 #[test]
@@ -76,15 +84,16 @@ fn a_file_resumes_when_either_daemon_is_killed_and_restarted() {
         let (content, target) = (noise(16_000_000), cluster.root("b").join("copy"));
         fs::write(cluster.root("a").join("file"), &content).unwrap();
         let id = cluster.detach(&["cp", "a:file", "b:copy"]);
-        cluster.await_sent(&id, 2_000_000);
+        cluster.await_sent(&id, 8_000_000);
         cluster.daemons.remove(victim);
         assert!(
             !fs::read(&target).is_ok_and(|read| read != content),
             "a partial file has the final name"
         );
-        cluster.add(victim, &[]);
+        let restarted = cluster.add_metered(victim, &[]);
         assert_eq!(cluster.json(&["wait", &id])["bytes"], 16_000_000);
         assert!(fs::read(&target).unwrap() == content);
+        assert_resumed(&restarted, 8_000_000);
     }
 }
 
@@ -92,11 +101,15 @@ fn a_file_resumes_when_either_daemon_is_killed_and_restarted() {
 fn a_generated_flow_resumes_when_either_daemon_is_killed_and_restarted() {
     let mut cluster = Cluster::of(&["a", "b"], &["--link", "100Mbit"]);
     let id = cluster.detach(&["submit", "--flow", "a,b,40MB"]);
-    for (victim, after) in [("b", 6_000_000), ("a", 12_000_000)] {
+    let restarts = [("b", 8_000_000), ("a", 16_000_000)].map(|(victim, after)| {
         cluster.await_sent(&id, after);
-        cluster.add(victim, &["--link", "100Mbit"]);
-    }
+        let restarted = cluster.add_metered(victim, &["--link", "100Mbit"]);
+        (restarted, 40_000_000 - after)
+    });
     assert_eq!(cluster.json(&["wait", &id])["sent_bytes"], 40_000_000);
+    for (restarted, left) in restarts {
+        assert_resumed(&restarted, left);
+    }
 }
 
 #[test]

@@ -7,10 +7,13 @@
     reason = "each test binary uses a part of this"
 )]
 
+pub mod traffic;
+
 use std::{
     collections::HashMap,
-    io::{BufRead, BufReader},
-    path::PathBuf,
+    io::{self, BufRead, BufReader, Write},
+    net::{TcpListener, TcpStream},
+    path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
     time::{Duration, Instant},
 };
@@ -20,9 +23,21 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub const BINARY: &str = env!("CARGO_BIN_EXE_convoy");
+
 /// The binary, with none of the user's Convoy settings.
 pub fn convoy() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_convoy"));
+    convoy_at(Path::new(BINARY))
+}
+
+/// For tests of speed: the optimised build that `CONVOY_BINARY` names, if it names one.
+pub fn fastest_convoy() -> Command {
+    let binary = std::env::var_os("CONVOY_BINARY").unwrap_or(BINARY.into());
+    convoy_at(Path::new(&binary))
+}
+
+fn convoy_at(binary: &Path) -> Command {
+    let mut command = Command::new(binary);
     command
         .env_remove("CONVOY_COORDINATOR")
         .env_remove("CONVOY_TLS")
@@ -49,6 +64,12 @@ pub fn complaint(output: &Output) -> (i32, String) {
         output.status.code().unwrap_or(-1),
         String::from_utf8_lossy(&output.stderr).into_owned(),
     )
+}
+
+pub fn noise(length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    getrandom::fill(&mut bytes).unwrap();
+    bytes
 }
 
 /// A child that is killed when this is dropped.
@@ -106,6 +127,27 @@ impl Drop for Process {
     }
 }
 
+/// What one daemon has counted since it started.
+pub struct Metrics {
+    address: String,
+}
+
+impl Metrics {
+    /// The payload that it has sent and received, repeats included.
+    pub fn bytes_moved(&self) -> u64 {
+        let address = &self.address;
+        let mut socket = TcpStream::connect(address).unwrap();
+        let request = format!("GET /metrics HTTP/1.0\r\nHost: {address}\r\n\r\n");
+        socket.write_all(request.as_bytes()).unwrap();
+        let page = io::read_to_string(socket).unwrap();
+        let counter = |name: &str| {
+            let value = page.lines().find_map(|line| line.strip_prefix(name));
+            value.unwrap().trim().parse::<u64>().unwrap()
+        };
+        counter("convoy_daemon_sent_bytes_total") + counter("convoy_daemon_received_bytes_total")
+    }
+}
+
 pub struct Cluster {
     pub daemons: HashMap<String, Process>,
     pub coordinator: Option<Process>,
@@ -114,12 +156,14 @@ pub struct Cluster {
     pub tls: Option<PathBuf>,
     pub flags: Vec<String>,
     pub folder: TempDir,
+    /// What the next server or command is started from.
+    binary: PathBuf,
 }
 
 impl Cluster {
     /// A coordinator with these flags, and no daemons.
     pub fn new(flags: &[&str]) -> Self {
-        Self::start(flags, None)
+        Self::start(Path::new(BINARY), flags, None)
     }
 
     /// A coordinator, and a daemon with these flags for each name.
@@ -133,14 +177,15 @@ impl Cluster {
 
     /// Like `new`, with TLS and certificates for `hosts` and for the reader `viewer`.
     pub fn secure(flags: &[&str], hosts: &[&str]) -> Self {
-        Self::start(flags, Some(hosts))
+        Self::start(Path::new(BINARY), flags, Some(hosts))
     }
 
-    fn start(flags: &[&str], certified: Option<&[&str]>) -> Self {
+    /// A coordinator run by `binary`, with TLS if there are `certified` hosts.
+    pub fn start(binary: &Path, flags: &[&str], certified: Option<&[&str]>) -> Self {
         let folder = TempDir::new().unwrap();
         let tls = certified.map(|hosts| {
             let certs = folder.path().join("certs");
-            let mut command = convoy();
+            let mut command = convoy_at(binary);
             command
                 .args([
                     "certs",
@@ -170,9 +215,16 @@ impl Cluster {
             tls,
             flags,
             folder,
+            binary: binary.into(),
         };
         cluster.restart_coordinator();
         cluster
+    }
+
+    /// Starts servers and commands from another binary from now on.
+    pub fn switch_to(&mut self, binary: &Path) -> &mut Self {
+        self.binary = binary.into();
+        self
     }
 
     pub fn state_dir(&self) -> PathBuf {
@@ -182,7 +234,7 @@ impl Cluster {
     /// Kills the coordinator if it is running, and starts it again with the same address and state.
     pub fn restart_coordinator(&mut self) {
         self.coordinator = None;
-        let mut command = convoy();
+        let mut command = convoy_at(&self.binary);
         command
             .args(["coordinator", "--listen", &self.address, "--state-dir"])
             .arg(self.state_dir())
@@ -216,6 +268,16 @@ impl Cluster {
         self.daemons.insert(name.into(), daemon);
     }
 
+    /// Like `add`, for a daemon whose counters the test reads.
+    pub fn add_metered(&mut self, name: &str, flags: &[&str]) -> Metrics {
+        // No other test takes ports at this cluster's own address.
+        let (ip, _) = self.address.rsplit_once(':').unwrap();
+        let free = TcpListener::bind((ip, 0)).unwrap().local_addr().unwrap();
+        let address = free.to_string();
+        self.add(name, &[flags, &["--http", &address]].concat());
+        Metrics { address }
+    }
+
     /// A host as `status` shows it, or null.
     pub fn host(&self, name: &str) -> Value {
         let hosts = self.json(&["status", "--last", "0"])["hosts"].take();
@@ -230,7 +292,7 @@ impl Cluster {
 
     /// The binary with these arguments, pointed at this cluster.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = convoy();
+        let mut command = convoy_at(&self.binary);
         command
             .args(arguments)
             .env("CONVOY_COORDINATOR", &self.address);
