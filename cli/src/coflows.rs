@@ -40,11 +40,14 @@ impl Command {
                 Self::Status(args) => args.run(connect).await,
                 Self::Submit(args) => args.run(connect).await,
                 Self::Wait(Target { id, json }) => {
-                    outcome::wait(&connect.patient_client().await?, id, json).await
+                    let client = connect.patient_client().await?;
+                    outcome::wait(&client, id, json).await
                 }
                 Self::Show(args) => args.run(connect).await,
                 Self::Cancel(Target { id, json }) => {
-                    outcome::print(&connect.client().await?.cancel(id).await?, json)
+                    let client = connect.client().await?;
+                    let coflow = client.cancel(id).await?;
+                    outcome::print(&coflow, json)
                 }
                 Self::Policy(args) => args.run(connect).await,
             }

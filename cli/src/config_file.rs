@@ -1,13 +1,29 @@
-//! `--config FILE.toml`. Each key stands for the flag of that name, so a file takes just what the flags take.
+//! `--config FILE.toml`. Each key stands for the flag of that name, so a file takes just what the
+//! flags take.
 
-use std::{collections::BTreeMap, env, ffi::OsString, fs::File, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::OsString,
+    fmt::Display,
+    fs::File,
+    path::{Path, PathBuf},
+};
 
 use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches, parser::ValueSource};
 use toml::{Spanned, Value};
 
 use crate::{Cli, exit::bad_input};
 
+/// Far more than any settings need, and little enough to read whatever file is named by mistake.
 const LARGEST_FILE: u64 = 1 << 20;
+
+/// One key of a config file.
+struct Entry {
+    line: usize,
+    key: String,
+    value: Value,
+}
 
 /// The command line, with what its config file adds. Flags and the environment win.
 pub(crate) fn parse() -> anyhow::Result<Cli> {
@@ -16,87 +32,103 @@ pub(crate) fn parse() -> anyhow::Result<Cli> {
     let matches = command
         .try_get_matches_from_mut(&arguments)
         .unwrap_or_else(|error| error.exit());
-    let config = matches.subcommand().and_then(|(name, given)| {
-        Some((
-            command.find_subcommand(name)?,
-            given,
-            given.try_get_one::<PathBuf>("config").ok()??,
-        ))
-    });
-    let Some((server, given, path)) = config else {
+    let Some((server, given, path)) = find_config(&command, &matches) else {
         return Ok(Cli::from_arg_matches(&matches)?);
     };
 
-    let wrong = |cause: &dyn std::fmt::Display| bad_input(format!("{}: {cause}", path.display()));
-    let file = File::open(path).map_err(|error| wrong(&error))?;
-    let text = convoy_table::read_text(file, LARGEST_FILE).map_err(|error| wrong(&error))?;
-    let entries: BTreeMap<Spanned<String>, Value> =
-        toml::from_str(&text).map_err(|error| wrong(&error))?;
     let mut matches = matches.clone();
-    for (key, value) in &entries {
-        let line = text[..key.span().start].matches('\n').count() + 1;
-        let at_line = |cause: &str| bad_input(format!("{} line {line}: {cause}", path.display()));
-        arguments
-            .extend(flags(server, given, key.get_ref(), value).map_err(|cause| at_line(&cause))?);
+    for entry in read(path)? {
+        let line = entry.line;
+        let at_line = |cause: String| bad_input(format!("{} line {line}: {cause}", path.display()));
+        let flags = flags_for(&entry, server, given).map_err(at_line)?;
+        arguments.extend(flags);
+        // Parsing again after each entry shows which line is at fault.
         matches = Cli::command()
             .try_get_matches_from(&arguments)
-            .map_err(|error| {
-                at_line(
-                    error
-                        .to_string()
-                        .lines()
-                        .next()
-                        .unwrap_or_default()
-                        .trim_start_matches("error: "),
-                )
-            })?;
+            .map_err(|error| at_line(headline(&error)))?;
     }
     Ok(Cli::from_arg_matches(&matches)?)
 }
 
-/// The flags that one entry stands for: none if the user has given that flag, or one that it conflicts with.
-fn flags(
-    server: &Command,
-    given: &ArgMatches,
-    key: &str,
-    value: &Value,
-) -> Result<Vec<OsString>, String> {
+/// The subcommand that was given `--config`, its arguments, and that file.
+fn find_config<'a>(
+    command: &'a Command,
+    matches: &'a ArgMatches,
+) -> Option<(&'a Command, &'a ArgMatches, &'a PathBuf)> {
+    let (name, given) = matches.subcommand()?;
+    let server = command.find_subcommand(name)?;
+    let path = given.try_get_one::<PathBuf>("config").ok()??;
+    Some((server, given, path))
+}
+
+fn read(path: &Path) -> anyhow::Result<Vec<Entry>> {
+    let in_file = |cause: &dyn Display| bad_input(format!("{}: {cause}", path.display()));
+    let file = File::open(path).map_err(|error| in_file(&error))?;
+    let text = convoy_table::read_text(file, LARGEST_FILE).map_err(|error| in_file(&error))?;
+    let table: BTreeMap<Spanned<String>, Value> =
+        toml::from_str(&text).map_err(|error| in_file(&error))?;
+    let entries = table.into_iter().map(|(key, value)| Entry {
+        line: text[..key.span().start].matches('\n').count() + 1,
+        key: key.into_inner(),
+        value,
+    });
+    Ok(entries.collect())
+}
+
+/// An error's cause, without clap's advice on usage.
+fn headline(error: &clap::Error) -> String {
+    let message = error.to_string();
+    let first_line = message.lines().next().unwrap_or_default();
+    first_line.trim_start_matches("error: ").to_owned()
+}
+
+/// The flags that one entry stands for: none if the user has overridden it.
+fn flags_for(entry: &Entry, server: &Command, given: &ArgMatches) -> Result<Vec<OsString>, String> {
+    let Entry { key, value, .. } = entry;
     let long = key.to_lowercase().replace('_', "-");
-    let settable = || {
-        server.get_arguments().filter(|arg| {
-            !arg.is_hide_set() && !matches!(arg.get_long(), None | Some("config" | "help"))
-        })
-    };
-    let Some(arg) = settable().find(|arg| arg.get_long() == Some(&long)) else {
-        let known: Vec<&str> = settable().filter_map(Arg::get_long).collect();
+    let Some(arg) = settings(server).find(|arg| arg.get_long() == Some(&long)) else {
+        let known: Vec<&str> = settings(server).filter_map(Arg::get_long).collect();
         return Err(format!(
             "{key:?} is not a setting of `convoy {}`; it has {}",
             server.get_name(),
             known.join(", ")
         ));
     };
-    let conflicts = |a: &Arg, b: &Arg| server.get_arg_conflicts_with(a).contains(&b);
-    let overridden = settable()
-        .filter(|other| *other == arg || conflicts(arg, other) || conflicts(other, arg))
-        .any(|other| {
-            matches!(
-                given.value_source(other.get_id().as_str()),
-                Some(ValueSource::CommandLine | ValueSource::EnvVariable)
-            )
-        });
-    if overridden {
+    if is_overridden(arg, server, given) {
         return Ok(Vec::new());
     }
-    let values = value
-        .as_array()
-        .map_or(std::slice::from_ref(value), Vec::as_slice);
-    let flag = |value: &Value| match value {
-        Value::Boolean(on) if !arg.get_action().takes_values() => {
-            on.then(|| Ok(format!("--{long}").into()))
-        }
-        Value::String(text) => Some(Ok(format!("--{long}={text}").into())),
-        Value::Integer(_) | Value::Float(_) => Some(Ok(format!("--{long}={value}").into())),
-        _ => Some(Err(format!("{key} cannot be a {}", value.type_str()))),
+    let values = match value {
+        Value::Array(values) => values,
+        single => std::slice::from_ref(single),
     };
-    values.iter().filter_map(flag).collect()
+    let is_switch = !arg.get_action().takes_values();
+    let mut flags = Vec::new();
+    for value in values {
+        let flag = match value {
+            Value::Boolean(false) if is_switch => continue,
+            Value::Boolean(true) if is_switch => format!("--{long}"),
+            Value::String(text) => format!("--{long}={text}"),
+            Value::Integer(_) | Value::Float(_) => format!("--{long}={value}"),
+            _ => return Err(format!("{key} cannot be a {}", value.type_str())),
+        };
+        flags.push(flag.into());
+    }
+    Ok(flags)
+}
+
+/// The flags that a file may set.
+fn settings(server: &Command) -> impl Iterator<Item = &Arg> {
+    server
+        .get_arguments()
+        .filter(|arg| !arg.is_hide_set())
+        .filter(|arg| !matches!(arg.get_long(), None | Some("config" | "help")))
+}
+
+/// Whether the user has given this flag, or one that it conflicts with.
+fn is_overridden(arg: &Arg, server: &Command, given: &ArgMatches) -> bool {
+    let conflicts = |a: &Arg, b: &Arg| server.get_arg_conflicts_with(a).contains(&b);
+    settings(server)
+        .filter(|other| *other == arg || conflicts(arg, other) || conflicts(other, arg))
+        .filter_map(|other| given.value_source(other.get_id().as_str()))
+        .any(|source| matches!(source, ValueSource::CommandLine | ValueSource::EnvVariable))
 }

@@ -6,6 +6,9 @@ use convoy_client::{Client, Options};
 use convoy_proto::DEFAULT_COORDINATOR;
 use convoy_transport::check_address;
 
+/// Longer than a supervisor takes to restart a coordinator.
+const RESTART_WAIT: Duration = Duration::from_secs(10);
+
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub(crate) struct Connect {
@@ -32,7 +35,7 @@ impl Connect {
     /// For a command that may well start while the coordinator is restarting.
     pub(crate) async fn patient_client(&self) -> anyhow::Result<Client> {
         let mut options = self.options();
-        options.connect_wait = Duration::from_secs(10);
+        options.connect_wait = RESTART_WAIT;
         Ok(Client::connect_with(&self.coordinator, &options).await?)
     }
 }

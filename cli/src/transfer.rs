@@ -1,7 +1,9 @@
 //! The commands that carry real data.
 
+mod copies;
 mod cp;
 mod forward;
+mod hosts;
 mod location;
 mod manifest;
 mod pipe;

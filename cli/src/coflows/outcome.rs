@@ -48,20 +48,24 @@ impl Follow {
         submission: Submission,
     ) -> anyhow::Result<()> {
         let id = client.submit(submission).await?.id;
-        match (self.detach, self.json) {
-            (true, true) => output::json(&client.get(id).await?),
-            (true, false) => output::line(id),
-            (false, json) => {
-                let stop = process::stop_signal()?;
-                match stop.run_until_cancelled(wait(client, id, json)).await {
-                    Some(outcome) => outcome,
-                    None => conclude(&client.cancel(id).await?, json),
-                }
+        if self.detach && self.json {
+            return output::json(&client.get(id).await?);
+        }
+        if self.detach {
+            return output::line(id);
+        }
+        let stop = process::stop_signal()?;
+        match stop.run_until_cancelled(wait(client, id, self.json)).await {
+            Some(outcome) => outcome,
+            None => {
+                let cancelled = client.cancel(id).await?;
+                conclude(&cancelled, self.json)
             }
         }
     }
 }
 
+/// Waits for a coflow to end, with a progress bar if stderr is a terminal.
 pub(super) async fn wait(client: &Client, id: u64, json: bool) -> anyhow::Result<()> {
     let style =
         ProgressStyle::with_template("{wide_bar} {decimal_bytes}/{decimal_total_bytes} {msg}")?;
@@ -84,6 +88,7 @@ pub(super) async fn wait(client: &Client, id: u64, json: bool) -> anyhow::Result
     conclude(&coflow?, json)
 }
 
+/// Reports a coflow that has ended. Any status but `completed` is an error.
 pub(crate) fn conclude(coflow: &Coflow, json: bool) -> anyhow::Result<()> {
     if json || coflow.status == Status::Completed {
         print(coflow, json)?;
@@ -91,14 +96,20 @@ pub(crate) fn conclude(coflow: &Coflow, json: bool) -> anyhow::Result<()> {
     if coflow.status != Status::Completed {
         bail!("{}", describe(coflow));
     }
-    let (unused, sent) = (coflow.shortfall_bytes as f64, coflow.sent_bytes as f64);
+    warn_of_shortfall(coflow);
+    Ok(())
+}
+
+fn warn_of_shortfall(coflow: &Coflow) {
+    let unused = coflow.shortfall_bytes as f64;
+    let sent = coflow.sent_bytes as f64;
     if unused > NOTABLE_SHORTFALL * sent {
+        let percent = 100.0 * sent / (sent + unused);
         tracing::warn!(
-            "senders used only {:.0}% of their grants or less: the coflow was bound by the CPU, a disk, or a link slower than its --link",
-            100.0 * sent / (sent + unused)
+            "senders used only {percent:.0}% of their grants or less: the coflow was bound by the \
+             CPU, a disk, or a link slower than its --link"
         );
     }
-    Ok(())
 }
 
 pub(super) fn print(coflow: &Coflow, json: bool) -> anyhow::Result<()> {
@@ -117,18 +128,17 @@ fn describe(coflow: &Coflow) -> String {
         queue,
         ..
     } = coflow;
-    let (bytes, sent, plural) = (
-        Bytes(coflow.bytes),
-        Bytes(coflow.sent_bytes),
-        if *flows == 1 { "" } else { "s" },
-    );
+    let bytes = Bytes(coflow.bytes);
+    let sent = Bytes(coflow.sent_bytes);
+    let plural = if *flows == 1 { "" } else { "s" };
     match (coflow.status, coflow.cct_ms) {
         (_, Some(cct)) => {
             format!("coflow {id} completed in {cct:.1} ms: {bytes} in {flows} flow{plural}")
         }
         (Status::Running, _) => {
             format!(
-                "coflow {id} is running in queue {queue}: {sent} of {bytes} sent, {finished_flows} of {flows} flow{plural} done"
+                "coflow {id} is running in queue {queue}: {sent} of {bytes} sent, \
+                 {finished_flows} of {flows} flow{plural} done"
             )
         }
         (Status::Cancelled, _) => format!("coflow {id} was cancelled after {sent} of {bytes}"),

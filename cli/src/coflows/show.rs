@@ -26,7 +26,8 @@ struct Detailed {
 
 impl Args {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let (client, Target { id, json }) = (connect.client().await?, self.target);
+        let Target { id, json } = self.target;
+        let client = connect.client().await?;
         let coflow = client.get(id).await?;
         if !self.flows {
             return outcome::print(&coflow, json);
@@ -35,27 +36,31 @@ impl Args {
         if json {
             return output::json(&Detailed { coflow, flow_list });
         }
-        let mut table = output::table([
-            "flow",
-            "source",
-            "destination",
-            "kind",
-            "status",
-            "sent",
-            "rate",
-        ]);
-        for flow in flow_list {
-            table.add_row([
-                flow.index.to_string(),
-                flow.source,
-                flow.destination,
-                flow.kind.to_string(),
-                flow.status.to_string(),
-                Bytes(flow.sent_bytes).to_string(),
-                Rate::mbit(flow.rate_mbit).to_string(),
-            ]);
-        }
         outcome::print(&coflow, false)?;
-        output::line(table)
+        output::line(flow_table(flow_list))
     }
+}
+
+fn flow_table(flows: Vec<FlowState>) -> comfy_table::Table {
+    let mut table = output::table([
+        "flow",
+        "source",
+        "destination",
+        "kind",
+        "status",
+        "sent",
+        "rate",
+    ]);
+    for flow in flows {
+        table.add_row([
+            flow.index.to_string(),
+            flow.source,
+            flow.destination,
+            flow.kind.to_string(),
+            flow.status.to_string(),
+            Bytes(flow.sent_bytes).to_string(),
+            Rate::mbit(flow.rate_mbit).to_string(),
+        ]);
+    }
+    table
 }

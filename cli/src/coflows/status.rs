@@ -7,11 +7,17 @@ use convoy_scheduler::{Bytes, Rate};
 
 use crate::{connect::Connect, output};
 
+/// How many of the newest coflows fit on a screen below the hosts.
+const LAST_IN_TABLE: usize = 20;
+/// A program can take more, though not the whole history by default.
+const LAST_IN_JSON: usize = 1000;
+
 /// Show the hosts, the running coflows and the latest results
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  convoy status --json")]
 pub(crate) struct Args {
-    /// How many of the newest coflows to show, beside all that are running [default: 20, or 1000 with --json]
+    /// How many of the newest coflows to show, beside all that are running [default: 20, or 1000
+    /// with --json]
     #[arg(long, value_name = "COUNT")]
     last: Option<usize>,
     /// Print one JSON document
@@ -29,7 +35,12 @@ struct State {
 impl Args {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
         let client = connect.client().await?;
-        let last = self.last.unwrap_or(if self.json { 1000 } else { 20 });
+        let default_last = if self.json {
+            LAST_IN_JSON
+        } else {
+            LAST_IN_TABLE
+        };
+        let last = self.last.unwrap_or(default_last);
         let (cluster, mut coflows, running) =
             tokio::try_join!(client.cluster(), client.list(last), client.running())?;
         coflows.extend(running);
@@ -59,17 +70,14 @@ impl Args {
 fn host_table(cluster: &Cluster) -> comfy_table::Table {
     let mut table = output::table(["host", "state", "address", "link", "sending", "receiving"]);
     for host in &cluster.hosts {
-        let rates = [host.link_mbit, host.sending_mbit, host.receiving_mbit]
-            .map(|rate| Rate::mbit(rate).to_string());
-        table.add_row(
-            [
-                host.name.clone(),
-                host.state.to_string(),
-                host.address.clone(),
-            ]
-            .into_iter()
-            .chain(rates),
-        );
+        table.add_row([
+            host.name.clone(),
+            host.state.to_string(),
+            host.address.clone(),
+            Rate::mbit(host.link_mbit).to_string(),
+            Rate::mbit(host.sending_mbit).to_string(),
+            Rate::mbit(host.receiving_mbit).to_string(),
+        ]);
     }
     table
 }

@@ -18,7 +18,8 @@ use crate::{connect::Connect, exit::bad_input};
 #[command(after_help = "Example:\n  convoy submit --flow a,c,10MB --flow b,c,25MB")]
 pub(crate) struct Args {
     /// A flow; may be repeated
-    #[arg(long, required_unless_present = "flows", num_args = 1.., value_name = "SOURCE,DESTINATION,SIZE", value_parser = flow)]
+    #[arg(long, required_unless_present = "flows", num_args = 1..)]
+    #[arg(value_name = "SOURCE,DESTINATION,SIZE", value_parser = parse_flow)]
     flow: Vec<Flow>,
     /// A CSV file of flows, with the columns source, destination and bytes
     #[arg(long, value_name = "FILE")]
@@ -29,27 +30,21 @@ pub(crate) struct Args {
     follow: Follow,
 }
 
-fn flow(text: &str) -> Result<Flow, String> {
+fn parse_flow(text: &str) -> Result<Flow, String> {
     let fields: Vec<&str> = text.split(',').map(str::trim).collect();
     let [source, destination, size] = fields[..] else {
         return Err("a flow is SOURCE,DESTINATION,SIZE, such as a,b,10MB".into());
     };
-    Ok(Flow::generated(
-        source,
-        destination,
-        size.parse::<Bytes>().map_err(|error| error.to_string())?.0,
-    ))
+    let Bytes(bytes) = size.parse::<Bytes>().map_err(|error| error.to_string())?;
+    Ok(Flow::generated(source, destination, bytes))
 }
 
 fn read_flows(path: &Path, flows: &mut Vec<Flow>) -> anyhow::Result<()> {
     let mut table = Table::open(File::open(path)?, &["source", "destination", "bytes"])?;
     while let Some(row) = table.next_row()? {
         if flows.len() >= FLOWS_PER_COFLOW {
-            return Err(row
-                .error(format!(
-                    "that is past the limit of {FLOWS_PER_COFLOW} flows in a coflow"
-                ))
-                .into());
+            let problem = format!("that is past the limit of {FLOWS_PER_COFLOW} flows in a coflow");
+            return Err(row.error(problem).into());
         }
         flows.push(Flow::generated(row.text(0)?, row.text(1)?, row.whole(2)?));
     }
@@ -62,11 +57,8 @@ impl Args {
             read_flows(path, &mut self.flow)
                 .map_err(|error| bad_input(format!("{}: {error}", path.display())))?;
         }
-        self.follow
-            .submit(
-                &connect.client().await?,
-                self.labels.apply(Submission::new(self.flow)),
-            )
-            .await
+        let client = connect.client().await?;
+        let submission = self.labels.apply(Submission::new(self.flow));
+        self.follow.submit(&client, submission).await
     }
 }

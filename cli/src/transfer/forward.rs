@@ -8,17 +8,16 @@ use tokio::net::TcpListener;
 
 use crate::{connect::Connect, exit::bad_input, output, process, serve};
 
-/// How long what clients have sent has to arrive after an interrupt. Someone is waiting for the exit.
+/// How long clients' bytes have to arrive after an interrupt. It is short, as someone is waiting.
 const DRAIN: Duration = Duration::from_secs(1);
 
 /// Carry the TCP connections of unmodified programs, until interrupted
 ///
-/// Clients connect to --listen. The daemon of the host --to connects to the target, which must be on its
-/// --allow-forward list.
+/// Clients connect to --listen. The daemon of the host --to connects to the target, which must be
+/// on its --allow-forward list.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  convoy forward --from a --listen 127.0.0.1:8873 --to b --target 127.0.0.1:873"
-)]
+#[command(after_help = "Example:\n  \
+                  convoy forward --from a --listen 127.0.0.1:8873 --to b --target 127.0.0.1:873")]
 pub(crate) struct Args {
     /// The address for clients; port 0 takes a free one
     #[arg(long, value_name = "ADDR", value_parser = serve::listen_address)]
@@ -54,11 +53,13 @@ pub(super) struct Route {
     /// address]
     #[arg(long, value_name = "HOST")]
     to: Option<String>,
-    /// Schedule the connections together, with all others under this name [default: each on its own]
+    /// Schedule the connections together, with all others under this name [default: each on its
+    /// own]
     #[arg(long, value_name = "NAME")]
     coflow: Option<String>,
     /// The most connections at once; further clients wait
-    #[arg(long, default_value_t = 1024, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 1024, value_name = "COUNT")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     max_connections: u16,
 }
 
@@ -79,17 +80,15 @@ impl Args {
         let address = self.listen;
         if !self.insecure && !address.ip().to_canonical().is_loopback() {
             return Err(bad_input(format_args!(
-                "{address} is beyond loopback, and clients are not authenticated; pass --insecure to let in anyone who can reach it"
+                "{address} is beyond loopback, and clients are not authenticated; pass --insecure \
+                 to let in anyone who can reach it"
             )));
         }
         if self.exit_with_stdin {
             process::exit_with_stdin();
         }
-        let proxy = connect
-            .client()
-            .await?
-            .proxy(self.route.options(self.target))
-            .await?;
+        let client = connect.client().await?;
+        let proxy = client.proxy(self.route.options(self.target)).await?;
         let listener = TcpListener::bind(address)
             .await
             .with_context(|| format!("cannot listen on {address}"))?;

@@ -15,7 +15,8 @@ use crate::{coflows::conclude, connect::Connect};
 #[command(after_help = "Example:\n  tar c dir | convoy send --coflow backup --from a --to b")]
 pub(crate) struct Send {
     /// The name by which the receiver finds the stream
-    #[arg(long, alias = "name", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, alias = "name", value_name = "NAME")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     coflow: String,
     /// The sending host [default: the one whose daemon is on this machine]
     #[arg(long, value_name = "HOST")]
@@ -35,10 +36,12 @@ pub(crate) struct Send {
 #[command(after_help = "Example:\n  convoy receive --coflow backup | tar x")]
 pub(crate) struct Receive {
     /// The name that the sender gives the stream
-    #[arg(long, alias = "name", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, alias = "name", value_name = "NAME")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     coflow: String,
     /// How long to wait for the sender to start
-    #[arg(long, default_value = "10m", value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "10m", value_name = "TIME")]
+    #[arg(value_parser = humantime::parse_duration)]
     timeout: Duration,
 }
 
@@ -54,18 +57,16 @@ impl Send {
             Some(from) => from,
             None => client.local_host().await?,
         };
-        conclude(
-            &client
-                .send(&self.coflow, &from, &self.to, unbuffered(io::stdin())?)
-                .await?,
-            self.json,
-        )
+        let stdin = unbuffered(io::stdin())?;
+        let coflow = client.send(&self.coflow, &from, &self.to, stdin).await?;
+        conclude(&coflow, self.json)
     }
 }
 
 impl Receive {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let (client, Self { coflow, timeout }) = (connect.client().await?, self);
+        let Self { coflow, timeout } = self;
+        let client = connect.client().await?;
         let late = |_| anyhow!("no stream called {coflow:?} came within {timeout:?}");
         let reader = tokio::time::timeout(timeout, client.incoming(&coflow))
             .await

@@ -2,12 +2,13 @@
 
 use std::{
     fmt::Write,
-    path::PathBuf,
+    fs::{self, File},
+    path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, bail};
-use convoy_client::Carried;
+use convoy_client::{Carried, Client};
 
 use crate::{connect::Connect, output, process};
 
@@ -26,8 +27,10 @@ pub(crate) struct Args {
     /// Only coflows submitted within this time before now
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     since: Option<Duration>,
-    /// Watch from now for this long, or until Ctrl-C; each burst of a long-lived connection is then a coflow
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, conflicts_with_all = ["last", "since"])]
+    /// Watch from now for this long, or until Ctrl-C; each burst of a long-lived connection is
+    /// then a coflow
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(conflicts_with_all = ["last", "since"])]
     duration: Option<Duration>,
     /// The CSV file to write [default: stdout]
     #[arg(long, value_name = "FILE")]
@@ -37,28 +40,9 @@ pub(crate) struct Args {
 impl Args {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
         let client = connect.client().await?;
-        let cannot_write = |file: &PathBuf| format!("cannot write {}", file.display());
-        let carried = if let Some(duration) = self.duration {
-            // A file that cannot be written is better found before the recording than after it.
-            if let Some(file) = &self.out {
-                std::fs::File::options()
-                    .append(true)
-                    .create(true)
-                    .open(file)
-                    .with_context(|| cannot_write(file))?;
-            }
-            let stop = process::stop_signal()?;
-            client
-                .record(tokio::time::timeout(duration, stop.cancelled()))
-                .await?
-        } else {
-            let since = self
-                .since
-                .and_then(|since| SystemTime::now().checked_sub(since));
-            let most = self.last.map_or(usize::MAX, |last| last as usize);
-            client
-                .history(most, since.unwrap_or(SystemTime::UNIX_EPOCH))
-                .await?
+        let carried = match self.duration {
+            Some(duration) => self.watch(&client, duration).await?,
+            None => self.read_history(&client).await?,
         };
         let merged = carried
             .iter()
@@ -66,45 +50,59 @@ impl Args {
             .count();
         if merged > 0 {
             tracing::warn!(
-                "{merged} coflows each hold several bursts of traffic; --duration records bursts apart"
+                "{merged} coflows each hold several bursts of traffic; --duration records bursts \
+                 apart"
             );
         }
         let trace = csv(&carried)?;
         match &self.out {
-            Some(file) => std::fs::write(file, trace + "\n").with_context(|| cannot_write(file)),
+            Some(file) => fs::write(file, trace + "\n").with_context(|| cannot_write(file)),
             None => output::line(trace),
         }
     }
+
+    async fn watch(&self, client: &Client, duration: Duration) -> anyhow::Result<Vec<Carried>> {
+        // A file that cannot be written is better found before the recording than after it.
+        if let Some(file) = &self.out {
+            let opened = File::options().append(true).create(true).open(file);
+            opened.with_context(|| cannot_write(file))?;
+        }
+        let stop = process::stop_signal()?;
+        let until = tokio::time::timeout(duration, stop.cancelled());
+        Ok(client.record(until).await?)
+    }
+
+    async fn read_history(&self, client: &Client) -> anyhow::Result<Vec<Carried>> {
+        let most = self.last.map_or(usize::MAX, |last| last as usize);
+        let since = self
+            .since
+            .and_then(|age| SystemTime::now().checked_sub(age))
+            .unwrap_or(SystemTime::UNIX_EPOCH);
+        Ok(client.history(most, since).await?)
+    }
+}
+
+fn cannot_write(file: &Path) -> String {
+    format!("cannot write {}", file.display())
 }
 
 /// Host names hold nothing that needs quoting, or that a spreadsheet would take for a formula.
 fn csv(carried: &[Carried]) -> anyhow::Result<String> {
-    let Some(start) = carried
-        .iter()
-        .map(|coflow| coflow.arrival_ms)
-        .reduce(f64::min)
-    else {
+    let arrivals = carried.iter().map(|burst| burst.arrival_ms);
+    let Some(start_ms) = arrivals.reduce(f64::min) else {
         bail!("the cluster carried nothing between hosts in that time");
     };
     let mut trace = String::from("coflow,arrival_ms,source,destination,bytes");
-    for Carried {
-        coflow,
-        burst,
-        arrival_ms,
-        flows,
-        ..
-    } in carried
-    {
-        let id = if *burst == 0 {
-            coflow.to_string()
-        } else {
-            format!("{coflow}r{burst}")
+    for burst in carried {
+        let id = match burst.burst {
+            0 => burst.coflow.to_string(),
+            restart => format!("{}r{restart}", burst.coflow),
         };
-        for (source, destination, bytes) in flows {
+        let arrival_ms = burst.arrival_ms - start_ms;
+        for (source, destination, bytes) in &burst.flows {
             write!(
                 trace,
-                "\n{id},{:.1},{source},{destination},{bytes}",
-                arrival_ms - start
+                "\n{id},{arrival_ms:.1},{source},{destination},{bytes}"
             )?;
         }
     }
