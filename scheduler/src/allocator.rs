@@ -3,105 +3,91 @@
 use crate::{
     Fabric, Rate,
     coflow::{Observed, Weighted},
-    fabric::{Path, Port, is_uplink},
-    layout::Tally,
     max_min::MaxMin,
+    port::{Path, PortId},
+    tally::Tally,
 };
 
 /// A port with less than this share of its capacity free is full; the rest is rounding.
-const FULL: f64 = 1e-9;
+const FULL_BELOW: f64 = 1e-9;
 
 /// The free capacity and the rates of an allocation in the making.
 #[derive(Debug, Default)]
 pub(crate) struct Allocator {
-    capacity: Vec<f64>,
-    free: Vec<f64>,
+    ports: Ports,
+    /// The rate of every flow, coflow after coflow.
     rates: Vec<Rate>,
+    // The rest is scratch space, kept from one allocation to the next.
     tally: Tally,
     max_min: MaxMin,
-    /// The flows of a filling that have room on both ports, and their places among the rates.
-    open_paths: Vec<Path>,
-    open_places: Vec<u32>,
+    open: OpenFlows,
 }
 
 impl Allocator {
     /// Starts an allocation with every rate at zero, reusing the memory of `rates`.
     pub(crate) fn begin(&mut self, fabric: &Fabric, coflows: &[Observed], mut rates: Vec<Rate>) {
-        let ports = fabric.port_slots();
-        self.capacity.resize(ports, 0.0);
-        self.free.resize(ports, 0.0);
-        self.tally.cover(ports);
-        self.max_min.cover(ports);
-        let mut open = |port: Port| {
-            self.capacity[port as usize] = fabric.capacity(port);
-            self.free[port as usize] = self.capacity[port as usize];
-        };
-        if coflows
-            .iter()
-            .map(|coflow| coflow.counts.len())
-            .sum::<usize>()
-            > ports
-        {
-            (0..ports as Port).for_each(open);
-        } else {
-            coflows
-                .iter()
-                .flat_map(|coflow| coflow.counts)
-                .for_each(|load| open(load.port));
-        }
+        self.ports.reset(fabric, coflows);
+        self.tally.resize(fabric.port_count());
+        self.max_min.resize(fabric.port_count());
+
         let flows = coflows.iter().map(|coflow| coflow.paths.len()).sum();
+        self.open.make_room_for(flows);
         rates.clear();
         rates.resize(flows, Rate(0.0));
         self.rates = rates;
-        if self.open_paths.len() < flows {
-            self.open_paths.resize(flows, Path::default());
-            self.open_places.resize(flows, 0);
-        }
     }
 
+    /// Ends the allocation, and gives its rates.
     pub(crate) fn finish(&mut self) -> Vec<Rate> {
         std::mem::take(&mut self.rates)
     }
 
-    /// How many ports there are.
-    pub(crate) fn count(&self) -> usize {
-        self.capacity.len()
+    pub(crate) fn port_count(&self) -> usize {
+        self.ports.capacity.len()
     }
 
-    pub(crate) fn capacity(&self, port: Port) -> f64 {
-        self.capacity[port as usize]
+    pub(crate) fn capacity(&self, port: PortId) -> f64 {
+        self.ports.capacity[port.index()]
     }
 
-    /// The largest load on any port, over that port's capacity.
+    /// The capacity of the path's slowest port.
+    pub(crate) fn path_capacity(&self, path: Path) -> f64 {
+        path.min_of(&self.ports.capacity)
+    }
+
+    /// The coflow's largest load on any port, over that port's capacity.
     pub(crate) fn bottleneck(&self, coflow: &impl Weighted) -> f64 {
-        let loads = coflow
-            .loads()
-            .iter()
-            .map(|load| load.weight / self.capacity(load.port));
-        loads.fold(0.0, |most, load| if load > most { load } else { most })
+        let mut largest = 0.0;
+        for load in coflow.loads() {
+            let time = load.weight / self.capacity(load.port);
+            if time > largest {
+                largest = time;
+            }
+        }
+        largest
     }
 
-    /// Equal progress for all coflows, within `share` of every port. Must come before other operations.
+    /// Equal progress for all coflows, within `share` of every port. Must come before other
+    /// operations.
     pub(crate) fn level<W: Weighted>(&mut self, coflows: &[W], share: f64) {
         let bottlenecks: Vec<f64> = coflows
             .iter()
             .map(|coflow| self.bottleneck(coflow))
             .collect();
+        // What each port would carry if every coflow ran as fast as it could alone.
         for (coflow, bottleneck) in coflows.iter().zip(&bottlenecks) {
-            let pace = 1.0 / bottleneck;
-            coflow
-                .loads()
-                .iter()
-                .for_each(|load| self.tally.add(load.port, load.weight * pace));
+            let scale_alone = 1.0 / bottleneck;
+            for load in coflow.loads() {
+                self.tally.add(load.port, load.weight * scale_alone);
+            }
         }
-        let capacity = &self.capacity;
-        let busiest = self
-            .tally
-            .drain()
-            .map(|sum| sum.weight / capacity[sum.port as usize])
-            .fold(0.0, f64::max);
+        let mut busiest = 0.0_f64;
+        for demand in self.tally.drain() {
+            busiest = busiest.max(demand.weight / self.ports.capacity[demand.port.index()]);
+        }
+        let progress = share / busiest;
         for (coflow, bottleneck) in coflows.iter().zip(&bottlenecks) {
-            self.grant_scaled(coflow, share / busiest / bottleneck);
+            self.grant_scaled(coflow, progress / bottleneck);
         }
     }
 
@@ -109,7 +95,7 @@ impl Allocator {
     pub(crate) fn together(&mut self, coflow: &impl Weighted) {
         let mut scale = f64::INFINITY;
         for load in coflow.loads() {
-            let free = self.free[load.port as usize];
+            let free = self.ports.free[load.port.index()];
             if free == 0.0 {
                 return;
             }
@@ -118,30 +104,30 @@ impl Allocator {
         self.grant_scaled(coflow, scale);
     }
 
-    /// Splits `share` of each port evenly among coflows, then among their flows; a flow takes the smaller
-    /// of its two parts. Must come before other operations.
-    pub(crate) fn split_ports(&mut self, coflows: &[Observed], share: f64) {
-        let mut sharers = std::mem::take(&mut self.tally);
-        coflows
-            .iter()
-            .flat_map(|coflow| coflow.counts)
-            .for_each(|load| sharers.add(load.port, 1.0));
-        let mut parts = vec![0.0; self.capacity.len()];
+    /// [`together`](Self::together) for one coflow after another.
+    pub(crate) fn together_each<W: Weighted>(&mut self, coflows: &[W]) {
         for coflow in coflows {
-            for load in coflow.counts {
-                parts[load.port as usize] =
-                    share * self.capacity(load.port) / sharers.get(load.port) / load.weight;
+            self.together(coflow);
+        }
+    }
+
+    /// Splits `share` of each port evenly among coflows, then among their flows. A flow takes the
+    /// smallest part on its path. Must come before other operations.
+    pub(crate) fn split_ports(&mut self, coflows: &[Observed], share: f64) {
+        for count in coflows.iter().flat_map(|coflow| coflow.counts) {
+            self.tally.add(count.port, 1.0);
+        }
+        let mut flow_parts = vec![0.0; self.port_count()];
+        for coflow in coflows {
+            for count in coflow.counts {
+                let coflow_part = share * self.capacity(count.port) / self.tally.get(count.port);
+                flow_parts[count.port.index()] = coflow_part / count.weight;
             }
             for (flow, path) in coflow.paths.iter().enumerate() {
-                self.grant(
-                    coflow,
-                    flow,
-                    parts[path.up as usize].min(parts[path.down as usize]),
-                );
+                self.grant(coflow, flow, path.min_of(&flow_parts));
             }
         }
-        sharers.clear();
-        self.tally = sharers;
+        self.tally.clear();
     }
 
     /// Max-min rates for all flows of these coflows, on top of what they have.
@@ -149,89 +135,152 @@ impl Allocator {
         self.fill_within(coflows, 1.0);
     }
 
-    /// Fills one coflow after another.
+    /// [`fill`](Self::fill) for one coflow after another.
     pub(crate) fn fill_each<W: Weighted>(&mut self, coflows: &[W]) {
-        coflows.chunks(1).for_each(|coflow| self.fill(coflow));
+        for coflow in coflows {
+            self.fill(std::slice::from_ref(coflow));
+        }
     }
 
     /// As [`fill`](Self::fill), using no more than `share` of what is free on each port.
     pub(crate) fn fill_within<W: Weighted>(&mut self, coflows: &[W], share: f64) {
-        let mut open = 0;
+        self.open.clear();
         for coflow in coflows.iter().map(W::observed) {
-            if self.is_shut_out(coflow) {
-                continue;
-            }
-            let (free, paths, places) = (
-                &self.free[..],
-                &mut self.open_paths[..],
-                &mut self.open_places[..],
-            );
-            // Writing every flow and advancing only past the open ones avoids an unpredictable branch.
-            for (&path, place) in coflow.paths.iter().zip(coflow.first as u32..) {
-                (paths[open], places[open]) = (path, place);
-                open +=
-                    usize::from((free[path.up as usize] > 0.0) & (free[path.down as usize] > 0.0));
+            if self.ports.may_have_room_for(coflow) {
+                self.open.add(coflow, &self.ports.free);
             }
         }
-        if open == 0 {
+        let paths = self.open.paths();
+        if paths.is_empty() {
             return;
         }
-        let paths = &self.open_paths[..open];
-        self.max_min.solve(paths, share, &mut self.free);
-        for (&path, &place) in paths.iter().zip(&self.open_places) {
-            self.rates[place as usize].0 += self.max_min.rate(path);
+        self.max_min.solve(paths, share, &mut self.ports.free);
+        for (&path, &flow) in paths.iter().zip(&self.open.flows) {
+            self.rates[flow as usize].0 += self.max_min.rate(path);
         }
         for port in self.max_min.ports() {
-            take(
-                &mut self.free[port as usize],
-                self.capacity[port as usize],
-                0.0,
-            );
+            self.ports.set_free(port, self.ports.free[port.index()]);
         }
     }
 
     /// Gives one flow up to `wanted` more, and returns what it got.
     pub(crate) fn grant(&mut self, coflow: &Observed, flow: usize, wanted: f64) -> f64 {
-        let ports = [
-            coflow.paths[flow].up as usize,
-            coflow.paths[flow].down as usize,
-        ];
-        let rate = wanted.min(self.free[ports[0]]).min(self.free[ports[1]]);
-        self.rates[coflow.first + flow].0 += rate;
-        for port in ports {
-            take(&mut self.free[port], self.capacity[port], rate);
+        let path = coflow.paths[flow];
+        let rate = wanted.min(path.min_of(&self.ports.free));
+        self.rates[coflow.first_flow + flow].0 += rate;
+        for port in path.ports() {
+            self.ports.take(port, rate);
         }
         rate
     }
 
+    /// Gives each flow its weight times `scale`, which the caller has found room for.
     fn grant_scaled(&mut self, coflow: &impl Weighted, scale: f64) {
-        for (rate, weight) in self.rates[coflow.observed().first..]
-            .iter_mut()
-            .zip(coflow.weights())
-        {
+        let rates = &mut self.rates[coflow.observed().first_flow..];
+        for (rate, weight) in rates.iter_mut().zip(coflow.weights()) {
             rate.0 += weight * scale;
         }
         for load in coflow.loads() {
-            let port = load.port as usize;
-            take(
-                &mut self.free[port],
-                self.capacity[port],
-                load.weight * scale,
-            );
+            self.ports.take(load.port, load.weight * scale);
         }
-    }
-
-    /// Whether all of the coflow's uplinks are full, or all of its downlinks.
-    fn is_shut_out(&self, coflow: &Observed) -> bool {
-        let mut open = [false; 2];
-        !coflow.counts.iter().any(|load| {
-            open[usize::from(is_uplink(load.port))] |= self.free[load.port as usize] > 0.0;
-            open == [true; 2]
-        })
     }
 }
 
-fn take(free: &mut f64, capacity: f64, rate: f64) {
-    let left = *free - rate;
-    *free = if left > capacity * FULL { left } else { 0.0 };
+/// Each port's capacity, and how much of it is free, in bytes per second.
+#[derive(Debug, Default)]
+struct Ports {
+    capacity: Vec<f64>,
+    free: Vec<f64>,
+}
+
+impl Ports {
+    /// Frees the ports that the coflows use. The others may keep stale values, so that a few flows
+    /// on a large fabric cost little.
+    fn reset(&mut self, fabric: &Fabric, coflows: &[Observed]) {
+        self.capacity.resize(fabric.port_count(), 0.0);
+        self.free.resize(fabric.port_count(), 0.0);
+        let uses: usize = coflows.iter().map(|coflow| coflow.counts.len()).sum();
+        if uses > fabric.port_count() {
+            for port in fabric.ports() {
+                self.reset_port(fabric, port);
+            }
+        } else {
+            for count in coflows.iter().flat_map(|coflow| coflow.counts) {
+                self.reset_port(fabric, count.port);
+            }
+        }
+    }
+
+    fn reset_port(&mut self, fabric: &Fabric, port: PortId) {
+        let capacity = fabric.capacity(port);
+        self.capacity[port.index()] = capacity;
+        self.free[port.index()] = capacity;
+    }
+
+    fn take(&mut self, port: PortId, rate: f64) {
+        self.set_free(port, self.free[port.index()] - rate);
+    }
+
+    /// Rounds a sliver down to zero, so that a full port is exactly full.
+    fn set_free(&mut self, port: PortId, free: f64) {
+        let sliver = self.capacity[port.index()] * FULL_BELOW;
+        self.free[port.index()] = if free > sliver { free } else { 0.0 };
+    }
+
+    /// False if all of the coflow's uplinks are full, or all of its downlinks. That is much
+    /// cheaper to see than that each of its flows is blocked.
+    fn may_have_room_for(&self, coflow: &Observed) -> bool {
+        let mut can_send = false;
+        let mut can_receive = false;
+        for count in coflow.counts {
+            let has_room = self.free[count.port.index()] > 0.0;
+            can_send |= has_room & count.port.is_uplink();
+            can_receive |= has_room & !count.port.is_uplink();
+            if can_send && can_receive {
+                return true;
+            }
+        }
+        false
+    }
+}
+
+/// The flows of one filling that have room on all of their ports.
+#[derive(Debug, Default)]
+struct OpenFlows {
+    /// How many items of the lists are in use.
+    len: usize,
+    paths: Vec<Path>,
+    /// Each flow's index among the rates.
+    flows: Vec<u32>,
+}
+
+impl OpenFlows {
+    fn make_room_for(&mut self, flows: usize) {
+        if self.paths.len() < flows {
+            self.paths.resize(flows, Path::default());
+            self.flows.resize(flows, 0);
+        }
+    }
+
+    fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    /// Adds those of the coflow's flows that have room.
+    fn add(&mut self, coflow: &Observed, free: &[f64]) {
+        let paths = self.paths.as_mut_slice();
+        let flows = self.flows.as_mut_slice();
+        let mut len = self.len;
+        // Writing every flow, and advancing only past an open one, avoids an unpredictable branch.
+        for (&path, flow) in coflow.paths.iter().zip(coflow.first_flow as u32..) {
+            paths[len] = path;
+            flows[len] = flow;
+            len += usize::from(path.min_of(free) > 0.0);
+        }
+        self.len = len;
+    }
+
+    fn paths(&self) -> &[Path] {
+        &self.paths[..self.len]
+    }
 }

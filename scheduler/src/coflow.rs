@@ -1,6 +1,6 @@
 //! Coflows as callers describe them, and as policies see them.
 
-use crate::{Bytes, History, Layout, Route, fabric::Path, layout::Load};
+use crate::{Bytes, History, Layout, Route, port::Path, tally::Load};
 
 /// A flow that wants bandwidth.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -12,7 +12,9 @@ pub struct Flow {
 }
 
 impl Flow {
-    const LEAST_GUESS: Bytes = Bytes(1_000_000);
+    /// A flow that declares no size has as much left as it has sent, and at least this.
+    const MIN_GUESS: Bytes = Bytes(1_000_000);
+    /// What is left of a flow that has reached its declared size and still wants bandwidth.
     const OVERRUN: Bytes = Bytes(65_536);
 
     /// What a policy that sees sizes takes to be left: never zero, so the flow keeps moving.
@@ -20,7 +22,7 @@ impl Flow {
         match self.size {
             Some(size) if size > self.sent => size - self.sent,
             Some(_) => Self::OVERRUN,
-            None => self.sent.max(Self::LEAST_GUESS),
+            None => self.sent.max(Self::MIN_GUESS),
         }
     }
 }
@@ -48,9 +50,10 @@ pub struct Tracked<'a> {
 pub(crate) struct Observed<'a> {
     /// Position in arrival order.
     pub index: usize,
-    /// Where its flows start among the rates.
-    pub first: usize,
+    /// The index of its first flow among the allocation's rates.
+    pub first_flow: usize,
     pub history: &'a History,
+    /// The path of each unfinished flow.
     pub paths: &'a [Path],
     /// Bytes sent by each flow.
     pub sent: &'a [f64],
@@ -71,7 +74,11 @@ pub(crate) struct Known<'a> {
 /// A coflow with a weight on each flow: 1 when observed, its remaining bytes when known.
 pub(crate) trait Weighted {
     fn observed(&self) -> &Observed<'_>;
+
+    /// The summed weight on each port that has any.
     fn loads(&self) -> &[Load];
+
+    /// The weight of each flow.
     fn weights(&self) -> impl Iterator<Item = f64>;
 }
 

@@ -1,6 +1,12 @@
 //! Hosts and their ports. Nothing blocks between an uplink and a downlink.
 
-use crate::Rate;
+use std::ops::Range;
+
+use crate::{PortId, Rate};
+
+/// Bytes per second. A port outside these bounds has no capacity, so that a load divided by a
+/// capacity is always finite.
+const USABLE_CAPACITY: Range<f64> = 1e-6..1e30;
 
 /// A host's index in a [`Fabric`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,56 +37,38 @@ impl Fabric {
         }
     }
 
-    pub(crate) fn port_slots(&self) -> usize {
-        2 * self.uplinks.len().max(self.downlinks.len())
+    /// How many ports there are, those of absent hosts included.
+    pub(crate) fn port_count(&self) -> usize {
+        PortId::count(self.listed_hosts())
     }
 
+    pub(crate) fn ports(&self) -> impl Iterator<Item = PortId> + use<> {
+        PortId::all(self.listed_hosts())
+    }
+
+    /// How many hosts have any capacity.
     pub(crate) fn present_hosts(&self) -> usize {
-        let hosts = 0..(self.port_slots() / 2) as u32;
-        hosts
-            .filter(|host| self.capacity(2 * host) + self.capacity(2 * host + 1) > 0.0)
-            .count()
+        let is_present = |&host: &HostId| {
+            self.capacity(PortId::uplink(host)) + self.capacity(PortId::downlink(host)) > 0.0
+        };
+        let hosts = (0..self.listed_hosts() as u32).map(HostId);
+        hosts.filter(is_present).count()
     }
 
-    pub(crate) fn capacity(&self, port: Port) -> f64 {
-        let links = if is_uplink(port) {
+    /// In bytes per second.
+    pub(crate) fn capacity(&self, port: PortId) -> f64 {
+        let links = if port.is_uplink() {
             &self.uplinks
         } else {
             &self.downlinks
         };
-        links
-            .get(port as usize / 2)
-            .map(|rate| rate.0)
-            .filter(|&rate| is_usable(rate))
-            .unwrap_or(0.0)
-    }
-}
-
-/// Bounded on both sides so that a load divided by a capacity is always finite.
-fn is_usable(capacity: f64) -> bool {
-    (1e-6..1e30).contains(&capacity)
-}
-
-/// Twice the host's index for its uplink, and one more for its downlink.
-pub(crate) type Port = u32;
-
-pub(crate) fn is_uplink(port: Port) -> bool {
-    port.is_multiple_of(2)
-}
-
-/// The two ports of a route.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Path {
-    pub up: Port,
-    pub down: Port,
-}
-
-impl From<Route> for Path {
-    fn from(route: Route) -> Self {
-        let uplink = |host: HostId| host.0.min(u32::MAX / 2) * 2;
-        Self {
-            up: uplink(route.source),
-            down: uplink(route.destination) + 1,
+        match links.get(port.host().0 as usize) {
+            Some(&Rate(capacity)) if USABLE_CAPACITY.contains(&capacity) => capacity,
+            _ => 0.0,
         }
+    }
+
+    fn listed_hosts(&self) -> usize {
+        self.uplinks.len().max(self.downlinks.len())
     }
 }

@@ -4,8 +4,8 @@ use rustc_hash::FxHashSet;
 
 use crate::{
     Bytes, Policy, Route, Settings, Timestamp,
-    fabric::{Path, Port},
     pilots::Pilots,
+    port::{Path, PortId},
 };
 
 /// A coflow's past. It holds only what can be seen without knowing sizes.
@@ -13,21 +13,23 @@ use crate::{
 pub struct History {
     arrival: Timestamp,
     sent: Bytes,
-    pub(crate) joined: u64,
+    pub(crate) flows_joined: u64,
     pub(crate) pilots: Pilots,
-    ports: FxHashSet<Port>,
+    /// The ports of every flow that ever joined.
+    occupied: FxHashSet<PortId>,
     wide: bool,
     queue: u8,
 }
 
 impl History {
+    /// The history of a coflow that has no flows yet.
     pub fn new(arrival: Timestamp) -> Self {
         Self {
             arrival,
             sent: Bytes(0),
-            joined: 0,
+            flows_joined: 0,
             pilots: Pilots::default(),
-            ports: FxHashSet::default(),
+            occupied: FxHashSet::default(),
             wide: false,
             queue: 0,
         }
@@ -36,14 +38,14 @@ impl History {
     /// Counts a new flow. Its ports count toward occupancy from now on.
     pub fn flow_joined(&mut self, route: Route) {
         let path = Path::from(route);
-        self.ports.extend([path.up, path.down]);
-        self.pilots.consider(path);
-        self.joined += 1;
+        self.occupied.extend(path.ports());
+        self.pilots.flow_joined(path);
+        self.flows_joined += 1;
     }
 
     /// Counts a flow that ended after sending `length`.
     pub fn flow_finished(&mut self, route: Route, length: Bytes) {
-        self.pilots.finished(route.into(), length.0 as f64);
+        self.pilots.flow_finished(route.into(), length.0 as f64);
     }
 
     /// Notes the bytes sent by all flows so far. A total below an earlier one is ignored, so a
@@ -76,10 +78,15 @@ impl History {
         self.wide = true;
     }
 
+    /// Puts the coflow in the queue that its width and its bytes sent call for, among `hosts`
+    /// present hosts.
     pub(crate) fn requeue(&mut self, settings: &Settings, hosts: usize) {
         let has_fair_queue = settings.policy == Policy::Ostb;
         if has_fair_queue && hosts > 0 {
-            self.wide |= self.ports.len() as f64 / (2 * hosts) as f64 > settings.beta;
+            let occupancy = self.occupied.len() as f64 / PortId::count(hosts) as f64;
+            if occupancy > settings.beta {
+                self.wide = true;
+            }
         }
         self.queue = if has_fair_queue && self.wide {
             settings.last_queue()

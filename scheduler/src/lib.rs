@@ -15,6 +15,9 @@
 //! );
 //! assert_eq!(allocation.rates, [Rate::mbit(100.0)]);
 //! ```
+//!
+//! To follow one allocation, start in `scheduler.rs`. It indexes the flows (`snapshot.rs`) and runs
+//! one file of `policy/`, which grants rates through the operations of `allocator.rs`.
 
 mod allocator;
 mod coflow;
@@ -24,9 +27,11 @@ mod layout;
 mod max_min;
 mod pilots;
 mod policy;
+mod port;
 mod scheduler;
 mod settings;
 mod snapshot;
+mod tally;
 mod units;
 
 pub use coflow::{Active, Flow, Tracked};
@@ -34,6 +39,8 @@ pub use fabric::{Fabric, HostId, Route};
 pub use history::History;
 pub use layout::Layout;
 pub use policy::{Policy, Review};
+#[doc(hidden)]
+pub use port::PortId;
 pub use scheduler::{Allocation, Scheduler};
 pub use settings::{Alpha, FairQueue, Settings, SettingsError};
 pub use units::{Bytes, Rate, Timestamp, UnitError};

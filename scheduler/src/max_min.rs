@@ -1,118 +1,167 @@
 //! Exact max-min rates by progressive filling.
+//!
+//! All flows rise together until a port is full. The flows on that port then settle, at a rate
+//! called the port's level, and the others rise on. So a flow's rate is the lowest level on its
+//! path.
 
 use std::{cmp::Reverse, collections::BinaryHeap};
 
-use crate::fabric::{Path, Port};
+use crate::port::{Path, PortId};
+
+/// Levels that differ by less than this share differ only by rounding.
+const ROUNDING: f64 = 1e-12;
+
+/// Scratch space for one filling after another. A filling costs nothing for ports that it does not
+/// use.
+#[derive(Debug, Default)]
+pub(crate) struct MaxMin {
+    /// By port.
+    states: Vec<PortState>,
+    /// By port. One that never fills has an infinite level.
+    levels: Vec<f64>,
+    used: Vec<UsedPort>,
+    /// For each used port in turn, the other port of each of its flows.
+    peers: Vec<PortId>,
+    /// The ports that have no level yet, the next to fill on top.
+    unsettled: BinaryHeap<Reverse<Candidate>>,
+}
 
 #[derive(Debug, Clone, Copy, Default)]
 struct PortState {
+    /// The capacity that is left for the rising flows.
     room: f64,
-    /// Flows whose rate is not settled yet.
+    /// How many of its flows have not settled. Zero between fillings.
     rising: u32,
-    /// While peers are being listed, the next free place; afterwards, the end of this port's list.
-    end: u32,
+    /// Where its peers end in [`MaxMin::peers`], as far as they have been listed.
+    peers_end: u32,
 }
 
-/// Scratch space for one filling after another. A filling costs nothing for ports that it does not touch.
-#[derive(Debug, Default)]
-pub(crate) struct MaxMin {
-    states: Vec<PortState>,
-    levels: Vec<f64>,
-    /// Each port in use, and where its list of peers starts.
-    ports: Vec<(Port, u32)>,
-    /// For each port in turn, the other port of each of its flows.
-    peers: Vec<Port>,
-    tightest: BinaryHeap<Reverse<(u64, u32)>>,
+#[derive(Debug, Clone, Copy)]
+struct UsedPort {
+    port: PortId,
+    /// Where its peers start in [`MaxMin::peers`].
+    peers_start: u32,
+}
+
+/// A port with the level at which it would fill, as last computed. That level only rises as the
+/// port's peers settle, so a stale one is a lower bound.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Candidate {
+    /// The bits of floats that are not negative sort as the floats do.
+    level_bits: u64,
+    /// An index into [`MaxMin::used`].
+    used: u32,
 }
 
 impl MaxMin {
-    pub(crate) fn cover(&mut self, ports: usize) {
-        self.states.resize(ports, PortState::default());
-        self.levels.resize(ports, 0.0);
+    pub(crate) fn resize(&mut self, port_count: usize) {
+        self.states.resize(port_count, PortState::default());
+        self.levels.resize(port_count, 0.0);
     }
 
-    /// Raises all flows together within `share` of what is free, and takes what they use out of `free`.
+    /// Raises all flows together within `share` of what is free, and takes what they use out of
+    /// `free`.
     pub(crate) fn solve(&mut self, paths: &[Path], share: f64, free: &mut [f64]) {
+        self.count_flows(paths);
         self.list_peers(paths);
-        for (place, &(port, _)) in self.ports.iter().enumerate() {
-            let state = &mut self.states[port as usize];
-            state.room = free[port as usize] * share;
-            free[port as usize] -= state.room;
-            self.tightest.push(Reverse((
-                (state.room / f64::from(state.rising)).to_bits(),
-                place as u32,
-            )));
-        }
-        // A port's level only rises as its peers settle, so a stale key is a lower bound.
-        while let Some(Reverse((key, place))) = self.tightest.pop() {
-            let (port, start) = self.ports[place as usize];
-            let PortState { room, rising, end } = self.states[port as usize];
-            let room = if room > 0.0 { room } else { 0.0 };
-            if rising == 0 {
-                free[port as usize] += room;
-                self.levels[port as usize] = f64::INFINITY;
-                continue;
-            }
-            let level = room / f64::from(rising);
-            if level > f64::from_bits(key) * (1.0 + 1e-12) {
-                self.tightest.push(Reverse((level.to_bits(), place)));
-                continue;
-            }
-            self.levels[port as usize] = level;
-            // Settled peers are updated too: nobody reads them again, and it saves a branch.
-            for &peer in &self.peers[start as usize..end as usize] {
-                let peer = &mut self.states[peer as usize];
-                peer.room -= level;
-                peer.rising -= 1;
-            }
-        }
-        for &(port, _) in &self.ports {
-            self.states[port as usize].rising = 0;
-        }
-    }
-
-    fn list_peers(&mut self, paths: &[Path]) {
-        self.ports.clear();
-        let states = self.states.as_mut_slice();
-        for path in paths {
-            for port in [path.up, path.down] {
-                let state = &mut states[port as usize];
-                if state.rising == 0 {
-                    self.ports.push((port, 0));
-                }
-                state.rising += 1;
-            }
-        }
-        let mut next = 0;
-        for (port, start) in &mut self.ports {
-            let state = &mut states[*port as usize];
-            (*start, state.end) = (next, next);
-            next += state.rising;
-        }
-        if self.peers.len() < next as usize {
-            self.peers.resize(next as usize, 0);
-        }
-        let peers = self.peers.as_mut_slice();
-        for path in paths {
-            for (port, peer) in [(path.up, path.down), (path.down, path.up)] {
-                let state = &mut states[port as usize];
-                peers[state.end as usize] = peer;
-                state.end += 1;
-            }
+        self.reserve(share, free);
+        self.settle(free);
+        for used in &self.used {
+            self.states[used.port.index()].rising = 0;
         }
     }
 
     /// The rate that the last filling gave to one of its flows.
     pub(crate) fn rate(&self, path: Path) -> f64 {
-        let (up, down) = (
-            self.levels[path.up as usize],
-            self.levels[path.down as usize],
-        );
-        if up < down { up } else { down }
+        path.min_of(&self.levels)
     }
 
-    /// The ports that the last filling touched.
-    pub(crate) fn ports(&self) -> impl Iterator<Item = Port> {
-        self.ports.iter().map(|&(port, _)| port)
+    /// The ports that the last filling used.
+    pub(crate) fn ports(&self) -> impl Iterator<Item = PortId> {
+        self.used.iter().map(|used| used.port)
+    }
+
+    fn count_flows(&mut self, paths: &[Path]) {
+        self.used.clear();
+        let states = self.states.as_mut_slice();
+        for path in paths {
+            for port in path.ports() {
+                let state = &mut states[port.index()];
+                if state.rising == 0 {
+                    self.used.push(UsedPort {
+                        port,
+                        peers_start: 0,
+                    });
+                }
+                state.rising += 1;
+            }
+        }
+    }
+
+    fn list_peers(&mut self, paths: &[Path]) {
+        let states = self.states.as_mut_slice();
+        let mut total = 0;
+        for used in &mut self.used {
+            let state = &mut states[used.port.index()];
+            used.peers_start = total;
+            state.peers_end = total;
+            total += state.rising;
+        }
+        if self.peers.len() < total as usize {
+            self.peers.resize(total as usize, PortId::default());
+        }
+        let peers = self.peers.as_mut_slice();
+        for path in paths {
+            // With two ports to a path, a flow settles each of its peers only once. A longer path
+            // would need a list of flows here, and a mark on those that have settled.
+            let [uplink, downlink] = path.ports();
+            for (port, peer) in [(uplink, downlink), (downlink, uplink)] {
+                let state = &mut states[port.index()];
+                peers[state.peers_end as usize] = peer;
+                state.peers_end += 1;
+            }
+        }
+    }
+
+    /// Moves `share` of each used port's free capacity into its room.
+    fn reserve(&mut self, share: f64, free: &mut [f64]) {
+        for (index, UsedPort { port, .. }) in self.used.iter().enumerate() {
+            let state = &mut self.states[port.index()];
+            state.room = free[port.index()] * share;
+            free[port.index()] -= state.room;
+            let level = state.room / f64::from(state.rising);
+            self.unsettled.push(Reverse(Candidate {
+                level_bits: level.to_bits(),
+                used: index as u32,
+            }));
+        }
+    }
+
+    /// Finds every used port's level, lowest first. Room that no flow can use goes back to `free`.
+    fn settle(&mut self, free: &mut [f64]) {
+        while let Some(Reverse(mut candidate)) = self.unsettled.pop() {
+            let UsedPort { port, peers_start } = self.used[candidate.used as usize];
+            let state = self.states[port.index()];
+            let room = if state.room > 0.0 { state.room } else { 0.0 };
+            if state.rising == 0 {
+                free[port.index()] += room;
+                self.levels[port.index()] = f64::INFINITY;
+                continue;
+            }
+            let level = room / f64::from(state.rising);
+            let is_stale = level > f64::from_bits(candidate.level_bits) * (1.0 + ROUNDING);
+            if is_stale {
+                candidate.level_bits = level.to_bits();
+                self.unsettled.push(Reverse(candidate));
+                continue;
+            }
+            self.levels[port.index()] = level;
+            // Settled peers are updated too: nobody reads them again, and it saves a branch.
+            for peer in &self.peers[peers_start as usize..state.peers_end as usize] {
+                let peer = &mut self.states[peer.index()];
+                peer.room -= level;
+                peer.rising -= 1;
+            }
+        }
     }
 }

@@ -1,6 +1,5 @@
 //! The list of policies, and what each one's file must provide.
 
-// Declared outside the macro below, where rustfmt would not find them.
 mod aalo;
 mod drf;
 mod fair;
@@ -15,56 +14,118 @@ mod sincronia;
 mod tcp;
 mod utopia;
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use crate::{
     Alpha, Settings, SettingsError,
     allocator::Allocator,
     coflow::{Known, Observed},
-    settings::by_name,
+    settings::parse_choice,
 };
 
-macro_rules! policies {
-    ($($variant:ident, $module:ident, $name:literal, $summary:literal;)*) => {
-        /// A rule for sharing the fabric among coflows.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[serde(try_from = "String", into = "&'static str")]
-        #[non_exhaustive]
-        pub enum Policy {
-            $(#[doc = $summary] $variant,)*
-        }
-
-        impl Policy {
-            pub const ALL: &[Self] = &[$(Self::$variant,)*];
-
-            /// The name that users type.
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
-            }
-
-            pub(crate) fn rule(self) -> Rule {
-                match self { $(Self::$variant => $module::RULE,)* }
-            }
-        }
-    };
+/// A rule for sharing the fabric among coflows.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    VariantArray,
+)]
+#[serde(try_from = "String", into = "&'static str")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Policy {
+    /// Queues by bytes sent, and a fair queue for wide coflows.
+    Ostb,
+    /// Shortest expected bottleneck first.
+    Forecast,
+    /// No pacing: TCP shares the links. Live only.
+    Tcp,
+    /// Max-min fairness among flows.
+    Fair,
+    /// Earliest arrival first.
+    Fifo,
+    /// Queues by bytes sent.
+    Aalo,
+    /// Equal progress, judged by flow counts.
+    NcDrf,
+    /// Each port split evenly among coflows.
+    PsP,
+    /// Equal progress, judged by sizes.
+    Drf,
+    /// Smallest remaining bottleneck first.
+    Sebf,
+    /// Sincronia's primal-dual order.
+    Sincronia,
+    /// Smallest first, and none later than under `drf`.
+    Utopia,
+    /// `forecast` without its pilots, for comparison.
+    ForecastMean,
 }
 
-policies! {
-    Ostb, ostb, "ostb", "Queues by bytes sent, and a fair queue for wide coflows.";
-    Forecast, forecast, "forecast", "Shortest expected bottleneck first.";
-    Tcp, tcp, "tcp", "No pacing: TCP shares the links. Live only.";
-    Fair, fair, "fair", "Max-min fairness among flows.";
-    Fifo, fifo, "fifo", "Earliest arrival first.";
-    Aalo, aalo, "aalo", "Queues by bytes sent.";
-    NcDrf, nc_drf, "nc-drf", "Equal progress, judged by flow counts.";
-    PsP, ps_p, "ps-p", "Each port split evenly among coflows.";
-    Drf, drf, "drf", "Equal progress, judged by sizes.";
-    Sebf, sebf, "sebf", "Smallest remaining bottleneck first.";
-    Sincronia, sincronia, "sincronia", "Sincronia's primal-dual order.";
-    Utopia, utopia, "utopia", "Smallest first, and none later than under `drf`.";
-    ForecastMean, forecast_mean, "forecast-mean", "`forecast` without its pilots, for comparison.";
+impl Policy {
+    /// Every policy.
+    pub const ALL: &[Self] = Self::VARIANTS;
+
+    /// The name that users type.
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// Whether the policy uses the sizes that flows declare.
+    pub fn sees_sizes(self) -> bool {
+        matches!(self.rule().allocate, Allocate::SizeAware(_))
+    }
+
+    /// When the policy wants to run again.
+    pub fn review(self) -> Review {
+        self.rule().review
+    }
+
+    pub(crate) fn rule(self) -> Rule {
+        match self {
+            Self::Ostb => ostb::RULE,
+            Self::Forecast => forecast::RULE,
+            Self::Tcp => tcp::RULE,
+            Self::Fair => fair::RULE,
+            Self::Fifo => fifo::RULE,
+            Self::Aalo => aalo::RULE,
+            Self::NcDrf => nc_drf::RULE,
+            Self::PsP => ps_p::RULE,
+            Self::Drf => drf::RULE,
+            Self::Sebf => sebf::RULE,
+            Self::Sincronia => sincronia::RULE,
+            Self::Utopia => utopia::RULE,
+            Self::ForecastMean => forecast_mean::RULE,
+        }
+    }
+}
+
+impl FromStr for Policy {
+    type Err = SettingsError;
+
+    fn from_str(text: &str) -> Result<Self, SettingsError> {
+        parse_choice(text, "policy")
+    }
+}
+
+impl TryFrom<String> for Policy {
+    type Error = SettingsError;
+
+    fn try_from(text: String) -> Result<Self, SettingsError> {
+        text.parse()
+    }
 }
 
 /// A policy's definition: each policy's file holds one, named `RULE`.
@@ -75,8 +136,8 @@ pub(crate) struct Rule {
 
 /// Takes coflows in arrival order, grants their rates, and leaves them most urgent first.
 pub(crate) enum Allocate {
-    Blind(fn(&mut Round, &mut [Observed], &mut Allocator)),
-    Sighted(fn(&mut Round, &mut [Known], &mut Allocator)),
+    SizeBlind(fn(&mut Round, &mut [Observed], &mut Allocator)),
+    SizeAware(fn(&mut Round, &mut [Known], &mut Allocator)),
 }
 
 /// When a policy wants to run again, besides whenever a flow starts or ends.
@@ -106,49 +167,15 @@ impl<'a> Round<'a> {
     }
 }
 
-/// Sorts by a key that is not negative. Keys that differ only by rounding tie, and ties keep their order.
-fn rank<T>(coflows: &mut [T], key: impl Fn(&T) -> f64) {
+/// Sorts by a key that is not negative. Keys that differ only by rounding tie, and ties keep their
+/// order.
+fn rank<T>(items: &mut [T], key: impl Fn(&T) -> f64) {
+    /// How many of a key's 52 bits of fraction are rounded away, which leaves about ten digits.
     const NOISE_BITS: u32 = 20;
-    coflows.sort_by_cached_key(|coflow| {
-        (key(coflow).abs().to_bits() + (1 << (NOISE_BITS - 1))) >> NOISE_BITS
+    const HALF: u64 = 1 << (NOISE_BITS - 1);
+    items.sort_by_cached_key(|item| {
+        // The bits of floats that are not negative sort as the floats do. `abs` mends -0.
+        let bits = key(item).abs().to_bits();
+        (bits + HALF) >> NOISE_BITS
     });
-}
-
-impl Policy {
-    /// Whether the policy uses the sizes that flows declare.
-    pub fn sees_sizes(self) -> bool {
-        matches!(self.rule().allocate, Allocate::Sighted(_))
-    }
-
-    pub fn review(self) -> Review {
-        self.rule().review
-    }
-}
-
-impl From<Policy> for &'static str {
-    fn from(policy: Policy) -> Self {
-        policy.name()
-    }
-}
-
-impl FromStr for Policy {
-    type Err = SettingsError;
-
-    fn from_str(text: &str) -> Result<Self, SettingsError> {
-        by_name(Self::ALL, text, "policy")
-    }
-}
-
-impl TryFrom<String> for Policy {
-    type Error = SettingsError;
-
-    fn try_from(text: String) -> Result<Self, SettingsError> {
-        text.parse()
-    }
-}
-
-impl fmt::Display for Policy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
 }

@@ -4,9 +4,9 @@ use crate::{
     Active, Fabric, Rate, Settings, Timestamp, Tracked,
     allocator::Allocator,
     coflow::{Known, Observed},
-    layout::{Load, Tally},
     policy::{Allocate, Round},
     snapshot::Snapshot,
+    tally::{Load, Tally},
 };
 
 /// The outcome of one allocation.
@@ -23,7 +23,7 @@ pub struct Allocation {
 /// Runs a policy. It keeps only scratch space: what must be remembered is in each coflow's history.
 #[derive(Debug)]
 pub struct Scheduler {
-    core: Core,
+    runner: PolicyRunner,
     snapshot: Snapshot,
 }
 
@@ -31,16 +31,17 @@ impl Scheduler {
     /// Settings from users should pass [`Settings::validate`] first.
     pub fn new(settings: Settings) -> Self {
         Self {
-            core: Core {
+            runner: PolicyRunner {
                 settings,
-                ..Core::default()
+                allocator: Allocator::default(),
+                sizes: Sizes::default(),
             },
             snapshot: Snapshot::default(),
         }
     }
 
     pub fn settings(&self) -> &Settings {
-        &self.core.settings
+        &self.runner.settings
     }
 
     /// Shares the fabric among coflows given in arrival order, and updates their queues.
@@ -53,24 +54,23 @@ impl Scheduler {
         coflows: &mut [Active],
     ) -> Allocation {
         let hosts = fabric.present_hosts();
-        coflows
-            .iter_mut()
-            .for_each(|coflow| coflow.history.requeue(&self.core.settings, hosts));
-        self.snapshot
-            .take(fabric, coflows, self.core.settings.policy.sees_sizes());
+        for coflow in coflows.iter_mut() {
+            coflow.history.requeue(self.settings(), hosts);
+        }
+        let with_sizes = self.settings().policy.sees_sizes();
+        self.snapshot.refresh(fabric, coflows, with_sizes);
+
         let observed = self.snapshot.observed(coflows);
+        let remaining = |coflow| self.snapshot.remaining(coflow);
         let mut allocation = Allocation::default();
-        self.core.run(
-            fabric,
-            observed,
-            |coflow| self.snapshot.remaining(coflow),
-            &mut allocation,
-        );
-        self.snapshot.restore(coflows, &mut allocation.rates);
+        self.runner
+            .run(fabric, observed, remaining, &mut allocation);
+        allocation.rates = self.snapshot.rates_of_all(coflows, allocation.rates);
         allocation
     }
 
-    /// As [`allocate`](Self::allocate), without indexing the flows again and reusing `allocation`'s memory.
+    /// As [`allocate`](Self::allocate), without indexing the flows again and reusing `allocation`'s
+    /// memory.
     ///
     /// Every port of the fabric must have capacity, and every route must lie within it.
     pub fn allocate_tracked(
@@ -80,50 +80,38 @@ impl Scheduler {
         allocation: &mut Allocation,
     ) {
         let hosts = fabric.uplinks.len();
-        coflows
-            .iter_mut()
-            .for_each(|coflow| coflow.history.requeue(&self.core.settings, hosts));
-        let mut flows = 0;
-        let observed = coflows.iter().enumerate().map(
-            |(
+        for coflow in coflows.iter_mut() {
+            coflow.history.requeue(self.settings(), hosts);
+        }
+        let mut observed = Vec::with_capacity(coflows.len());
+        let mut first_flow = 0;
+        for (index, coflow) in coflows.iter().enumerate() {
+            observed.push(Observed {
                 index,
-                Tracked {
-                    history,
-                    layout,
-                    sent,
-                    ..
-                },
-            )| {
-                let first = flows;
-                flows += layout.paths.len();
-                Observed {
-                    index,
-                    first,
-                    history,
-                    paths: &layout.paths,
-                    sent,
-                    counts: &layout.counts,
-                }
-            },
-        );
-        self.core.run(
-            fabric,
-            observed.collect(),
-            |coflow| coflows[coflow].remaining,
-            allocation,
-        );
+                first_flow,
+                history: coflow.history,
+                paths: &coflow.layout.paths,
+                sent: coflow.sent,
+                counts: &coflow.layout.counts,
+            });
+            first_flow += coflow.layout.paths.len();
+        }
+        let remaining = |coflow: usize| coflows[coflow].remaining;
+        self.runner.run(fabric, observed, remaining, allocation);
     }
 }
 
-#[derive(Debug, Default)]
-struct Core {
+/// The part of an allocation that is the same however the flows were indexed.
+#[derive(Debug)]
+struct PolicyRunner {
     settings: Settings,
     allocator: Allocator,
-    tally: Tally,
-    bytes: Vec<Load>,
+    sizes: Sizes,
 }
 
-impl Core {
+impl PolicyRunner {
+    /// `remaining` gives the bytes left in each flow of a coflow. It is called only for a policy
+    /// that sees sizes.
     fn run<'a>(
         &mut self,
         fabric: &Fabric,
@@ -131,24 +119,20 @@ impl Core {
         remaining: impl Fn(usize) -> &'a [f64],
         allocation: &mut Allocation,
     ) {
-        self.allocator
-            .begin(fabric, &coflows, std::mem::take(&mut allocation.rates));
+        let old_rates = std::mem::take(&mut allocation.rates);
+        self.allocator.begin(fabric, &coflows, old_rates);
         let mut round = Round::new(&self.settings);
-        allocation.order.clear();
+        let order = &mut allocation.order;
+        order.clear();
         match self.settings.policy.rule().allocate {
-            Allocate::Blind(allocate) => {
+            Allocate::SizeBlind(allocate) => {
                 allocate(&mut round, &mut coflows, &mut self.allocator);
-                allocation
-                    .order
-                    .extend(coflows.iter().map(|coflow| coflow.index));
+                order.extend(coflows.iter().map(|coflow| coflow.index));
             }
-            Allocate::Sighted(allocate) => {
-                self.tally.cover(fabric.port_slots());
-                let mut known = with_sizes(&coflows, remaining, &mut self.tally, &mut self.bytes);
+            Allocate::SizeAware(allocate) => {
+                let mut known = self.sizes.add_to(&coflows, remaining, fabric);
                 allocate(&mut round, &mut known, &mut self.allocator);
-                allocation
-                    .order
-                    .extend(known.iter().map(|coflow| coflow.observed.index));
+                order.extend(known.iter().map(|coflow| coflow.observed.index));
             }
         }
         allocation.rates = self.allocator.finish();
@@ -156,29 +140,40 @@ impl Core {
     }
 }
 
-fn with_sizes<'a: 'b, 'b>(
-    coflows: &[Observed<'a>],
-    remaining: impl Fn(usize) -> &'a [f64],
-    tally: &mut Tally,
-    bytes: &'b mut Vec<Load>,
-) -> Vec<Known<'b>> {
-    bytes.clear();
-    for coflow in coflows {
-        coflow
-            .paths
-            .iter()
-            .zip(remaining(coflow.index))
-            .for_each(|(&path, &left)| tally.add_flow(path, left));
-        bytes.extend(tally.drain());
-    }
-    let mut rest = bytes.as_slice();
-    let known = coflows.iter().map(|&observed| {
-        let bytes = rest.split_off(..observed.counts.len()).unwrap_or_default();
-        Known {
-            observed,
-            remaining: remaining(observed.index),
-            bytes,
+/// Scratch space for telling a policy the bytes that each coflow has left on each port.
+#[derive(Debug, Default)]
+struct Sizes {
+    tally: Tally,
+    /// Coflow after coflow.
+    bytes: Vec<Load>,
+}
+
+impl Sizes {
+    fn add_to<'a: 'b, 'b>(
+        &'b mut self,
+        coflows: &[Observed<'a>],
+        remaining: impl Fn(usize) -> &'a [f64],
+        fabric: &Fabric,
+    ) -> Vec<Known<'b>> {
+        self.tally.resize(fabric.port_count());
+        self.bytes.clear();
+        for coflow in coflows {
+            for (&path, &bytes) in coflow.paths.iter().zip(remaining(coflow.index)) {
+                self.tally.add_flow(path, bytes);
+            }
+            self.bytes.extend(self.tally.drain());
         }
-    });
-    known.collect()
+        let mut known = Vec::with_capacity(coflows.len());
+        let mut rest = self.bytes.as_slice();
+        for &observed in coflows {
+            // Every flow has bytes left, so a coflow has bytes on each port on which it has flows.
+            let bytes = rest.split_off(..observed.counts.len()).unwrap_or_default();
+            known.push(Known {
+                observed,
+                remaining: remaining(observed.index),
+                bytes,
+            });
+        }
+        known
+    }
 }

@@ -1,8 +1,9 @@
 //! The policy and its parameters.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, iter, str::FromStr};
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use crate::{Bytes, Policy};
 
@@ -49,24 +50,27 @@ impl Settings {
         if let Alpha::Fixed(share) = self.alpha {
             Alpha::fixed(share)?;
         }
-        let problem = if !(0.0..=1.0).contains(&self.beta) {
-            format!("beta is {}; it must be from 0 to 1", self.beta)
-        } else if self.queues == 0 {
-            "queues is 0; there must be at least 1".to_owned()
-        } else if self.first_threshold == Bytes(0) {
-            "the first threshold is 0; it must be at least 1 byte".to_owned()
-        } else if !(self.threshold_factor > 1.0 && self.threshold_factor.is_finite()) {
-            format!(
-                "the threshold factor is {}; it must be a number above 1",
-                self.threshold_factor
-            )
-        } else {
-            return Ok(());
-        };
-        Err(SettingsError(problem))
+        let refuse = |cause: String| Err(SettingsError(cause));
+        if !(0.0..=1.0).contains(&self.beta) {
+            return refuse(format!("beta is {}; it must be from 0 to 1", self.beta));
+        }
+        if self.queues == 0 {
+            return refuse("queues is 0; there must be at least 1".into());
+        }
+        if self.first_threshold == Bytes(0) {
+            return refuse("the first threshold is 0; it must be at least 1 byte".into());
+        }
+        let factor = self.threshold_factor;
+        if !(factor > 1.0 && factor.is_finite()) {
+            return refuse(format!(
+                "the threshold factor is {factor}; it must be a number above 1"
+            ));
+        }
+        Ok(())
     }
 
-    /// The total at which a coflow that has sent `sent` is next demoted, unless it is in the last queue.
+    /// The total at which a coflow that has sent `sent` is next demoted, unless it is in the last
+    /// queue.
     pub fn next_threshold(&self, sent: Bytes) -> Option<Bytes> {
         self.thresholds().find(|&threshold| threshold > sent)
     }
@@ -81,12 +85,12 @@ impl Settings {
         self.queues.saturating_sub(1)
     }
 
+    /// The bytes sent at which a coflow leaves each queue but the last.
     fn thresholds(&self) -> impl Iterator<Item = Bytes> {
-        std::iter::successors(Some(self.first_threshold.0 as f64), |last| {
-            Some(last * self.threshold_factor)
-        })
-        .take(self.last_queue().into())
-        .map(|threshold| Bytes(threshold as u64))
+        let first = self.first_threshold.0 as f64;
+        iter::successors(Some(first), |last| Some(last * self.threshold_factor))
+            .take(self.last_queue().into())
+            .map(|threshold| Bytes(threshold as u64))
     }
 }
 
@@ -122,7 +126,8 @@ impl FromStr for Alpha {
         if text.trim().eq_ignore_ascii_case("auto") {
             return Ok(Self::Auto);
         }
-        Self::fixed(text.trim().parse().map_err(|_| Self::invalid(text))?)
+        let share = text.trim().parse().map_err(|_| Self::invalid(text))?;
+        Self::fixed(share)
     }
 }
 
@@ -135,6 +140,7 @@ impl fmt::Display for Alpha {
     }
 }
 
+/// An [`Alpha`] as a file has it.
 #[derive(Serialize, Deserialize)]
 #[serde(
     untagged,
@@ -166,34 +172,36 @@ impl From<Alpha> for WrittenAlpha {
 }
 
 /// How OSTB's fair queue divides its guaranteed share.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    VariantArray,
+)]
 #[serde(try_from = "String", into = "&'static str")]
+#[strum(serialize_all = "kebab-case")]
 pub enum FairQueue {
+    /// Equal progress, judged by flow counts.
     #[default]
     NcDrf,
+    /// Each port split evenly among coflows.
     PsP,
+    /// Max-min fairness among flows.
     Fair,
-}
-
-impl From<FairQueue> for &'static str {
-    fn from(rule: FairQueue) -> Self {
-        match rule {
-            FairQueue::NcDrf => "nc-drf",
-            FairQueue::PsP => "ps-p",
-            FairQueue::Fair => "fair",
-        }
-    }
 }
 
 impl FromStr for FairQueue {
     type Err = SettingsError;
 
     fn from_str(text: &str) -> Result<Self, SettingsError> {
-        by_name(
-            &[Self::NcDrf, Self::PsP, Self::Fair],
-            text,
-            "fair queue rule",
-        )
+        parse_choice(text, "fair queue rule")
     }
 }
 
@@ -205,26 +213,18 @@ impl TryFrom<String> for FairQueue {
     }
 }
 
-impl fmt::Display for FairQueue {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad((*self).into())
-    }
-}
-
-/// Finds the choice that `text` names, in any letter case.
-pub(crate) fn by_name<T>(choices: &[T], text: &str, kind: &str) -> Result<T, SettingsError>
+/// Finds the variant that `text` names, in any letter case. An error calls it a `kind`.
+pub(crate) fn parse_choice<T>(text: &str, kind: &str) -> Result<T, SettingsError>
 where
-    T: Copy + Into<&'static str>,
+    T: VariantArray + Copy + Into<&'static str>,
 {
-    let named = choices
-        .iter()
-        .copied()
-        .find(|&choice| choice.into().eq_ignore_ascii_case(text.trim()));
-    named.ok_or_else(|| {
-        let names: Vec<&str> = choices.iter().map(|&choice| choice.into()).collect();
-        SettingsError(format!(
+    let names: Vec<&str> = T::VARIANTS.iter().map(|&choice| choice.into()).collect();
+    let is_wanted = |name: &&str| name.eq_ignore_ascii_case(text.trim());
+    match names.iter().position(is_wanted) {
+        Some(index) => Ok(T::VARIANTS[index]),
+        None => Err(SettingsError(format!(
             "{text:?} is not a {kind}; choose from {}",
             names.join(", ")
-        ))
-    })
+        ))),
+    }
 }

@@ -3,96 +3,118 @@
 use std::ops::Range;
 
 use crate::{
-    Active, Fabric, Flow, Rate,
+    Active, Fabric, Flow, Rate, Route,
     coflow::Observed,
-    fabric::Path,
-    layout::{Load, Tally},
+    port::Path,
+    tally::{Load, Tally},
 };
 
-/// The flows that can move. One on a port with no capacity is left out, so it cannot hold up its coflow.
+/// The flows that can move, coflow after coflow. One on a port with no capacity is left out, so
+/// that it cannot hold up its coflow.
 #[derive(Debug, Default)]
 pub(crate) struct Snapshot {
+    /// By port, whether it has capacity.
     usable: Vec<bool>,
     paths: Vec<Path>,
-    counts: Vec<Load>,
     sent: Vec<f64>,
+    /// Empty unless the policy sees sizes.
     remaining: Vec<f64>,
-    /// Each coflow's part of `paths` and of `counts`.
-    spans: Vec<(Range<usize>, Range<usize>)>,
+    counts: Vec<Load>,
+    spans: Vec<Span>,
     tally: Tally,
 }
 
+/// One coflow's part of a snapshot's lists.
+#[derive(Debug)]
+struct Span {
+    /// Of `paths`, `sent` and `remaining`.
+    flows: Range<usize>,
+    counts: Range<usize>,
+}
+
 impl Snapshot {
-    pub(crate) fn take(&mut self, fabric: &Fabric, coflows: &[Active], with_sizes: bool) {
+    /// Replaces the contents with these coflows.
+    pub(crate) fn refresh(&mut self, fabric: &Fabric, coflows: &[Active], with_sizes: bool) {
         self.usable.clear();
-        self.usable
-            .extend((0..fabric.port_slots() as u32).map(|port| fabric.capacity(port) > 0.0));
-        self.tally.cover(fabric.port_slots());
         self.paths.clear();
-        self.counts.clear();
         self.sent.clear();
         self.remaining.clear();
+        self.counts.clear();
         self.spans.clear();
+
+        let usable = fabric.ports().map(|port| fabric.capacity(port) > 0.0);
+        self.usable.extend(usable);
+        self.tally.resize(fabric.port_count());
         for coflow in coflows {
-            let (first_path, first_count) = (self.paths.len(), self.counts.len());
-            for flow in coflow
-                .flows
-                .iter()
-                .filter(|flow| can_move(&self.usable, flow))
-            {
-                self.paths.push(flow.route.into());
-                self.tally.add_flow(flow.route.into(), 1.0);
-                self.sent.push(flow.sent.0 as f64);
-                if with_sizes {
-                    self.remaining.push(flow.remaining().0 as f64);
-                }
-            }
-            self.counts.extend(self.tally.drain());
-            self.spans
-                .push((first_path..self.paths.len(), first_count..self.counts.len()));
+            self.add_coflow(coflow.flows, with_sizes);
         }
     }
 
+    fn add_coflow(&mut self, flows: &[Flow], with_sizes: bool) {
+        let first_flow = self.paths.len();
+        let first_count = self.counts.len();
+        for flow in flows {
+            if !self.can_move(flow.route) {
+                continue;
+            }
+            let path = Path::from(flow.route);
+            self.paths.push(path);
+            self.tally.add_flow(path, 1.0);
+            self.sent.push(flow.sent.0 as f64);
+            if with_sizes {
+                self.remaining.push(flow.remaining().0 as f64);
+            }
+        }
+        self.counts.extend(self.tally.drain());
+        self.spans.push(Span {
+            flows: first_flow..self.paths.len(),
+            counts: first_count..self.counts.len(),
+        });
+    }
+
+    fn can_move(&self, route: Route) -> bool {
+        route
+            .ports()
+            .all(|port| self.usable.get(port.index()) == Some(&true))
+    }
+
     pub(crate) fn observed<'a>(&'a self, coflows: &'a [Active]) -> Vec<Observed<'a>> {
-        let spans = self.spans.iter().cloned().zip(coflows).enumerate();
-        spans
-            .map(|(index, ((paths, counts), coflow))| Observed {
+        coflows
+            .iter()
+            .zip(&self.spans)
+            .enumerate()
+            .map(|(index, (coflow, span))| Observed {
                 index,
-                first: paths.start,
+                first_flow: span.flows.start,
                 history: coflow.history,
-                paths: &self.paths[paths.clone()],
-                sent: &self.sent[paths],
-                counts: &self.counts[counts],
+                paths: &self.paths[span.flows.clone()],
+                sent: &self.sent[span.flows.clone()],
+                counts: &self.counts[span.counts.clone()],
             })
             .collect()
     }
 
+    /// The bytes left in each flow of a coflow.
     pub(crate) fn remaining(&self, coflow: usize) -> &[f64] {
-        &self.remaining[self.spans[coflow].0.clone()]
+        &self.remaining[self.spans[coflow].flows.clone()]
     }
 
-    /// Puts a zero among the rates for each flow that was left out.
-    pub(crate) fn restore(&self, coflows: &[Active], rates: &mut Vec<Rate>) {
-        if rates.len()
-            == coflows
-                .iter()
-                .map(|coflow| coflow.flows.len())
-                .sum::<usize>()
-        {
-            return;
+    /// The rates of all flows, given those of the flows that can move. The others get zero.
+    pub(crate) fn rates_of_all(&self, coflows: &[Active], moving: Vec<Rate>) -> Vec<Rate> {
+        let flows: usize = coflows.iter().map(|coflow| coflow.flows.len()).sum();
+        if moving.len() == flows {
+            return moving;
         }
-        let mut moving = std::mem::take(rates).into_iter();
-        let flows = coflows.iter().flat_map(|coflow| coflow.flows);
-        rates.extend(flows.map(|flow| {
-            can_move(&self.usable, flow)
-                .then(|| moving.next())
-                .flatten()
-                .unwrap_or_default()
-        }));
+        let mut moving = moving.into_iter();
+        let mut rates = Vec::with_capacity(flows);
+        for flow in coflows.iter().flat_map(|coflow| coflow.flows) {
+            let rate = if self.can_move(flow.route) {
+                moving.next()
+            } else {
+                None
+            };
+            rates.push(rate.unwrap_or(Rate(0.0)));
+        }
+        rates
     }
-}
-
-fn can_move(usable: &[bool], flow: &Flow) -> bool {
-    let path = Path::from(flow.route);
-    usable.get(path.up as usize) == Some(&true) && usable.get(path.down as usize) == Some(&true)
 }

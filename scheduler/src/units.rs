@@ -11,6 +11,9 @@ use std::{
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
+const BITS_PER_BYTE: f64 = 8.0;
+const BYTES_PER_MEGABIT: f64 = 1e6 / BITS_PER_BYTE;
+
 /// A size or a rate that could not be read.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -77,12 +80,12 @@ pub struct Rate(pub f64);
 impl Rate {
     /// The rate of a link sold as so many Mbit/s.
     pub const fn mbit(megabits: f64) -> Self {
-        Self(megabits * 125_000.0)
+        Self(megabits * BYTES_PER_MEGABIT)
     }
 
     /// This rate in Mbit/s.
     pub fn as_mbit(self) -> f64 {
-        self.0 / 125_000.0
+        self.0 / BYTES_PER_MEGABIT
     }
 }
 
@@ -92,28 +95,22 @@ impl FromStr for Rate {
     /// Reads a positive rate whose unit says whether it counts bits or bytes.
     fn from_str(text: &str) -> Result<Self, UnitError> {
         let text = text.trim();
-        let invalid = || {
-            UnitError(format!(
+        let amount = |amount: &str| match amount.parse() {
+            Ok(Bytes(count)) => Ok(count as f64),
+            Err(_) => Err(UnitError(format!(
                 "{text:?} is not a rate; write it like 250Mbit, 1Gbit or 12.5MB/s"
-            ))
+            ))),
         };
-        let lower = text.to_ascii_lowercase();
-        let in_bits = ["bit/s", "bits", "bit"]
-            .iter()
-            .find_map(|unit| lower.strip_suffix(unit))
-            .or_else(|| text.strip_suffix("bps"))
-            // "100mb/s" is typed for both; "100Mb/s" means bits.
-            .or_else(|| text.strip_suffix("b/s").filter(|_| text != lower));
-        let rate = match (in_bits, text.strip_suffix("B/s")) {
-            (Some(bits), _) => bits.parse::<Bytes>().map_err(|_| invalid())?.0 as f64 / 8.0,
-            (_, Some(bytes)) => bytes.parse::<Bytes>().map_err(|_| invalid())?.0 as f64,
-            _ => {
-                let amount = text.trim_end_matches("/s").trim_end_matches(['b', 'B']);
-                amount.parse::<Bytes>().map_err(|_| invalid())?;
-                return Err(UnitError(format!(
-                    "the rate {text:?} is ambiguous; write {amount}bit for bits or {amount}B/s for bytes"
-                )));
-            }
+        let rate = if let Some(bits) = strip_bit_unit(text) {
+            amount(&bits)? / BITS_PER_BYTE
+        } else if let Some(bytes) = text.strip_suffix("B/s") {
+            amount(bytes)?
+        } else {
+            let bare = text.trim_end_matches("/s").trim_end_matches(['b', 'B']);
+            amount(bare)?;
+            return Err(UnitError(format!(
+                "the rate {text:?} is ambiguous; write {bare}bit for bits or {bare}B/s for bytes"
+            )));
         };
         if rate < 1.0 {
             return Err(UnitError(format!(
@@ -124,14 +121,32 @@ impl FromStr for Rate {
     }
 }
 
+/// The amount before the unit, if the unit clearly counts bits.
+fn strip_bit_unit(text: &str) -> Option<String> {
+    let lower = text.to_ascii_lowercase();
+    for unit in ["bit/s", "bits", "bit"] {
+        if let Some(amount) = lower.strip_suffix(unit) {
+            return Some(amount.to_owned());
+        }
+    }
+    if let Some(amount) = text.strip_suffix("bps") {
+        return Some(amount.to_owned());
+    }
+    // "100Mb/s" means bits, but people type "100mb/s" for both.
+    let minds_case = text != lower;
+    let amount = text.strip_suffix("b/s").filter(|_| minds_case)?;
+    Some(amount.to_owned())
+}
+
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bits = self.0 * 8.0;
+        let bits = self.0 * BITS_PER_BYTE;
         let (scale, unit) = [(1e9, "Gbit"), (1e6, "Mbit"), (1e3, "kbit")]
             .into_iter()
             .find(|&(scale, _)| bits >= scale)
             .unwrap_or((1.0, "bit"));
-        f.pad(&format!("{}{unit}", (bits / scale * 100.0).round() / 100.0))
+        let to_two_decimals = (bits / scale * 100.0).round() / 100.0;
+        f.pad(&format!("{to_two_decimals}{unit}"))
     }
 }
 

@@ -19,9 +19,9 @@ fn flow(source: u32, destination: u32, size: u64) -> Flow {
 
 fn history(flows: &[Flow]) -> History {
     let mut history = History::new(Timestamp::default());
-    flows
-        .iter()
-        .for_each(|flow| history.flow_joined(flow.route));
+    for flow in flows {
+        history.flow_joined(flow.route);
+    }
     history.observe(flows.iter().map(|flow| flow.sent).sum());
     history
 }
@@ -208,9 +208,9 @@ fn forecast_ranks_by_the_lengths_of_finished_pilots() {
         .partition(|flow| flow.route.source.0 + 4 == flow.route.destination.0);
     let [mut long, mut short] = [100 * MB, 10 * MB].map(|length| {
         let mut history = history(&shuffle);
-        pilots
-            .iter()
-            .for_each(|pilot| history.flow_finished(pilot.route, Bytes(length)));
+        for pilot in &pilots {
+            history.flow_finished(pilot.route, Bytes(length));
+        }
         history
     });
     let mut active = [&mut long, &mut short].map(|history| Active {
@@ -236,7 +236,9 @@ fn forecast_follows_a_coflow_that_grows_after_its_first_flow_ended() {
             ..flow(source, 1, 0)
         })
         .collect();
-    late.iter().for_each(|flow| growing.flow_joined(flow.route));
+    for flow in &late {
+        growing.flow_joined(flow.route);
+    }
     growing.observe(Bytes(600 * MB));
     let fresh = [flow(0, 1, 0)];
     let mut active = [
@@ -382,13 +384,30 @@ fn is_full((capacity, rates): &(f64, Vec<f64>)) -> bool {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
-    fn no_port_is_over_capacity_and_no_flow_has_room(fabric in fabrics(), coflows in coflows(), settings in settings()) {
+    fn no_port_is_over_capacity_and_no_flow_has_room(
+        fabric in fabrics(),
+        coflows in coflows(),
+        settings in settings(),
+    ) {
         let flows = coflows.concat();
         for &policy in Policy::ALL {
-            let Allocation { rates, mut order, .. } = allocate(Settings { policy, ..settings.clone() }, &fabric, &coflows);
+            let Allocation {
+                rates, mut order, ..
+            } = allocate(
+                Settings {
+                    policy,
+                    ..settings.clone()
+                },
+                &fabric,
+                &coflows,
+            );
             order.sort_unstable();
             prop_assert_eq!(order, Vec::from_iter(0..coflows.len()));
             prop_assert_eq!(rates.len(), flows.len());
@@ -396,10 +415,17 @@ proptest! {
                 let ports = ports_of(&fabric, &flows, &rates, flow.route);
                 prop_assert!(rate.0 >= 0.0, "{policy}: {rate:?}");
                 for (capacity, rates) in &ports {
-                    prop_assert!(rates.iter().sum::<f64>() <= capacity * (1.0 + 1e-9), "{policy} overfills");
+                    prop_assert!(
+                        rates.iter().sum::<f64>() <= capacity * (1.0 + 1e-9),
+                        "{policy} overfills"
+                    );
                 }
-                prop_assert!(policy == Policy::Drf || ports.iter().any(is_full), "{policy} leaves room");
-                let never_starves = [Policy::Forecast, Policy::Drf, Policy::NcDrf].contains(&policy);
+                prop_assert!(
+                    policy == Policy::Drf || ports.iter().any(is_full),
+                    "{policy} leaves room"
+                );
+                let never_starves =
+                    [Policy::Forecast, Policy::Drf, Policy::NcDrf].contains(&policy);
                 if never_starves && ports.iter().all(|(capacity, _)| *capacity > 0.0) {
                     prop_assert!(rate.0 > 0.0, "{policy} starves a flow");
                 }
@@ -408,21 +434,37 @@ proptest! {
     }
 
     #[test]
-    fn under_fair_each_flow_is_the_fastest_on_some_full_port(fabric in fabrics(), coflows in coflows()) {
+    fn under_fair_each_flow_is_the_fastest_on_some_full_port(
+        fabric in fabrics(),
+        coflows in coflows(),
+    ) {
         let flows = coflows.concat();
         let rates = allocate(under(Policy::Fair), &fabric, &coflows).rates;
         for (flow, rate) in flows.iter().zip(&rates) {
             let ports = ports_of(&fabric, &flows, &rates, flow.route);
-            prop_assert!(ports.iter().any(|port| is_full(port) && port.1.iter().all(|&other| other <= rate.0 * (1.0 + 1e-6))));
+            prop_assert!(
+                ports.iter().any(|port| is_full(port)
+                    && port.1.iter().all(|&other| other <= rate.0 * (1.0 + 1e-6)))
+            );
         }
     }
 
     #[test]
     fn sizes_change_nothing_for_a_size_blind_policy(fabric in fabrics(), coflows in coflows()) {
-        let hidden: Vec<Vec<Flow>> =
-            coflows.iter().map(|flows| flows.iter().map(|&flow| Flow { size: None, ..flow }).collect()).collect();
+        let hidden: Vec<Vec<Flow>> = coflows
+            .iter()
+            .map(|flows| {
+                flows
+                    .iter()
+                    .map(|&flow| Flow { size: None, ..flow })
+                    .collect()
+            })
+            .collect();
         for &policy in Policy::ALL.iter().filter(|policy| !policy.sees_sizes()) {
-            prop_assert_eq!(allocate(under(policy), &fabric, &coflows), allocate(under(policy), &fabric, &hidden));
+            prop_assert_eq!(
+                allocate(under(policy), &fabric, &coflows),
+                allocate(under(policy), &fabric, &hidden)
+            );
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::{Allocate, Allocator, Known, Review, Round, Rule};
 
 pub(super) const RULE: Rule = Rule {
-    allocate: Allocate::Sighted(allocate),
+    allocate: Allocate::SizeAware(allocate),
     review: Review::Never,
 };
 

@@ -3,7 +3,7 @@
 use super::{Allocate, Allocator, Observed, Review, Round, Rule};
 
 pub(super) const RULE: Rule = Rule {
-    allocate: Allocate::Blind(allocate),
+    allocate: Allocate::SizeBlind(allocate),
     review: Review::Never,
 };
 

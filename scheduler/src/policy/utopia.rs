@@ -3,47 +3,60 @@
 use rustc_hash::FxHashMap;
 
 use super::{Allocate, Allocator, Known, Review, Round, Rule, rank};
-use crate::fabric::{Path, Port};
+use crate::port::{Path, PortId};
 
 pub(super) const RULE: Rule = Rule {
-    allocate: Allocate::Sighted(allocate),
+    allocate: Allocate::SizeAware(allocate),
     review: Review::Never,
 };
 
-/// What the coflows merged so far have between two hosts.
+fn allocate(_: &mut Round, coflows: &mut [Known], ports: &mut Allocator) {
+    rank(coflows, |coflow| ports.bottleneck(coflow));
+    let mut merged = Merged::default();
+    for coflow in coflows.iter() {
+        merged.add(coflow, ports);
+        merged.pace(coflow, ports);
+    }
+    ports.fill_each(coflows);
+}
+
+/// The coflows so far in the order, taken as one.
 #[derive(Default)]
-struct Pair {
+struct Merged {
+    pairs: FxHashMap<Path, HostPair>,
+    /// The seconds that each port needs for them.
+    seconds: FxHashMap<PortId, f64>,
+    /// The most seconds that any port needs.
+    bottleneck: f64,
+}
+
+/// What the merged coflows have between two hosts.
+#[derive(Default)]
+struct HostPair {
     bytes: f64,
+    /// Granted so far.
     rate: f64,
 }
 
-fn allocate(_: &mut Round, coflows: &mut [Known], ports: &mut Allocator) {
-    rank(coflows, |coflow| ports.bottleneck(coflow));
-    let mut pairs = FxHashMap::<Path, Pair>::default();
-    let mut seconds = FxHashMap::<Port, f64>::default();
-    let mut bottleneck = 0.0_f64;
-    for Known {
-        observed,
-        remaining,
-        bytes,
-    } in coflows.iter()
-    {
-        for load in *bytes {
-            let merged = seconds.entry(load.port).or_default();
-            *merged += load.weight / ports.capacity(load.port);
-            bottleneck = bottleneck.max(*merged);
+impl Merged {
+    fn add(&mut self, coflow: &Known, ports: &Allocator) {
+        for load in coflow.bytes {
+            let seconds = self.seconds.entry(load.port).or_default();
+            *seconds += load.weight / ports.capacity(load.port);
+            self.bottleneck = self.bottleneck.max(*seconds);
         }
-        for (&path, left) in observed.paths.iter().zip(*remaining) {
-            pairs.entry(path).or_default().bytes += left;
-        }
-        for (flow, &path) in observed.paths.iter().enumerate() {
-            let pair = pairs.entry(path).or_default();
-            pair.rate += ports.grant(
-                observed,
-                flow,
-                (pair.bytes / bottleneck - pair.rate).max(0.0),
-            );
+        for (&path, remaining) in coflow.observed.paths.iter().zip(coflow.remaining) {
+            self.pairs.entry(path).or_default().bytes += remaining;
         }
     }
-    ports.fill_each(coflows);
+
+    /// Grants each flow what its host pair lacks to end at the bottleneck time.
+    fn pace(&mut self, coflow: &Known, ports: &mut Allocator) {
+        for (flow, &path) in coflow.observed.paths.iter().enumerate() {
+            let pair = self.pairs.entry(path).or_default();
+            let lacking = (pair.bytes / self.bottleneck - pair.rate).max(0.0);
+            let granted = ports.grant(&coflow.observed, flow, lacking);
+            pair.rate += granted;
+        }
+    }
 }
