@@ -1,27 +1,43 @@
-//! Batches of independent tasks, which have no traffic to keep local and end with their slowest task.
+//! Batches of independent tasks, which have no traffic to keep local and end with their slowest
+//! task.
 
-use std::{fmt, str::FromStr};
+use std::{cmp::Reverse, str::FromStr};
 
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use crate::{
     Assignment, Error, Formula, Job, Node, Problem, Rank, Strategy, Window,
-    error::{check_amount, choose},
-    graph::to_cores,
+    check::{check_amount, parse_variant},
     layout::Layout,
-    rank::mean,
-    search::complete,
+    load::to_cores,
+    packing::complete,
 };
 
 /// A task counts as running unhindered if this share of what it wants is idle.
-const UNHINDERED: f64 = 0.75;
+const UNHINDERED_SHARE: f64 = 0.75;
 /// A batch's task runs as fast as it can, so it wants this many cores however little it reserves.
-const LEAST_WANTED: f64 = 1.0;
+const MIN_WANTED_CORES: f64 = 1.0;
+/// A host counts as having this many cores at least, so that shares of them are finite.
+const MIN_HOST_CORES: f64 = 1e-6;
 
 /// How a batch picks its hosts.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Chooser {
     /// By the `scaled` rank.
@@ -37,22 +53,11 @@ pub enum Chooser {
 
 impl Chooser {
     /// Every chooser.
-    pub const ALL: &[Self] = &[Self::Scaled, Self::Paper, Self::LeastUtilised, Self::Random];
+    pub const ALL: &[Self] = Self::VARIANTS;
 
     /// Its name on the command line.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Scaled => "scaled",
-            Self::Paper => "paper",
-            Self::LeastUtilised => "least-utilised",
-            Self::Random => "random",
-        }
-    }
-}
-
-impl fmt::Display for Chooser {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
+        self.into()
     }
 }
 
@@ -60,15 +65,15 @@ impl FromStr for Chooser {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let names: Vec<_> = Self::ALL.iter().map(|&one| (one.name(), one)).collect();
-        choose(&text.replace("utilized", "utilised"), &names, "chooser")
+        parse_variant(&text.replace("utilized", "utilised"), "chooser")
     }
 }
 
 /// A host that can take a batch's tasks.
 #[derive(Debug, Clone, PartialEq)]
 pub struct BatchHost {
-    /// Its `capacity` is what is still free, and is never exceeded. Its `rank` and `erratic` are not read.
+    /// Its `capacity` is what is still free, and is never exceeded. Its `rank` and `erratic` are
+    /// not read.
     pub node: Node,
     /// The cores that other jobs' tasks there want; see [`BatchHost::wanted`].
     pub running: f64,
@@ -79,16 +84,16 @@ pub struct BatchHost {
 impl BatchHost {
     /// The cores wanted by `tasks` tasks of a batch that reserve `load` together.
     pub fn wanted(tasks: usize, load: f64) -> f64 {
-        load.max(tasks as f64 * LEAST_WANTED)
+        load.max(tasks as f64 * MIN_WANTED_CORES)
     }
 }
 
 /// Places a job as independent tasks, whole or not at all. Only `random` uses the seed.
 ///
-/// By rank, tasks fill the idle cores of the best steady host and then of the next, so that one job's
-/// hosts are neighbours in rank. What already runs on a host lowers its rank for the next job. With no
-/// such core left, a task goes where it gets the largest share of a rank, in which entropy counts for less
-/// the more the cluster is overloaded.
+/// By rank, tasks fill the idle cores of the best steady host and then of the next, so that one
+/// job's hosts are neighbours in rank. What already runs on a host lowers its rank for the next
+/// job. With no such core left, a task goes where it gets the largest share of a rank, in which
+/// entropy counts for less the more the cluster is overloaded.
 pub fn place_batch(
     job: &Job,
     hosts: &[BatchHost],
@@ -98,109 +103,147 @@ pub fn place_batch(
     let nodes: Vec<Node> = hosts.iter().map(|host| host.node.clone()).collect();
     let problem = Problem::new(job, &nodes)?;
     problem.check_room()?;
-    let mut offers = hosts
+    let mut candidates = hosts
         .iter()
-        .map(|host| Offer::new(host, chooser))
+        .map(|host| Candidate::new(host, chooser))
         .collect::<Result<Vec<_>, _>>()?;
+
     let tasks = &problem.graph.tasks;
-    let mut order: Vec<usize> = (0..tasks.len()).collect();
-    order.sort_by_key(|&task| std::cmp::Reverse(tasks[task].load));
-    let mut layout = Layout::empty(&problem.graph, &problem.bins);
-    let mut dice = Xoshiro256PlusPlus::seed_from_u64(seed);
-    let wants = |task: usize| BatchHost::wanted(1, to_cores(tasks[task].load));
-    let demand = offers
+    let wanted: Vec<f64> = tasks
         .iter()
-        .map(Offer::busy)
-        .chain((0..tasks.len()).map(wants))
-        .sum::<f64>();
-    // Under overload, shunning an erratic host only lengthens the wait on the others.
-    let caution = (offers.iter().map(Offer::cores).sum::<f64>() / demand).min(1.0);
-    for task in order {
-        let mut best = None;
-        for host in (0..hosts.len()).filter(|&host| layout.fits(task, host)) {
-            let offer = &offers[host];
+        .map(|task| BatchHost::wanted(1, to_cores(task.load)))
+        .collect();
+    let entropy_weight = entropy_weight(&candidates, &wanted);
+    let mut heaviest_first: Vec<usize> = (0..tasks.len()).collect();
+    heaviest_first.sort_by_key(|&task| Reverse(tasks[task].load));
+
+    let mut layout = Layout::empty(&problem.graph, &problem.bins);
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+    for task in heaviest_first {
+        let mut best: Option<(usize, Score)> = None;
+        for (host, candidate) in candidates.iter().enumerate() {
+            if !layout.fits(task, host) {
+                continue;
+            }
             let score = match chooser {
-                Chooser::Scaled | Chooser::Paper => offer.by_rank(wants(task), caution),
-                Chooser::LeastUtilised => (
-                    false,
-                    -(offer.rank.utilization + offer.busy() / offer.cores()),
-                    0.0,
-                ),
-                // The largest of these keys falls on each host in proportion to its free capacity.
-                Chooser::Random => (
-                    false,
-                    dice.random::<f64>().ln() / to_cores(layout.free(host).max(1)),
-                    0.0,
-                ),
+                Chooser::Scaled | Chooser::Paper => candidate.score(wanted[task], entropy_weight),
+                Chooser::LeastUtilised => Score::plain(-candidate.utilization()),
+                Chooser::Random => {
+                    // The largest of these falls on each host in proportion to its free capacity.
+                    let free = to_cores(layout.free(host).max(1));
+                    Score::plain(rng.random::<f64>().ln() / free)
+                }
             };
-            if best.is_none_or(|(_, best)| score > best) {
+            if best.is_none_or(|(_, best_score)| score > best_score) {
                 best = Some((host, score));
             }
         }
         if let Some((host, _)) = best {
             layout.put(task, host);
-            offers[host].own += wants(task);
+            candidates[host].wanted_by_job += wanted[task];
         }
     }
-    let layout = complete(layout).ok_or_else(|| Error::no_gaps(chooser))?;
-    Ok(problem.assignment(&layout.bin_of, Strategy::RoundRobin))
+    let layout = complete(layout).ok_or_else(|| Error::no_fit(chooser))?;
+    Ok(problem.assign_workers(&layout.bin_of, Strategy::RoundRobin))
 }
 
-struct Offer {
+/// How much entropy counts against a host: 1, or less if more cores are wanted than there are.
+/// Under overload, shunning an erratic host only lengthens the wait on the others.
+fn entropy_weight(candidates: &[Candidate], wanted_by_tasks: &[f64]) -> f64 {
+    let cores: f64 = candidates.iter().map(Candidate::cores).sum();
+    let wanted_already = candidates.iter().map(Candidate::wanted);
+    let wanted: f64 = wanted_already.chain(wanted_by_tasks.iter().copied()).sum();
+    (cores / wanted).min(1.0)
+}
+
+/// How well a host suits a task. Larger is better, and the fields count in order.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+struct Score {
+    is_unhindered: bool,
+    value: f64,
+    idle_cores: f64,
+}
+
+impl Score {
+    fn plain(value: f64) -> Self {
+        Self {
+            is_unhindered: false,
+            value,
+            idle_cores: 0.0,
+        }
+    }
+}
+
+/// A host while a batch is being placed.
+struct Candidate {
     rank: Rank,
-    running: f64,
-    /// What the tasks of this job that are here so far want.
-    own: f64,
-    avoided: bool,
-    /// The utilisation to expect while a task runs.
-    expected: f64,
+    /// The cores that other jobs' tasks want.
+    wanted_by_others: f64,
+    /// The cores that this job's tasks want, of those put here so far.
+    wanted_by_job: f64,
+    /// Whether it is passed over while another host can run a task unhindered.
+    is_avoided: bool,
+    /// The utilisation to expect from other programs while a task runs.
+    expected_utilization: f64,
 }
 
-impl Offer {
+impl Candidate {
     fn new(host: &BatchHost, chooser: Chooser) -> Result<Self, Error> {
-        check_amount(
-            host.running,
-            format_args!("the load running on {:?}", host.node.name),
-        )?;
-        let scaled = chooser == Chooser::Scaled;
-        let rank = host.window.rank(if scaled {
-            Formula::Scaled
-        } else {
-            Formula::Paper
-        });
-        let avoided = scaled && rank.erratic;
+        let name = &host.node.name;
+        check_amount(host.running, format_args!("the load running on {name:?}"))?;
+        let formula = match chooser {
+            Chooser::Scaled => Formula::Scaled,
+            _ => Formula::Paper,
+        };
+        let rank = host.window.rank(formula);
+        let is_avoided = formula == Formula::Scaled && rank.erratic;
         // An erratic host's last sample says little about its next.
-        let expected = if avoided {
-            mean(&host.window.shares())
+        let expected_utilization = if is_avoided {
+            host.window.mean_utilization()
         } else {
             rank.utilization
         };
         Ok(Self {
             rank,
-            running: host.running,
-            own: 0.0,
-            avoided,
-            expected,
+            wanted_by_others: host.running,
+            wanted_by_job: 0.0,
+            is_avoided,
+            expected_utilization,
         })
     }
 
     fn cores(&self) -> f64 {
-        self.rank.cores.max(1e-6)
+        self.rank.cores.max(MIN_HOST_CORES)
     }
 
-    fn busy(&self) -> f64 {
-        self.running + self.own
+    /// The cores that all jobs' tasks want.
+    fn wanted(&self) -> f64 {
+        self.wanted_by_others + self.wanted_by_job
     }
 
-    /// Larger is better: whether the task runs unhindered, the rank it gets, and a tie-break.
-    fn by_rank(&self, wants: f64, caution: f64) -> (bool, f64, f64) {
-        let (cores, rank) = (self.cores(), &self.rank);
-        let idle = cores * (1.0 - rank.utilization) - self.busy();
-        if !self.avoided && idle >= wants * UNHINDERED {
-            return (true, rank.rank * (1.0 - self.running / cores), idle);
+    /// The latest utilisation, with what jobs' tasks want on top.
+    fn utilization(&self) -> f64 {
+        self.rank.utilization + self.wanted() / self.cores()
+    }
+
+    /// The score by rank, for one more task that wants `wanted` cores.
+    fn score(&self, wanted: f64, entropy_weight: f64) -> Score {
+        let rank = &self.rank;
+        let cores = self.cores();
+        let idle_cores = cores * (1.0 - rank.utilization) - self.wanted();
+        let is_unhindered = !self.is_avoided && idle_cores >= wanted * UNHINDERED_SHARE;
+        let value = if is_unhindered {
+            rank.rank * (1.0 - self.wanted_by_others / cores)
+        } else {
+            let steadiness = 1.0 - entropy_weight * rank.entropy * rank.swing;
+            let spare = cores * rank.ghz * (1.0 - self.expected_utilization) * steadiness;
+            let sharers = cores.max(self.wanted() + wanted);
+            spare / sharers
+        };
+        Score {
+            is_unhindered,
+            value,
+            idle_cores,
         }
-        let spare =
-            cores * rank.ghz * (1.0 - self.expected) * (1.0 - caution * rank.entropy * rank.swing);
-        (false, spare / cores.max(self.busy() + wants), idle)
     }
 }

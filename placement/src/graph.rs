@@ -1,25 +1,22 @@
 //! Tasks and the traffic between them, without listing every pair of a shuffle.
+//!
+//! Traffic is held in two ways. A *pair* joins two single tasks. A *block* joins each task of one
+//! operator to each task of another, at one rate. Tasks and operators are known by their indices.
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Grouping, Job};
+use crate::{
+    Grouping, Job,
+    load::{Load, to_load},
+};
 
-/// Cores in fixed point, so that loads added and taken away millions of times do not drift.
-pub(crate) type Load = i128;
-const CORE: f64 = (1u64 << 50) as f64;
-
-pub(crate) fn to_load(cores: f64) -> Load {
-    (cores * CORE) as Load
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Graph {
+    pub(crate) tasks: Vec<Task>,
+    pub(crate) operators: Vec<Operator>,
 }
-
-pub(crate) fn to_cores(load: Load) -> f64 {
-    load as f64 / CORE
-}
-
-/// Traffic with a task or operator, both ways together.
-pub(crate) type Edge = (usize, f64);
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Task {
@@ -29,110 +26,35 @@ pub(crate) struct Task {
     pub(crate) sent: f64,
     /// MB/s from other tasks.
     pub(crate) received: f64,
-    /// Traffic with single tasks, heaviest first.
+    /// Edges to single tasks, heaviest first.
     pub(crate) pairs: Vec<Edge>,
 }
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Group {
+pub(crate) struct Operator {
     pub(crate) tasks: Range<usize>,
-    /// Traffic between each of these tasks and each task of an operator, heaviest first.
+    /// Edges to operators, heaviest first. A rate is that between one task here and one there.
     pub(crate) blocks: Vec<Edge>,
 }
 
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Graph {
-    pub(crate) tasks: Vec<Task>,
-    pub(crate) operators: Vec<Group>,
+/// Traffic with a task or an operator.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Edge {
+    pub(crate) to: usize,
+    /// MB/s, both ways together.
+    pub(crate) rate: f64,
 }
 
 impl Graph {
-    /// The job's tasks, with no traffic yet.
-    pub(crate) fn of_tasks(job: &Job) -> Self {
-        let mut graph = Self::default();
-        for (number, operator) in job.operators.iter().enumerate() {
-            let tasks = graph.tasks.len()..graph.tasks.len() + operator.tasks;
-            let task = Task {
-                operator: number,
-                load: to_load(operator.load),
-                ..Task::default()
-            };
-            graph.tasks.resize(tasks.end, task);
-            graph.operators.push(Group {
-                tasks,
-                blocks: Vec::new(),
-            });
-        }
-        graph
-    }
-
-    pub(crate) fn add_stream(&mut self, from: usize, to: usize, grouping: Grouping, rate: f64) {
-        let (senders, receivers) = (
-            self.operators[from].tasks.clone(),
-            self.operators[to].tasks.clone(),
-        );
-        let output = rate / senders.len() as f64;
-        match grouping {
-            Grouping::Shuffle => self.add_block(from, to, output / receivers.len() as f64),
-            Grouping::All => self.add_block(from, to, output),
-            Grouping::Global | Grouping::Forward => {
-                for (index, sender) in senders.enumerate() {
-                    let receiver =
-                        receivers.start + grouping.receivers(index, receivers.len()).start;
-                    self.add_pair(sender, receiver, output);
-                }
-            }
-        }
-    }
-
-    pub(crate) fn add_pair(&mut self, from: usize, to: usize, rate: f64) {
-        if from != to && rate > 0.0 {
-            self.tasks[from].sent += rate;
-            self.tasks[to].received += rate;
-            self.tasks[from].pairs.push((to, rate));
-            self.tasks[to].pairs.push((from, rate));
-        }
-    }
-
-    /// Until `finish`, an operator's blocks hold only what it sends.
-    fn add_block(&mut self, from: usize, to: usize, rate: f64) {
-        if rate > 0.0 {
-            self.operators[from].blocks.push((to, rate));
-        }
-    }
-
-    /// Call once, after the last stream or pair is added.
-    pub(crate) fn finish(&mut self) {
-        let mut totals = vec![(0.0, 0.0); self.operators.len()];
-        let sent: Vec<Vec<Edge>> = self
-            .operators
-            .iter()
-            .map(|group| group.blocks.clone())
-            .collect();
-        for (from, blocks) in sent.into_iter().enumerate() {
-            for (to, rate) in blocks {
-                let others = |operator: usize| {
-                    self.operators[operator].tasks.len() - usize::from(from == to)
-                };
-                totals[from].0 += rate * others(to) as f64;
-                totals[to].1 += rate * others(from) as f64;
-                self.operators[to].blocks.push((from, rate));
-            }
-        }
-        for task in &mut self.tasks {
-            task.sent += totals[task.operator].0;
-            task.received += totals[task.operator].1;
-            merge(&mut task.pairs);
-        }
-        self.operators
-            .iter_mut()
-            .for_each(|group| merge(&mut group.blocks));
+    pub(crate) fn total_load(&self) -> Load {
+        self.tasks.iter().map(|task| task.load).sum()
     }
 
     pub(crate) fn total_rate(&self) -> f64 {
         self.tasks.iter().map(|task| task.sent).sum()
     }
 
+    /// The blocks of the task's operator.
     pub(crate) fn blocks(&self, task: usize) -> &[Edge] {
         &self.operators[self.tasks[task].operator].blocks
     }
@@ -142,68 +64,165 @@ impl Graph {
         self.tasks[task].pairs.len() + self.blocks(task).len()
     }
 
-    /// For each operator, the mean traffic between one of its tasks and one of each neighbour's.
-    pub(crate) fn simplified(&self) -> Vec<Vec<Edge>> {
-        let size = |operator: usize| self.operators[operator].tasks.len() as f64;
-        let edges_of = |(operator, group): (usize, &Group)| {
-            let pairs = self.tasks[group.tasks.clone()]
-                .iter()
-                .flat_map(|task| &task.pairs);
-            let spread = pairs.map(|&(other, rate)| {
-                let other = self.tasks[other].operator;
-                (other, rate / (size(operator) * size(other)))
+    /// The edges of an operator if all of its traffic were in blocks: its pairs are spread evenly.
+    pub(crate) fn operator_edges(&self, operator: usize) -> Vec<Edge> {
+        let Operator { tasks, blocks } = &self.operators[operator];
+        let mut edges = Vec::new();
+        for pair in self.tasks[tasks.clone()]
+            .iter()
+            .flat_map(|task| &task.pairs)
+        {
+            let other = self.tasks[pair.to].operator;
+            let block_size = tasks.len() as f64 * self.operators[other].tasks.len() as f64;
+            edges.push(Edge {
+                to: other,
+                rate: pair.rate / block_size,
             });
-            let mut edges = spread.chain(group.blocks.iter().copied()).collect();
-            merge(&mut edges);
-            edges
-        };
-        self.operators.iter().enumerate().map(edges_of).collect()
+        }
+        edges.extend(blocks);
+        merge(&mut edges);
+        edges
     }
 
     /// The traffic among `members`, which are ascending, as a graph of tasks with no load.
-    pub(crate) fn among(&self, members: &[usize]) -> Self {
+    pub(crate) fn subgraph(&self, members: &[usize]) -> Self {
+        let operator_of = |task: usize| self.tasks[task].operator;
+        let by_operator: Vec<&[usize]> = members
+            .chunk_by(|&a, &b| operator_of(a) == operator_of(b))
+            .collect();
+        let new_operators: FxHashMap<usize, usize> = by_operator
+            .iter()
+            .enumerate()
+            .map(|(new, tasks)| (operator_of(tasks[0]), new))
+            .collect();
+        let new_operator = |old| new_operators.get(&old).copied();
+        let new_task = |old| members.binary_search(&old).ok();
+
         let mut graph = Self::default();
-        let mut operators = FxHashMap::default();
-        let runs = || members.chunk_by(|&a, &b| self.tasks[a].operator == self.tasks[b].operator);
-        operators.extend(
-            runs()
-                .enumerate()
-                .map(|(number, run)| (self.tasks[run[0]].operator, number)),
-        );
-        for (operator, run) in runs().enumerate() {
-            let blocks = self.blocks(run[0]).iter();
-            graph.operators.push(Group {
-                tasks: graph.tasks.len()..graph.tasks.len() + run.len(),
-                blocks: blocks
-                    .filter_map(|(other, rate)| Some((*operators.get(other)?, *rate)))
-                    .collect(),
+        for (operator, tasks) in by_operator.into_iter().enumerate() {
+            let first = graph.tasks.len();
+            graph.operators.push(Operator {
+                tasks: first..first + tasks.len(),
+                blocks: renumbered(self.blocks(tasks[0]), new_operator),
             });
-            for &task in run {
-                let pairs = self.tasks[task].pairs.iter();
-                let pairs = pairs
-                    .filter_map(|(other, rate)| Some((members.binary_search(other).ok()?, *rate)));
-                graph.tasks.push(Task {
-                    operator,
-                    pairs: pairs.collect(),
-                    ..Task::default()
-                });
+            graph.tasks.extend(tasks.iter().map(|&task| Task {
+                operator,
+                pairs: renumbered(&self.tasks[task].pairs, new_task),
+                ..Task::default()
+            }));
+        }
+        // Edges do not keep their direction, and a cut does not need it.
+        for task in 0..members.len() {
+            let half = graph.traffic(task) / 2.0;
+            graph.tasks[task].sent = half;
+            graph.tasks[task].received = half;
+        }
+        graph
+    }
+
+    /// The MB/s on all of a task's edges.
+    fn traffic(&self, task: usize) -> f64 {
+        let Task {
+            operator, pairs, ..
+        } = &self.tasks[task];
+        let in_blocks = self
+            .blocks(task)
+            .iter()
+            .map(|block| block.rate * self.partners(*operator, block.to));
+        let in_pairs = pairs.iter().map(|pair| pair.rate);
+        in_blocks.chain(in_pairs).sum()
+    }
+
+    /// How many tasks of `other` a block joins each task of `operator` to. None is its own partner.
+    fn partners(&self, operator: usize, other: usize) -> f64 {
+        let itself = usize::from(operator == other);
+        (self.operators[other].tasks.len() - itself) as f64
+    }
+}
+
+/// A graph whose traffic is still being added. Its edges are unsorted, and its blocks are listed
+/// only at their senders.
+pub(crate) struct GraphBuilder(Graph);
+
+impl GraphBuilder {
+    /// The job's tasks, with their declared loads and no traffic.
+    pub(crate) fn new(job: &Job) -> Self {
+        let mut graph = Graph::default();
+        for (index, operator) in job.operators.iter().enumerate() {
+            let tasks = graph.tasks.len()..graph.tasks.len() + operator.tasks;
+            let task = Task {
+                operator: index,
+                load: to_load(operator.load),
+                ..Task::default()
+            };
+            graph.tasks.resize(tasks.end, task);
+            graph.operators.push(Operator {
+                tasks,
+                blocks: Vec::new(),
+            });
+        }
+        Self(graph)
+    }
+
+    pub(crate) fn set_load(&mut self, task: usize, cores: f64) {
+        self.0.tasks[task].load = to_load(cores);
+    }
+
+    /// Adds `rate` MB/s in all from one operator to another.
+    pub(crate) fn add_stream(&mut self, from: usize, to: usize, grouping: Grouping, rate: f64) {
+        let senders = self.0.operators[from].tasks.clone();
+        let receivers = self.0.operators[to].tasks.clone();
+        let per_sender = rate / senders.len() as f64;
+        match grouping {
+            Grouping::Shuffle => self.add_block(from, to, per_sender / receivers.len() as f64),
+            Grouping::All => self.add_block(from, to, per_sender),
+            Grouping::Global | Grouping::Forward => {
+                for (index, sender) in senders.enumerate() {
+                    for offset in grouping.receivers(index, receivers.len()) {
+                        self.add_pair(sender, receivers.start + offset, per_sender);
+                    }
+                }
             }
         }
-        // Direction is lost here, and a cut does not need it.
-        for task in 0..members.len() {
-            let own = graph.tasks[task].operator;
-            let others = |operator: usize| {
-                graph.operators[operator].tasks.len() - usize::from(operator == own)
-            };
-            let blocks = graph
-                .blocks(task)
-                .iter()
-                .map(|&(operator, rate)| rate * others(operator) as f64);
-            let half = blocks
-                .chain(graph.tasks[task].pairs.iter().map(|pair| pair.1))
-                .sum::<f64>()
-                / 2.0;
-            (graph.tasks[task].sent, graph.tasks[task].received) = (half, half);
+    }
+
+    /// Adds `rate` MB/s from one task to another.
+    pub(crate) fn add_pair(&mut self, from: usize, to: usize, rate: f64) {
+        if from != to && rate > 0.0 {
+            let tasks = &mut self.0.tasks;
+            tasks[from].sent += rate;
+            tasks[from].pairs.push(Edge { to, rate });
+            tasks[to].received += rate;
+            tasks[to].pairs.push(Edge { to: from, rate });
+        }
+    }
+
+    fn add_block(&mut self, from: usize, to: usize, rate: f64) {
+        if rate > 0.0 {
+            self.0.operators[from].blocks.push(Edge { to, rate });
+        }
+    }
+
+    pub(crate) fn build(self) -> Graph {
+        let mut graph = self.0;
+        // By operator, what each of its tasks sends and receives in blocks.
+        let mut sent = vec![0.0; graph.operators.len()];
+        let mut received = vec![0.0; graph.operators.len()];
+        let senders = graph.operators.clone();
+        for (from, sender) in senders.into_iter().enumerate() {
+            for Edge { to, rate } in sender.blocks {
+                sent[from] += rate * graph.partners(from, to);
+                received[to] += rate * graph.partners(to, from);
+                graph.operators[to].blocks.push(Edge { to: from, rate });
+            }
+        }
+        for task in &mut graph.tasks {
+            task.sent += sent[task.operator];
+            task.received += received[task.operator];
+            merge(&mut task.pairs);
+        }
+        for operator in &mut graph.operators {
+            merge(&mut operator.blocks);
         }
         graph
     }
@@ -211,13 +230,19 @@ impl Graph {
 
 /// Sums the edges that lead to the same place, and puts the heaviest first.
 fn merge(edges: &mut Vec<Edge>) {
-    edges.sort_by_key(|edge| edge.0);
+    edges.sort_by_key(|edge| edge.to);
     edges.dedup_by(|later, kept| {
-        let same = later.0 == kept.0;
-        if same {
-            kept.1 += later.1;
+        let is_repeat = later.to == kept.to;
+        if is_repeat {
+            kept.rate += later.rate;
         }
-        same
+        is_repeat
     });
-    edges.sort_by(|a, b| b.1.total_cmp(&a.1));
+    edges.sort_by(|a, b| b.rate.total_cmp(&a.rate));
+}
+
+/// The edges whose far end has a new index, with that index.
+fn renumbered(edges: &[Edge], new_index: impl Fn(usize) -> Option<usize>) -> Vec<Edge> {
+    let renumber = |edge: &Edge| new_index(edge.to).map(|to| Edge { to, ..*edge });
+    edges.iter().filter_map(renumber).collect()
 }

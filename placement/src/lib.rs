@@ -13,6 +13,10 @@
 //! # Ok::<(), convoy_placement::Error>(())
 //! ```
 //!
+//! A [`Problem`] turns a job into a graph of tasks (`graph.rs`), and its nodes into bins
+//! (`layout.rs`). A strategy (`strategy/`) fills the bins greedily, `packing.rs` finds room for
+//! what is left over, and `search/` improves on the result.
+//!
 //! # Features
 //!
 //! All are on by default. Without them the crate has the algorithms, and [`running`].
@@ -24,17 +28,22 @@
 //! | `stability` | The `stability` module, and both of the above |
 
 mod batch;
+mod check;
 #[cfg(feature = "drawing")]
 mod drawing;
 mod error;
+mod evaluation;
 #[cfg(feature = "files")]
 mod files;
+mod float_key;
 mod graph;
 mod job;
 mod layout;
+mod load;
 mod node;
-mod online;
+mod packing;
 mod problem;
+mod random;
 mod rank;
 mod review;
 pub mod running;
@@ -44,15 +53,13 @@ pub mod stability;
 mod strategy;
 #[cfg(feature = "drawing")]
 mod svg;
-mod t3;
-mod topologies;
-mod workers;
 
 pub use batch::{BatchHost, Chooser, place_batch};
 pub use error::Error;
+pub use evaluation::{Evaluation, NodeUse};
 pub use job::{Grouping, Job, MAX_TASKS, Operator, Stream};
 pub use node::{MAX_NODES, Node};
-pub use problem::{Assignment, Evaluation, Measurements, NodeUse, PairRate, Problem, Seat};
+pub use problem::{Assignment, Measurements, PairRate, Problem, Seat};
 pub use rank::{Formula, Rank, Window};
 pub use review::{Move, Reason};
 pub use strategy::Strategy;

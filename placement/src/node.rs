@@ -5,14 +5,14 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 
 use crate::{
     Error,
-    error::{check_amount, check_limit, index_names},
+    check::{check_amount, check_limit, index_names},
 };
 
 /// The most nodes that a job can be placed on.
 pub const MAX_NODES: usize = 10_000;
 /// 1 Gbit/s, in MB/s.
 const DEFAULT_LINK: f64 = 125.0;
-/// One byte a second.
+/// One byte a second, in MB/s.
 const MIN_LINK: f64 = 1e-6;
 
 /// A host that can take tasks.
@@ -30,7 +30,7 @@ pub struct Node {
     /// Its link's rate each way, in MB/s; 1 Gbit/s if absent. A file may write `"250Mbit"`.
     #[serde(
         default,
-        deserialize_with = "link_rate",
+        deserialize_with = "deserialize_link",
         skip_serializing_if = "Option::is_none"
     )]
     pub link: Option<f64>,
@@ -58,29 +58,34 @@ impl Node {
     pub(crate) fn link_rate(&self) -> f64 {
         self.link.unwrap_or(DEFAULT_LINK)
     }
+
+    fn check(&self) -> Result<(), Error> {
+        let name = &self.name;
+        check_amount(self.capacity, format_args!("the capacity of node {name:?}"))?;
+        if let Some(rank) = self.rank {
+            check_amount(rank, format_args!("the rank of node {name:?}"))?;
+        }
+        check_amount(self.link_rate(), format_args!("the link of node {name:?}"))?;
+        if self.link_rate() < MIN_LINK {
+            return Err(Error::Invalid(format!(
+                "the link of node {name:?} must carry at least 1B/s"
+            )));
+        }
+        Ok(())
+    }
 }
 
 pub(crate) fn validate(nodes: &[Node]) -> Result<(), Error> {
     check_limit(nodes.len(), MAX_NODES, "nodes")?;
     index_names(nodes.iter().map(|node| node.name.as_str()), "node")?;
     for node in nodes {
-        let name = &node.name;
-        check_amount(node.capacity, format_args!("the capacity of node {name:?}"))?;
-        check_amount(
-            node.rank.unwrap_or(0.0),
-            format_args!("the rank of node {name:?}"),
-        )?;
-        check_amount(node.link_rate(), format_args!("the link of node {name:?}"))?;
-        if node.link_rate() < MIN_LINK {
-            return Err(Error::Invalid(format!(
-                "the link of node {name:?} must carry at least 1B/s"
-            )));
-        }
+        node.check()?;
     }
     Ok(())
 }
 
-fn link_rate<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+/// Reads a link's rate in MB/s, from a number of those or from a rate with a unit.
+fn deserialize_link<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
     #[derive(Deserialize)]
     #[serde(
         untagged,
@@ -90,12 +95,12 @@ fn link_rate<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, 
         Megabytes(f64),
         WithUnit(String),
     }
-    let rate = Option::deserialize(deserializer)?.map(|written| match written {
-        Written::Megabytes(rate) => Ok(rate),
-        Written::WithUnit(text) => text
-            .parse()
-            .map(|Rate(bytes)| bytes / 1e6)
-            .map_err(D::Error::custom),
-    });
-    rate.transpose()
+    match Option::deserialize(deserializer)? {
+        None => Ok(None),
+        Some(Written::Megabytes(rate)) => Ok(Some(rate)),
+        Some(Written::WithUnit(text)) => {
+            let Rate(bytes) = text.parse().map_err(D::Error::custom)?;
+            Ok(Some(bytes / 1e6))
+        }
+    }
 }

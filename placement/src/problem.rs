@@ -1,4 +1,4 @@
-//! A job on given nodes, and what an assignment of it costs.
+//! A job on given nodes.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Job, Node,
-    error::{check_amount, check_limit},
-    graph::{Graph, to_cores, to_load},
+    check::{check_amount, check_limit},
+    error::rounded,
+    graph::{Graph, GraphBuilder},
     job::MAX_PAIRS,
-    layout::{Bin, Layout},
+    layout::Bin,
+    load::{Load, to_cores},
     node,
 };
 
@@ -46,47 +48,12 @@ pub struct PairRate {
     pub rate: f64,
 }
 
-/// What an assignment costs. Rates are MB/s.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Evaluation {
-    /// Traffic between tasks on different nodes.
-    pub cut: f64,
-    /// Traffic between different workers of the same node.
-    pub worker_cut: f64,
-    /// All traffic between tasks.
-    pub total_rate: f64,
-    /// The largest share of a link's rate that is asked of it, either way. May pass 1.
-    pub busiest_link: f64,
-    /// One for each of the problem's nodes, in order.
-    pub nodes: Vec<NodeUse>,
-}
-
-/// What an assignment asks of one node.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct NodeUse {
-    /// The node's name.
-    pub name: String,
-    /// Cores needed, which pass the capacity if the assignment was made for other loads.
-    pub load: f64,
-    /// Cores available.
-    pub capacity: f64,
-    /// How many tasks it runs.
-    pub tasks: usize,
-    /// How many workers it runs.
-    pub workers: usize,
-    /// MB/s to other nodes.
-    pub sent: f64,
-    /// MB/s from other nodes.
-    pub received: f64,
-}
-
 /// A valid job together with the nodes that it may use.
 #[derive(Debug, Clone)]
 pub struct Problem {
     pub(crate) graph: Graph,
     pub(crate) nodes: Vec<Node>,
+    /// One for each node.
     pub(crate) bins: Vec<Bin>,
     pub(crate) task_names: Vec<String>,
     pub(crate) tasks_per_worker: usize,
@@ -100,40 +67,23 @@ impl Problem {
 
     /// The job with measured loads and rates in place of the declared ones.
     pub fn measured(job: &Job, nodes: &[Node], measurements: &Measurements) -> Result<Self, Error> {
-        let ends = job.stream_ends()?;
+        let stream_ends = job.stream_ends()?;
         node::validate(nodes)?;
         check_limit(measurements.rates.len(), MAX_PAIRS, "measured task pairs")?;
-        let task_names: Vec<String> = job.tasks().map(|(name, _)| name).collect();
-        let numbers: FxHashMap<&String, usize> = task_names.iter().zip(0..).collect();
-        let number = |name: &String| {
-            let unknown =
-                || Error::Invalid(format!("a measurement names the unknown task {name:?}"));
-            numbers.get(name).copied().ok_or_else(unknown)
-        };
-        let mut graph = Graph::of_tasks(job);
-        for (task, &load) in &measurements.loads {
-            check_amount(load, format_args!("the measured load of {task:?}"))?;
-            graph.tasks[number(task)?].load = to_load(load);
-        }
-        for PairRate { from, to, rate } in &measurements.rates {
-            check_amount(
-                *rate,
-                format_args!("the measured rate from {from:?} to {to:?}"),
-            )?;
-            graph.add_pair(number(from)?, number(to)?, *rate);
-        }
+        let task_names = job.task_names();
+        let mut graph = GraphBuilder::new(job);
+        measurements.add_to(&mut graph, &task_names)?;
         if measurements.rates.is_empty() {
-            for (stream, (from, to)) in job.streams.iter().zip(ends) {
-                graph.add_stream(from, to, stream.grouping, stream.rate);
+            for (stream, ends) in job.streams.iter().zip(stream_ends) {
+                graph.add_stream(ends.from, ends.to, stream.grouping, stream.rate);
             }
         }
-        graph.finish();
         let bins = nodes
             .iter()
-            .map(|node| Bin::of(node, job.tasks_per_worker))
+            .map(|node| Bin::node(node, job.tasks_per_worker))
             .collect();
         Ok(Self {
-            graph,
+            graph: graph.build(),
             nodes: nodes.to_vec(),
             bins,
             task_names,
@@ -141,58 +91,47 @@ impl Problem {
         })
     }
 
-    /// Costs an assignment of every task to known nodes, whether or not it is within their capacity.
-    pub fn evaluate(&self, assignment: &Assignment) -> Result<Evaluation, Error> {
-        let seats = self.seats(assignment)?;
-        let node_of = self.node_numbers(&seats).map_err(|seat| {
-            Error::Invalid(format!(
-                "the assignment names the unknown node {:?}",
-                seat.node
-            ))
-        })?;
-        let by_node = Layout::new(&self.graph, &self.bins, &node_of);
-        let mut workers = FxHashMap::default();
-        let mut workers_on = vec![0; self.nodes.len()];
-        let mut worker_of = Vec::new();
-        for (seat, &node) in seats.iter().zip(&node_of) {
-            let next = workers.len();
-            worker_of.push(*workers.entry((node, seat.worker)).or_insert(next));
-            workers_on[node] += workers.len() - next;
+    /// Refuses a job that plainly cannot fit, and says what it lacks.
+    pub(crate) fn check_room(&self) -> Result<(), Error> {
+        let tasks = &self.graph.tasks;
+        let all = self.nodes.iter().zip(&self.bins);
+        let usable: Vec<(&Node, &Bin)> = all.filter(|(_, bin)| bin.max_tasks > 0).collect();
+
+        let Some((largest, largest_bin)) = usable.iter().max_by_key(|(_, bin)| bin.capacity) else {
+            return Err(Error::NoRoom(
+                "there is no node with a free slot to place the job on".into(),
+            ));
+        };
+        if let Some(task) = tasks
+            .iter()
+            .position(|task| task.load > largest_bin.capacity)
+        {
+            return Err(Error::NoRoom(format!(
+                "task {:?} needs {} cores, but the most that is free is {}, on {:?}",
+                self.task_names[task],
+                rounded(to_cores(tasks[task].load)),
+                rounded(largest.capacity),
+                largest.name
+            )));
         }
-        let worker_bins = vec![
-            Bin {
-                capacity: 0,
-                max_tasks: 0,
-                link: 1.0
-            };
-            workers.len()
-        ];
-        let by_worker = Layout::new(&self.graph, &worker_bins, &worker_of);
-        let total_rate = self.graph.total_rate() + 0.0;
-        // Totals are differences of sums, which leave a trace where they should leave nothing.
-        let clean = |rate: f64| if rate > total_rate * 1e-12 { rate } else { 0.0 };
-        let nodes = self.nodes.iter().zip(&by_node.totals).zip(workers_on);
-        let nodes = nodes.map(|((node, totals), workers)| NodeUse {
-            name: node.name.clone(),
-            load: (to_cores(totals.load) * 1e9).round() / 1e9,
-            capacity: node.capacity,
-            tasks: totals.tasks,
-            workers,
-            sent: clean(totals.up),
-            received: clean(totals.down),
-        });
-        let cut = clean(by_node.cut());
-        Ok(Evaluation {
-            cut,
-            worker_cut: clean(by_worker.cut() - cut),
-            total_rate,
-            busiest_link: if cut > 0.0 {
-                by_node.busiest_link()
-            } else {
-                0.0
-            },
-            nodes: nodes.collect(),
-        })
+        let load = self.graph.total_load();
+        let capacity: Load = usable.iter().map(|(_, bin)| bin.capacity).sum();
+        if load > capacity {
+            return Err(Error::NoRoom(format!(
+                "the job needs {} cores, but only {} are free",
+                rounded(to_cores(load)),
+                rounded(usable.iter().map(|(node, _)| node.capacity).sum())
+            )));
+        }
+        let max_tasks = usable.iter().map(|(_, bin)| bin.max_tasks);
+        let slots = max_tasks.fold(0, usize::saturating_add);
+        if tasks.len() > slots {
+            return Err(Error::NoRoom(format!(
+                "the job has {} tasks, but the nodes' slots hold {slots}; raise tasks_per_worker",
+                tasks.len()
+            )));
+        }
+        Ok(())
     }
 
     /// Each task's seat, in task order.
@@ -202,20 +141,49 @@ impl Problem {
                 "the assignment has tasks that the job does not",
             ));
         }
-        let missing = |name| Error::Invalid(format!("the assignment lacks the task {name:?}"));
         self.task_names
             .iter()
-            .map(|name| assignment.get(name).ok_or_else(|| missing(name)))
+            .map(|name| seat_of(assignment, name))
             .collect()
     }
 
-    /// Each seat's node by number, or the first seat on an unknown node.
-    pub(crate) fn node_numbers<'a>(&self, seats: &[&'a Seat]) -> Result<Vec<usize>, &'a Seat> {
-        let numbers: FxHashMap<&String, usize> =
-            self.nodes.iter().map(|node| &node.name).zip(0..).collect();
+    /// The index of each seat's node, or the first name that is no node's.
+    pub(crate) fn node_indices<'a>(&self, seats: &[&'a Seat]) -> Result<Vec<usize>, &'a str> {
+        let names = self.nodes.iter().map(|node| node.name.as_str());
+        let indices: FxHashMap<&str, usize> = names.zip(0..).collect();
         seats
             .iter()
-            .map(|&seat| numbers.get(&seat.node).copied().ok_or(seat))
+            .map(|seat| seat.node.as_str())
+            .map(|name| indices.get(name).copied().ok_or(name))
             .collect()
+    }
+}
+
+pub(crate) fn seat_of<'a>(assignment: &'a Assignment, task: &str) -> Result<&'a Seat, Error> {
+    let seat = assignment.get(task);
+    seat.ok_or_else(|| Error::Invalid(format!("the assignment lacks the task {task:?}")))
+}
+
+impl Measurements {
+    fn add_to(&self, graph: &mut GraphBuilder, task_names: &[String]) -> Result<(), Error> {
+        let indices: FxHashMap<&String, usize> = task_names.iter().zip(0..).collect();
+        let index_of = |name: &String| match indices.get(name) {
+            Some(&index) => Ok(index),
+            None => Err(Error::Invalid(format!(
+                "a measurement names the unknown task {name:?}"
+            ))),
+        };
+        for (task, &load) in &self.loads {
+            check_amount(load, format_args!("the measured load of {task:?}"))?;
+            graph.set_load(index_of(task)?, load);
+        }
+        for PairRate { from, to, rate } in &self.rates {
+            check_amount(
+                *rate,
+                format_args!("the measured rate from {from:?} to {to:?}"),
+            )?;
+            graph.add_pair(index_of(from)?, index_of(to)?, *rate);
+        }
+        Ok(())
     }
 }

@@ -1,13 +1,15 @@
 //! Entropy ranking (Chen and others, "Complexity Reduction: Local Activity Ranking by Resource
 //! Entropy for QoS-aware Cloud Scheduling").
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, error::choose};
+use crate::{Error, check::parse_variant};
 
+/// Assumed of a host that does not know its clock speed.
 const DEFAULT_GHZ: f64 = 2.0;
+/// Assumed of a host with no samples, which then ranks between an idle one and a busy one.
 const DEFAULT_UTILIZATION: f64 = 0.5;
 /// It takes two changes for them to differ.
 const MIN_SAMPLES: usize = 3;
@@ -15,12 +17,26 @@ const MIN_SAMPLES: usize = 3;
 const FULL_SWING: f64 = 0.5;
 /// A host is erratic when its scaled entropy is above this.
 const ERRATIC_ABOVE: f64 = 0.25;
+/// Far past any real host, and small enough to keep a rank finite.
 pub(crate) const MAX_CORES: f64 = 100_000.0;
 pub(crate) const MAX_GHZ: f64 = 100.0;
 
 /// How a window of samples becomes a rank.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Formula {
     /// Weighs the entropy by the size of the swings, and is not fooled by a momentary lull.
@@ -30,25 +46,11 @@ pub enum Formula {
     Paper,
 }
 
-impl fmt::Display for Formula {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::Paper {
-            "paper"
-        } else {
-            "scaled"
-        })
-    }
-}
-
 impl FromStr for Formula {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        choose(
-            text,
-            &[("scaled", Self::Scaled), ("paper", Self::Paper)],
-            "formula",
-        )
+        parse_variant(text, "formula")
     }
 }
 
@@ -93,18 +95,16 @@ impl Window {
     /// Ranks the host. Any window gives a finite rank.
     pub fn rank(&self, formula: Formula) -> Rank {
         let shares = self.shares();
-        let (count, mean) = (shares.len().max(1) as f64, mean(&shares));
-        let deviation = (shares
-            .iter()
-            .map(|share| (share - mean).powi(2))
-            .sum::<f64>()
-            / count)
-            .sqrt();
-        let scaled_swing = (deviation / FULL_SWING).min(1.0) + 0.0;
+        // Adding zero turns the -0 of an empty sum into 0.
+        let scaled_swing = (standard_deviation(&shares) / FULL_SWING).min(1.0) + 0.0;
         let current = shares.last().copied().unwrap_or(DEFAULT_UTILIZATION);
-        let (utilization, swing) = match formula {
-            Formula::Scaled => (current.max(mean), scaled_swing),
-            Formula::Paper => (current, 1.0),
+        let utilization = match formula {
+            Formula::Scaled => current.max(mean(&shares)),
+            Formula::Paper => current,
+        };
+        let swing = match formula {
+            Formula::Scaled => scaled_swing,
+            Formula::Paper => 1.0,
         };
         let cores = if self.cores > 0.0 {
             self.cores.min(MAX_CORES)
@@ -112,7 +112,8 @@ impl Window {
             0.0
         };
         let known_ghz = self.ghz.filter(|&ghz| ghz > 0.0 && ghz <= MAX_GHZ);
-        let (ghz, entropy) = (known_ghz.unwrap_or(DEFAULT_GHZ), entropy(&shares));
+        let ghz = known_ghz.unwrap_or(DEFAULT_GHZ);
+        let entropy = entropy(&shares);
         Rank {
             rank: cores * ghz * (1.0 - utilization) * (1.0 - entropy * swing),
             cores,
@@ -127,33 +128,49 @@ impl Window {
         }
     }
 
-    /// The window with a steady load of `cores` on top. With no samples, that is on top of the default.
+    /// The window with a steady load of `cores` on top. With no samples, that is on top of the
+    /// default.
     #[must_use]
     pub fn plus(mut self, cores: f64) -> Self {
         if self.samples.is_empty() {
             self.samples.push(100.0 * DEFAULT_UTILIZATION);
         }
-        self.samples
-            .iter_mut()
-            .for_each(|percent| *percent += 100.0 * cores / self.cores);
+        for percent in &mut self.samples {
+            *percent += 100.0 * cores / self.cores;
+        }
         self
     }
 
-    pub(crate) fn shares(&self) -> Vec<f64> {
-        let known = self.samples.iter().filter(|sample| !sample.is_nan());
-        known
+    /// From 0 to 1.
+    pub(crate) fn mean_utilization(&self) -> f64 {
+        mean(&self.shares())
+    }
+
+    /// The usable samples, from 0 to 1.
+    fn shares(&self) -> Vec<f64> {
+        self.samples
+            .iter()
+            .filter(|percent| !percent.is_nan())
             .map(|percent| percent.clamp(0.0, 100.0) / 100.0)
             .collect()
     }
 }
 
-pub(crate) fn mean(shares: &[f64]) -> f64 {
+/// Zero if there are no shares.
+fn mean(shares: &[f64]) -> f64 {
     shares.iter().sum::<f64>() / shares.len().max(1) as f64
+}
+
+/// The population's standard deviation.
+fn standard_deviation(shares: &[f64]) -> f64 {
+    let mean = mean(shares);
+    let squares: f64 = shares.iter().map(|share| (share - mean).powi(2)).sum();
+    (squares / shares.len().max(1) as f64).sqrt()
 }
 
 /// The entropy of the split of the changes into those below their mean and the rest.
 fn entropy(shares: &[f64]) -> f64 {
-    // In integers, the equal steps of a ramp are exactly equal to their mean.
+    // In whole billionths, the equal steps of a ramp are exactly equal to their mean.
     let levels: Vec<i64> = shares
         .iter()
         .map(|share| (share * 1e9).round() as i64)
@@ -161,15 +178,17 @@ fn entropy(shares: &[f64]) -> f64 {
     let [first, .., last] = levels[..] else {
         return 0.0;
     };
-    let changes = levels.len() as i64 - 1;
-    let below = levels
+    let change_count = levels.len() as i64 - 1;
+    let total_change = last - first;
+    let below_mean = levels
         .windows(2)
-        .filter(|pair| (pair[1] - pair[0]) * changes < last - first)
+        .map(|pair| pair[1] - pair[0])
+        .filter(|change| change * change_count < total_change)
         .count();
-    let share = below as f64 / changes as f64;
-    if below == 0 {
-        0.0
-    } else {
-        -share * share.log2() - (1.0 - share) * (1.0 - share).log2()
+    if below_mean == 0 {
+        return 0.0;
     }
+    let below = below_mean as f64 / change_count as f64;
+    let rest = 1.0 - below;
+    -below * below.log2() - rest * rest.log2()
 }

@@ -2,9 +2,9 @@
 
 use crate::{
     Assignment, Error, Problem, Strategy,
-    error::check_amount,
-    graph::{Load, to_cores, to_load},
+    check::check_amount,
     layout::Layout,
+    load::{Load, to_cores, to_load},
 };
 
 /// How far measured loads may wander without that being a reason to move.
@@ -36,12 +36,19 @@ pub enum Reason {
     Lost(String),
 }
 
+/// A node for each task, and what moving there would gain.
+struct Candidate {
+    node_of: Vec<usize>,
+    gain: f64,
+}
+
 impl Problem {
-    /// A better placement than `current`, if a node is lost or overloaded, or if the gain is more than
-    /// the share `threshold` (such as 0.1). Nodes' capacities must include what this job holds.
+    /// A better placement than `current`, if a node is lost or overloaded, or if the gain is more
+    /// than the share `threshold` (such as 0.1). Nodes' capacities must include what this job
+    /// holds.
     ///
-    /// The gain has to survive loads a tenth heavier than measured. Otherwise noise that lets one more
-    /// task squeeze onto a node would move a job that had settled.
+    /// The gain has to survive loads a tenth heavier than measured. Otherwise noise that lets one
+    /// more task squeeze onto a node would move a job that had settled.
     pub fn review(
         &self,
         current: &Assignment,
@@ -49,61 +56,70 @@ impl Problem {
         threshold: f64,
     ) -> Result<Option<Move>, Error> {
         check_amount(threshold, "the threshold")?;
-        let node_of = match self.node_numbers(&self.seats(current)?) {
+        let seats = self.seats(current)?;
+        let node_of = match self.node_indices(&seats) {
             Ok(node_of) => node_of,
-            Err(seat) => {
-                let reason = Reason::Lost(seat.node.clone());
-                return Ok(Some(Move {
-                    assignment: self.place(strategy)?,
-                    reason,
-                }));
+            Err(lost) => {
+                let assignment = self.place(strategy)?;
+                let reason = Reason::Lost(lost.to_owned());
+                return Ok(Some(Move { assignment, reason }));
             }
         };
         let now = Layout::new(&self.graph, &self.bins, &node_of);
-        let tolerated = |node: usize| scaled(self.bins[node].capacity, 1.0 + LOAD_NOISE);
-        if let Some(node) =
-            (0..self.nodes.len()).find(|&node| now.totals[node].load > tolerated(node))
+        if let Some(node) = self.overloaded_node(&now)
             && let Ok(assignment) = self.place(strategy)
         {
-            return Ok(Some(Move {
-                assignment,
-                reason: Reason::Overloaded(self.nodes[node].name.clone()),
-            }));
+            let reason = Reason::Overloaded(self.nodes[node].name.clone());
+            return Ok(Some(Move { assignment, reason }));
         }
-        let plan = |share: f64| {
-            let mut problem = self.clone();
-            for (node, bin) in problem.bins.iter_mut().enumerate() {
-                let held = now.totals[node].load;
-                let kept = scaled(held, 1.0 + TRADE_SLACK)
-                    .min(tolerated(node))
-                    .max(held);
-                bin.capacity = scaled(bin.capacity, share).max(kept);
-            }
-            let node_of = problem.nodes_for(strategy).ok()?;
-            Some((self.gain(&now, &node_of, strategy), node_of))
-                .filter(|(gain, _)| *gain > threshold)
-        };
-        let Some(cautious) = plan(1.0 / (1.0 + LOAD_NOISE)) else {
-            return Ok(None);
-        };
-        let (gain, node_of) = plan(1.0)
-            .filter(|full| full.0 > cautious.0)
-            .unwrap_or(cautious);
-        Ok(Some(Move {
-            assignment: self.assignment(&node_of, strategy),
-            reason: Reason::Gain(gain),
-        }))
+        Ok(self.move_for_gain(&now, strategy, threshold))
     }
 
+    fn overloaded_node(&self, now: &Layout) -> Option<usize> {
+        (0..self.nodes.len()).find(|&node| now.totals[node].load > self.tolerated_load(node))
+    }
+
+    fn tolerated_load(&self, node: usize) -> Load {
+        scaled(self.bins[node].capacity, 1.0 + LOAD_NOISE)
+    }
+
+    fn move_for_gain(&self, now: &Layout, strategy: Strategy, threshold: f64) -> Option<Move> {
+        // Less capacity stands for heavier loads.
+        let cautious = self.candidate(now, strategy, 1.0 / (1.0 + LOAD_NOISE));
+        let cautious = cautious.filter(|cautious| cautious.gain > threshold)?;
+        let best = match self.candidate(now, strategy, 1.0) {
+            Some(full) if full.gain > cautious.gain => full,
+            _ => cautious,
+        };
+        Some(Move {
+            assignment: self.assign_workers(&best.node_of, strategy),
+            reason: Reason::Gain(best.gain),
+        })
+    }
+
+    /// A placement within a share of each node's capacity. Any node may keep the load it has now.
+    fn candidate(&self, now: &Layout, strategy: Strategy, share: f64) -> Option<Candidate> {
+        let mut problem = self.clone();
+        for (node, bin) in problem.bins.iter_mut().enumerate() {
+            let held = now.totals[node].load;
+            let after_trade = scaled(held, 1.0 + TRADE_SLACK).min(self.tolerated_load(node));
+            bin.capacity = scaled(bin.capacity, share).max(held).max(after_trade);
+        }
+        let node_of = problem.assign_nodes(strategy).ok()?;
+        let gain = self.gain(now, &node_of, strategy);
+        Some(Candidate { node_of, gain })
+    }
+
+    /// The share by which the strategy's cost would fall, or 0 if too little traffic is at stake.
     fn gain(&self, now: &Layout, node_of: &[usize], strategy: Strategy) -> f64 {
         let next = Layout::new(&self.graph, &self.bins, node_of);
         let negligible = self.graph.total_rate() * MIN_SAVING;
-        match strategy {
-            Strategy::Balanced if now.cut() > negligible => {
-                1.0 - next.busiest_link() / now.busiest_link()
-            }
-            _ if now.cut() - next.cut() > negligible => 1.0 - next.cut() / now.cut(),
-            _ => 0.0,
+        if strategy == Strategy::Balanced && now.cut() > negligible {
+            1.0 - next.busiest_link() / now.busiest_link()
+        } else if now.cut() - next.cut() > negligible {
+            1.0 - next.cut() / now.cut()
+        } else {
+            0.0
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What passes between a coordinator and the workers of a running job: plans out, reports back.
 
 mod monitor;
+mod pairs;
 mod plan;
 mod wiring;
 

@@ -3,8 +3,11 @@
 mod analysis;
 mod minmin;
 mod plot;
+mod runs;
+mod study;
 mod workflow;
 
-pub use analysis::{Count, Report, Run, State, analyse, read_runs};
-pub use minmin::Study;
+pub use analysis::{Count, Report, State, analyse};
+pub use runs::{Run, read_runs};
+pub use study::Study;
 pub use workflow::Workflow;

@@ -7,7 +7,7 @@ use convoy_placement::{
     Assignment, Error, Grouping, Job, Measurements, Node, Operator, PairRate, Problem, Reason,
     Strategy, Stream,
 };
-use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus as Dice};
+use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 const GROUPINGS: [Grouping; 4] = [
     Grouping::Shuffle,
@@ -37,22 +37,22 @@ fn line(tasks: usize, grouping: Grouping, rates: &[f64]) -> Job {
 }
 
 /// Cycles and streams from an operator to itself included.
-fn random_job(dice: &mut Dice, operators: usize, most_tasks: usize) -> Job {
+fn random_job(rng: &mut Xoshiro256PlusPlus, operators: usize, most_tasks: usize) -> Job {
     let operator = |n| {
         Operator::new(
             format!("o{n}"),
-            dice.random_range(1..=most_tasks),
-            f64::from(dice.random_range(1..7)) / 4.0,
+            rng.random_range(1..=most_tasks),
+            f64::from(rng.random_range(1..7)) / 4.0,
         )
     };
     let all = (0..operators).map(operator).collect();
     let stream = |_| {
-        let [from, to] = [0; 2].map(|_| format!("o{}", dice.random_range(0..operators)));
+        let [from, to] = [0; 2].map(|_| format!("o{}", rng.random_range(0..operators)));
         Stream::new(
             from,
             to,
-            GROUPINGS[dice.random_range(0..4)],
-            dice.random_range(1.0..100.0),
+            GROUPINGS[rng.random_range(0..4)],
+            rng.random_range(1.0..100.0),
         )
     };
     Job::new(all, (0..=operators).map(stream).collect())
@@ -110,7 +110,8 @@ fn exhaustive(job: &Job, bins: usize, allowed: impl Fn(&[usize]) -> bool) -> f64
         .fold(f64::INFINITY, f64::min)
 }
 
-/// Asserts that the assignment keeps every limit and is evaluated rightly; gives its cut and busiest link.
+/// Asserts that the assignment keeps every limit and is evaluated rightly; gives its cut and
+/// busiest link.
 fn checked(job: &Job, nodes: &[Node], assignment: &Assignment) -> (f64, f64) {
     let evaluation = Problem::new(job, nodes)
         .unwrap()
@@ -172,10 +173,10 @@ fn used_nodes(assignment: &Assignment) -> Vec<&str> {
 
 #[test]
 fn every_strategy_keeps_the_limits_and_the_searches_lead_on_their_own_measure() {
-    let mut dice = Dice::seed_from_u64(1);
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
     for _ in 0..12 {
-        let mut job = random_job(&mut dice, 4, 4);
-        job.tasks_per_worker = dice.random_range(2..5);
+        let mut job = random_job(&mut rng, 4, 4);
+        job.tasks_per_worker = rng.random_range(2..5);
         let mut nodes = nodes(&[4.0, 8.0, 3.0, 6.0, 5.0]);
         (nodes[1].slots, nodes[3].link) = (Some(2), Some(30.0));
         let cost = |&strategy| checked(&job, &nodes, &place(&job, &nodes, strategy));
@@ -191,9 +192,9 @@ fn every_strategy_keeps_the_limits_and_the_searches_lead_on_their_own_measure() 
 
 #[test]
 fn refine_finds_the_least_cut_of_small_jobs() {
-    let mut dice = Dice::seed_from_u64(2);
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(2);
     for _ in 0..12 {
-        let (job, nodes) = (random_job(&mut dice, 4, 2), nodes(&[2.5, 3.0, 4.5]));
+        let (job, nodes) = (random_job(&mut rng, 4, 2), nodes(&[2.5, 3.0, 4.5]));
         let loads: Vec<f64> = job.tasks().map(|task| task.1.load).collect();
         let load = |way: &[usize], n| {
             way.iter()
@@ -214,19 +215,18 @@ fn refine_finds_the_least_cut_of_small_jobs() {
 
 #[test]
 fn level_two_matches_exhaustive_search() {
-    let mut dice = Dice::seed_from_u64(3);
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(3);
     for round in 0..24 {
         // The last jobs have 14 tasks, which is past the size that is solved exactly.
-        let mut job = random_job(&mut dice, if round < 20 { 3 } else { 7 }, 3);
+        let mut job = random_job(&mut rng, if round < 20 { 3 } else { 7 }, 3);
         job.tasks_per_worker = if round < 20 {
-            dice.random_range(3..5)
+            rng.random_range(3..5)
         } else {
             8
         };
-        job.operators
-            .iter_mut()
-            .filter(|_| round >= 20)
-            .for_each(|operator| operator.tasks = 2);
+        for operator in job.operators.iter_mut().filter(|_| round >= 20) {
+            operator.tasks = 2;
+        }
         let (size, workers) = (
             job.tasks_per_worker,
             job.tasks().count().div_ceil(job.tasks_per_worker),
@@ -274,15 +274,16 @@ fn round_robin_goes_on_after_the_last_node_and_skips_full_ones() {
 
 #[test]
 fn a_job_that_fills_the_nodes_exactly_is_placed() {
-    let mut dice = Dice::seed_from_u64(4);
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(4);
     for _ in 0..8 {
-        let mut job = random_job(&mut dice, 8, 3);
-        job.operators
-            .iter_mut()
-            .for_each(|operator| operator.load = operator.load * 0.4 + 0.2);
+        let mut job = random_job(&mut rng, 8, 3);
+        for operator in &mut job.operators {
+            operator.load = operator.load * 0.4 + 0.2;
+        }
         let mut capacities = [0.0; 4];
-        job.tasks()
-            .for_each(|task| capacities[dice.random_range(0..4)] += task.1.load);
+        for task in job.tasks() {
+            capacities[rng.random_range(0..4)] += task.1.load;
+        }
         checked(
             &job,
             &nodes(&capacities),
@@ -330,10 +331,9 @@ fn a_job_without_room_is_refused_with_its_need_and_what_is_free() {
 #[test]
 fn nodes_are_taken_in_rank_order_and_erratic_ones_last() {
     let mut nodes = nodes(&[4.0, 4.0, 4.0, 12.0]);
-    nodes
-        .iter_mut()
-        .zip([1.0, 3.0, 2.0, 9.0])
-        .for_each(|(node, rank)| node.rank = Some(rank));
+    for (node, rank) in nodes.iter_mut().zip([1.0, 3.0, 2.0, 9.0]) {
+        node.rank = Some(rank);
+    }
     nodes[3].erratic = true;
     for strategy in [Strategy::T3, Strategy::Refine] {
         let used = |tasks| {
@@ -379,16 +379,16 @@ fn wrong_declared_rates_cause_one_move_and_noise_causes_none() {
         (Strategy::Balanced, 2.5),
     ] {
         let nodes = nodes(&[capacity; 9]);
-        let mut dice = Dice::seed_from_u64(5);
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(5);
         let mut current = place(&declared, &nodes, strategy);
         for round in 0..8 {
             let mut rates = pairs(&line(3, Grouping::Forward, &truth));
-            rates
-                .iter_mut()
-                .for_each(|pair| pair.rate *= dice.random_range(0.95..1.05));
+            for pair in &mut rates {
+                pair.rate *= rng.random_range(0.95..1.05);
+            }
             let loads = declared
                 .tasks()
-                .map(|task| (task.0, dice.random_range(0.99..1.01)))
+                .map(|task| (task.0, rng.random_range(0.99..1.01)))
                 .collect();
             let problem =
                 Problem::measured(&declared, &nodes, &Measurements { loads, rates }).unwrap();
@@ -437,6 +437,11 @@ fn a_lost_or_overloaded_node_forces_a_move() {
 
 #[test]
 #[ignore = "needs CONVOY_REFERENCE_DATA"]
+#[expect(
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "the reference problems are files"
+)]
 fn the_reference_problems_are_placed_near_their_best_known_costs() {
     let folder = PathBuf::from(env::var_os("CONVOY_REFERENCE_DATA").unwrap()).join("placement");
     let file = fs::File::open(folder.join("reference.csv")).unwrap();

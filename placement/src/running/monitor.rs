@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Assignment, Error, Measurements, PairRate, error::check_amount};
+use crate::{Assignment, Error, Measurements, PairRate, check::check_amount};
 
 /// Starts a line of a worker's standard output that holds a [`Report`] in JSON.
 pub const REPORT_PREFIX: &str = "@convoy ";
+/// Five seconds of the built-in worker's reports.
 const MAX_REPORTS: usize = 20;
 /// Loads and rates in one log, past which it keeps only the latest report.
 const MAX_ENTRIES: usize = 20_000;
@@ -43,59 +44,54 @@ impl Report {
     /// Reads the report of the worker that runs `tasks`.
     pub fn parse(json: &str, tasks: &[String], assignment: &Assignment) -> Result<Self, Error> {
         let report: Self = serde_json::from_str(json).map_err(Error::invalid)?;
-        let seat = tasks.first().and_then(|task| assignment.get(task));
-        let senders = report.rates.iter().map(|pair| (&pair.from, pair.rate));
-        for (task, amount) in report
-            .loads
-            .iter()
-            .map(|(task, &load)| (task, load))
-            .chain(senders)
-        {
-            if seat.is_none() || assignment.get(task) != seat {
+        let own_seat = tasks.first().and_then(|task| assignment.get(task));
+        let check = |task: &String, amount: f64| {
+            if own_seat.is_none() || assignment.get(task) != own_seat {
                 return Err(Error::Invalid(format!(
                     "{task:?} is not one of this worker's tasks"
                 )));
             }
-            check_amount(amount, format_args!("a load or rate of {task:?}"))?;
+            check_amount(amount, format_args!("a load or rate of {task:?}"))
+        };
+        for (task, &load) in &report.loads {
+            check(task, load)?;
         }
-        match report
-            .rates
-            .iter()
-            .find(|pair| !assignment.contains_key(&pair.to))
-        {
-            Some(pair) => Err(Error::Invalid(format!("the job has no task {:?}", pair.to))),
-            None => Ok(report),
+        for pair in &report.rates {
+            check(&pair.from, pair.rate)?;
         }
+        for pair in &report.rates {
+            if !assignment.contains_key(&pair.to) {
+                return Err(Error::Invalid(format!("the job has no task {:?}", pair.to)));
+            }
+        }
+        Ok(report)
+    }
+
+    /// How many loads and rates it holds.
+    fn entries(&self) -> usize {
+        self.loads.len() + self.rates.len()
     }
 }
 
-/// Whether every tuple has been processed and no more can appear, given each worker's counts in order of index.
+/// Whether every tuple has been processed and no more can appear, given each worker's counts in
+/// order of index.
 ///
-/// The counts may be from different times. A worker could only resume on a tuple sent after its sender was
-/// counted, and none can be the first to do so while every pair of workers agrees.
+/// The counts may be from different times. A worker could only resume on a tuple sent after its
+/// sender was counted, and none can be the first to do so while every pair of workers agrees.
 pub fn is_drained(workers: &[&Counts]) -> bool {
-    workers.iter().enumerate().all(|(index, counts)| {
-        let taken = |peer: usize| {
-            workers
-                .get(peer)
-                .and_then(|peer| peer.taken.get(&index))
-                .copied()
-        };
-        let sent = |peer: usize| {
-            workers
-                .get(peer)
-                .and_then(|peer| peer.sent.get(&index))
-                .copied()
-        };
+    let agree = |sender: usize, receiver: usize| {
+        let sent = workers
+            .get(sender)
+            .and_then(|counts| counts.sent.get(&receiver));
+        let taken = workers
+            .get(receiver)
+            .and_then(|counts| counts.taken.get(&sender));
+        sent.unwrap_or(&0) == taken.unwrap_or(&0)
+    };
+    workers.iter().enumerate().all(|(worker, counts)| {
         counts.draining
-            && counts
-                .sent
-                .iter()
-                .all(|(&peer, &count)| taken(peer).unwrap_or(0) == count)
-            && counts
-                .taken
-                .iter()
-                .all(|(&peer, &count)| sent(peer).unwrap_or(0) == count)
+            && counts.sent.keys().all(|&receiver| agree(worker, receiver))
+            && counts.taken.keys().all(|&sender| agree(sender, worker))
     })
 }
 
@@ -109,17 +105,14 @@ impl MonitoringLog {
     /// Adds a report, and drops the oldest past the bounds.
     pub fn push(&mut self, report: Report) {
         self.reports.push_back(report);
-        let entries = |log: &Self| {
-            log.reports
-                .iter()
-                .map(|one| one.loads.len() + one.rates.len())
-                .sum::<usize>()
-        };
-        while self.reports.len() > MAX_REPORTS
-            || (self.reports.len() > 1 && entries(self) > MAX_ENTRIES)
-        {
+        while self.is_over_bounds() {
             self.reports.pop_front();
         }
+    }
+
+    fn is_over_bounds(&self) -> bool {
+        let entries: usize = self.reports.iter().map(Report::entries).sum();
+        self.reports.len() > MAX_REPORTS || (self.reports.len() > 1 && entries > MAX_ENTRIES)
     }
 
     /// Whether it holds no report.
@@ -127,42 +120,51 @@ impl MonitoringLog {
         self.reports.is_empty()
     }
 
-    /// Adds the mean of its reports to `measurements`. A pair that a report leaves out carried nothing.
+    /// Adds the mean of its reports to `measurements`.
     pub fn add_mean_to(&self, measurements: &mut Measurements) {
-        let (mut loads, mut rates) = (BTreeMap::<_, (f64, f64)>::new(), BTreeMap::<_, f64>::new());
-        for report in &self.reports {
-            for (task, load) in &report.loads {
-                let (sum, count) = loads.entry(task).or_default();
-                (*sum, *count) = (*sum + load, *count + 1.0);
-            }
-            for PairRate { from, to, rate } in &report.rates {
-                *rates.entry((from, to)).or_default() += rate / self.reports.len() as f64;
-            }
+        measurements.loads.extend(self.mean_loads());
+        measurements.rates.extend(self.mean_rates());
+    }
+
+    /// Each task's mean load, over the reports that have it.
+    fn mean_loads(&self) -> impl Iterator<Item = (String, f64)> {
+        #[derive(Default)]
+        struct Sum {
+            load: f64,
+            reports: f64,
         }
-        measurements.loads.extend(
-            loads
-                .into_iter()
-                .map(|(task, (sum, count))| (task.clone(), sum / count)),
-        );
-        let pair = |((from, to), rate): ((&String, &String), f64)| PairRate {
+        let mut sums = BTreeMap::<&String, Sum>::new();
+        for (task, load) in self.reports.iter().flat_map(|report| &report.loads) {
+            let sum = sums.entry(task).or_default();
+            sum.load += load;
+            sum.reports += 1.0;
+        }
+        sums.into_iter()
+            .map(|(task, sum)| (task.clone(), sum.load / sum.reports))
+    }
+
+    /// Each pair's mean rate, over all reports. A pair that a report leaves out carried nothing.
+    fn mean_rates(&self) -> impl Iterator<Item = PairRate> {
+        let mut means = BTreeMap::<(&String, &String), f64>::new();
+        for pair in self.reports.iter().flat_map(|report| &report.rates) {
+            let mean = means.entry((&pair.from, &pair.to)).or_default();
+            *mean += pair.rate / self.reports.len() as f64;
+        }
+        means.into_iter().map(|((from, to), rate)| PairRate {
             from: from.clone(),
             to: to.clone(),
             rate,
-        };
-        measurements.rates.extend(rates.into_iter().map(pair));
+        })
     }
 
     /// Tuples a second that the task at `slot` has processed, over the whole log.
     pub fn tuple_rate(&self, slot: usize) -> Option<f64> {
-        let (first, last) = (
-            self.reports.front()?.counts.as_ref()?,
-            self.reports.back()?.counts.as_ref()?,
-        );
-        let tuples = last
-            .processed
-            .get(slot)?
-            .checked_sub(*first.processed.get(slot)?)?;
-        (last.seconds > first.seconds).then(|| tuples as f64 / (last.seconds - first.seconds))
+        let first = self.reports.front()?.counts.as_ref()?;
+        let last = self.reports.back()?.counts.as_ref()?;
+        let before = *first.processed.get(slot)?;
+        let tuples = last.processed.get(slot)?.checked_sub(before)?;
+        let seconds = last.seconds - first.seconds;
+        (seconds > 0.0).then(|| tuples as f64 / seconds)
     }
 }
 

@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::wiring::{Wiring, pairs, wire};
-use crate::{Assignment, Error, Job, Operator, Seat, error::check_limit};
+use super::{
+    pairs::{TaskPair, task_pairs},
+    wiring::{TaskAddress, Wiring, wire},
+};
+use crate::{Assignment, Error, Job, Operator, Seat, check::check_limit, problem::seat_of};
 
 /// The most task pairs in a job that runs. Each has counters, and a line in every report.
 pub const MAX_RUNNING_PAIRS: usize = 200_000;
@@ -80,111 +83,109 @@ pub enum Program {
 impl Plan {
     /// The plan of one task of a batch. The job's number and the generation are left to the caller.
     pub fn of_task(job: &Job, operator: &Operator, task: String, seat: Seat) -> Self {
-        let pi = || Program::Pi((operator.work.unwrap_or(DEFAULT_WORK) * 1e6) as u64);
-        Self::new(
-            job,
-            0,
-            seat,
-            vec![task],
-            job.command.clone().map_or_else(pi, Program::Command),
-        )
+        let terms = operator.work.unwrap_or(DEFAULT_WORK) * 1e6;
+        Self::new(job, 0, seat, vec![task], Program::Pi(terms as u64))
     }
 
-    fn new(job: &Job, index: usize, seat: Seat, tasks: Vec<String>, program: Program) -> Self {
-        let (name, sockets) = (job.name.clone(), String::new());
+    /// The worker runs the job's command if it has one, and otherwise `built_in`.
+    fn new(job: &Job, index: usize, seat: Seat, tasks: Vec<String>, built_in: Program) -> Self {
         Self {
-            name,
+            name: job.name.clone(),
             job: 0,
             generation: 0,
-            sockets,
+            sockets: String::new(),
             index,
             seat,
             tasks,
             peers: Vec::new(),
-            program,
+            program: job.command.clone().map_or(built_in, Program::Command),
         }
     }
 }
 
 /// Refuses a job that can be placed, but is too large to run.
 pub fn check_runnable(job: &Job) -> Result<(), Error> {
-    let mut count = 0_usize;
-    for (stream, (from, to)) in job.streams.iter().zip(job.stream_ends()?) {
-        let receivers = stream.grouping.receivers(0, job.operators[to].tasks).len();
-        count = count.saturating_add(job.operators[from].tasks * receivers);
+    let mut pairs = 0_usize;
+    for (stream, ends) in job.streams.iter().zip(job.stream_ends()?) {
+        let senders = job.operators[ends.from].tasks;
+        let receivers_each = stream.grouping.receivers(0, job.operators[ends.to].tasks);
+        pairs = pairs.saturating_add(senders * receivers_each.len());
     }
-    check_limit(count, MAX_RUNNING_PAIRS, "task pairs in a running job")?;
+    check_limit(pairs, MAX_RUNNING_PAIRS, "task pairs in a running job")?;
     if job.command.is_none() && !job.streams.is_empty() {
-        let tasks = job.operators.iter().map(|operator| operator.tasks).sum();
-        check_limit(
-            job.tasks_per_worker.min(tasks),
-            MAX_THREADS,
-            "tasks in one built-in worker",
-        )?;
+        let threads = job.tasks_per_worker.min(job.task_count());
+        check_limit(threads, MAX_THREADS, "tasks in one built-in worker")?;
     }
     Ok(())
 }
 
-/// The plans of a stream job's workers, in order of seat. With `flat_out`, sources emit as fast as they can.
+/// The plans of a stream job's workers, in order of seat. With `flat_out`, sources emit as fast as
+/// they can.
 ///
 /// Numbers, socket names and flows are left to the caller.
 pub fn plans(job: &Job, assignment: &Assignment, flat_out: bool) -> Result<Vec<Plan>, Error> {
     check_runnable(job)?;
-    let names: Vec<String> = job.tasks().map(|(name, _)| name).collect();
-    let mut members = BTreeMap::<&Seat, Vec<usize>>::new();
-    for (task, name) in names.iter().enumerate() {
-        let missing = || Error::Invalid(format!("the assignment lacks the task {name:?}"));
-        members
-            .entry(assignment.get(name).ok_or_else(missing)?)
-            .or_default()
-            .push(task);
-    }
-    let workers: Vec<(&Seat, Vec<usize>)> = members.into_iter().collect();
-    let mut places = vec![(0, 0); names.len()];
-    for (worker, (_, tasks)) in workers.iter().enumerate() {
-        tasks
-            .iter()
-            .enumerate()
-            .for_each(|(slot, &task)| places[task] = (worker, slot));
-    }
-    let pairs = pairs(job)?;
-    let ends = pairs
-        .iter()
-        .map(|pair| (places[pair.from].0, places[pair.to].0))
-        .filter(|(a, b)| a != b);
-    let links: BTreeSet<(usize, usize)> = ends.flat_map(|(a, b)| [(a, b), (b, a)]).collect();
-    check_limit(
-        links.len() / 2,
-        MAX_LINKS,
-        "pairs of workers that exchange tuples",
-    )?;
+    let names = job.task_names();
+    let (workers, addresses) = group_by_seat(&names, assignment)?;
+    let pairs = task_pairs(job)?;
+    let peers = peers_by_worker(&pairs, &addresses, workers.len())?;
+    let wirings = wire(job, &names, &pairs, &addresses, flat_out);
 
-    let named = |worker: usize| {
-        workers[worker]
-            .1
+    let mut plans = Vec::new();
+    for (index, wiring) in wirings.into_iter().enumerate() {
+        let Peer { seat, tasks, .. } = workers[index].clone();
+        let mut plan = Plan::new(job, index, seat, tasks, Program::Streams(wiring));
+        plan.peers = peers[index]
             .iter()
-            .map(|&task| names[task].clone())
-            .collect()
-    };
-    let wirings = wire(job, &names, &pairs, &places, flat_out);
-    let plans = wirings.into_iter().enumerate().map(|(index, wiring)| {
-        let program = job
-            .command
-            .clone()
-            .map_or(Program::Streams(wiring), Program::Command);
-        let peers = links
-            .range((index, 0)..(index + 1, 0))
-            .map(|&(_, index)| Peer {
-                index,
-                seat: workers[index].0.clone(),
-                tasks: named(index),
-                flows: None,
-            });
-        let plan = Plan::new(job, index, workers[index].0.clone(), named(index), program);
-        Plan {
-            peers: peers.collect(),
-            ..plan
+            .map(|&peer| workers[peer].clone())
+            .collect();
+        plans.push(plan);
+    }
+    Ok(plans)
+}
+
+/// Every worker as the others see it, in order of seat, and the address of every task.
+fn group_by_seat(
+    task_names: &[String],
+    assignment: &Assignment,
+) -> Result<(Vec<Peer>, Vec<TaskAddress>), Error> {
+    let mut by_seat = BTreeMap::<&Seat, Vec<usize>>::new();
+    for (task, name) in task_names.iter().enumerate() {
+        let seat = seat_of(assignment, name)?;
+        by_seat.entry(seat).or_default().push(task);
+    }
+    let mut workers = Vec::new();
+    let mut addresses = vec![TaskAddress::default(); task_names.len()];
+    for (worker, (seat, tasks)) in by_seat.into_iter().enumerate() {
+        for (slot, &task) in tasks.iter().enumerate() {
+            addresses[task] = TaskAddress { worker, slot };
         }
-    });
-    Ok(plans.collect())
+        workers.push(Peer {
+            index: worker,
+            seat: seat.clone(),
+            tasks: tasks.iter().map(|&task| task_names[task].clone()).collect(),
+            flows: None,
+        });
+    }
+    Ok((workers, addresses))
+}
+
+/// For each worker, the others that it sends tuples to or gets tuples from.
+fn peers_by_worker(
+    pairs: &[TaskPair],
+    addresses: &[TaskAddress],
+    worker_count: usize,
+) -> Result<Vec<BTreeSet<usize>>, Error> {
+    let mut peers = vec![BTreeSet::new(); worker_count];
+    for pair in pairs {
+        let sender = addresses[pair.from].worker;
+        let receiver = addresses[pair.to].worker;
+        if sender != receiver {
+            peers[sender].insert(receiver);
+            peers[receiver].insert(sender);
+        }
+    }
+    let links = peers.iter().map(BTreeSet::len).sum::<usize>() / 2;
+    check_limit(links, MAX_LINKS, "pairs of workers that exchange tuples")?;
+    Ok(peers)
 }

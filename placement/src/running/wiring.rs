@@ -4,13 +4,19 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Grouping, Job};
+use super::pairs::{TaskPair, tuple_bytes};
+use crate::Job;
 
-const DEFAULT_TUPLE_BYTES: usize = 1000;
 /// Tuples a second of a task that has no traffic, so that it still has its load.
 const LONE_RATE: f64 = 100.0;
+/// Tuples a second below which a pair carries none: less than one a decade. This keeps every share
+/// finite.
+const MIN_RATE: f64 = 1e-9;
+/// More tuples a second than any source can emit.
+const FLAT_OUT_RATE: f64 = 1e9;
 const REPORT_INTERVAL: Duration = Duration::from_millis(250);
-/// Large jobs report less often, so that reading reports stays a small part of the coordinator's time.
+/// Large jobs report less often, so that reading reports stays a small part of the coordinator's
+/// time.
 const REPORT_TIME_PER_PAIR: Duration = Duration::from_micros(50);
 
 /// The built-in tasks of one worker.
@@ -52,156 +58,84 @@ pub struct Lane {
     pub feedback: bool,
 }
 
-pub(super) struct Pair {
-    pub(super) from: usize,
-    pub(super) to: usize,
-    /// Tuples a second that it carries.
-    rate: f64,
-    /// Tuples a second that its sender emits on the whole stream.
-    emitted: f64,
-    phase: f64,
-    feedback: bool,
+/// Where a task runs.
+#[derive(Clone, Copy, Default)]
+pub(super) struct TaskAddress {
+    pub(super) worker: usize,
+    /// Its position among that worker's tasks.
+    pub(super) slot: usize,
 }
 
-/// Every pair of tasks that a stream joins, by number.
-pub(super) fn pairs(job: &Job) -> Result<Vec<Pair>, Error> {
-    let ends = job.stream_ends()?;
-    let mut firsts = vec![0];
-    job.operators
-        .iter()
-        .for_each(|operator| firsts.push(firsts[firsts.len() - 1] + operator.tasks));
-    let feedback = back_edges(job.operators.len(), &ends);
-    let mut pairs = Vec::new();
-    for ((stream, &(from, to)), feedback) in job.streams.iter().zip(&ends).zip(feedback) {
-        let senders = job.operators[from].tasks;
-        let emitted =
-            stream.actual_rate.unwrap_or(stream.rate) * 1e6 / (tuple_bytes(job) * senders) as f64;
-        for sender in 0..senders {
-            let receivers = stream.grouping.receivers(sender, job.operators[to].tasks);
-            let ways = if stream.grouping == Grouping::Shuffle {
-                receivers.len()
-            } else {
-                1
-            };
-            pairs.extend(receivers.map(|receiver| Pair {
-                from: firsts[from] + sender,
-                to: firsts[to] + receiver,
-                rate: emitted / ways as f64,
-                emitted,
-                phase: ((receiver + sender) % ways) as f64 / ways as f64,
-                feedback,
-            }));
+/// The tuples that pass through one task. Rates are tuples a second.
+#[derive(Clone, Default)]
+struct Traffic<'a> {
+    /// From pairs that close no cycle. A task with none of this is a source.
+    forward_input: f64,
+    feedback_input: f64,
+    outputs: Vec<&'a TaskPair>,
+}
+
+impl Traffic<'_> {
+    /// The tuples a second that the task makes up itself: enough for its busiest stream.
+    fn source_rate(&self) -> f64 {
+        if self.forward_input > 0.0 {
+            return 0.0;
         }
+        let streams = self.outputs.iter().map(|pair| pair.sender_rate);
+        streams.reduce(f64::max).unwrap_or(LONE_RATE)
     }
-    Ok(pairs)
 }
 
-fn tuple_bytes(job: &Job) -> usize {
-    job.tuple_bytes.unwrap_or(DEFAULT_TUPLE_BYTES)
-}
-
-/// Which edges a depth-first search from the sources finds to close a cycle. The rest form none.
-fn back_edges(vertices: usize, edges: &[(usize, usize)]) -> Vec<bool> {
-    let (mut leaving, mut fed) = (vec![Vec::new(); vertices], vec![false; vertices]);
-    for (edge, &(from, to)) in edges.iter().enumerate() {
-        leaving[from].push(edge);
-        fed[to] = true;
-    }
-    let mut roots: Vec<usize> = (0..vertices).collect();
-    roots.sort_by_key(|&vertex| fed[vertex]);
-    let (mut back, mut on_path) = (vec![false; edges.len()], vec![false; vertices]);
-    for root in roots {
-        let mut path = vec![root];
-        while let Some(&vertex) = path.last() {
-            on_path[vertex] = true;
-            match leaving[vertex].pop() {
-                Some(edge) if on_path[edges[edge].1] => back[edge] = true,
-                Some(edge) => path.push(edges[edge].1),
-                None => {
-                    on_path[vertex] = false;
-                    path.pop();
-                }
-            }
-        }
-    }
-    back
-}
-
-/// Each worker's wiring. `places` gives each task's worker and its position there.
+/// Each worker's wiring. `names` and `addresses` have an item for each task.
 pub(super) fn wire(
     job: &Job,
     names: &[String],
-    pairs: &[Pair],
-    places: &[(usize, usize)],
+    pairs: &[TaskPair],
+    addresses: &[TaskAddress],
     flat_out: bool,
 ) -> Vec<Wiring> {
-    let (mut forward, mut fed_back) = (vec![0.0; names.len()], vec![0.0; names.len()]);
-    let mut outputs = vec![Vec::new(); names.len()];
-    // Less than a tuple a decade is none, which keeps every share finite.
-    for pair in pairs.iter().filter(|pair| pair.rate > 1e-9) {
-        (if pair.feedback {
-            &mut fed_back
-        } else {
-            &mut forward
-        })[pair.to] += pair.rate;
-        outputs[pair.from].push(pair);
-    }
     let empty = Wiring {
         tuple_bytes: tuple_bytes(job),
         report_every: REPORT_INTERVAL.max(REPORT_TIME_PER_PAIR * pairs.len() as u32),
         tasks: Vec::new(),
     };
-    let mut wirings = vec![
-        empty;
-        places
-            .iter()
-            .map(|&(worker, _)| worker + 1)
-            .max()
-            .unwrap_or(0)
-    ];
+    let last_worker = addresses.iter().map(|address| address.worker).max();
+    let mut wirings = vec![empty; last_worker.map_or(0, |last| last + 1)];
+
+    let traffic_by_task = traffic_by_task(pairs, names.len());
     for (task, (_, operator)) in job.tasks().enumerate() {
-        let most = outputs[task]
-            .iter()
-            .map(|pair| pair.emitted)
-            .reduce(f64::max);
-        let own = if forward[task] > 0.0 {
-            0.0
-        } else {
-            most.unwrap_or(LONE_RATE)
-        };
-        let processed = own + forward[task] + fed_back[task];
-        let lanes = outputs[task].iter().map(|pair| Lane {
+        let traffic = &traffic_by_task[task];
+        let mut source_rate = traffic.source_rate();
+        let processed = source_rate + traffic.forward_input + traffic.feedback_input;
+        if flat_out && source_rate > 0.0 && !traffic.outputs.is_empty() {
+            source_rate = source_rate.max(FLAT_OUT_RATE);
+        }
+        let lanes = traffic.outputs.iter().map(|pair| Lane {
             to: names[pair.to].clone(),
-            worker: places[pair.to].0,
-            slot: places[pair.to].1,
+            worker: addresses[pair.to].worker,
+            slot: addresses[pair.to].slot,
             share: pair.rate / processed,
             phase: pair.phase,
             feedback: pair.feedback,
         });
-        wirings[places[task].0].tasks.push(TaskPlan {
+        wirings[addresses[task].worker].tasks.push(TaskPlan {
             cpu: operator.actual_load.unwrap_or(operator.load) / processed,
-            source_rate: if flat_out && own > 0.0 && most.is_some() {
-                own.max(1e9)
-            } else {
-                own
-            },
+            source_rate,
             lanes: lanes.collect(),
         });
     }
     wirings
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_edges_that_close_a_cycle_are_feedback() {
-        // The source is 3. 0 and 1 form a cycle, 2 feeds itself, and 3 to 2 is a shortcut.
-        let edges = [(1, 0), (0, 1), (1, 2), (2, 2), (3, 0), (3, 2)];
-        assert_eq!(
-            back_edges(4, &edges),
-            [true, false, false, true, false, false]
-        );
+fn traffic_by_task(pairs: &[TaskPair], task_count: usize) -> Vec<Traffic<'_>> {
+    let mut traffic = vec![Traffic::default(); task_count];
+    for pair in pairs.iter().filter(|pair| pair.rate > MIN_RATE) {
+        if pair.feedback {
+            traffic[pair.to].feedback_input += pair.rate;
+        } else {
+            traffic[pair.to].forward_input += pair.rate;
+        }
+        traffic[pair.from].outputs.push(pair);
     }
+    traffic
 }

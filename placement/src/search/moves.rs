@@ -1,359 +1,183 @@
-//! One step of the search: move a group of tasks, evict others to make room, then keep or undo it all.
+//! What a step of the search tries: move a group of tasks, and evict others to make room.
 
-use super::{dice::Dice, goal::Goal};
-use crate::layout::{Layout, NOWHERE, Totals};
+use super::{
+    group::{Companions, Group, MAX_GROUP, MAX_SCANNED, Shape},
+    step::Step,
+};
+use crate::{layout::Layout, load::Load, random::Random};
 
-/// The fixed part of the work of a step, and of moving one task.
-const OVERHEAD: usize = 6;
-const MAX_GROUP: usize = 64;
+/// One step in this many moves whole bins, which is costly but changes the layout's outline.
+const WHOLE_BIN_ODDS: usize = 250;
+/// The percentage of moves that go to any bin, and not to a partner's, so that empty bins get used.
+const ANY_BIN_PERCENT: usize = 20;
 /// A step may evict this many groups more than it moved tasks.
 const SPARE_EVICTIONS: usize = 4;
-/// How many other bins are tried for an evicted group.
-const REFUGES: usize = 3;
+/// One evicted group in this many tries a partner's bin before the bin that was vacated.
+const PARTNER_FIRST_ODDS: usize = 4;
+/// How many more bins an evicted group tries if the first has no room.
+const EVICTION_RETRIES: usize = 3;
+/// The work of drawing a bin or a task and looking at it.
+const DRAW_WORK: usize = 2;
 
-/// Which tasks move along with the one that was picked.
-#[derive(Clone, Copy, PartialEq)]
-enum Shape {
-    Single,
-    /// Those in its bin that task pairs lead to, up to this many in all.
-    Chain(usize),
-    /// The same, from whichever bin they are in.
-    Gather(usize),
-    /// Those of its operator in its bin, up to this many in all.
-    Siblings(usize),
-    /// Those in its bin that any traffic leads to, up to this many in all.
-    Component(usize),
+/// Makes random changes to a layout.
+pub(super) struct Mover<'a> {
+    pub(super) step: Step<'a>,
+    pub(super) random: Random,
+    group: Group,
 }
 
-pub(super) struct Mover<'a> {
-    layout: Layout<'a>,
-    dice: Dice,
-    work: usize,
-    /// Counts steps, so that marks need no clearing.
-    step: u64,
-    task_marks: Vec<u64>,
-    bin_marks: Vec<u64>,
-    group: Vec<usize>,
-    /// This step's tasks, each with the bin it came from.
-    moved: Vec<(usize, usize)>,
-    touched: Vec<(usize, Totals)>,
-    /// The best layout's bin for each task that has moved since, and `NOWHERE` for the others.
-    best: Vec<usize>,
-    strayed: Vec<usize>,
+/// Whether a step is worth weighing.
+pub(super) enum Proposal {
+    Feasible,
+    /// The step moved nothing, or left a bin overfull.
+    Useless,
 }
 
 impl<'a> Mover<'a> {
     pub(super) fn new(layout: Layout<'a>) -> Self {
-        let tasks = layout.bin_of.len();
         Self {
-            dice: Dice::new(),
-            work: 0,
-            step: 0,
-            task_marks: vec![0; tasks],
-            bin_marks: vec![0; layout.bins.len()],
-            group: Vec::new(),
-            moved: Vec::new(),
-            touched: Vec::new(),
-            best: vec![NOWHERE; tasks],
-            strayed: Vec::new(),
-            layout,
+            group: Group::new(layout.bin_of.len()),
+            random: Random::new(),
+            step: Step::new(layout),
         }
     }
 
-    /// Takes steps until `work` is spent or the goal is met.
-    pub(super) fn run(&mut self, goal: &mut impl Goal, temperature: f64, work: usize) {
-        self.work = 0;
-        while self.work < work && !goal.is_met() {
-            self.step += 1;
-            self.work += OVERHEAD;
-            self.moved.clear();
-            self.touched.clear();
-            let change = if self.propose() {
-                self.change(goal)
-            } else {
-                f64::INFINITY
-            };
-            if change <= 0.0
-                || (change < 20.0 * temperature && change < temperature * self.dice.allowance())
-            {
-                self.keep(goal, change);
-            } else {
-                self.undo();
-            }
-        }
-    }
-
-    pub(super) fn return_to_best(&mut self, goal: &mut impl Goal) {
-        self.layout = self.best_layout();
-        self.forget_strays();
-        goal.start(&self.layout);
-    }
-
-    pub(super) fn into_best(self) -> Layout<'a> {
-        self.best_layout()
-    }
-
-    fn best_layout(&self) -> Layout<'a> {
-        let mut bin_of = self.layout.bin_of.clone();
-        self.strayed
-            .iter()
-            .for_each(|&task| bin_of[task] = self.best[task]);
-        Layout::new(self.layout.graph, self.layout.bins, &bin_of)
-    }
-
-    fn forget_strays(&mut self) {
-        self.strayed
-            .drain(..)
-            .for_each(|task| self.best[task] = NOWHERE);
-    }
-
-    fn change(&self, goal: &impl Goal) -> f64 {
-        let Layout { bins, totals, .. } = &self.layout;
-        let changes = self.touched.iter();
-        changes
-            .map(|(bin, was)| {
-                goal.energy(&bins[*bin], &totals[*bin]) - goal.energy(&bins[*bin], was)
-            })
-            .sum()
-    }
-
-    fn keep(&mut self, goal: &mut impl Goal, change: f64) {
-        for &(task, from) in &self.moved {
-            if self.best[task] == NOWHERE {
-                self.best[task] = from;
-                self.strayed.push(task);
-            }
-        }
-        if goal.accept(&self.layout, &self.touched, change) {
-            self.forget_strays();
-        }
-    }
-
-    fn undo(&mut self) {
-        self.moved
-            .iter()
-            .rev()
-            .for_each(|&(task, from)| self.layout.put_back(task, from));
-        self.touched
-            .iter()
-            .for_each(|&(bin, totals)| self.layout.totals[bin] = totals);
-    }
-
-    /// Changes the layout; false if it did not, or left a bin overfull.
-    fn propose(&mut self) -> bool {
-        let task = self.dice.below(self.layout.bin_of.len());
-        let from = self.layout.bin_of[task];
-        if self.dice.below(250) == 0 {
-            return self.exchange(from);
-        }
-        let shape = self.shape();
-        let to = self.destination(task);
-        if to == from && !matches!(shape, Shape::Gather(_)) {
-            return false;
-        }
-        self.collect(task, shape);
-        self.shift_group(to);
-        !self.moved.is_empty() && self.make_room(from, shape)
-    }
-
-    /// Swaps all that two unlike bins hold, or pours one into the other.
-    fn exchange(&mut self, one: usize) -> bool {
-        let other = self.dice.below(self.layout.bins.len());
-        let (a, b) = (&self.layout.bins[one], &self.layout.bins[other]);
-        let alike = (a.capacity, a.max_tasks, a.link) == (b.capacity, b.max_tasks, b.link);
-        let (poured, returned) = (
-            self.layout.members[one].clone(),
-            self.layout.members[other].clone(),
-        );
-        if one == other || poured.len() + returned.len() > 4 * MAX_GROUP {
-            return false;
-        }
-        if !self
-            .layout
-            .has_room(other, self.layout.totals[one].load, poured.len())
-        {
-            if alike {
-                return false;
-            }
-            returned.into_iter().for_each(|task| self.shift(task, one));
-        }
-        poured.into_iter().for_each(|task| self.shift(task, other));
-        let roomier = if self.layout.is_overfull(one) {
-            other
+    /// Takes a new step, which the caller then keeps or undoes.
+    pub(super) fn propose(&mut self) -> Proposal {
+        self.step.begin();
+        self.group.begin_step();
+        let task = self.random.below(self.step.layout.bin_of.len());
+        if self.random.one_in(WHOLE_BIN_ODDS) {
+            self.move_whole_bin(self.step.layout.bin_of[task])
         } else {
-            one
-        };
-        self.make_room(roomier, Shape::Chain(MAX_GROUP))
+            self.move_group(task)
+        }
     }
 
-    fn shape(&mut self) -> Shape {
-        let size = if self.dice.below(2) == 0 {
-            2 + self.dice.below(3)
-        } else {
-            2 + self.dice.below(14)
-        };
-        match self.dice.below(100) {
-            0..25 => Shape::Chain(size),
-            25..35 => Shape::Gather(size),
-            35..41 => Shape::Siblings(size),
-            41..47 => Shape::Component(if size > 10 { MAX_GROUP } else { size }),
-            _ => Shape::Single,
+    fn move_group(&mut self, task: usize) -> Proposal {
+        let from = self.step.layout.bin_of[task];
+        let shape = Shape::draw(&mut self.random);
+        let to = self.draw_destination(task);
+        if to == from && shape.companions != Companions::ChainAcrossBins {
+            return Proposal::Useless;
         }
+        self.group.collect(task, shape, &mut self.step);
+        self.step.move_tasks(&self.group.tasks, to);
+        if self.step.moved.is_empty() {
+            return Proposal::Useless;
+        }
+        self.make_room(from, shape)
+    }
+
+    /// Moves all of a bin's tasks to another bin. If that has no room, its own come back in
+    /// exchange.
+    fn move_whole_bin(&mut self, from: usize) -> Proposal {
+        let layout = &self.step.layout;
+        let to = self.random.below(layout.bins.len());
+        if from == to || layout.members[from].len() + layout.members[to].len() > MAX_SCANNED {
+            return Proposal::Useless;
+        }
+        let outgoing = layout.members[from].clone();
+        if !layout.has_room(to, layout.totals[from].load, outgoing.len()) {
+            if layout.bins[from] == layout.bins[to] {
+                // Exchanging the tasks of equal bins changes nothing.
+                return Proposal::Useless;
+            }
+            let returning = layout.members[to].clone();
+            self.step.move_tasks(&returning, from);
+        }
+        self.step.move_tasks(&outgoing, to);
+        let roomier = if self.step.layout.is_overfull(from) {
+            to
+        } else {
+            from
+        };
+        self.make_room(roomier, Shape::chain(MAX_GROUP))
     }
 
     /// Mostly the bin of a task that this one talks to.
-    fn destination(&mut self, task: usize) -> usize {
-        let graph = self.layout.graph;
-        let (pairs, degree) = (&graph.tasks[task].pairs, graph.degree(task));
-        if degree == 0 || self.dice.percent(20) {
-            return self.dice.below(self.layout.bins.len());
+    fn draw_destination(&mut self, task: usize) -> usize {
+        let layout = &self.step.layout;
+        let graph = layout.graph;
+        let degree = graph.degree(task);
+        if degree == 0 || self.random.percent(ANY_BIN_PERCENT) {
+            return self.random.below(layout.bins.len());
         }
-        let edge = self.dice.below(degree);
-        let partner = pairs.get(edge).map(|pair| pair.0).unwrap_or_else(|| {
-            let tasks = &graph.operators[graph.blocks(task)[edge - pairs.len()].0].tasks;
-            tasks.start + self.dice.below(tasks.len())
-        });
-        self.layout.bin_of[partner]
-    }
-
-    /// Fills `group` with the task and its companions, none of which has been in a group this step.
-    fn collect(&mut self, first: usize, shape: Shape) {
-        let (graph, bin) = (self.layout.graph, self.layout.bin_of[first]);
-        self.group.clear();
-        self.group.push(first);
-        self.task_marks[first] = self.step;
-        let (Shape::Chain(size)
-        | Shape::Gather(size)
-        | Shape::Siblings(size)
-        | Shape::Component(size)) = shape
-        else {
-            return;
+        // The task's edges are counted through its pairs, and then its blocks.
+        let pairs = &graph.tasks[task].pairs;
+        let edge = self.random.below(degree);
+        let partner = if edge < pairs.len() {
+            pairs[edge].to
+        } else {
+            let block = graph.blocks(task)[edge - pairs.len()];
+            let tasks = &graph.operators[block.to].tasks;
+            tasks.start + self.random.below(tasks.len())
         };
-        let mut next = 0;
-        while next < self.group.len() && self.group.len() < size {
-            let task = self.group[next];
-            next += 1;
-            let mut join = |other: usize| {
-                if self.group.len() < size && self.task_marks[other] != self.step {
-                    self.task_marks[other] = self.step;
-                    self.group.push(other);
-                }
-            };
-            let neighbours = self.layout.members[bin].iter().copied().take(4 * MAX_GROUP);
-            let operator = |task: usize| graph.tasks[task].operator;
-            if let Shape::Siblings(_) = shape {
-                self.work += neighbours.len() / 2;
-                return neighbours
-                    .filter(|&other| operator(other) == operator(first))
-                    .for_each(join);
-            }
-            let pairs = graph.tasks[task].pairs.iter().map(|pair| pair.0);
-            self.work += pairs.len();
-            let anywhere = matches!(shape, Shape::Gather(_));
-            pairs
-                .filter(|&other| anywhere || self.layout.bin_of[other] == bin)
-                .for_each(&mut join);
-            if let Shape::Component(_) = shape {
-                let blocks = graph.blocks(task);
-                self.work += neighbours.len() * blocks.len() / 2;
-                neighbours
-                    .filter(|&other| blocks.iter().any(|block| block.0 == operator(other)))
-                    .for_each(join);
-            }
-        }
+        layout.bin_of[partner]
     }
 
-    fn shift_group(&mut self, to: usize) {
-        for index in 0..self.group.len() {
-            self.shift(self.group[index], to);
-        }
-    }
-
-    fn shift(&mut self, task: usize, to: usize) {
-        let from = self.layout.bin_of[task];
-        if from == to {
-            return;
-        }
-        for bin in [from, to] {
-            if std::mem::replace(&mut self.bin_marks[bin], self.step) != self.step {
-                self.touched.push((bin, self.layout.totals[bin]));
+    /// Evicts groups from overfull bins, after one of this shape has left the bin `vacated`.
+    fn make_room(&mut self, mut vacated: usize, shape: Shape) -> Proposal {
+        let mut evictions_left = SPARE_EVICTIONS + self.step.moved.len();
+        while let Some(bin) = self.step.overfull_bin() {
+            if evictions_left == 0 {
+                return Proposal::Useless;
             }
-        }
-        self.work += OVERHEAD + 2 * self.layout.graph.degree(task);
-        self.moved.push((task, from));
-        self.layout.lift(task);
-        self.layout.put(task, to);
-    }
+            evictions_left -= 1;
 
-    /// Evicts from overfull bins, to `vacated` if nowhere else has room.
-    fn make_room(&mut self, mut vacated: usize, shape: Shape) -> bool {
-        for _ in 0..SPARE_EVICTIONS + self.moved.len() {
-            let overfull = self
-                .touched
-                .iter()
-                .map(|touched| touched.0)
-                .find(|&bin| self.layout.is_overfull(bin));
-            let Some(bin) = overfull else { return true };
-            let Some(task) = self.victim(bin) else {
-                return false;
+            let Some(victim) = self.draw_victim(bin) else {
+                return Proposal::Useless;
             };
-            // What leaves is mostly of the same shape as what came.
-            let shape = match shape {
-                Shape::Chain(size) | Shape::Gather(size) if self.dice.percent(90) => {
-                    Shape::Chain(size)
-                }
-                Shape::Siblings(_) | Shape::Component(_) if self.dice.percent(70) => shape,
-                _ => Shape::Single,
-            };
-            self.collect(task, shape);
-            let load = self
-                .group
-                .iter()
-                .map(|&task| self.layout.graph.tasks[task].load)
-                .sum();
-            let mut to = if self.dice.below(4) == 0 {
-                self.destination(task)
-            } else {
-                vacated
-            };
-            for attempt in 0..=REFUGES {
-                if to != bin && self.layout.has_room(to, load, self.group.len()) {
-                    break;
-                }
-                self.work += 2;
-                to = if attempt == REFUGES {
-                    vacated
-                } else {
-                    self.destination(task)
-                };
-            }
+            let evicted = shape.draw_evicted(&mut self.random);
+            self.group.collect(victim, evicted, &mut self.step);
+            let to = self.find_room(victim, bin, vacated);
             if to == bin {
-                return false;
+                return Proposal::Useless;
             }
-            self.shift_group(to);
-            if !self.layout.is_overfull(bin) {
+            self.step.move_tasks(&self.group.tasks, to);
+            if !self.step.layout.is_overfull(bin) {
                 vacated = bin;
             }
         }
-        self.touched
-            .iter()
-            .all(|touched| !self.layout.is_overfull(touched.0))
+        Proposal::Feasible
     }
 
-    /// The less attached of a few tasks of the bin that have not been in a group this step.
-    fn victim(&mut self, bin: usize) -> Option<usize> {
-        let members = &self.layout.members[bin];
-        let mut best: Option<(usize, f64)> = None;
-        for _ in 0..1 + self.dice.below(2) {
-            let start = self.dice.below(members.len());
-            let mut order = members[start..].iter().chain(&members[..start]);
-            let task = *order.find(|&&task| self.task_marks[task] != self.step)?;
-            let attachment = self.layout.affinity(task, bin);
-            self.work += 2 + self.layout.graph.degree(task);
-            if best.is_none_or(|(_, least)| attachment < least) {
-                best = Some((task, attachment));
+    /// The less attached of one or two tasks of the bin that this step has not used.
+    fn draw_victim(&mut self, bin: usize) -> Option<usize> {
+        let layout = &self.step.layout;
+        let members = &layout.members[bin];
+        let draws = 1 + self.random.below(2);
+        let mut victim = None;
+        let mut least_affinity = f64::INFINITY;
+        for _ in 0..draws {
+            let (before, after) = members.split_at(self.random.below(members.len()));
+            let mut from_there = after.iter().chain(before).copied();
+            let task = from_there.find(|&task| !self.group.has_used(task))?;
+            let affinity = layout.affinity(task, bin);
+            self.step.work += DRAW_WORK + layout.graph.degree(task);
+            if affinity < least_affinity {
+                victim = Some(task);
+                least_affinity = affinity;
             }
         }
-        best.map(|(task, _)| task)
+        victim
+    }
+
+    /// A bin with room for the group of `victim`, which must leave `from`. Failing that, `vacated`.
+    fn find_room(&mut self, victim: usize, from: usize, vacated: usize) -> usize {
+        let tasks = &self.step.layout.graph.tasks;
+        let load: Load = self.group.tasks.iter().map(|&task| tasks[task].load).sum();
+        for attempt in 0..=EVICTION_RETRIES {
+            let to = if attempt > 0 || self.random.one_in(PARTNER_FIRST_ODDS) {
+                self.draw_destination(victim)
+            } else {
+                vacated
+            };
+            if to != from && self.step.layout.has_room(to, load, self.group.tasks.len()) {
+                return to;
+            }
+            self.step.work += DRAW_WORK;
+        }
+        vacated
     }
 }

@@ -1,30 +1,17 @@
 //! From runtimes to Order or Chaos.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io::Read,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use convoy_table::Table;
 use serde::Serialize;
 
-use crate::{Error, MAX_NODES};
+use super::Run;
+use crate::Error;
 
-pub(super) const MAX_RUNS: usize = 10_000_000;
-const MAX_RUNTIME: f64 = 1e15;
 /// Complexities are told apart to a millionth, so that 0.1 + 0.2 is 0.3.
-const LEVELS: f64 = 1e6;
-
-/// One run of a workload.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Run {
-    /// How many hosts it had.
-    pub hosts: usize,
-    /// How unlike and unsteady they were, from 0 to 1.
-    pub complexity: f64,
-    /// In any one unit.
-    pub runtime: f64,
-}
+const LEVELS_PER_UNIT: f64 = 1e6;
+/// A σ must pass its mean by this share of the longest runtime, so that rounding cannot tell equal
+/// ones apart.
+const NOISE: f64 = 1e-12;
 
 /// How a host count behaves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -48,8 +35,8 @@ pub struct Count {
     pub runtime: f64,
     /// How much the gain from the next host count varies with complexity. The top count has none.
     pub sigma_avg: Option<f64>,
-    /// How unevenly the spread of runtimes grows with complexity. It takes three complexities, and two
-    /// runs of each.
+    /// How unevenly the spread of runtimes grows with complexity. It takes three complexities, and
+    /// two runs of each.
     pub sigma_std: Option<f64>,
     /// The verdict.
     pub state: State,
@@ -69,105 +56,40 @@ pub struct Report {
     pub recommended: Vec<usize>,
 }
 
-impl Run {
-    /// The column that is out of range, and why.
-    fn fault(&self) -> Option<(usize, String)> {
-        if !(1..=MAX_NODES).contains(&self.hosts) {
-            Some((0, format!("must be from 1 to {MAX_NODES}")))
-        } else if !(0.0..=1.0).contains(&self.complexity) {
-            Some((1, "must be from 0 to 1".into()))
-        } else if !(self.runtime > 0.0 && self.runtime <= MAX_RUNTIME) {
-            Some((2, format!("must be above 0 and at most {MAX_RUNTIME:e}")))
-        } else {
-            None
-        }
-    }
-}
-
-const COLUMNS: [&str; 3] = ["hosts", "complexity", "runtime"];
-
-/// Reads `hosts,complexity,runtime` rows.
-pub fn read_runs(csv: impl Read) -> Result<Vec<Run>, Error> {
-    let mut table = Table::open(csv, &COLUMNS)?;
-    let mut runs = Vec::new();
-    while let Some(row) = table.next_row()? {
-        let hosts = row.whole(0)?.try_into().unwrap_or(usize::MAX);
-        let run = Run {
-            hosts,
-            complexity: row.number(1)?,
-            runtime: row.number(2)?,
-        };
-        if let Some((column, why)) = run.fault() {
-            return Err(row.invalid(column, why).into());
-        }
-        if runs.len() == MAX_RUNS {
-            return Err(row
-                .error(format_args!("past the limit of {MAX_RUNS} runs"))
-                .into());
-        }
-        runs.push(run);
-    }
-    Ok(runs)
-}
-
-/// The mean and standard deviation of the runtime at each complexity, for one host count.
-struct Series {
-    hosts: usize,
-    means: Vec<f64>,
-    deviations: Option<Vec<f64>>,
-}
-
 /// Classifies each host count. Every count needs runs at every complexity.
 pub fn analyse(runs: &[Run]) -> Result<Report, Error> {
-    let series = series(runs)?;
+    let all_series = series(runs)?;
     let mut counts = Vec::new();
-    for (
-        index,
-        Series {
-            hosts,
-            means,
-            deviations,
-        },
-    ) in series.iter().enumerate()
-    {
-        let gains = series
-            .get(index + 1)
-            .map(|next| differences(means, &next.means));
-        let growth = deviations
-            .as_ref()
-            .map(|deviations| differences(deviations, &deviations[1..]));
+    for (index, series) in all_series.iter().enumerate() {
+        let next = all_series.get(index + 1);
         counts.push(Count {
-            hosts: *hosts,
-            runtime: mean(means).unwrap_or(0.0),
-            sigma_avg: gains.as_deref().and_then(deviation),
-            sigma_std: growth.as_deref().and_then(deviation),
+            hosts: series.hosts,
+            runtime: mean(&series.means).unwrap_or(0.0),
+            sigma_avg: next.and_then(|next| series.sigma_avg(next)),
+            sigma_std: series.sigma_std(),
             state: State::Unknown,
         });
     }
-    let threshold = |sigma: fn(&Count) -> Option<f64>| {
-        mean(&counts.iter().filter_map(sigma).collect::<Vec<_>>())
-    };
-    let (mean_sigma_avg, mean_sigma_std) = (
-        threshold(|count| count.sigma_avg),
-        threshold(|count| count.sigma_std),
-    );
-    // Equal σ must not be told apart by rounding.
-    let rounding = counts.iter().map(|count| count.runtime).fold(0.0, f64::max) * 1e-12;
+
+    let mean_sigma_avg = mean_over(&counts, |count| count.sigma_avg);
+    let mean_sigma_std = mean_over(&counts, |count| count.sigma_std);
+    let longest_runtime = counts.iter().map(|count| count.runtime).fold(0.0, f64::max);
+    let is_above =
+        |sigma: Option<f64>, mean: Option<f64>| Some(sigma? > mean? + longest_runtime * NOISE);
     for count in &mut counts {
-        let above = |sigma: Option<f64>, mean: Option<f64>| Some(sigma? > mean? + rounding);
-        count.state = match (
-            above(count.sigma_avg, mean_sigma_avg),
-            above(count.sigma_std, mean_sigma_std),
-        ) {
+        let avg_is_above = is_above(count.sigma_avg, mean_sigma_avg);
+        let std_is_above = is_above(count.sigma_std, mean_sigma_std);
+        count.state = match (avg_is_above, std_is_above) {
             (None, None) => State::Unknown,
             (Some(true), _) | (_, Some(true)) => State::Chaos,
             _ => State::Order,
         };
     }
-    let ordered = counts
+    let recommended = counts
         .iter()
-        .filter(|count| count.state == State::Order && count.sigma_avg.is_some());
-    let recommended = ordered.map(|count| count.hosts).collect();
+        .filter(|count| count.state == State::Order && count.sigma_avg.is_some())
+        .map(|count| count.hosts)
+        .collect();
     Ok(Report {
         counts,
         mean_sigma_avg,
@@ -176,70 +98,88 @@ pub fn analyse(runs: &[Run]) -> Result<Report, Error> {
     })
 }
 
-fn series(runs: &[Run]) -> Result<Vec<Series>, Error> {
-    let mut grid = BTreeMap::<usize, BTreeMap<u64, Vec<f64>>>::new();
-    for (number, run) in (1..).zip(runs) {
-        if let Some((column, why)) = run.fault() {
-            return Err(Error::Invalid(format!(
-                "run {number}: {} {why}",
-                COLUMNS[column]
-            )));
-        }
-        let level = (run.complexity * LEVELS).round() as u64;
-        grid.entry(run.hosts)
-            .or_default()
-            .entry(level)
-            .or_default()
-            .push(run.runtime);
+/// One host count's runtimes, by rising complexity.
+struct Series {
+    hosts: usize,
+    means: Vec<f64>,
+    /// `None` unless every complexity has two runs.
+    deviations: Option<Vec<f64>>,
+}
+
+impl Series {
+    /// The σ of the gain in mean runtime from going to the `next` host count.
+    fn sigma_avg(&self, next: &Self) -> Option<f64> {
+        standard_deviation(&differences(&self.means, &next.means))
     }
-    let levels: BTreeSet<u64> = grid
-        .values()
-        .flat_map(|cells| cells.keys().copied())
-        .collect();
-    if grid.len() < 2 || levels.len() < 2 {
+
+    /// The σ of the change in the runtime's deviation from one complexity to the next.
+    fn sigma_std(&self) -> Option<f64> {
+        let deviations = self.deviations.as_ref()?;
+        standard_deviation(&differences(deviations, &deviations[1..]))
+    }
+}
+
+/// A complexity, in whole millionths.
+type Level = u64;
+
+/// A series for each host count, by rising count.
+fn series(runs: &[Run]) -> Result<Vec<Series>, Error> {
+    let mut by_hosts = BTreeMap::<usize, BTreeMap<Level, Vec<f64>>>::new();
+    let mut levels = BTreeSet::new();
+    for (number, run) in (1..).zip(runs) {
+        run.check(number)?;
+        let level = (run.complexity * LEVELS_PER_UNIT).round() as Level;
+        levels.insert(level);
+        let by_level = by_hosts.entry(run.hosts).or_default();
+        by_level.entry(level).or_default().push(run.runtime);
+    }
+    if by_hosts.len() < 2 || levels.len() < 2 {
         return Err(Error::Invalid(format!(
-            "the analysis needs at least 2 host counts and 2 complexities, but the runs have {} and {}",
-            grid.len(),
+            "the analysis needs at least 2 host counts and 2 complexities, but the runs have {} \
+             and {}",
+            by_hosts.len(),
             levels.len()
         )));
     }
-    let of_count = |(hosts, cells): (usize, BTreeMap<u64, Vec<f64>>)| {
-        if let Some(&level) = levels.iter().find(|level| !cells.contains_key(level)) {
+    let mut series = Vec::new();
+    for (hosts, by_level) in by_hosts {
+        if let Some(&missing) = levels.iter().find(|level| !by_level.contains_key(level)) {
+            let complexity = missing as f64 / LEVELS_PER_UNIT;
             return Err(Error::Invalid(format!(
-                "there is no run on {hosts} hosts at complexity {}; each host count needs every complexity",
-                level as f64 / LEVELS
+                "there is no run on {hosts} hosts at complexity {complexity}; each host count \
+                 needs every complexity"
             )));
         }
-        let means = cells
-            .values()
-            .filter_map(|runtimes| mean(runtimes))
-            .collect();
-        Ok(Series {
+        let runtimes = || by_level.values().map(Vec::as_slice);
+        series.push(Series {
             hosts,
-            means,
-            deviations: cells.values().map(|runtimes| deviation(runtimes)).collect(),
-        })
-    };
-    grid.into_iter().map(of_count).collect()
+            means: runtimes().filter_map(mean).collect(),
+            deviations: runtimes().map(standard_deviation).collect(),
+        });
+    }
+    Ok(series)
 }
 
 fn differences(one: &[f64], other: &[f64]) -> Vec<f64> {
     one.iter().zip(other).map(|(a, b)| a - b).collect()
 }
 
+/// The mean of a σ over the host counts that have it.
+fn mean_over(counts: &[Count], sigma: fn(&Count) -> Option<f64>) -> Option<f64> {
+    let sigmas: Vec<f64> = counts.iter().filter_map(sigma).collect();
+    mean(&sigmas)
+}
+
 fn mean(values: &[f64]) -> Option<f64> {
     (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }
 
-/// The sample standard deviation.
-fn deviation(values: &[f64]) -> Option<f64> {
-    let mean = mean(values).filter(|_| values.len() > 1)?;
-    Some(
-        (values
-            .iter()
-            .map(|value| (value - mean).powi(2))
-            .sum::<f64>()
-            / (values.len() - 1) as f64)
-            .sqrt(),
-    )
+/// The sample standard deviation, which takes two values.
+fn standard_deviation(values: &[f64]) -> Option<f64> {
+    if values.len() < 2 {
+        return None;
+    }
+    let mean = mean(values)?;
+    let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+    Some((squares / (values.len() - 1) as f64).sqrt())
 }

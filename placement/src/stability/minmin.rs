@@ -1,180 +1,138 @@
 //! A seeded simulation of a workflow under MinMin, on hosts that differ, drift and are misjudged.
+//!
+//! MinMin takes the ready job that can end first, and queues it on the host where it would. It goes
+//! by estimated runtimes and nominal speeds, while the jobs run by the true ones.
 
-use std::{cmp::Reverse, collections::BinaryHeap, ops::RangeInclusive};
+use std::{cmp::Reverse, collections::BinaryHeap};
 
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
-use super::{Run, Workflow, analysis::MAX_RUNS};
-use crate::{Error, MAX_NODES};
+use super::{Workflow, workflow::Execution};
+use crate::float_key::FloatKey;
 
 /// The most that a host's speed drifts from one job to the next, as a share of the complexity.
 const DRIFT_STEP: f64 = 0.2;
-/// Keeps every host's speed well above zero.
-const MAX_COMPLEXITY: f64 = 0.9;
-/// Bounds runs × (jobs × hosts + dependencies).
-const MAX_WORK: f64 = 2e10;
 
-/// Which runs to simulate.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Study {
-    /// 5 to 15 by default.
-    pub hosts: RangeInclusive<usize>,
-    /// 0.1 to 0.5 by default.
-    pub complexities: Vec<f64>,
-    /// Runs for each host count and complexity; 100 by default.
-    pub runs: usize,
-    /// The same seed gives the same runs.
-    pub seed: u64,
-}
-
-impl Default for Study {
-    fn default() -> Self {
-        Self {
-            hosts: 5..=15,
-            complexities: vec![0.1, 0.2, 0.3, 0.4, 0.5],
-            runs: 100,
-            seed: 1,
+/// When the last job of the workflow ends.
+pub(super) fn makespan(workflow: &Workflow, host_count: usize, mut noise: Noise) -> f64 {
+    let estimates: Vec<f64> = workflow
+        .runtimes
+        .iter()
+        .map(|runtime| runtime * (1.0 + noise.draw()))
+        .collect();
+    let mut hosts: Vec<Host> = (0..host_count).map(|_| Host::new(noise.fork())).collect();
+    let mut execution = Execution::new(workflow);
+    let mut completions = BinaryHeap::new();
+    let mut now = 0.0;
+    loop {
+        // A host's speed scales all jobs alike, so the job that can end first is the shortest.
+        let ready = &mut execution.ready;
+        ready.sort_by(|&a, &b| estimates[a].total_cmp(&estimates[b]));
+        for job in ready.drain(..) {
+            let Some(host) = soonest_host(&hosts, estimates[job], now) else {
+                return now;
+            };
+            let end = hosts[host].enqueue(estimates[job], workflow.runtimes[job], now);
+            let time = FloatKey::new(end);
+            completions.push(Reverse(Completion { time, job, host }));
         }
+        let Some(Reverse(Completion { time, job, host })) = completions.pop() else {
+            return now;
+        };
+        now = time.get();
+        hosts[host].finish(estimates[job], now);
+        execution.finish(job);
     }
 }
 
-impl Study {
-    /// Simulates every run.
-    pub fn simulate(&self, workflow: &Workflow) -> Result<Vec<Run>, Error> {
-        self.check(workflow)?;
-        let mut runs = Vec::new();
-        for hosts in self.hosts.clone() {
-            for &complexity in &self.complexities {
-                // Every cell has the same draws, so that cells differ by the damage done and not by luck.
-                let mut cell = Noise::new(complexity, self.seed);
-                let run = |_| Run {
-                    hosts,
-                    complexity,
-                    runtime: makespan(workflow, hosts, cell.fork()),
-                };
-                runs.extend((0..self.runs).map(run));
-            }
-        }
-        Ok(runs)
-    }
-
-    fn check(&self, workflow: &Workflow) -> Result<(), Error> {
-        let (&fewest, &most) = (self.hosts.start(), self.hosts.end());
-        if fewest == 0 || fewest > most || most > MAX_NODES {
-            return Err(Error::Invalid(format!(
-                "host counts must rise, within 1 to {MAX_NODES}"
-            )));
-        }
-        if let Some(complexity) = self
-            .complexities
-            .iter()
-            .find(|c| !(0.0..=MAX_COMPLEXITY).contains(*c))
-        {
-            return Err(Error::Invalid(format!(
-                "complexity {complexity} is not within 0 to {MAX_COMPLEXITY}"
-            )));
-        }
-        let runs = (most - fewest + 1) as f64 * self.complexities.len() as f64 * self.runs as f64;
-        let work = runs * (workflow.jobs() * most + workflow.parents.iter().sum::<usize>()) as f64;
-        if runs > MAX_RUNS as f64 || work > MAX_WORK {
-            return Err(Error::Invalid(format!(
-                "the study is past the limit of {MAX_RUNS} runs, or {MAX_WORK:e} for runs × (jobs × hosts + \
-                 dependencies); ask for fewer runs or hosts"
-            )));
-        }
-        Ok(())
-    }
+/// The first of the hosts on which a job is expected to end soonest.
+fn soonest_host(hosts: &[Host], estimate: f64, now: f64) -> Option<usize> {
+    let ends = hosts.iter().map(|host| host.expected_end(estimate, now));
+    let (host, _) = ends
+        .enumerate()
+        .min_by(|(_, one), (_, other)| one.total_cmp(other))?;
+    Some(host)
 }
 
-/// Draws uniformly from ± the complexity.
-struct Noise {
-    complexity: f64,
-    dice: Xoshiro256PlusPlus,
-}
-
-impl Noise {
-    fn new(complexity: f64, seed: u64) -> Self {
-        Self {
-            complexity,
-            dice: Xoshiro256PlusPlus::seed_from_u64(seed),
-        }
-    }
-
-    fn draw(&mut self) -> f64 {
-        self.complexity * self.dice.random_range(-1.0..1.0)
-    }
-
-    /// A sequence of its own, whose use leaves this one as it is.
-    fn fork(&mut self) -> Self {
-        Self::new(self.complexity, self.dice.random())
-    }
+/// When a queued job will end. Completions sort by time.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Completion {
+    time: FloatKey,
+    job: usize,
+    host: usize,
 }
 
 struct Host {
     noise: Noise,
-    /// What the scheduler knows.
-    speed: f64,
+    /// The speed that the scheduler knows.
+    nominal_speed: f64,
     /// The share by which the true speed is off from that.
     drift: f64,
     free_at: f64,
-    /// When the scheduler expects it to be free, and the estimated time of its unfinished jobs.
+    /// When the scheduler expects it to be free.
     expected_free_at: f64,
+    /// The estimated time of its unfinished jobs.
     backlog: f64,
 }
 
 impl Host {
     fn new(mut noise: Noise) -> Self {
-        let (speed, drift) = (1.0 + noise.draw(), noise.draw());
+        let nominal_speed = 1.0 + noise.draw();
+        let drift = noise.draw();
         Self {
             noise,
-            speed,
+            nominal_speed,
             drift,
             free_at: 0.0,
             expected_free_at: 0.0,
             backlog: 0.0,
         }
     }
+
+    fn expected_end(&self, estimate: f64, now: f64) -> f64 {
+        self.expected_free_at.max(now) + estimate / self.nominal_speed
+    }
+
+    /// Queues a job, and returns when it will truly end.
+    fn enqueue(&mut self, estimate: f64, runtime: f64, now: f64) -> f64 {
+        self.expected_free_at = self.expected_end(estimate, now);
+        self.backlog += estimate / self.nominal_speed;
+
+        let max_drift = self.noise.complexity;
+        self.drift += DRIFT_STEP * self.noise.draw();
+        self.drift = self.drift.clamp(-max_drift, max_drift);
+        let true_speed = self.nominal_speed * (1.0 + self.drift);
+        self.free_at = self.free_at.max(now) + runtime / true_speed;
+        self.free_at
+    }
+
+    /// Corrects the scheduler's expectation when a job ends.
+    fn finish(&mut self, estimate: f64, now: f64) {
+        self.backlog -= estimate / self.nominal_speed;
+        self.expected_free_at = now + self.backlog;
+    }
 }
 
-fn makespan(workflow: &Workflow, hosts: usize, mut noise: Noise) -> f64 {
-    let complexity = noise.complexity;
-    let estimates: Vec<f64> = workflow
-        .runtimes
-        .iter()
-        .map(|runtime| runtime * (1.0 + noise.draw()))
-        .collect();
-    let mut hosts: Vec<Host> = (0..hosts).map(|_| Host::new(noise.fork())).collect();
-    let (mut waiting, mut ready) = (workflow.parents.clone(), workflow.roots());
-    let mut ends = BinaryHeap::new();
-    let mut now = 0.0_f64;
-    loop {
-        // A host's speed scales all jobs alike, so the job that can end first is always the shortest.
-        ready.sort_by(|&a, &b| estimates[a].total_cmp(&estimates[b]));
-        for job in ready.drain(..) {
-            let expected_end =
-                |host: &Host| host.expected_free_at.max(now) + estimates[job] / host.speed;
-            let choices = hosts.iter().map(expected_end).zip(0..);
-            let Some((expected, number)) = choices.min_by(|a, b| a.0.total_cmp(&b.0)) else {
-                return now;
-            };
-            let host = &mut hosts[number];
-            host.expected_free_at = expected;
-            host.backlog += estimates[job] / host.speed;
-            host.drift =
-                (host.drift + DRIFT_STEP * host.noise.draw()).clamp(-complexity, complexity);
-            host.free_at =
-                host.free_at.max(now) + workflow.runtimes[job] / (host.speed * (1.0 + host.drift));
-            // The bits of positive floats sort as the floats do.
-            ends.push(Reverse((host.free_at.to_bits(), job, number)));
+/// Draws uniformly from ± the complexity.
+pub(super) struct Noise {
+    complexity: f64,
+    rng: Xoshiro256PlusPlus,
+}
+
+impl Noise {
+    pub(super) fn new(complexity: f64, seed: u64) -> Self {
+        Self {
+            complexity,
+            rng: Xoshiro256PlusPlus::seed_from_u64(seed),
         }
-        let Some(Reverse((end, job, number))) = ends.pop() else {
-            return now;
-        };
-        now = f64::from_bits(end);
-        let host = &mut hosts[number];
-        host.backlog -= estimates[job] / host.speed;
-        host.expected_free_at = now + host.backlog;
-        workflow.release(job, &mut waiting, &mut ready);
+    }
+
+    /// A sequence of its own, whose use leaves this one as it is.
+    pub(super) fn fork(&mut self) -> Self {
+        Self::new(self.complexity, self.rng.random())
+    }
+
+    fn draw(&mut self) -> f64 {
+        self.complexity * self.rng.random_range(-1.0..1.0)
     }
 }

@@ -1,128 +1,67 @@
 //! Jobs that wait for one another.
 
-use std::io::Read;
+mod csv;
 
-use convoy_table::Table;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
-use rustc_hash::FxHashMap;
-
-use crate::{Error, MAX_TASKS};
-
-const MAX_DEPENDENCIES: usize = 1_000_000;
-const RUNTIMES: std::ops::RangeInclusive<f64> = 1e-6..=1e9;
 
 /// An acyclic graph of jobs.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Workflow {
     /// Each job's runtime on a host of speed 1.
     pub(super) runtimes: Vec<f64>,
-    pub(super) children: Vec<Vec<usize>>,
+    /// The jobs that wait for each.
+    children: Vec<Vec<usize>>,
     /// How many jobs each waits for.
-    pub(super) parents: Vec<usize>,
+    parents: Vec<usize>,
 }
 
 impl Workflow {
-    /// 1,000 jobs in the shape of a Montage mosaic: 166 images are projected, 662 overlaps compared and
-    /// fitted, the images corrected, and the result joined. Runtimes are made up, in seconds.
+    /// 1,000 jobs in the shape of a Montage mosaic: 166 images are projected, 662 overlaps compared
+    /// and fitted, the images corrected, and the result joined. Runtimes are made up, in seconds.
     pub fn montage() -> Self {
-        let (images, overlaps) = (166, 662);
+        const IMAGES: usize = 166;
+        const OVERLAPS: usize = 662;
         let mut workflow = Self::empty();
-        let mut dice = Xoshiro256PlusPlus::seed_from_u64(0);
-        let mut add = |runtime: f64, parents: &[usize]| {
-            let job = workflow.add(runtime * dice.random_range(0.9..1.1));
-            parents
-                .iter()
-                .for_each(|&parent| workflow.connect(parent, job));
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
+        let mut add = |typical_runtime: f64, parents: &[usize]| {
+            let job = workflow.add_job(typical_runtime * rng.random_range(0.9..1.1));
+            for &parent in parents {
+                workflow.add_dependency(parent, job);
+            }
             job
         };
-        let projected: Vec<usize> = (0..images).map(|_| add(14.0, &[])).collect();
-        let overlap = |n: usize| {
-            [
-                projected[n % images],
-                projected[(n + 1 + n / images) % images],
-            ]
-        };
-        let compared: Vec<usize> = (0..overlaps).map(|n| add(11.0, &overlap(n))).collect();
+
+        let mut projected = Vec::new();
+        for _ in 0..IMAGES {
+            projected.push(add(14.0, &[]));
+        }
+        let mut compared = Vec::new();
+        for overlap in 0..OVERLAPS {
+            // Each image overlaps the next, then the one after that, and so on.
+            let distance = 1 + overlap / IMAGES;
+            let images = [overlap, overlap + distance].map(|image| projected[image % IMAGES]);
+            compared.push(add(11.0, &images));
+        }
         let fitted = add(50.0, &compared);
         let model = add(90.0, &[fitted]);
-        let corrected: Vec<usize> = projected
-            .iter()
-            .map(|&image| add(11.0, &[image, model]))
-            .collect();
+        let mut corrected = Vec::new();
+        for image in projected {
+            corrected.push(add(11.0, &[image, model]));
+        }
         let listed = add(65.0, &corrected);
-        [100.0, 20.0, 3.0]
-            .into_iter()
-            .fold(listed, |before, runtime| add(runtime, &[before]));
+        let joined = add(100.0, &[listed]);
+        let shrunk = add(20.0, &[joined]);
+        add(3.0, &[shrunk]);
         workflow
-    }
-
-    /// Reads `job,runtime,after` rows, where `after` lists the jobs to wait for, parted by spaces.
-    pub fn read_csv(csv: impl Read) -> Result<Self, Error> {
-        let parts = |letter: char| letter.is_whitespace() || [',', ';', '|'].contains(&letter);
-        let mut table = Table::open(csv, &["job", "runtime", "after"])?;
-        let mut workflow = Self::empty();
-        let (mut numbers, mut lines, mut waits) = (FxHashMap::default(), Vec::new(), Vec::new());
-        while let Some(row) = table.next_row()? {
-            let (name, runtime) = (row.text(0)?, row.number(1)?);
-            if !RUNTIMES.contains(&runtime) {
-                return Err(row
-                    .invalid(1, format_args!("must be within {RUNTIMES:?}"))
-                    .into());
-            }
-            let is_sum = || (workflow.runtimes.iter().sum::<f64>() / runtime - 1.0).abs() < 1e-3;
-            if ["total", "sum"].contains(&name.to_lowercase().as_str())
-                && row.get(2).is_none()
-                && is_sum()
-            {
-                return Err(row
-                    .invalid(
-                        0,
-                        "looks like the sum of the rows above; remove or rename it",
-                    )
-                    .into());
-            }
-            let job = workflow.add(runtime);
-            if name.contains(parts) || numbers.insert(name.to_owned(), job).is_some() {
-                return Err(row
-                    .invalid(0, "must be unique, with no space, comma, semicolon or bar")
-                    .into());
-            }
-            lines.push(row.line());
-            let after = row
-                .get(2)
-                .unwrap_or("")
-                .split(parts)
-                .filter(|parent| !parent.is_empty());
-            waits.extend(after.map(|parent| (parent.to_owned(), job)));
-            if job == MAX_TASKS || waits.len() > MAX_DEPENDENCIES {
-                let limits = format!(
-                    "past the limit of {MAX_TASKS} jobs or {MAX_DEPENDENCIES} dependencies"
-                );
-                return Err(row.error(limits).into());
-            }
-        }
-        for (parent, job) in waits {
-            let unknown = || {
-                Error::Invalid(format!(
-                    "line {}: after names the unknown job {parent:?}",
-                    lines[job]
-                ))
-            };
-            workflow.connect(*numbers.get(&parent).ok_or_else(unknown)?, job);
-        }
-        match workflow.stuck_job() {
-            Some(job) => Err(Error::Invalid(format!(
-                "line {}: this job waits on a cycle of jobs",
-                lines[job]
-            ))),
-            None if lines.is_empty() => Err(Error::invalid("there are no jobs below the header")),
-            None => Ok(workflow),
-        }
     }
 
     /// How many jobs it has.
     pub fn jobs(&self) -> usize {
         self.runtimes.len()
+    }
+
+    pub(super) fn dependencies(&self) -> usize {
+        self.parents.iter().sum()
     }
 
     fn empty() -> Self {
@@ -133,39 +72,54 @@ impl Workflow {
         }
     }
 
-    fn add(&mut self, runtime: f64) -> usize {
+    /// Returns the new job's index.
+    fn add_job(&mut self, runtime: f64) -> usize {
         self.runtimes.push(runtime);
         self.children.push(Vec::new());
         self.parents.push(0);
         self.jobs() - 1
     }
 
-    fn connect(&mut self, parent: usize, child: usize) {
+    fn add_dependency(&mut self, parent: usize, child: usize) {
         self.children[parent].push(child);
         self.parents[child] += 1;
     }
 
-    pub(super) fn roots(&self) -> Vec<usize> {
-        (0..self.jobs())
-            .filter(|&job| self.parents[job] == 0)
-            .collect()
+    /// The first job that can never start, because it waits on a cycle.
+    fn stuck_job(&self) -> Option<usize> {
+        let mut execution = Execution::new(self);
+        while let Some(job) = execution.ready.pop() {
+            execution.finish(job);
+        }
+        execution.waiting_for.iter().position(|&jobs| jobs > 0)
+    }
+}
+
+/// Which jobs of a workflow can start, as others finish.
+pub(super) struct Execution<'a> {
+    workflow: &'a Workflow,
+    /// How many unfinished jobs each waits for.
+    waiting_for: Vec<usize>,
+    /// The jobs that can start. The caller removes those that it starts.
+    pub(super) ready: Vec<usize>,
+}
+
+impl<'a> Execution<'a> {
+    pub(super) fn new(workflow: &'a Workflow) -> Self {
+        let roots = (0..workflow.jobs()).filter(|&job| workflow.parents[job] == 0);
+        Self {
+            workflow,
+            waiting_for: workflow.parents.clone(),
+            ready: roots.collect(),
+        }
     }
 
-    /// Ends a job: counts down its children's `waiting`, and adds those that can now start to `ready`.
-    pub(super) fn release(&self, job: usize, waiting: &mut [usize], ready: &mut Vec<usize>) {
-        for &child in &self.children[job] {
-            waiting[child] -= 1;
-            if waiting[child] == 0 {
-                ready.push(child);
+    pub(super) fn finish(&mut self, job: usize) {
+        for &child in &self.workflow.children[job] {
+            self.waiting_for[child] -= 1;
+            if self.waiting_for[child] == 0 {
+                self.ready.push(child);
             }
         }
-    }
-
-    fn stuck_job(&self) -> Option<usize> {
-        let (mut waiting, mut ready) = (self.parents.clone(), self.roots());
-        while let Some(job) = ready.pop() {
-            self.release(job, &mut waiting, &mut ready);
-        }
-        waiting.iter().position(|&parents| parents > 0)
     }
 }
