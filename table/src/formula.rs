@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+/// Leading apostrophes are looked past, so that guarding can always be undone.
 fn looks_like_formula(cell: &str) -> bool {
     let bare = cell.trim_start_matches('\'');
     bare.starts_with(['\t', '\r']) || bare.trim_start().starts_with(['=', '+', '-', '@'])
@@ -18,7 +19,8 @@ pub fn guard(text: &str) -> Cow<'_, str> {
 
 /// Undoes [`guard`]. A [`Row`](crate::Row) does this itself.
 pub fn unguard(cell: &str) -> &str {
-    cell.strip_prefix('\'')
-        .filter(|rest| looks_like_formula(rest))
-        .unwrap_or(cell)
+    match cell.strip_prefix('\'') {
+        Some(rest) if looks_like_formula(rest) => rest,
+        _ => cell,
+    }
 }

@@ -3,12 +3,27 @@
 use crate::{
     Error,
     records::{Record, Records},
-    text::{LineCounter, ends_line},
+    text::{Line, filled_lines},
 };
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many lines that are not empty are searched for the header.
 const MAX_LINES: usize = 50;
+
+/// The columns that a caller asks for.
+#[derive(Debug)]
+pub(crate) struct Columns<'a> {
+    /// The required ones come first.
+    pub(crate) names: Vec<&'a str>,
+    pub(crate) required: usize,
+}
+
+impl Columns<'_> {
+    /// The shortest header that would do.
+    fn expected(&self) -> String {
+        self.names[..self.required].join(",")
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Header {
@@ -22,137 +37,146 @@ pub(crate) struct Header {
     pub(crate) positions: Vec<Option<usize>>,
 }
 
-fn letters(title: &str) -> impl Iterator<Item = char> {
-    title
-        .chars()
-        .filter(|c| c.is_alphanumeric())
-        .flat_map(char::to_lowercase)
-}
-
-fn same_title(one: &str, other: &str) -> bool {
-    letters(one).eq(letters(other))
+/// How many of the wanted columns a line has. More is better, and required ones count first.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Score {
+    required: usize,
+    wanted: usize,
 }
 
 impl Header {
-    /// Takes the first line of `start` that holds the first `required` of `names`.
-    pub(crate) fn find(start: &[u8], names: &[&str], required: usize) -> Result<Self, Error> {
-        let mut separators = SEPARATORS.to_vec();
-        let mut closest: Option<Self> = None;
-        for (line, end, text) in lines(start).take(MAX_LINES) {
-            if let Some(separator) = declared_separator(text) {
-                separators = vec![separator];
-                continue;
-            }
-            for header in separators
-                .iter()
-                .filter_map(|&sep| Self::parse(text, sep, line, end, names))
-            {
-                if header.score(required)
-                    > closest.as_ref().map_or((0, 0), |best| best.score(required))
-                {
-                    closest = Some(header);
-                }
-            }
-            if closest
-                .as_ref()
-                .is_some_and(|header| header.score(required).0 == required)
-            {
-                break;
-            }
-        }
-        let expected = names[..required].join(",");
-        let header = closest.ok_or_else(|| match lines(start).next() {
-            None => Error::File(format!("the file is empty; expected the header {expected}")),
-            Some((line, _, text)) if text.contains(&0) => Error::not_text(line),
-            Some((line, ..)) => Error::at(line, format!("found no header; expected {expected}")),
-        })?;
-        for (index, name) in names.iter().enumerate() {
-            let fault = match header
-                .titles
-                .iter()
-                .filter(|title| same_title(title, name))
-                .count()
-            {
-                0 if index < required => {
-                    format!("the header has no column {name:?}; expected {expected}")
-                }
-                0 | 1 => continue,
-                _ => format!("the header has the column {name:?} more than once"),
-            };
-            return Err(Error::at(header.line, fault));
-        }
+    /// Takes the first line of `start` that has all of the required columns.
+    pub(crate) fn find(start: &[u8], columns: &Columns) -> Result<Self, Error> {
+        let header = Self::best_match(start, columns).ok_or_else(|| no_header(start, columns))?;
+        header.check_titles(columns)?;
         Ok(header)
     }
 
-    fn parse(text: &[u8], separator: u8, line: u64, end: usize, names: &[&str]) -> Option<Self> {
-        let text = [text, b"\n"].concat();
-        let mut records = Records::new(&text[..], separator, line);
+    /// The first line with all of the required columns, or else the nearest to that, so that an
+    /// error can say what it lacks.
+    fn best_match(start: &[u8], columns: &Columns) -> Option<Self> {
+        let mut separators = SEPARATORS.to_vec();
+        let mut best = None;
+        let mut best_score = Score::default();
+        for line in filled_lines(start).take(MAX_LINES) {
+            if let Some(separator) = declared_separator(line.text) {
+                separators = vec![separator];
+                continue;
+            }
+            for &separator in &separators {
+                if let Some(header) = Self::parse(&line, separator, columns)
+                    && header.score(columns) > best_score
+                {
+                    best_score = header.score(columns);
+                    best = Some(header);
+                }
+            }
+            if best.is_some() && best_score.required == columns.required {
+                break;
+            }
+        }
+        best
+    }
+
+    fn parse(line: &Line, separator: u8, columns: &Columns) -> Option<Self> {
+        let text = [line.text, b"\n"].concat();
+        let mut records = Records::new(text.as_slice(), separator, line.number);
         records.advance().ok()?;
         let mut titles: Vec<String> = records.current().ok()?.cells().map(String::from).collect();
-        titles.truncate(titles.iter().rposition(|title| !title.is_empty())? + 1);
-        let position = |name: &&str| titles.iter().position(|title| same_title(title, name));
-        let positions = names.iter().map(position).collect();
+        let last_named = titles.iter().rposition(|title| !title.is_empty())?;
+        titles.truncate(last_named + 1);
+        let position = |name: &&str| titles.iter().position(|title| is_same_title(title, name));
         Some(Self {
             separator,
-            line,
-            end,
+            line: line.number,
+            end: line.end,
+            positions: columns.names.iter().map(position).collect(),
             titles,
-            positions,
         })
     }
 
-    /// How many required columns it has, and how many wanted ones.
-    fn score(&self, required: usize) -> (usize, usize) {
-        (
-            self.positions[..required].iter().flatten().count(),
-            self.positions.iter().flatten().count(),
-        )
+    fn score(&self, columns: &Columns) -> Score {
+        Score {
+            required: self.positions[..columns.required].iter().flatten().count(),
+            wanted: self.positions.iter().flatten().count(),
+        }
+    }
+
+    /// Refuses a header that lacks a required column, or has a wanted one twice.
+    fn check_titles(&self, columns: &Columns) -> Result<(), Error> {
+        for (index, name) in columns.names.iter().enumerate() {
+            let matching = self
+                .titles
+                .iter()
+                .filter(|title| is_same_title(title, name));
+            let count = matching.count();
+            if count == 0 && index < columns.required {
+                let expected = columns.expected();
+                let cause = format!("the header has no column {name:?}; expected {expected}");
+                return Err(Error::at(self.line, cause));
+            }
+            if count > 1 {
+                let cause = format!("the header has the column {name:?} more than once");
+                return Err(Error::at(self.line, cause));
+            }
+        }
+        Ok(())
     }
 
     /// False for a blank row, a `#` comment, and the header again, as in files that were joined.
     pub(crate) fn is_data(&self, record: Record) -> bool {
-        let comment = record.cell(0).starts_with('#') && record.cells().skip(1).all(str::is_empty);
-        let repeat =
-            self.titles.len() > 1 && self.titles.iter().zip(record.cells()).all(|(a, b)| a == b);
-        !(comment || repeat || record.cells().all(str::is_empty))
+        let is_blank = record.cells().all(str::is_empty);
+        let is_comment =
+            record.cell(0).starts_with('#') && record.cells().skip(1).all(str::is_empty);
+        let mut beside_titles = record.cells().zip(&self.titles);
+        let is_header = self.titles.len() > 1 && beside_titles.all(|(cell, title)| cell == title);
+        !(is_blank || is_comment || is_header)
     }
 
     /// A row may leave out optional columns at its end, and may have empty cells past the header's.
-    pub(crate) fn check_width(&self, record: Record, required: usize) -> Result<(), Error> {
-        let (cells, width) = (record.len(), self.titles.len());
-        let hint = if (cells..width).any(|at| !self.positions[required..].contains(&Some(at))) {
-            ""
-        } else if (width..cells).any(|at| !record.cell(at).is_empty()) {
-            "; put a value that holds the separator in quotes"
-        } else {
+    pub(crate) fn check_width(&self, record: Record, columns: &Columns) -> Result<(), Error> {
+        let cells = record.len();
+        let width = self.titles.len();
+        let is_optional = |position| self.positions[columns.required..].contains(&Some(position));
+        let is_too_short = !(cells..width).all(is_optional);
+        let is_too_long = (width..cells).any(|position| !record.cell(position).is_empty());
+        if !is_too_short && !is_too_long {
             return Ok(());
-        };
-        Err(Error::at(
-            record.line,
-            format!("the row has {cells} cells, but the header has {width}{hint}"),
-        ))
+        }
+        let mut cause = format!("the row has {cells} cells, but the header has {width}");
+        if is_too_long {
+            cause += "; put a value that holds the separator in quotes";
+        }
+        Err(Error::at(record.line, cause))
     }
 }
 
-/// The number, end offset and text of each line that is not blank.
-fn lines(text: &[u8]) -> impl Iterator<Item = (u64, usize, &[u8])> {
-    let (mut counter, mut offset) = (LineCounter::at(1), 0);
-    text.split_inclusive(ends_line).filter_map(move |whole| {
-        let bare = whole.split(ends_line).next()?;
-        let found = (counter.line, offset + bare.len(), bare);
-        counter.pass(whole);
-        offset += whole.len();
-        (!bare.trim_ascii().is_empty()).then_some(found)
-    })
+/// Why a file has no line with any of the wanted columns.
+fn no_header(start: &[u8], columns: &Columns) -> Error {
+    let expected = columns.expected();
+    match filled_lines(start).next() {
+        None => Error::File(format!("the file is empty; expected the header {expected}")),
+        Some(line) if line.text.contains(&0) => Error::not_text(line.number),
+        Some(line) => Error::at(line.number, format!("found no header; expected {expected}")),
+    }
 }
 
-/// Excel's `sep=;` line.
+/// Titles match whatever their case, spaces and punctuation.
+fn is_same_title(one: &str, other: &str) -> bool {
+    fn letters(title: &str) -> impl Iterator<Item = char> {
+        title
+            .chars()
+            .filter(|char| char.is_alphanumeric())
+            .flat_map(char::to_lowercase)
+    }
+    letters(one).eq(letters(other))
+}
+
+/// The separator that a line such as Excel's `sep=;` gives.
 fn declared_separator(line: &[u8]) -> Option<u8> {
-    let (key, rest) = line
-        .strip_prefix(b"\"")
-        .unwrap_or(line)
-        .split_at_checked(4)?;
-    rest.first()
-        .copied()
-        .filter(|byte| key.eq_ignore_ascii_case(b"sep=") && byte.is_ascii())
+    const KEY: &[u8] = b"sep=";
+    let unquoted = line.strip_prefix(b"\"").unwrap_or(line);
+    let (key, rest) = unquoted.split_at_checked(KEY.len())?;
+    let &separator = rest.first()?;
+    (key.eq_ignore_ascii_case(KEY) && separator.is_ascii()).then_some(separator)
 }

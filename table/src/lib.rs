@@ -14,10 +14,12 @@ mod formula;
 mod header;
 mod number;
 mod records;
+mod row;
 mod table;
 mod text;
 
 pub use error::Error;
 pub use formula::{guard, unguard};
-pub use table::{Row, Table};
+pub use row::Row;
+pub use table::Table;
 pub use text::{decode, read_text};

@@ -9,17 +9,23 @@ use crate::{
     text::{LineCounter, ends_line},
 };
 
+/// Without a limit, one quote that is left open would take the rest of a file into memory.
 const MAX_ROW_BYTES: usize = 1 << 16;
 /// As many as a spreadsheet has.
 const MAX_COLUMNS: usize = 16_384;
 
+/// A cursor over the records of a text.
 pub(crate) struct Records<R> {
     input: R,
     parser: csv_core::Reader,
     lines: LineCounter,
+    /// The current record's cells, one after another.
     bytes: Vec<u8>,
+    /// Where each cell ends in `bytes`.
     ends: Vec<usize>,
+    /// How many cells the current record has.
     cells: usize,
+    /// The line on which it starts.
     first_line: u64,
 }
 
@@ -27,6 +33,7 @@ pub(crate) struct Records<R> {
 pub(crate) struct Record<'a> {
     pub(crate) line: u64,
     text: &'a str,
+    /// Where each cell ends in `text`.
     ends: &'a [usize],
 }
 
@@ -45,40 +52,42 @@ impl<R: BufRead> Records<R> {
 
     /// Moves to the next record; false at the end. The input must end with a line end.
     pub(crate) fn advance(&mut self) -> Result<bool, Error> {
-        let (mut bytes, mut cells, mut started) = (0, 0, false);
+        let mut bytes = 0;
+        let mut cells = 0;
+        let mut has_started = false;
         loop {
             let input = self.input.fill_buf()?;
-            let (result, read, new_bytes, new_cells) =
+            let is_at_end = input.is_empty();
+            let (result, consumed, new_bytes, new_cells) =
                 self.parser
                     .read_record(input, &mut self.bytes[bytes..], &mut self.ends[cells..]);
-            let blank = if started {
-                0
-            } else {
-                input[..read].iter().take_while(|b| ends_line(b)).count()
-            };
-            self.lines.pass(&input[..blank]);
-            if !started {
-                self.first_line = self.lines.line;
-                started = blank < read;
-            }
-            self.lines.pass(&input[blank..read]);
-            let at_end = input.is_empty();
-            self.input.consume(read);
             bytes += new_bytes;
             cells += new_cells;
+
+            let mut uncounted = &input[..consumed];
+            if !has_started {
+                // The parser skips empty lines, which are not where the record starts.
+                let skipped = uncounted.iter().take_while(|byte| ends_line(byte)).count();
+                self.lines.count(&uncounted[..skipped]);
+                self.first_line = self.lines.line;
+                uncounted = &uncounted[skipped..];
+                has_started = !uncounted.is_empty();
+            }
+            self.lines.count(uncounted);
+            self.input.consume(consumed);
+
             let fault = match result {
                 ReadRecordResult::InputEmpty => continue,
                 ReadRecordResult::End => return Ok(false),
-                ReadRecordResult::Record if at_end => "a quote is opened and never closed".into(),
-                ReadRecordResult::Record => {
+                ReadRecordResult::Record if !is_at_end => {
                     self.cells = cells;
                     return Ok(true);
                 }
-                ReadRecordResult::OutputFull => {
-                    format!(
-                        "the row passes the limit of {MAX_ROW_BYTES} bytes; is a quote left open?"
-                    )
-                }
+                // The last line end did not end the record, so it was inside quotes.
+                ReadRecordResult::Record => "a quote is opened and never closed".into(),
+                ReadRecordResult::OutputFull => format!(
+                    "the row passes the limit of {MAX_ROW_BYTES} bytes; is a quote left open?"
+                ),
                 ReadRecordResult::OutputEndsFull => {
                     format!("the row passes the limit of {MAX_COLUMNS} cells")
                 }
@@ -88,14 +97,15 @@ impl<R: BufRead> Records<R> {
     }
 
     pub(crate) fn current(&self) -> Result<Record<'_>, Error> {
+        let line = self.first_line;
         let ends = &self.ends[..self.cells];
-        match str::from_utf8(&self.bytes[..ends.last().map_or(0, |&end| end)]) {
-            Ok(text) if ends.iter().all(|&end| text.is_char_boundary(end)) => Ok(Record {
-                line: self.first_line,
-                text,
-                ends,
-            }),
-            _ => Err(Error::not_text(self.first_line)),
+        let length = ends.last().copied().unwrap_or(0);
+        match str::from_utf8(&self.bytes[..length]) {
+            // Broken bytes on both sides of a separator can join into a valid character.
+            Ok(text) if ends.iter().all(|&end| text.is_char_boundary(end)) => {
+                Ok(Record { line, text, ends })
+            }
+            _ => Err(Error::not_text(line)),
         }
     }
 }
@@ -110,14 +120,15 @@ impl<'a> Record<'a> {
         let Some(&end) = self.ends.get(index) else {
             return "";
         };
-        let padded = &self.text[index.checked_sub(1).map_or(0, |before| self.ends[before])..end];
+        let start = if index == 0 { 0 } else { self.ends[index - 1] };
+        let padded = &self.text[start..end];
         let cell = padded.trim();
-        // The parser takes a quote that follows padding for text.
-        let unquoted = cell
-            .strip_prefix('"')
-            .and_then(|rest| rest.strip_suffix('"'));
-        unquoted
-            .filter(|_| !padded.starts_with('"'))
+        if padded.starts_with('"') {
+            return cell;
+        }
+        // The parser takes a quote that follows padding for text, and leaves it in.
+        cell.strip_prefix('"')
+            .and_then(|rest| rest.strip_suffix('"'))
             .unwrap_or(cell)
     }
 
