@@ -34,7 +34,7 @@ impl Error {
 }
 
 /// Refuses a parameter that is not a number above zero.
-pub(crate) fn positive(name: &str, value: f64) -> Result<(), Error> {
+pub(crate) fn check_positive(name: &str, value: f64) -> Result<(), Error> {
     if value > 0.0 && value.is_finite() {
         return Ok(());
     }

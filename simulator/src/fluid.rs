@@ -1,22 +1,30 @@
 //! The event loop. Rates hold from one allocation to the next, and bytes move as a fluid.
+//!
+//! An event is an arrival, the end of a flow, or a sync at which the policy would learn something
+//! new. Times are seconds, counted from when the fabric last stopped being idle.
+
+mod running;
+mod syncs;
 
 use std::time::Duration;
 
-use convoy_scheduler::{Allocation, Bytes, Fabric, Rate, Review, Scheduler, Settings};
+use convoy_scheduler::{Allocation, Bytes, Fabric, Review, Scheduler, Settings};
 
-use crate::{
-    Coflow, Simulation, Trace,
-    transfer::{Outlook, Transfer},
+use self::{
+    running::{Projection, ROUNDING, Running},
+    syncs::Syncs,
 };
+use crate::{Coflow, Simulation, Trace};
 
 /// A coflow with no more flows than this is cheap enough to follow exactly.
 const EXACT_WIDTH: usize = 256;
-/// With no sync delay, how soon a policy that always wants to run again may do so, in seconds.
+/// With no sync delay, how soon a policy that always wants to run again may do so.
 const SHORTEST_REVIEW: f64 = 0.01;
-/// Such a policy's ranks change slowly once coflows are old, so it waits this share of the youngest's age.
+/// Such a policy's order changes slowly once coflows are old, so it waits this share of the
+/// youngest's age.
 const REVIEW_AGE_SHARE: f64 = 0.25;
-/// The share of an interval within which a time counts as on a sync.
-const SLACK: f64 = 1e-6;
+/// A wait of less than this share of the clock's reading might not move the clock.
+const CLOCK_RESOLUTION: f64 = 1e-13;
 
 /// Each coflow's completion time in seconds, in the trace's order.
 pub(crate) fn completion_times(
@@ -24,28 +32,19 @@ pub(crate) fn completion_times(
     simulation: &Simulation,
     settings: Settings,
 ) -> Vec<f64> {
-    let mut fluid = Fluid {
-        simulation,
-        coflows: trace.coflows(),
-        fabric: Fabric::uniform(trace.hosts().len(), simulation.link),
-        scheduler: Scheduler::new(settings),
-        allocation: Allocation::default(),
-        origin: Duration::ZERO,
-        now: 0.0,
-        arrived: 0,
-        transfers: Vec::new(),
-        ended: Vec::new(),
-        times: vec![0.0; trace.coflows().len()],
-    };
+    let mut fluid = Fluid::new(trace, simulation, settings);
+    let mut allocation = Allocation::default();
     while let Some(first) = fluid.coflows.get(fluid.arrived) {
-        (fluid.origin, fluid.now) = (first.arrival(), 0.0);
+        fluid.origin = first.arrival();
+        fluid.now = 0.0;
         fluid.admit();
-        while !fluid.transfers.is_empty() {
-            fluid.step();
+        while !fluid.running.is_empty() {
+            fluid.allocate(&mut allocation);
+            fluid.run_to_next_event(&allocation);
             fluid.admit();
         }
     }
-    fluid.times
+    fluid.completion_times
 }
 
 struct Fluid<'a> {
@@ -53,146 +52,163 @@ struct Fluid<'a> {
     coflows: &'a [Coflow],
     fabric: Fabric,
     scheduler: Scheduler,
-    allocation: Allocation,
-    /// When the fabric last stopped being idle. The clock counts from here, which keeps it precise.
+    syncs: Syncs,
+    /// When the fabric last stopped being idle. Counting from here keeps the clock precise.
     origin: Duration,
     now: f64,
+    /// How many of the coflows have arrived.
     arrived: usize,
-    transfers: Vec<Transfer>,
-    ended: Vec<usize>,
-    times: Vec<f64>,
+    /// In arrival order.
+    running: Vec<Running>,
+    /// Scratch space for [`Running::advance`].
+    ended_flows: Vec<usize>,
+    completion_times: Vec<f64>,
 }
 
-impl Fluid<'_> {
-    fn next_arrival(&self) -> f64 {
-        self.coflows
-            .get(self.arrived)
-            .map_or(f64::INFINITY, |next| {
-                (next.arrival() - self.origin).as_secs_f64()
-            })
+impl<'a> Fluid<'a> {
+    fn new(trace: &'a Trace, simulation: &'a Simulation, settings: Settings) -> Self {
+        Self {
+            simulation,
+            coflows: trace.coflows(),
+            fabric: Fabric::uniform(trace.hosts().len(), simulation.link),
+            scheduler: Scheduler::new(settings),
+            syncs: Syncs::every(simulation.sync),
+            origin: Duration::ZERO,
+            now: 0.0,
+            arrived: 0,
+            running: Vec::new(),
+            ended_flows: Vec::new(),
+            completion_times: vec![0.0; trace.coflows().len()],
+        }
     }
 
+    fn next_arrival(&self) -> f64 {
+        match self.coflows.get(self.arrived) {
+            Some(next) => (next.arrival() - self.origin).as_secs_f64(),
+            None => f64::INFINITY,
+        }
+    }
+
+    /// Starts the coflows that have arrived by now. One with no bytes is complete at once.
     fn admit(&mut self) {
         while self.next_arrival() <= self.now {
             let coflow = &self.coflows[self.arrived];
-            let Simulation { batch, link, .. } = *self.simulation;
-            let patience = if coflow.width() > EXACT_WIDTH {
-                batch * coflow.seconds_alone(link)
+            let batch_window = if coflow.width() > EXACT_WIDTH {
+                self.simulation.batch * coflow.seconds_alone(self.simulation.link)
             } else {
                 0.0
             };
-            let transfer = Transfer::new(self.arrived, coflow, self.next_arrival(), patience);
-            self.transfers
-                .extend((transfer.flows() > 0).then_some(transfer));
+            let running = Running::new(self.arrived, coflow, self.next_arrival(), batch_window);
+            if running.flows() > 0 {
+                self.running.push(running);
+            }
             self.arrived += 1;
         }
     }
 
-    /// Allocates, and moves on to the next event.
-    fn step(&mut self) {
-        let mut tracked: Vec<_> = self.transfers.iter_mut().map(Transfer::tracked).collect();
+    fn allocate(&mut self, allocation: &mut Allocation) {
+        let mut tracked: Vec<_> = self.running.iter_mut().map(Running::tracked).collect();
         self.scheduler
-            .allocate_tracked(&self.fabric, &mut tracked, &mut self.allocation);
-        let mut rest = self.allocation.rates.as_slice();
-        let plans: Vec<(&[Rate], Outlook)> = (self.transfers.iter())
-            .map(|transfer| {
-                let rates = rest.split_off(..transfer.flows()).unwrap_or_default();
-                (rates, transfer.outlook(rates))
-            })
-            .collect();
+            .allocate_tracked(&self.fabric, &mut tracked, allocation);
+    }
 
+    fn run_to_next_event(&mut self, allocation: &Allocation) {
+        let projections = self.project(allocation);
         let until_arrival = self.next_arrival() - self.now;
-        let seconds = self.until_flows_end(&plans, until_arrival.min(self.until_review(&plans)));
+        let limit = until_arrival.min(self.until_review(&projections));
+        let seconds = self.until_flows_end(&projections, limit);
+        // An arrival's time is taken as it is, since a sum could round to just before it.
         let end = if seconds == until_arrival {
             self.next_arrival()
         } else {
             self.now + seconds
         };
-        let unseen = end - self.sync_before(end);
-        for (transfer, &(rates, outlook)) in self.transfers.iter_mut().zip(&plans) {
-            let before = transfer.sent;
-            transfer.advance(rates, outlook, seconds, &mut self.ended);
-            if unseen <= seconds {
-                let seen = transfer.sent - (transfer.sent - before) * unseen / seconds;
-                transfer.history.observe(Bytes(seen.round() as u64));
+
+        let since_sync = end - self.syncs.last_by(end);
+        let has_synced = since_sync <= seconds;
+        for (coflow, projection) in self.running.iter_mut().zip(&projections) {
+            let sent_before = coflow.sent;
+            coflow.advance(projection, seconds, &mut self.ended_flows);
+            if has_synced {
+                let unreported = (coflow.sent - sent_before) * since_sync / seconds;
+                let reported = (coflow.sent - unreported).round();
+                coflow.history.observe(Bytes(reported as u64));
             }
-            if transfer.flows() == 0 {
-                self.times[transfer.index] = self.now - transfer.arrival + seconds;
+            if coflow.flows() == 0 {
+                self.completion_times[coflow.index] = self.now - coflow.arrival + seconds;
             }
         }
-        self.transfers.retain(|transfer| transfer.flows() > 0);
+        self.running.retain(|coflow| coflow.flows() > 0);
         self.now = end;
     }
 
+    /// A projection for each running coflow.
+    fn project<'r>(&self, allocation: &'r Allocation) -> Vec<Projection<'r>> {
+        let mut projections = Vec::with_capacity(self.running.len());
+        let mut rest = allocation.rates.as_slice();
+        for coflow in &self.running {
+            let rates = rest.split_off(..coflow.flows()).unwrap_or_default();
+            projections.push(coflow.project(rates));
+        }
+        projections
+    }
+
     /// Seconds until flows that end call for an allocation, or `limit` if that is sooner.
-    fn until_flows_end(&self, plans: &[(&[Rate], Outlook)], limit: f64) -> f64 {
-        let transfers = || self.transfers.iter().zip(plans);
-        let deadlines =
-            transfers().map(|(transfer, (_, outlook))| outlook.first_end + transfer.patience);
-        let deadline = deadlines.fold(limit, f64::min);
+    ///
+    /// Flows that end within a batch window of the first share one allocation, made when the last
+    /// of them ends. A coflow that completes never waits for that.
+    fn until_flows_end(&self, projections: &[Projection], limit: f64) -> f64 {
+        let coflows = || self.running.iter().zip(projections);
+        let deadline = coflows()
+            .map(|(coflow, projection)| projection.first_end + coflow.batch_window)
+            .fold(limit, f64::min);
         let mut last_end = 0.0_f64;
-        let mut completion = f64::INFINITY;
-        for (transfer, &(rates, outlook)) in
-            transfers().filter(|(_, plan)| plan.1.first_end <= deadline)
-        {
-            let (end, is_last) = transfer.last_end_within(rates, deadline);
-            last_end = last_end.max(end).max(outlook.first_end);
-            if is_last {
-                completion = completion.min(end);
+        let mut first_completion = f64::INFINITY;
+        for (coflow, projection) in coflows() {
+            if projection.first_end <= deadline {
+                let ending = coflow.ending_within(projection, deadline);
+                last_end = last_end.max(ending.last_end).max(projection.first_end);
+                if ending.flows == coflow.flows() {
+                    first_completion = first_completion.min(ending.last_end);
+                }
             }
         }
-        completion.min(if deadline < limit { last_end } else { limit })
+        let batch_end = if deadline < limit { last_end } else { limit };
+        first_completion.min(batch_end)
     }
 
     /// Seconds until the policy would learn something from the bytes sent.
-    fn until_review(&self, plans: &[(&[Rate], Outlook)]) -> f64 {
-        let settings = self.scheduler.settings();
-        let transfers = self.transfers.iter().zip(plans);
-        let wait = match settings.policy.review() {
+    fn until_review(&self, projections: &[Projection]) -> f64 {
+        let wait = match self.scheduler.settings().policy.review() {
             Review::Never => return f64::INFINITY,
-            Review::AtThresholds => {
-                let until_demotion = |(transfer, (_, outlook)): (&Transfer, &(_, Outlook))| {
-                    let threshold = settings.next_threshold(transfer.history.sent())?.0 as f64;
-                    Some(((threshold * (1.0 + 1e-12) - transfer.sent) / outlook.rate).max(0.0))
-                };
-                transfers
-                    .filter_map(until_demotion)
-                    .fold(f64::INFINITY, f64::min)
-            }
-            Review::Always => {
-                let youngest = self
-                    .transfers
-                    .last()
-                    .map_or(0.0, |transfer| self.now - transfer.arrival);
-                let least = if self.simulation.sync.is_zero() {
-                    SHORTEST_REVIEW
-                } else {
-                    0.0
-                };
-                (youngest * REVIEW_AGE_SHARE).max(least)
-            }
+            Review::AtThresholds => self.until_demotion(projections),
+            Review::Always => self.review_interval(),
         };
-        // Far from the origin, a shorter wait would not move the clock.
-        self.until_sync(wait).max(self.now * 1e-13)
+        let until_sync = self.syncs.until_first_after(self.now, wait);
+        until_sync.max(self.now * CLOCK_RESOLUTION)
     }
 
-    /// Seconds until the first sync that is still to come and at least `wait` away.
-    fn until_sync(&self, wait: f64) -> f64 {
-        let sync = self.simulation.sync.as_secs_f64();
-        if sync == 0.0 {
-            return wait;
+    /// Seconds until a coflow reaches its next threshold.
+    fn until_demotion(&self, projections: &[Projection]) -> f64 {
+        let settings = self.scheduler.settings();
+        let mut soonest = f64::INFINITY;
+        for (coflow, projection) in self.running.iter().zip(projections) {
+            if let Some(Bytes(threshold)) = settings.next_threshold(coflow.history.sent()) {
+                let bytes_to_go = threshold as f64 * (1.0 + ROUNDING) - coflow.sent;
+                soonest = soonest.min((bytes_to_go / projection.total_rate).max(0.0));
+            }
         }
-        let next = (self.now / sync + SLACK).floor() + 1.0;
-        ((self.now + wait) / sync - SLACK).ceil().max(next) * sync - self.now
+        soonest
     }
 
-    /// The time of the last sync that is not after `time`.
-    fn sync_before(&self, time: f64) -> f64 {
-        let sync = self.simulation.sync.as_secs_f64();
-        if time / sync < 1e15 {
-            ((time / sync + SLACK).floor() * sync).min(time)
+    fn review_interval(&self) -> f64 {
+        let youngest = self.running.last();
+        let age = youngest.map_or(0.0, |coflow| self.now - coflow.arrival);
+        let shortest = if self.simulation.sync.is_zero() {
+            SHORTEST_REVIEW
         } else {
-            time
-        }
+            0.0
+        };
+        (age * REVIEW_AGE_SHARE).max(shortest)
     }
 }

@@ -1,4 +1,8 @@
 //! Coflow traces, a fluid simulator and experiment reports.
+//!
+//! A [`Simulation`] runs a [`Trace`] under some policies (`fluid.rs`) and gives [`Results`], as a
+//! live replay does too. A [`Summary`] condenses one policy's results, a [`Report`] compares runs,
+//! and a [`Sweep`] simulates every combination of some settings.
 
 mod bench;
 mod error;
@@ -7,11 +11,12 @@ mod page;
 mod plot;
 mod report;
 mod results;
+mod sample;
 mod simulation;
 mod summary;
 mod sweep;
 mod trace;
-mod transfer;
+mod units;
 
 pub use bench::SchedulingLoad;
 pub use error::Error;

@@ -5,26 +5,31 @@ use comfy_table::{CellAlignment, Table, presets};
 
 use crate::{Error, plot::Figure};
 
+/// A table with a title.
 pub(crate) struct Section {
     pub title: &'static str,
     pub header: Vec<String>,
     pub rows: Vec<Vec<String>>,
-    /// How many columns, from the left, are text and not figures.
+    /// How many columns, from the left, are text and not numbers.
     pub labels: usize,
 }
 
 impl Section {
-    pub(crate) fn new<'a>(
-        title: &'static str,
-        header: impl IntoIterator<Item = &'a str>,
-        labels: usize,
-    ) -> Self {
+    /// A table with these columns of text, and no rows yet.
+    pub(crate) fn new<'a>(title: &'static str, labels: impl IntoIterator<Item = &'a str>) -> Self {
+        let header: Vec<String> = labels.into_iter().map(str::to_owned).collect();
         Self {
             title,
-            header: header.into_iter().map(str::to_owned).collect(),
+            labels: header.len(),
+            header,
             rows: Vec::new(),
-            labels,
         }
+    }
+
+    /// Adds columns of numbers, which are aligned to the right.
+    pub(crate) fn with_numbers(mut self, titles: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.header.extend(titles.into_iter().map(Into::into));
+        self
     }
 
     pub(crate) fn text(&self) -> String {
@@ -33,14 +38,14 @@ impl Section {
         for row in &self.rows {
             table.add_row(row.iter().map(|cell| cell.replace(char::is_control, " ")));
         }
-        table
-            .column_iter_mut()
-            .skip(self.labels)
-            .for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+        for column in table.column_iter_mut().skip(self.labels) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
         table.trim_fmt()
     }
 }
 
+/// The figures follow the first section.
 #[derive(Template)]
 #[template(path = "page.html")]
 pub(crate) struct Page {

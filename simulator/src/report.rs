@@ -2,23 +2,27 @@
 
 mod figures;
 
-use convoy_scheduler::Policy;
+use convoy_scheduler::{Policy, Settings};
 use serde::Serialize;
 
+use self::figures::Series;
 use crate::{
     Bin, Error, Results, Run, Source, Summary,
     page::{Page, Section, show_ratio, show_time},
 };
 
+/// Rates per port that differ by less than this share count as the same.
+const LINK_TOLERANCE: f64 = 1e-3;
+
 /// A comparison of runs, live or simulated. It serializes as the JSON report.
 #[derive(Debug, Serialize)]
 pub struct Report {
-    runs: Vec<Entry>,
-    live_and_simulated: Vec<Pair>,
+    runs: Vec<NamedRun>,
+    live_and_simulated: Vec<Comparison>,
 }
 
 #[derive(Debug, Serialize)]
-struct Entry {
+struct NamedRun {
     name: String,
     run: Run,
     policies: Vec<Summary>,
@@ -28,7 +32,7 @@ struct Entry {
 
 /// One policy on one trace, both live and simulated.
 #[derive(Debug, Serialize)]
-struct Pair {
+struct Comparison {
     policy: Policy,
     live: String,
     simulated: String,
@@ -43,168 +47,193 @@ struct Pair {
 impl Report {
     /// Takes each run with the name to show for it.
     pub fn new(runs: impl IntoIterator<Item = (String, Results)>) -> Self {
-        let entry = |(name, results): (String, Results)| Entry {
-            name,
-            run: results.run.clone(),
-            policies: results.summaries(),
-            results,
-        };
-        let runs: Vec<Entry> = runs.into_iter().map(entry).collect();
-        let from = |source| summaries(&runs).filter(move |(entry, _)| entry.run.source == source);
-        let pairs = from(Source::Live).flat_map(|live| {
-            from(Source::Simulated).filter_map(move |simulated| Pair::new(live, simulated))
-        });
+        let runs: Vec<NamedRun> = runs
+            .into_iter()
+            .map(|(name, results)| NamedRun {
+                name,
+                run: results.run.clone(),
+                policies: results.summaries(),
+                results,
+            })
+            .collect();
+        let from = |source| policy_runs(&runs).filter(move |one| one.run.source == source);
+        let mut live_and_simulated = Vec::new();
+        for live in from(Source::Live) {
+            for simulated in from(Source::Simulated) {
+                live_and_simulated.extend(Comparison::new(live, simulated));
+            }
+        }
         Self {
-            live_and_simulated: pairs.collect(),
             runs,
+            live_and_simulated,
         }
     }
 
     pub fn text(&self) -> String {
-        let sections = self
+        let sections: Vec<String> = self
             .sections()
-            .into_iter()
-            .map(|section| format!("{}\n{}", section.title, section.text()));
-        sections.collect::<Vec<_>>().join("\n\n")
+            .iter()
+            .map(|section| format!("{}\n{}", section.title, section.text()))
+            .collect();
+        sections.join("\n\n")
     }
 
     /// One page that loads nothing else.
     pub fn html(&self) -> Result<String, Error> {
         let mut series = Vec::new();
-        for Entry { name, results, .. } in &self.runs {
-            let suffix = if self.runs.len() > 1 {
-                format!(" ({name})")
-            } else {
-                String::new()
-            };
-            series.extend(
-                results
-                    .by_policy()
-                    .into_iter()
-                    .map(|(policy, rows)| (format!("{policy}{suffix}"), rows)),
-            );
+        for NamedRun { name, results, .. } in &self.runs {
+            for (policy, rows) in results.by_policy() {
+                let label = if self.runs.len() > 1 {
+                    format!("{policy} ({name})")
+                } else {
+                    policy.to_string()
+                };
+                series.push(Series { label, rows });
+            }
         }
-        Page {
+        let page = Page {
             title: "Convoy report",
             sections: self.sections(),
             figures: figures::draw(&series),
-        }
-        .html()
+        };
+        page.html()
     }
 
+    /// The tables that have any rows.
     fn sections(&self) -> Vec<Section> {
-        let mut times = Section::new(
-            "Completion times",
-            ["run", "source"].into_iter().chain(Summary::HEADER),
-            3,
-        );
-        let mut bins = Section::new(
-            "Mean CCT by bin (S: no flow over 5 MB; N: at most 50 flows)",
-            ["run", "policy"],
-            2,
-        );
-        bins.header.extend(
-            Bin::ALL
-                .iter()
-                .flat_map(|bin| [bin.to_string(), format!("{bin}/drf")]),
-        );
-        let mut spreads = Section::new(
-            "Mean CCT over repeats",
-            ["run", "policy", "repeats", "least", "most", "sd"],
-            2,
-        );
-        for (entry, summary) in summaries(&self.runs) {
-            times.rows.push(
-                [
-                    vec![entry.name.clone(), entry.run.source.to_string()],
-                    summary.cells(),
-                ]
-                .concat(),
-            );
-            let labels = || [entry.name.clone(), summary.policy.to_string()].into_iter();
-            let by_bin = summary
-                .bins
-                .iter()
-                .flat_map(|bin| [show_time(bin.mean_ms), show_ratio(bin.normalized_mean)]);
-            bins.rows.push(labels().chain(by_bin).collect());
+        let mut sections = vec![
+            self.times(),
+            self.comparisons(),
+            self.bins(),
+            self.spreads(),
+            self.conditions(),
+        ];
+        sections.retain(|section| !section.rows.is_empty());
+        sections
+    }
+
+    fn times(&self) -> Section {
+        let mut table = Section::new("Completion times", ["run", "source", "policy"])
+            .with_numbers(Summary::COLUMNS);
+        for PolicyRun { name, run, summary } in policy_runs(&self.runs) {
+            let mut row = vec![name.to_owned(), run.source.to_string()];
+            row.extend(summary.cells());
+            table.rows.push(row);
+        }
+        table
+    }
+
+    fn comparisons(&self) -> Section {
+        let labels = ["policy", "live run", "simulated run", "settings"];
+        let numbers = ["live mean", "simulated mean", "ratio"];
+        let mut table = Section::new("Live beside simulated", labels).with_numbers(numbers);
+        for comparison in &self.live_and_simulated {
+            table.rows.push(comparison.cells());
+        }
+        table
+    }
+
+    fn bins(&self) -> Section {
+        let title = "Mean CCT by bin (S: no flow over 5 MB; N: at most 50 flows)";
+        let numbers = Bin::ALL.map(|bin| [bin.to_string(), format!("{bin}/drf")]);
+        let mut table = Section::new(title, ["run", "policy"]).with_numbers(numbers.concat());
+        for PolicyRun { name, summary, .. } in policy_runs(&self.runs) {
+            let mut row = vec![name.to_owned(), summary.policy.to_string()];
+            for bin in &summary.bins {
+                row.push(show_time(bin.mean_ms));
+                row.push(show_ratio(bin.normalized_mean));
+            }
+            table.rows.push(row);
+        }
+        table
+    }
+
+    fn spreads(&self) -> Section {
+        let mut table = Section::new("Mean CCT over repeats", ["run", "policy"])
+            .with_numbers(["repeats", "least", "most", "sd"]);
+        for PolicyRun { name, summary, .. } in policy_runs(&self.runs) {
             if let Some(spread) = summary.spread {
-                let figures =
-                    [spread.min_ms, spread.max_ms, spread.sd_ms].map(|ms| show_time(Some(ms)));
-                spreads.rows.push(
-                    labels()
-                        .chain([spread.repeats.to_string()])
-                        .chain(figures)
-                        .collect(),
-                );
+                table.rows.push(vec![
+                    name.to_owned(),
+                    summary.policy.to_string(),
+                    spread.repeats.to_string(),
+                    show_time(Some(spread.min_ms)),
+                    show_time(Some(spread.max_ms)),
+                    show_time(Some(spread.sd_ms)),
+                ]);
             }
         }
-        let header = [
-            "policy",
-            "live run",
-            "simulated run",
-            "settings",
-            "live mean",
-            "simulated mean",
-            "ratio",
-        ];
-        let mut pairs = Section::new("Live beside simulated", header, 4);
-        pairs
-            .rows
-            .extend(self.live_and_simulated.iter().map(Pair::cells));
-        let mut conditions = Section::new("Settings", ["run", "setting", "value"], 3);
-        for entry in &self.runs {
-            let row =
-                |(name, value): (&str, String)| vec![entry.name.clone(), name.to_owned(), value];
-            conditions
-                .rows
-                .extend(entry.run.conditions().into_iter().map(row));
+        table
+    }
+
+    fn conditions(&self) -> Section {
+        let mut table = Section::new("Settings", ["run", "setting", "value"]);
+        for NamedRun { name, run, .. } in &self.runs {
+            for (setting, value) in run.conditions() {
+                table.rows.push(vec![name.clone(), setting.into(), value]);
+            }
         }
-        [times, pairs, bins, spreads, conditions]
-            .into_iter()
-            .filter(|section| !section.rows.is_empty())
-            .collect()
+        table
     }
 }
 
-fn summaries(runs: &[Entry]) -> impl Iterator<Item = (&Entry, &Summary)> {
-    runs.iter()
-        .flat_map(|entry| entry.policies.iter().map(move |summary| (entry, summary)))
+/// One policy of one run.
+#[derive(Clone, Copy)]
+struct PolicyRun<'a> {
+    name: &'a str,
+    run: &'a Run,
+    summary: &'a Summary,
 }
 
-impl Pair {
-    fn new(
-        (live, measured): (&Entry, &Summary),
-        (simulated, ideal): (&Entry, &Summary),
-    ) -> Option<Self> {
-        if live.run.trace_hash != simulated.run.trace_hash || measured.policy != ideal.policy {
+fn policy_runs(runs: &[NamedRun]) -> impl Iterator<Item = PolicyRun<'_>> {
+    runs.iter().flat_map(|named| {
+        named.policies.iter().map(|summary| PolicyRun {
+            name: &named.name,
+            run: &named.run,
+            summary,
+        })
+    })
+}
+
+impl Comparison {
+    /// `None` unless both have times for the same policy on the same trace.
+    fn new(live: PolicyRun, simulated: PolicyRun) -> Option<Self> {
+        let policy = live.summary.policy;
+        if live.run.trace_hash != simulated.run.trace_hash || policy != simulated.summary.policy {
             return None;
         }
-        let (live_mean_ms, simulated_mean_ms) = (measured.mean_ms?, ideal.mean_ms?);
-        let settings = convoy_scheduler::Settings {
-            policy: simulated.run.settings.policy,
-            ..live.run.settings.clone()
-        };
+        let live_mean_ms = live.summary.mean_ms?;
+        let simulated_mean_ms = simulated.summary.mean_ms?;
         Some(Self {
-            policy: measured.policy,
-            live: live.name.clone(),
-            simulated: simulated.name.clone(),
+            policy,
+            live: live.name.to_owned(),
+            simulated: simulated.name.to_owned(),
             live_mean_ms,
             simulated_mean_ms,
             ratio: (simulated_mean_ms > 0.0).then(|| live_mean_ms / simulated_mean_ms),
-            same_settings: settings == simulated.run.settings
-                && (live.run.link.0 / simulated.run.link.0 - 1.0).abs() < 1e-3,
+            same_settings: have_same_settings(live.run, simulated.run),
         })
     }
 
     fn cells(&self) -> Vec<String> {
+        let settings = if self.same_settings { "same" } else { "differ" };
         vec![
             self.policy.to_string(),
             self.live.clone(),
             self.simulated.clone(),
-            if self.same_settings { "same" } else { "differ" }.to_owned(),
+            settings.to_owned(),
             show_time(Some(self.live_mean_ms)),
             show_time(Some(self.simulated_mean_ms)),
             show_ratio(self.ratio),
         ]
     }
+}
+
+fn have_same_settings(one: &Run, other: &Run) -> bool {
+    // A run does not use the policy in its settings.
+    let comparable = Settings {
+        policy: other.settings.policy,
+        ..one.settings.clone()
+    };
+    comparable == other.settings && (one.link.0 / other.link.0 - 1.0).abs() < LINK_TOLERANCE
 }

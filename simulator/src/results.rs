@@ -1,48 +1,25 @@
-//! What came of a simulation or a live replay, and the folder that keeps it.
+//! What came of a simulation or a live replay.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    fmt,
-    fs::{self, File},
-    path::Path,
-};
+mod files;
+
+use std::collections::{BTreeMap, HashMap};
 
 use convoy_scheduler::{Bytes, Policy, Rate, Settings};
-use convoy_table::{Row, Table, guard};
-use serde::{Deserialize, Serialize, de::IntoDeserializer};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
-use crate::{Bin, Coflow, Error, Simulation, Trace};
+use crate::{Bin, Coflow, Error, Simulation, Trace, units::to_ms};
 
-const COLUMNS: [&str; 10] = [
-    "policy",
-    "coflow",
-    "arrival_ms",
-    "cct_ms",
-    "bytes",
-    "flows",
-    "status",
-    "repeat",
-    "bin",
-    "drf_cct_ms",
-];
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// Where a run's times come from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Source {
     Simulated,
     Live,
 }
 
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::Live {
-            "live"
-        } else {
-            "simulated"
-        })
-    }
-}
-
+/// How a coflow ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -78,8 +55,10 @@ pub struct Run {
 impl Run {
     /// For a live run, `conditions` gives the settings, the sync interval and the rate handed out.
     pub fn new(source: Source, trace: &Trace, conditions: &Simulation) -> Self {
-        let batch = (source == Source::Simulated)
-            .then(|| ("batch".to_owned(), conditions.batch.to_string()));
+        let mut details = BTreeMap::new();
+        if source == Source::Simulated {
+            details.insert("batch".to_owned(), conditions.batch.to_string());
+        }
         Self {
             source,
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -89,52 +68,57 @@ impl Run {
             hosts: trace.hosts().len(),
             stretch: trace.stretched_by(),
             link: conditions.link,
-            sync_ms: conditions.sync.as_nanos() as f64 / 1e6,
+            sync_ms: to_ms(conditions.sync),
             settings: conditions.settings.clone(),
-            details: batch.into_iter().collect(),
+            details,
             notes: Vec::new(),
         }
     }
 
     /// Its settings, as pairs of a name and a value.
     pub(crate) fn conditions(&self) -> Vec<(&str, String)> {
+        let source = format!("{} by convoy {}", self.source, self.version);
+        let mut conditions = vec![
+            ("source", source),
+            ("trace", self.describe_trace()),
+            ("rate per port", self.link.to_string()),
+            ("scheduler", self.describe_scheduler()),
+        ];
+        for (name, value) in &self.details {
+            conditions.push((name, value.clone()));
+        }
+        for note in &self.notes {
+            conditions.push(("note", note.clone()));
+        }
+        conditions
+    }
+
+    fn describe_trace(&self) -> String {
+        let seed = match self.seed {
+            Some(seed) => format!(", seed {seed}"),
+            None => String::new(),
+        };
+        format!(
+            "{}{seed}, hash {}, {} hosts, stretch {}",
+            self.trace, self.trace_hash, self.hosts, self.stretch
+        )
+    }
+
+    fn describe_scheduler(&self) -> String {
         let Settings {
+            policy: _,
             alpha,
             beta,
             fair_queue,
             queues,
             first_threshold,
             threshold_factor,
-            ..
         } = self.settings;
-        let seed = self
-            .seed
-            .map_or(String::new(), |seed| format!(", seed {seed}"));
-        let trace = format!(
-            "{}{seed}, hash {}, {} hosts, stretch {}",
-            self.trace, self.trace_hash, self.hosts, self.stretch
-        );
-        let scheduler = format!(
-            "alpha {alpha}, beta {beta}, fair queue {fair_queue}, {queues} queues from {first_threshold} \
-             by factors of {threshold_factor}, sync {} ms",
+        format!(
+            "alpha {alpha}, beta {beta}, fair queue {fair_queue}, {queues} queues from \
+             {first_threshold} by factors of {threshold_factor}, sync {} ms",
             self.sync_ms
-        );
-        let mut pairs = vec![
-            (
-                "source",
-                format!("{} by convoy {}", self.source, self.version),
-            ),
-            ("trace", trace),
-            ("rate per port", self.link.to_string()),
-            ("scheduler", scheduler),
-        ];
-        pairs.extend(
-            self.details
-                .iter()
-                .map(|(name, value)| (name.as_str(), value.clone())),
-        );
-        pairs.extend(self.notes.iter().map(|note| ("note", note.clone())));
-        pairs
+        )
     }
 }
 
@@ -170,7 +154,7 @@ impl Outcome {
         Self {
             policy,
             coflow: coflow.id().to_owned(),
-            arrival_ms: coflow.arrival().as_nanos() as f64 / 1e6,
+            arrival_ms: to_ms(coflow.arrival()),
             cct_ms: None,
             bytes: coflow.bytes(),
             flows: coflow.width() as u64,
@@ -183,39 +167,12 @@ impl Outcome {
 
     /// The CCT over the CCT under `drf`, where both are known and `drf` took any time.
     pub fn normalized(&self) -> Option<f64> {
-        Some(self.cct_ms? / self.drf_cct_ms?).filter(|ratio| ratio.is_finite())
-    }
-
-    fn read(row: &Row) -> Result<Self, convoy_table::Error> {
-        let time = |column| match row.number(column)? {
-            ms @ 0.0..1e30 => Ok(ms),
-            _ => Err(row.invalid(column, "is out of range")),
-        };
-        let status = named(row, 6, str::to_lowercase)?;
-        Ok(Self {
-            policy: named(row, 0, str::to_lowercase)?,
-            coflow: row.text(1)?.to_owned(),
-            arrival_ms: time(2)?,
-            cct_ms: (status == Status::Completed).then(|| time(3)).transpose()?,
-            bytes: Bytes(row.whole(4)?),
-            flows: row.whole(5)?,
-            status,
-            repeat: row.whole(7)?,
-            bin: named(row, 8, str::to_uppercase)?,
-            drf_cct_ms: row.get(9).map(|_| time(9)).transpose()?,
-        })
+        let ratio = self.cct_ms? / self.drf_cct_ms?;
+        ratio.is_finite().then_some(ratio)
     }
 }
 
-fn named<T: for<'de> Deserialize<'de>>(
-    row: &Row,
-    column: usize,
-    recase: fn(&str) -> String,
-) -> Result<T, convoy_table::Error> {
-    T::deserialize(recase(row.text(column)?).into_deserializer())
-        .map_err(|why: serde::de::value::Error| row.error(why))
-}
-
+/// The conditions of a run, and a row for each coflow, policy and repeat.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Results {
@@ -237,73 +194,26 @@ impl Results {
             link: self.run.link,
             ..Simulation::default()
         };
-        self.set_baseline(trace, &simulation.completion_times(trace, Policy::Drf)?);
+        let times = simulation.completion_times(trace, Policy::Drf)?;
+        self.set_baseline(trace, &times);
         Ok(())
     }
 
+    /// Gives each row its coflow's time under `drf`, from those times in the trace's order.
     pub(crate) fn set_baseline(&mut self, trace: &Trace, times: &[f64]) {
-        let by_id: HashMap<&str, f64> = trace
-            .coflows()
-            .iter()
-            .map(Coflow::id)
-            .zip(times.iter().copied())
-            .collect();
-        self.rows
-            .iter_mut()
-            .for_each(|row| row.drf_cct_ms = by_id.get(row.coflow.as_str()).copied());
-    }
-
-    /// Writes `cct.csv` and `run.json` into a folder, which is made if need be.
-    pub fn write(&self, folder: &Path) -> Result<(), Error> {
-        fs::create_dir_all(folder).map_err(|cause| Error::writing(folder, cause))?;
-        let path = folder.join("cct.csv");
-        self.write_rows(&path)
-            .map_err(|cause| Error::writing(&path, cause))?;
-        let path = folder.join("run.json");
-        let json = serde_json::to_string_pretty(&self.run)
-            .map_err(|cause| Error::writing(&path, cause))?;
-        fs::write(&path, json + "\n").map_err(|cause| Error::writing(&path, cause))
-    }
-
-    fn write_rows(&self, path: &Path) -> csv::Result<()> {
-        let mut file = csv::WriterBuilder::new()
-            .has_headers(false)
-            .from_path(path)?;
-        file.write_record(COLUMNS)?;
-        for row in &self.rows {
-            file.serialize(Outcome {
-                coflow: guard(&row.coflow).into_owned(),
-                ..row.clone()
-            })?;
+        let ids = trace.coflows().iter().map(Coflow::id);
+        let by_id: HashMap<&str, f64> = ids.zip(times.iter().copied()).collect();
+        for row in &mut self.rows {
+            row.drf_cct_ms = by_id.get(row.coflow.as_str()).copied();
         }
-        Ok(file.flush()?)
     }
 
-    /// Reads what [`Results::write`] wrote.
-    pub fn read(folder: &Path) -> Result<Self, Error> {
-        let path = folder.join("run.json");
-        let unreadable = |cause: &dyn fmt::Display| {
-            Error::Input(format!(
-                "{}: {cause}; give a folder that sim or replay wrote with --out",
-                path.display()
-            ))
-        };
-        let file = File::open(&path).map_err(|cause| unreadable(&cause))?;
-        let json = convoy_table::read_text(file, 1 << 24).map_err(|cause| unreadable(&cause))?;
-        let run = serde_json::from_str(&json).map_err(|cause| unreadable(&cause))?;
-        let path = folder.join("cct.csv");
-        Ok(Self {
-            run,
-            rows: read_rows(&path).map_err(|cause| Error::reading(path.display(), cause))?,
-        })
+    /// Each policy's rows, in the order in which the policies first appear.
+    pub(crate) fn by_policy(&self) -> IndexMap<Policy, Vec<&Outcome>> {
+        let mut groups = IndexMap::<Policy, Vec<&Outcome>>::new();
+        for row in &self.rows {
+            groups.entry(row.policy).or_default().push(row);
+        }
+        groups
     }
-}
-
-fn read_rows(path: &Path) -> Result<Vec<Outcome>, convoy_table::Error> {
-    let mut table = Table::open(File::open(path)?, &COLUMNS)?;
-    let mut rows = Vec::new();
-    while let Some(row) = table.next_row()? {
-        rows.push(Outcome::read(&row)?);
-    }
-    Ok(rows)
 }

@@ -1,4 +1,4 @@
-//! The figures by which policies are compared.
+//! The numbers by which policies are compared.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +8,14 @@ use serde::Serialize;
 use crate::{
     Bin, Outcome, Results,
     page::{Section, show_ratio, show_time},
+    sample::Sample,
 };
 
 /// A coflow is late if its normalized CCT is above this.
 const LATE: f64 = 1.001;
 
-/// One policy's figures, over all repeats. Times count completed coflows only, and are `None` without any.
+/// One policy's numbers, over all repeats. Times count completed coflows only, and are `None`
+/// without any.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
@@ -43,6 +45,7 @@ pub struct Normalized {
     pub late: f64,
 }
 
+/// The means of the coflows in one [`Bin`].
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct BinSummary {
@@ -63,63 +66,9 @@ pub struct Spread {
     pub sd_ms: f64,
 }
 
-/// Values in ascending order.
-pub(crate) struct Sample(pub Vec<f64>);
-
-impl FromIterator<f64> for Sample {
-    fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Self {
-        let mut values: Vec<f64> = values.into_iter().collect();
-        values.sort_by(f64::total_cmp);
-        Self(values)
-    }
-}
-
-impl Sample {
-    fn mean(&self) -> Option<f64> {
-        (!self.0.is_empty()).then(|| self.0.iter().sum::<f64>() / self.0.len() as f64)
-    }
-
-    /// By nearest rank.
-    fn percentile(&self, percent: usize) -> Option<f64> {
-        self.0
-            .get((self.0.len() * percent).div_ceil(100).saturating_sub(1))
-            .copied()
-    }
-}
-
 impl Summary {
-    pub(crate) fn new(policy: Policy, rows: &[&Outcome]) -> Self {
-        let times: Sample = rows.iter().filter_map(|row| row.cct_ms).collect();
-        let bins = Bin::ALL.map(|bin| {
-            let rows = || rows.iter().filter(|row| row.bin == bin);
-            let times: Sample = rows().filter_map(|row| row.cct_ms).collect();
-            let normalized_mean = rows()
-                .filter_map(|row| row.normalized())
-                .collect::<Sample>()
-                .mean();
-            BinSummary {
-                bin,
-                completed: times.0.len(),
-                mean_ms: times.mean(),
-                normalized_mean,
-            }
-        });
-        Self {
-            policy,
-            completed: times.0.len(),
-            failed: rows.len() - times.0.len(),
-            mean_ms: times.mean(),
-            p50_ms: times.percentile(50),
-            p95_ms: times.percentile(95),
-            p99_ms: times.percentile(99),
-            normalized: Normalized::new(&rows.iter().filter_map(|row| row.normalized()).collect()),
-            bins: bins.into(),
-            spread: Spread::new(rows),
-        }
-    }
-
-    pub(crate) const HEADER: [&str; 11] = [
-        "policy",
+    /// The titles of the [`cells`](Self::cells) that follow the policy.
+    pub(crate) const COLUMNS: [&str; 10] = [
         "completed",
         "failed",
         "mean",
@@ -132,95 +81,112 @@ impl Summary {
         "late",
     ];
 
+    pub(crate) fn new(policy: Policy, rows: &[&Outcome]) -> Self {
+        let times: Sample = rows.iter().filter_map(|row| row.cct_ms).collect();
+        Self {
+            policy,
+            completed: times.len(),
+            failed: rows.len() - times.len(),
+            mean_ms: times.mean(),
+            p50_ms: times.percentile(50),
+            p95_ms: times.percentile(95),
+            p99_ms: times.percentile(99),
+            normalized: Normalized::new(rows),
+            bins: Bin::ALL.map(|bin| BinSummary::new(bin, rows)).into(),
+            spread: Spread::new(rows),
+        }
+    }
+
+    /// Its row of a table.
     pub(crate) fn cells(&self) -> Vec<String> {
-        let mut cells = vec![
+        let mut mean = show_time(self.mean_ms);
+        if let Some(spread) = self.spread {
+            mean += &format!(" ± {}", show_time(Some(spread.sd_ms)));
+        }
+        let late = match self.normalized {
+            Some(normalized) => format!("{:.1}%", 100.0 * normalized.late),
+            None => "-".to_owned(),
+        };
+        vec![
             self.policy.to_string(),
             self.completed.to_string(),
             self.failed.to_string(),
-        ];
-        cells.extend([self.mean_ms, self.p50_ms, self.p95_ms, self.p99_ms].map(show_time));
-        if let Some(spread) = self.spread {
-            cells[3] += &format!(" ± {}", show_time(Some(spread.sd_ms)));
-        }
-        let ratios = self.normalized.map_or([None; 3], |ratios| {
-            [ratios.mean, ratios.p95, ratios.max].map(Some)
-        });
-        cells.extend(ratios.map(show_ratio));
-        cells.push(self.normalized.map_or("-".to_owned(), |ratios| {
-            format!("{:.1}%", 100.0 * ratios.late)
-        }));
-        cells
+            mean,
+            show_time(self.p50_ms),
+            show_time(self.p95_ms),
+            show_time(self.p99_ms),
+            show_ratio(self.normalized.map(|normalized| normalized.mean)),
+            show_ratio(self.normalized.map(|normalized| normalized.p95)),
+            show_ratio(self.normalized.map(|normalized| normalized.max)),
+            late,
+        ]
     }
 }
 
 impl Normalized {
-    fn new(ratios: &Sample) -> Option<Self> {
+    fn new(rows: &[&Outcome]) -> Option<Self> {
+        let ratios: Sample = rows.iter().filter_map(|row| row.normalized()).collect();
+        let late = ratios.sorted().iter().filter(|&&ratio| ratio > LATE);
         Some(Self {
-            min: ratios.percentile(0)?,
+            min: ratios.min()?,
             mean: ratios.mean()?,
             p95: ratios.percentile(95)?,
-            max: ratios.percentile(100)?,
-            late: ratios.0.iter().filter(|&&ratio| ratio > LATE).count() as f64
-                / ratios.0.len() as f64,
+            max: ratios.max()?,
+            late: late.count() as f64 / ratios.len() as f64,
         })
+    }
+}
+
+impl BinSummary {
+    fn new(bin: Bin, rows: &[&Outcome]) -> Self {
+        let in_bin = || rows.iter().filter(|row| row.bin == bin);
+        let times: Sample = in_bin().filter_map(|row| row.cct_ms).collect();
+        let ratios: Sample = in_bin().filter_map(|row| row.normalized()).collect();
+        Self {
+            bin,
+            completed: times.len(),
+            mean_ms: times.mean(),
+            normalized_mean: ratios.mean(),
+        }
     }
 }
 
 impl Spread {
     fn new(rows: &[&Outcome]) -> Option<Self> {
-        let mut repeats = BTreeMap::<u64, Vec<f64>>::new();
-        rows.iter()
-            .for_each(|row| repeats.entry(row.repeat).or_default().extend(row.cct_ms));
-        let means: Sample = repeats
+        let mut by_repeat = BTreeMap::<u64, Vec<f64>>::new();
+        for row in rows {
+            by_repeat.entry(row.repeat).or_default().extend(row.cct_ms);
+        }
+        let means: Sample = by_repeat
             .into_values()
             .filter_map(|times| Sample::from_iter(times).mean())
             .collect();
-        let (repeats, mean) = (
-            Some(means.0.len()).filter(|&count| count > 1)?,
-            means.mean()?,
-        );
-        let squares: f64 = means.0.iter().map(|value| (value - mean).powi(2)).sum();
-        let sd_ms = (squares / (repeats - 1) as f64).sqrt();
         Some(Self {
-            repeats,
-            min_ms: means.percentile(0)?,
-            max_ms: means.percentile(100)?,
-            sd_ms,
+            repeats: means.len(),
+            min_ms: means.min()?,
+            max_ms: means.max()?,
+            sd_ms: means.standard_deviation()?,
         })
     }
 }
 
 impl Results {
-    /// Each policy's rows, in the order in which the policies first appear.
-    pub(crate) fn by_policy(&self) -> Vec<(Policy, Vec<&Outcome>)> {
-        let mut groups: Vec<(Policy, Vec<&Outcome>)> = Vec::new();
-        for row in &self.rows {
-            match groups.iter_mut().find(|(policy, _)| *policy == row.policy) {
-                Some((_, rows)) => rows.push(row),
-                None => groups.push((row.policy, vec![row])),
-            }
-        }
-        groups
-    }
-
+    /// One for each policy, in the order in which the policies first appear.
     pub fn summaries(&self) -> Vec<Summary> {
         self.by_policy()
-            .iter()
-            .map(|(policy, rows)| Summary::new(*policy, rows))
+            .into_iter()
+            .map(|(policy, rows)| Summary::new(policy, &rows))
             .collect()
     }
 
-    /// A line of figures for each policy, then the run's notes.
+    /// A line of numbers for each policy, then the run's notes.
     pub fn summary_table(&self) -> String {
-        let rows = self.summaries().iter().map(Summary::cells).collect();
-        let table = Section {
-            rows,
-            ..Section::new("", Summary::HEADER, 1)
+        let mut table = Section::new("", ["policy"]).with_numbers(Summary::COLUMNS);
+        table.rows = self.summaries().iter().map(Summary::cells).collect();
+        let mut text = table.text();
+        for note in &self.run.notes {
+            text += &format!("\nnote: {note}");
         }
-        .text();
-        self.run
-            .notes
-            .iter()
-            .fold(table, |text, note| format!("{text}\nnote: {note}"))
+        text
     }
 }

@@ -1,22 +1,18 @@
 //! Simulates a trace at every combination of some settings.
 
-use std::{fs, path::Path, time::Duration};
+mod output;
 
-use convoy_scheduler::{Alpha, Policy, Settings};
-use rayon::prelude::*;
+use std::{slice, time::Duration};
+
+use convoy_scheduler::{Alpha, Policy};
 use serde::Serialize;
 
 use crate::{
-    Error, Outcome, Run, Simulation, Source, Summary, Trace,
-    error::positive,
-    page::{Page, Section},
-    plot::{Axis, Figure, Line, plain},
+    Error, Outcome, Run, Simulation, Source, Summary, Trace, error::check_positive,
+    simulation::in_parallel, units::to_ms,
 };
 
 const MAX_POINTS: usize = 10_000;
-/// With more lines than this, a figure shows only the first value of each other setting.
-const MAX_LINES: usize = 12;
-const PARAMETERS: [&str; 4] = ["alpha", "beta", "sync_ms", "load"];
 
 /// The values to try. An empty list leaves that setting as it is.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -29,6 +25,7 @@ pub struct Sweep {
     pub loads: Vec<f64>,
 }
 
+/// One combination of settings, and what came of it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct SweepPoint {
@@ -41,7 +38,7 @@ pub struct SweepPoint {
     pub summary: Summary,
 }
 
-/// It serializes as the JSON report.
+/// Every point of a sweep. It serializes as the JSON report.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct SweepResults {
@@ -50,48 +47,33 @@ pub struct SweepResults {
     pub points: Vec<SweepPoint>,
 }
 
+/// A load, and the factor on arrival times that gives it.
+struct Stretch {
+    load: Option<f64>,
+    factor: f64,
+}
+
 impl Sweep {
     /// Simulates all points, side by side on all cores.
     pub fn run(&self, trace: &Trace, base: &Simulation) -> Result<SweepResults, Error> {
+        self.check_size()?;
         let simulations = self.simulations(base)?;
-        let stretch_for = |&load: &f64| {
-            positive("a load", load)?;
-            let own = trace.load(base.link).filter(|&own| own > 0.0).ok_or_else(|| {
-                Error::input(
-                    "the load cannot be set: the trace has no bytes, or all its coflows arrive at once",
-                )
-            })?;
-            Ok((Some(load), own / load))
-        };
-        let mut loads: Vec<_> = self
-            .loads
-            .iter()
-            .map(stretch_for)
-            .collect::<Result<_, Error>>()?;
-        loads.extend(self.loads.is_empty().then(|| (trace.load(base.link), 1.0)));
-        let at_load = |&(load, stretch): &(Option<f64>, f64)| {
+        let stretches = self.stretches(trace.load(base.link))?;
+        let points_by_load = in_parallel(&stretches, |stretch| {
             let mut trace = trace.clone();
-            trace.stretch(stretch)?;
+            trace.stretch(stretch.factor)?;
             let baseline = base.completion_times(&trace, Policy::Drf)?;
-            let point = |simulation| SweepPoint::simulate(&trace, simulation, load, &baseline);
-            simulations
-                .par_iter()
-                .with_max_len(1)
-                .map(point)
-                .collect::<Result<Vec<_>, _>>()
-        };
-        let points: Vec<_> = loads
-            .par_iter()
-            .with_max_len(1)
-            .map(at_load)
-            .collect::<Result<_, _>>()?;
+            in_parallel(&simulations, |simulation| {
+                SweepPoint::simulate(&trace, simulation, stretch.load, &baseline)
+            })
+        })?;
         Ok(SweepResults {
             run: Run::new(Source::Simulated, trace, base),
-            points: points.concat(),
+            points: points_by_load.concat(),
         })
     }
 
-    fn simulations(&self, base: &Simulation) -> Result<Vec<Simulation>, Error> {
+    fn check_size(&self) -> Result<(), Error> {
         let lengths = [
             self.policies.len(),
             self.alphas.len(),
@@ -99,31 +81,27 @@ impl Sweep {
             self.syncs.len(),
             self.loads.len(),
         ];
-        if lengths
-            .into_iter()
-            .fold(1, |points, length| length.max(1).saturating_mul(points))
-            > MAX_POINTS
-        {
+        let choices = lengths.into_iter().map(|length| length.max(1));
+        if choices.fold(1, usize::saturating_mul) > MAX_POINTS {
             return Err(Error::input(
                 "the sweep is past the limit of 10,000 combinations",
             ));
         }
+        Ok(())
+    }
+
+    /// Every combination of the values, apart from the loads.
+    fn simulations(&self, base: &Simulation) -> Result<Vec<Simulation>, Error> {
         let mut simulations = Vec::new();
-        for &policy in or(&self.policies, &base.settings.policy) {
-            for &sync in or(&self.syncs, &base.sync) {
-                for &beta in or(&self.betas, &base.settings.beta) {
-                    for &alpha in or(&self.alphas, &base.settings.alpha) {
-                        let settings = Settings {
-                            policy,
-                            alpha,
-                            beta,
-                            ..base.settings.clone()
-                        };
-                        let simulation = Simulation {
-                            sync,
-                            settings,
-                            ..base.clone()
-                        };
+        for &policy in values_or(&self.policies, &base.settings.policy) {
+            for &sync in values_or(&self.syncs, &base.sync) {
+                for &beta in values_or(&self.betas, &base.settings.beta) {
+                    for &alpha in values_or(&self.alphas, &base.settings.alpha) {
+                        let mut simulation = base.clone();
+                        simulation.sync = sync;
+                        simulation.settings.policy = policy;
+                        simulation.settings.alpha = alpha;
+                        simulation.settings.beta = beta;
                         simulation.check(&[policy])?;
                         simulations.push(simulation);
                     }
@@ -132,210 +110,63 @@ impl Sweep {
         }
         Ok(simulations)
     }
+
+    /// How to reach each load, from the trace's own.
+    fn stretches(&self, own_load: Option<f64>) -> Result<Vec<Stretch>, Error> {
+        if self.loads.is_empty() {
+            return Ok(vec![Stretch {
+                load: own_load,
+                factor: 1.0,
+            }]);
+        }
+        let mut stretches = Vec::new();
+        for &load in &self.loads {
+            check_positive("a load", load)?;
+            let Some(own_load) = own_load.filter(|&own_load| own_load > 0.0) else {
+                return Err(Error::input(
+                    "the load cannot be set: the trace has no bytes, or all its coflows arrive at \
+                     once",
+                ));
+            };
+            stretches.push(Stretch {
+                load: Some(load),
+                factor: own_load / load,
+            });
+        }
+        Ok(stretches)
+    }
 }
 
-fn or<'a, T>(values: &'a [T], otherwise: &'a T) -> &'a [T] {
+fn values_or<'a, T>(values: &'a [T], otherwise: &'a T) -> &'a [T] {
     if values.is_empty() {
-        std::slice::from_ref(otherwise)
+        slice::from_ref(otherwise)
     } else {
         values
     }
 }
 
 impl SweepPoint {
+    /// `baseline` has each coflow's time under `drf`.
     fn simulate(
         trace: &Trace,
         simulation: &Simulation,
         load: Option<f64>,
         baseline: &[f64],
     ) -> Result<Self, Error> {
-        let Settings {
-            policy,
-            alpha,
-            beta,
-            ..
-        } = simulation.settings;
+        let policy = simulation.settings.policy;
         let times = simulation.completion_times(trace, policy)?;
-        let rows: Vec<_> = (trace.coflows().iter().zip(times).zip(baseline))
-            .map(|((coflow, ms), &drf)| Outcome {
-                drf_cct_ms: Some(drf),
-                ..Outcome::completed(policy, 1, coflow, ms)
-            })
-            .collect();
-        let summary = Summary::new(policy, &rows.iter().collect::<Vec<_>>());
+        let mut rows = Vec::new();
+        for (index, coflow) in trace.coflows().iter().enumerate() {
+            let mut row = Outcome::completed(policy, 1, coflow, times[index]);
+            row.drf_cct_ms = Some(baseline[index]);
+            rows.push(row);
+        }
         Ok(Self {
-            alpha,
-            beta,
-            sync_ms: simulation.sync.as_nanos() as f64 / 1e6,
+            alpha: simulation.settings.alpha,
+            beta: simulation.settings.beta,
+            sync_ms: to_ms(simulation.sync),
             load,
-            summary,
+            summary: Summary::new(policy, &Vec::from_iter(&rows)),
         })
-    }
-
-    fn values(&self) -> [String; 4] {
-        let load = self
-            .load
-            .map_or(String::new(), |load| plain((load * 1e4).round() / 1e4));
-        [
-            self.alpha.to_string(),
-            self.beta.to_string(),
-            self.sync_ms.to_string(),
-            load,
-        ]
-    }
-}
-
-impl SweepResults {
-    pub fn text(&self) -> String {
-        self.table().text()
-    }
-
-    /// Writes `sweep.csv`, and `sweep.html` with the plots, into a folder that is made if need be.
-    pub fn write(&self, folder: &Path) -> Result<(), Error> {
-        fs::create_dir_all(folder).map_err(|cause| Error::writing(folder, cause))?;
-        let path = folder.join("sweep.csv");
-        self.write_csv(&path)
-            .map_err(|cause| Error::writing(&path, cause))?;
-        let mut conditions = Section::new("Settings, where not swept", ["setting", "value"], 2);
-        conditions.rows.extend(
-            self.run
-                .conditions()
-                .into_iter()
-                .map(|(name, value)| vec![name.to_owned(), value]),
-        );
-        let figures = (0..PARAMETERS.len())
-            .flat_map(|parameter| self.figures(parameter))
-            .collect();
-        let page = Page {
-            title: "Convoy sweep",
-            sections: vec![self.table(), conditions],
-            figures,
-        };
-        let path = folder.join("sweep.html");
-        fs::write(&path, page.html()?).map_err(|cause| Error::writing(&path, cause))
-    }
-
-    fn table(&self) -> Section {
-        let mut table = Section::new(
-            "Completion times",
-            PARAMETERS.into_iter().chain(Summary::HEADER),
-            5,
-        );
-        table.rows.extend(
-            self.points
-                .iter()
-                .map(|point| [point.values().into(), point.summary.cells()].concat()),
-        );
-        table
-    }
-
-    fn write_csv(&self, path: &Path) -> csv::Result<()> {
-        let mut file = csv::Writer::from_path(path)?;
-        let figures = [
-            "policy",
-            "mean_ms",
-            "p50_ms",
-            "p95_ms",
-            "p99_ms",
-            "normalized_mean",
-            "normalized_max",
-            "late",
-        ];
-        file.write_record(PARAMETERS.iter().chain(&figures))?;
-        for point in &self.points {
-            let Summary {
-                policy,
-                mean_ms,
-                p50_ms,
-                p95_ms,
-                p99_ms,
-                normalized,
-                ..
-            } = point.summary;
-            let ratios = normalized.map_or([None; 3], |ratios| {
-                [ratios.mean, ratios.max, ratios.late].map(Some)
-            });
-            file.serialize((
-                point.values(),
-                policy,
-                [mean_ms, p50_ms, p95_ms, p99_ms],
-                ratios,
-            ))?;
-        }
-        Ok(file.flush()?)
-    }
-
-    /// The distinct values that a parameter takes, in order.
-    fn choices(&self, parameter: usize) -> Vec<String> {
-        let mut choices = Vec::new();
-        for value in self
-            .points
-            .iter()
-            .map(|point| point.values()[parameter].clone())
-        {
-            if !choices.contains(&value) {
-                choices.push(value);
-            }
-        }
-        choices
-    }
-
-    /// Efficiency and isolation against one parameter, if it was swept.
-    fn figures(&self, parameter: usize) -> Vec<Figure> {
-        let choices = self.choices(parameter);
-        if choices.len() < 2 {
-            return Vec::new();
-        }
-        let others: Vec<usize> = (0..PARAMETERS.len())
-            .filter(|&other| other != parameter && self.choices(other).len() > 1)
-            .collect();
-        let is_crowded = self.points.len() > MAX_LINES * choices.len();
-        let first = self.points[0].values();
-        let lines = |measure: fn(&Summary) -> Option<f64>| {
-            let mut lines: Vec<Line> = Vec::new();
-            for point in &self.points {
-                let values = point.values();
-                if is_crowded && others.iter().any(|&other| values[other] != first[other]) {
-                    continue;
-                }
-                let label = (others.iter())
-                    .fold(point.summary.policy.to_string(), |label, &other| {
-                        format!("{label}, {} {}", PARAMETERS[other], values[other])
-                    });
-                let at = choices
-                    .iter()
-                    .position(|choice| *choice == values[parameter])
-                    .map(|at| at as f64);
-                let spot = at.zip(measure(&point.summary));
-                match lines.iter_mut().find(|line| line.label == label) {
-                    Some(line) => line.points.extend(spot),
-                    None => lines.push(Line {
-                        label,
-                        points: spot.into_iter().collect(),
-                    }),
-                }
-            }
-            lines
-        };
-        let name = PARAMETERS[parameter];
-        let draw = |title: &str, unit, lines: Vec<Line>| {
-            Figure::draw(
-                &format!("{title} against {name}"),
-                [name, unit],
-                &Axis::Choices(&choices),
-                &lines,
-            )
-        };
-        let mean = draw(
-            "Mean CCT",
-            "seconds",
-            lines(|summary| Some(summary.mean_ms? / 1000.0)),
-        );
-        let worst = draw(
-            "Worst normalized CCT",
-            "CCT over CCT under drf",
-            lines(|summary| Some(summary.normalized?.max)),
-        );
-        mean.into_iter().chain(worst).collect()
     }
 }

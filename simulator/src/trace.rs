@@ -2,66 +2,38 @@
 
 mod coflow;
 mod fit;
+mod format;
 mod generate;
 mod info;
 mod limits;
+mod lines;
 mod read_csv;
 mod read_text;
 mod write;
 
 use std::{
-    fmt,
     fs::File,
     io::{Cursor, Read},
     path::Path,
-    str::FromStr,
     time::Duration,
 };
 
-pub use coflow::{Bin, Coflow};
 use convoy_scheduler::{Bytes, Rate};
-pub use fit::Fit;
-pub use generate::Workload;
-pub use info::{BinShare, Info};
-use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::Error;
+pub use self::{
+    coflow::{Bin, Coflow},
+    fit::Fit,
+    format::Format,
+    generate::Workload,
+    info::{BinShare, Info},
+};
+use crate::{Error, units::to_ms};
 
-/// How a trace is written down.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Format {
-    CoflowBenchmark,
-    Sincronia,
-    Csv,
-}
-
-impl FromStr for Format {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        match text.to_ascii_lowercase().as_str() {
-            "coflow-benchmark" | "benchmark" => Ok(Self::CoflowBenchmark),
-            "sincronia" => Ok(Self::Sincronia),
-            "csv" => Ok(Self::Csv),
-            _ => Err(Error::Input(format!(
-                "{text:?} is not a format; choose from coflow-benchmark, sincronia, csv"
-            ))),
-        }
-    }
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::CoflowBenchmark => "coflow-benchmark",
-            Self::Sincronia => "sincronia",
-            Self::Csv => "csv",
-        })
-    }
-}
+/// How much of a file is searched for a CSV header.
+const START_BYTES: u64 = 1 << 16;
+/// How much of a SHA-256 names a trace.
+const HASH_BYTES: usize = 8;
 
 /// At least one coflow, each with at least one flow, in order of arrival and then of row.
 #[derive(Debug, Clone)]
@@ -78,31 +50,29 @@ impl Trace {
     /// Reads a file in any of the formats.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let name = path.display().to_string();
-        Self::parse(
-            &name,
-            File::open(path).map_err(|cause| Error::reading(&name, cause))?,
-        )
+        let file = File::open(path).map_err(|cause| Error::reading(&name, cause))?;
+        Self::parse(&name, file)
     }
 
     /// As [`Trace::read`]. Errors and results call the trace `name`.
     pub fn parse(name: &str, bytes: impl Read) -> Result<Self, Error> {
-        let mut text = convoy_table::decode(bytes);
+        let mut trace =
+            Self::parse_any_format(bytes).map_err(|cause| Error::reading(name, cause))?;
+        trace.name = name.to_owned();
+        Ok(trace)
+    }
+
+    fn parse_any_format(bytes: impl Read) -> Result<Self, convoy_table::Error> {
+        let mut rest = convoy_table::decode(bytes);
         let mut start = Vec::new();
-        text.by_ref()
-            .take(1 << 16)
-            .read_to_end(&mut start)
-            .map_err(|cause| Error::reading(name, cause))?;
+        rest.by_ref().take(START_BYTES).read_to_end(&mut start)?;
         let is_csv = read_csv::has_header(&start);
-        let text = Cursor::new(start).chain(text);
-        let trace = if is_csv {
+        let text = Cursor::new(start).chain(rest);
+        if is_csv {
             read_csv::read(text)
         } else {
             read_text::read(text)
-        };
-        Ok(Self {
-            name: name.to_owned(),
-            ..trace.map_err(|cause| Error::reading(name, cause))?
-        })
+        }
     }
 
     fn new(format: Format, hosts: Vec<String>, mut coflows: Vec<Coflow>) -> Self {
@@ -146,18 +116,20 @@ impl Trace {
 
     /// The time from the first arrival to the last.
     pub fn span(&self) -> Duration {
-        self.coflows.last().map_or(Duration::ZERO, |last| {
-            last.arrival - self.coflows[0].arrival
-        })
+        match self.coflows.as_slice() {
+            [first, .., last] => last.arrival - first.arrival,
+            _ => Duration::ZERO,
+        }
     }
 
-    /// The bytes as a share of what all uplinks carry in the span; `None` if all coflows arrive at once.
+    /// The bytes as a share of what all uplinks carry in the span; `None` if all coflows arrive at
+    /// once.
     pub fn load(&self, link: Rate) -> Option<f64> {
         let capacity = self.hosts.len() as f64 * link.0 * self.span().as_secs_f64();
         (capacity > 0.0).then(|| self.volume() / capacity)
     }
 
-    /// The bytes, which here cannot saturate.
+    /// The bytes as a float, whose sum cannot saturate.
     fn volume(&self) -> f64 {
         self.coflows
             .iter()
@@ -172,15 +144,16 @@ impl Trace {
                 "stretch is {factor}; it must be a number from 0 up"
             )));
         }
-        let stretched =
-            |coflow: &Coflow| limits::arrival(coflow.arrival.as_nanos() as f64 / 1e6 * factor);
-        let arrivals: Result<Vec<_>, _> = self.coflows.iter().map(stretched).collect();
-        let arrivals = arrivals
+        // No arrival changes unless all can.
+        let arrivals: Vec<Duration> = self
+            .coflows
+            .iter()
+            .map(|coflow| limits::arrival(to_ms(coflow.arrival) * factor))
+            .collect::<Result<_, _>>()
             .map_err(|why| Error::Input(format!("stretched by {factor:?}, an arrival {why}")))?;
-        self.coflows
-            .iter_mut()
-            .zip(arrivals)
-            .for_each(|(coflow, arrival)| coflow.arrival = arrival);
+        for (coflow, arrival) in self.coflows.iter_mut().zip(arrivals) {
+            coflow.arrival = arrival;
+        }
         self.stretch *= factor;
         Ok(())
     }
@@ -190,7 +163,8 @@ impl Trace {
         self.stretch
     }
 
-    /// The start of a SHA-256 of the host count, ids, arrivals and flows: the same however the file was saved.
+    /// The start of a SHA-256 of the host count, ids, arrivals and flows: the same however the file
+    /// was saved.
     pub fn hash(&self) -> String {
         let mut hasher = Sha256::new();
         hasher.update((self.hosts.len() as u64).to_le_bytes());
@@ -205,11 +179,11 @@ impl Trace {
             let mut flows: Vec<_> = coflow.flows().collect();
             flows.sort_unstable();
             for (route, size) in flows {
-                let ends = u64::from(route.source.0) << 32 | u64::from(route.destination.0);
+                let ends = u64::from(route.source.0) << u32::BITS | u64::from(route.destination.0);
                 hasher.update([ends, size.0].map(u64::to_le_bytes).as_flattened());
             }
         }
-        hasher.finalize()[..8]
+        hasher.finalize()[..HASH_BYTES]
             .iter()
             .map(|byte| format!("{byte:02x}"))
             .collect()

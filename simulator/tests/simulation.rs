@@ -161,7 +161,12 @@ fn traces() -> impl Strategy<Value = Trace> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 100,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
     fn a_coflow_takes_at_least_its_time_alone_and_at_most_everyones(
@@ -169,14 +174,25 @@ proptest! {
         sync in prop::sample::select(vec![0, 1, 10_000_000, u64::MAX]),
         link in prop::sample::select(vec![1.0, 125e6, 1e15]),
     ) {
-        let simulation = Simulation { link: Rate(link), sync: Duration::from_nanos(sync), ..Simulation::default() };
-        let alone: Vec<f64> = trace.coflows().iter().map(|coflow| 1e3 * coflow.seconds_alone(Rate(link))).collect();
+        let simulation = Simulation {
+            link: Rate(link),
+            sync: Duration::from_nanos(sync),
+            ..Simulation::default()
+        };
+        let alone: Vec<f64> = trace
+            .coflows()
+            .iter()
+            .map(|coflow| 1e3 * coflow.seconds_alone(Rate(link)))
+            .collect();
         let one_by_one = 1e3 * trace.bytes().0 as f64 / link;
         for policy in simulated() {
             let ccts = times(&simulation, &trace, policy);
             prop_assert_eq!(&ccts, &times(&simulation, &trace, policy));
             for (&cct, alone) in ccts.iter().zip(&alone) {
-                prop_assert!(cct >= alone * 0.998 - 1e-5 && cct <= one_by_one * 1.002 + 1e-5, "{policy}: {cct}, alone {alone}");
+                prop_assert!(
+                    cct >= alone * 0.998 - 1e-5 && cct <= one_by_one * 1.002 + 1e-5,
+                    "{policy}: {cct}, alone {alone}"
+                );
             }
         }
     }

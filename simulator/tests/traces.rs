@@ -309,7 +309,12 @@ fn damaged() -> impl Strategy<Value = Vec<u8>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
     fn any_input_is_refused_by_name_or_read_within_its_hosts(
@@ -319,7 +324,9 @@ proptest! {
             Err(error) => prop_assert!(error.to_string().starts_with("trace.txt")),
             Ok(trace) => {
                 for (route, _) in trace.coflows().iter().flat_map(|coflow| coflow.flows()) {
-                    prop_assert!((route.source.max(route.destination).0 as usize) < trace.hosts().len());
+                    prop_assert!(
+                        (route.source.max(route.destination).0 as usize) < trace.hosts().len()
+                    );
                 }
                 prop_assert!(trace.info(Rate::mbit(1.0), 0.7).replay_s.is_finite());
             }

@@ -1,11 +1,16 @@
 //! One coflow of a trace.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
-use convoy_scheduler::{Bytes, HostId, Rate, Route};
+use convoy_scheduler::{Bytes, HostId, PortId, Rate, Route};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+/// The bounds of the [`Bin`]s, as the OSTB paper has them.
+const MAX_SHORT_FLOW: Bytes = Bytes(5_000_000);
+pub(super) const MAX_NARROW_FLOWS: usize = 50;
+
+/// Flows that arrive together, and count as done when the last of them is.
 #[derive(Debug, Clone)]
 pub struct Coflow {
     pub(super) id: String,
@@ -15,12 +20,58 @@ pub struct Coflow {
 
 #[derive(Debug, Clone)]
 pub(super) enum Flows {
-    /// Each reducer's bytes come evenly from the mappers. Kept so, a trace takes no more memory than its file.
-    Shuffle {
-        mappers: Vec<HostId>,
-        reducers: Vec<(HostId, Bytes)>,
-    },
+    /// Kept in this form, a trace takes no more memory than its file.
+    Shuffle(Shuffle),
     List(Vec<(Route, Bytes)>),
+}
+
+/// A flow from every mapper to every reducer. Each reducer's bytes come evenly from the mappers.
+#[derive(Debug, Clone)]
+pub(super) struct Shuffle {
+    pub(super) mappers: Vec<HostId>,
+    pub(super) reducers: Vec<(HostId, Bytes)>,
+}
+
+impl Shuffle {
+    /// Reducer after reducer. Bytes that do not divide evenly come from the first mappers.
+    pub(super) fn flows(&self) -> impl Iterator<Item = (Route, Bytes)> + '_ {
+        let mappers = self.mappers.len() as u64;
+        self.reducers.iter().flat_map(move |&(destination, total)| {
+            let each = total.0 / mappers;
+            let spare = total.0 % mappers;
+            (0..).zip(&self.mappers).map(move |(nth, &source)| {
+                let route = Route {
+                    source,
+                    destination,
+                };
+                let size = if nth < spare { each + 1 } else { each };
+                (route, Bytes(size))
+            })
+        })
+    }
+
+    /// The shuffle that has these flows, if every receiver gets equal parts, to the byte, from the
+    /// same senders.
+    fn of_flows(flows: &[(Route, Bytes)]) -> Option<Self> {
+        let mut flows = flows.to_vec();
+        flows.sort_unstable_by_key(|(route, _)| (route.destination, route.source));
+        let by_reducer = || flows.chunk_by(|(a, _), (b, _)| a.destination == b.destination);
+        let source = |(route, _): &(Route, Bytes)| route.source;
+
+        let mappers: Vec<HostId> = by_reducer().next()?.iter().map(source).collect();
+        let mut reducers = Vec::new();
+        for incoming in by_reducer() {
+            let sizes = || incoming.iter().map(|&(_, size)| size);
+            let is_even = sizes().max()? - sizes().min()? <= Bytes(1);
+            let is_from_mappers = incoming.iter().map(source).eq(mappers.iter().copied());
+            if !(is_even && is_from_mappers) {
+                return None;
+            }
+            let (route, _) = incoming[0];
+            reducers.push((route.destination, sizes().sum()));
+        }
+        Some(Self { mappers, reducers })
+    }
 }
 
 impl Coflow {
@@ -36,45 +87,34 @@ impl Coflow {
     /// The number of flows.
     pub fn width(&self) -> usize {
         match &self.flows {
-            Flows::Shuffle { mappers, reducers } => mappers.len() * reducers.len(),
+            Flows::Shuffle(shuffle) => shuffle.mappers.len() * shuffle.reducers.len(),
             Flows::List(flows) => flows.len(),
         }
     }
 
-    /// Every flow. Sizes may be zero, routes may repeat, and a route may lead from a host to itself.
+    /// Every flow. Sizes may be zero, routes may repeat, and a route may lead from a host to
+    /// itself.
     pub fn flows(&self) -> impl Iterator<Item = (Route, Bytes)> + '_ {
-        let (mappers, reducers, list) = match &self.flows {
-            Flows::Shuffle { mappers, reducers } => (&mappers[..], &reducers[..], &[][..]),
-            Flows::List(flows) => (&[][..], &[][..], &flows[..]),
+        // One of the two is empty. Chaining them gives both forms one type of iterator.
+        let (shuffle, list) = match &self.flows {
+            Flows::Shuffle(shuffle) => (Some(shuffle), [].as_slice()),
+            Flows::List(flows) => (None, flows.as_slice()),
         };
-        let shuffled = reducers
-            .iter()
-            .flat_map(move |&(destination, Bytes(total))| {
-                let (each, spare) = (total / mappers.len() as u64, total % mappers.len() as u64);
-                let flow = move |(&source, nth)| {
-                    (
-                        Route {
-                            source,
-                            destination,
-                        },
-                        Bytes(each + u64::from(nth < spare)),
-                    )
-                };
-                mappers.iter().zip(0_u64..).map(flow)
-            });
+        let shuffled = shuffle.into_iter().flat_map(Shuffle::flows);
         shuffled.chain(list.iter().copied())
     }
 
     pub fn bytes(&self) -> Bytes {
         match &self.flows {
-            Flows::Shuffle { reducers, .. } => reducers.iter().map(|&(_, size)| size).sum(),
+            Flows::Shuffle(shuffle) => shuffle.reducers.iter().map(|&(_, size)| size).sum(),
             Flows::List(flows) => flows.iter().map(|&(_, size)| size).sum(),
         }
     }
 
     pub fn bin(&self) -> Bin {
-        let is_short = self.flows().all(|(_, size)| size <= Bytes(5_000_000));
-        match (is_short, self.width() <= 50) {
+        let is_short = self.flows().all(|(_, size)| size <= MAX_SHORT_FLOW);
+        let is_narrow = self.width() <= MAX_NARROW_FLOWS;
+        match (is_short, is_narrow) {
             (true, true) => Bin::ShortNarrow,
             (false, true) => Bin::LongNarrow,
             (true, false) => Bin::ShortWide,
@@ -87,28 +127,42 @@ impl Coflow {
         self.port_bytes().into_values().fold(0.0, f64::max) / link.0
     }
 
-    /// The bytes on each port that it occupies, keyed by twice the host, plus one for a downlink.
-    pub(super) fn port_bytes(&self) -> FxHashMap<usize, f64> {
+    /// The bytes on each port that it occupies.
+    pub(super) fn port_bytes(&self) -> FxHashMap<PortId, f64> {
         let mut ports = FxHashMap::default();
-        self.flows().for_each(|(route, size)| {
-            for port in [2 * route.source.0, 2 * route.destination.0 + 1] {
-                *ports.entry(port as usize).or_default() += size.0 as f64;
+        for (route, size) in self.flows() {
+            for port in route.ports() {
+                *ports.entry(port).or_default() += size.0 as f64;
             }
-        });
+        }
         ports
+    }
+
+    /// Its flows as a shuffle, if they are one.
+    pub(super) fn to_shuffle(&self) -> Option<Shuffle> {
+        match &self.flows {
+            Flows::Shuffle(shuffle) => Some(shuffle.clone()),
+            Flows::List(flows) => Shuffle::of_flows(flows),
+        }
     }
 }
 
 /// A coflow is short if no flow is above 5 MB, and narrow if it has at most 50 flows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 pub enum Bin {
     #[serde(rename = "SN")]
+    #[strum(to_string = "SN")]
     ShortNarrow,
     #[serde(rename = "LN")]
+    #[strum(to_string = "LN")]
     LongNarrow,
     #[serde(rename = "SW")]
+    #[strum(to_string = "SW")]
     ShortWide,
     #[serde(rename = "LW")]
+    #[strum(to_string = "LW")]
     LongWide,
 }
 
@@ -119,10 +173,4 @@ impl Bin {
         Self::ShortWide,
         Self::LongWide,
     ];
-}
-
-impl fmt::Display for Bin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["SN", "LN", "SW", "LW"][*self as usize])
-    }
 }

@@ -1,10 +1,11 @@
 //! What a trace asks of a fabric.
 
-use convoy_scheduler::{Bytes, Rate};
+use convoy_scheduler::{Bytes, PortId, Rate};
 use serde::Serialize;
 
-use super::{Bin, Format, Trace};
+use super::{Bin, Coflow, Format, Trace};
 
+/// A trace's size, load and mix of coflows.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Info {
@@ -28,6 +29,7 @@ pub struct Info {
     pub over_beta: usize,
 }
 
+/// The part of a trace that is in one [`Bin`].
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct BinShare {
@@ -37,44 +39,63 @@ pub struct BinShare {
 }
 
 impl Trace {
+    /// Describes the trace on a fabric whose ports all have the capacity `link`.
     pub fn info(&self, link: Rate, beta: f64) -> Info {
-        let ports = 2 * self.hosts.len();
-        let mut bins = Bin::ALL.map(|bin| BinShare {
-            bin,
-            coflows: 0,
-            bytes: Bytes(0),
-        });
-        let (mut busy, mut idle_at) = (vec![0.0; ports], vec![0.0_f64; ports]);
-        let (mut over_half, mut over_beta) = (0, 0);
+        let mut ports = vec![PortTime::default(); PortId::count(self.hosts.len())];
+        let mut occupancies = Vec::new();
         for coflow in &self.coflows {
-            let share = &mut bins[coflow.bin() as usize];
-            share.coflows += 1;
-            share.bytes += coflow.bytes();
             let occupied = coflow.port_bytes();
-            let occupancy = occupied.len() as f64 / ports as f64;
-            over_half += usize::from(occupancy > 0.5);
-            over_beta += usize::from(occupancy > beta);
+            occupancies.push(occupied.len() as f64 / ports.len() as f64);
             for (port, bytes) in occupied {
-                busy[port] += bytes / link.0;
-                idle_at[port] = idle_at[port].max(coflow.arrival.as_secs_f64()) + bytes / link.0;
+                ports[port.index()].add(coflow.arrival.as_secs_f64(), bytes / link.0);
             }
         }
+        let occupying_over = |share: f64| occupancies.iter().filter(|&&own| own > share).count();
+        let longest_busy = ports.iter().map(|port| port.busy).fold(0.0, f64::max);
         let span_s = self.span().as_secs_f64();
         Info {
             format: self.format,
             hash: self.hash(),
             hosts: self.hosts.len(),
             coflows: self.coflows.len(),
-            flows: self.coflows.iter().map(|coflow| coflow.width()).sum(),
+            flows: self.coflows.iter().map(Coflow::width).sum(),
             bytes: self.bytes(),
             span_s,
             load: self.load(link),
-            busiest_port_load: (span_s > 0.0)
-                .then(|| busy.into_iter().fold(0.0, f64::max) / span_s),
-            replay_s: idle_at.into_iter().fold(0.0, f64::max),
-            bins,
-            over_half,
-            over_beta,
+            busiest_port_load: (span_s > 0.0).then(|| longest_busy / span_s),
+            replay_s: ports.iter().map(|port| port.idle_at).fold(0.0, f64::max),
+            bins: self.bin_shares(),
+            over_half: occupying_over(0.5),
+            over_beta: occupying_over(beta),
         }
+    }
+
+    fn bin_shares(&self) -> [BinShare; 4] {
+        let mut shares = Bin::ALL.map(|bin| BinShare {
+            bin,
+            coflows: 0,
+            bytes: Bytes(0),
+        });
+        for coflow in &self.coflows {
+            let share = &mut shares[coflow.bin() as usize];
+            share.coflows += 1;
+            share.bytes += coflow.bytes();
+        }
+        shares
+    }
+}
+
+/// The seconds of a port that never idles while it has bytes to carry.
+#[derive(Clone, Default)]
+struct PortTime {
+    busy: f64,
+    /// When it has carried everything so far.
+    idle_at: f64,
+}
+
+impl PortTime {
+    fn add(&mut self, arrival: f64, seconds: f64) {
+        self.busy += seconds;
+        self.idle_at = self.idle_at.max(arrival) + seconds;
     }
 }

@@ -1,128 +1,163 @@
 //! Reads a trace with a row per flow and names for hosts.
 
-use std::{collections::HashMap, hash::Hash, io::Read};
+use std::{collections::HashMap, hash::Hash, io::Read, time::Duration};
 
-use convoy_scheduler::{HostId, Route};
+use convoy_scheduler::{Bytes, HostId, Route};
 use convoy_table::{Error, Row, Table};
 
 use super::{Coflow, Format, Trace, coflow::Flows, limits};
 
 pub(super) const COLUMNS: [&str; 5] = ["coflow", "arrival_ms", "source", "destination", "bytes"];
+const COFLOW: usize = 0;
+const ARRIVAL_MS: usize = 1;
+const SOURCE: usize = 2;
+const DESTINATION: usize = 3;
+const BYTES: usize = 4;
 
-/// Whether a line near the start names two of the columns, so that a faulty header is reported as CSV's.
+/// Whether a line near the start names two of the columns, so that a faulty header is reported as
+/// CSV's.
 pub(super) fn has_header(start: &[u8]) -> bool {
-    let start = String::from_utf8_lossy(start).to_lowercase();
-    let mut lines = start
+    let columns_in = |line: &str| COLUMNS.iter().filter(|name| line.contains(*name)).count();
+    String::from_utf8_lossy(start)
+        .to_lowercase()
         .split(['\r', '\n'])
-        .filter(|line| !line.trim_start().starts_with('#'));
-    lines.any(|line| {
-        COLUMNS
-            .iter()
-            .filter(|column| line.contains(*column))
-            .count()
-            >= 2
-    })
+        .filter(|line| !line.trim_start().starts_with('#'))
+        .any(|line| columns_in(line) >= 2)
 }
 
 pub(super) fn read(text: impl Read) -> Result<Trace, Error> {
     let mut table = Table::open(text, &COLUMNS)?;
-    let (mut hosts, mut places) = (HashMap::new(), HashMap::<String, usize>::new());
-    let (mut host_spellings, mut id_spellings) = (HashMap::new(), HashMap::new());
-    let (mut coflows, mut total) = (Vec::new(), 0);
+    let mut reader = Reader::default();
     while let Some(row) = table.next_row()? {
-        let id = row.text(0)?;
-        let arrival = limits::arrival(row.number(1)?).map_err(|why| row.invalid(1, why))?;
-        let mut host = |column| host(&mut hosts, &mut host_spellings, &row, column);
+        reader.add_flow(&row)?;
+    }
+    reader.finish()
+}
+
+#[derive(Default)]
+struct Reader {
+    /// Numbered in the order in which they first appear.
+    hosts: HashMap<String, HostId>,
+    host_spellings: Spellings<String>,
+    coflows: Vec<PartialCoflow>,
+    coflows_by_id: HashMap<String, usize>,
+    /// Ids that differ in case are taken for one only if they also arrive together.
+    id_spellings: Spellings<(String, Duration)>,
+    flows: u64,
+}
+
+struct PartialCoflow {
+    id: String,
+    arrival: Duration,
+    first_line: u64,
+    flows: Vec<(Route, Bytes)>,
+}
+
+impl Reader {
+    fn add_flow(&mut self, row: &Row) -> Result<(), Error> {
+        let id = row.text(COFLOW)?;
+        let arrival =
+            limits::arrival(row.number(ARRIVAL_MS)?).map_err(|why| row.invalid(ARRIVAL_MS, why))?;
         let route = Route {
-            source: host(2)?,
-            destination: host(3)?,
+            source: self.host(row, SOURCE)?,
+            destination: self.host(row, DESTINATION)?,
         };
-        let size = limits::size(row.whole(4)? as f64).map_err(|why| row.invalid(4, why))?;
-        let place = if let Some(&place) = places.get(id) {
-            place
-        } else {
-            check_spelling(&mut id_spellings, (id.to_lowercase(), arrival), &row, 0)?;
-            places.insert(id.to_owned(), coflows.len());
-            coflows.push((id.to_owned(), arrival, row.line(), Vec::with_capacity(1)));
-            coflows.len() - 1
-        };
-        let (_, first_arrival, first_line, flows) = &mut coflows[place];
-        if arrival != *first_arrival {
-            return Err(row.invalid(
-                1,
-                format_args!("differs from this coflow's arrival on line {first_line}"),
-            ));
+        let size = limits::size(row.whole(BYTES)? as f64).map_err(|why| row.invalid(BYTES, why))?;
+
+        let index = self.coflow_index(row, id, arrival)?;
+        let coflow = &mut self.coflows[index];
+        if arrival != coflow.arrival {
+            let line = coflow.first_line;
+            let why = format!("differs from this coflow's arrival on line {line}");
+            return Err(row.invalid(ARRIVAL_MS, why));
         }
-        total += 1;
-        limits::flows(flows.len() as u64 + 1, total).map_err(|why| row.error(why))?;
-        flows.push((route, size));
+        coflow.flows.push((route, size));
+        self.flows += 1;
+        limits::flows_in_coflow(coflow.flows.len() as u64).map_err(|why| row.error(why))?;
+        limits::flows_in_trace(self.flows).map_err(|why| row.error(why))
     }
-    if coflows.is_empty() {
-        return Err(Error::File("the trace has a header but no rows".to_owned()));
+
+    /// The host that a column names, which is added if it is new.
+    fn host(&mut self, row: &Row, column: usize) -> Result<HostId, Error> {
+        let name = row.text(column)?;
+        if let Some(&host) = self.hosts.get(name) {
+            return Ok(host);
+        }
+        self.host_spellings.add(name.to_lowercase(), row, column)?;
+        let host = HostId(self.hosts.len() as u32);
+        self.hosts.insert(name.to_owned(), host);
+        limits::hosts(self.hosts.len() as u64).map_err(|why| row.error(why))?;
+        Ok(host)
     }
-    // Hosts and flows are sorted so that the order of the rows cannot change a result.
-    let mut hosts: Vec<(String, HostId)> = hosts.into_iter().collect();
-    hosts.sort_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));
-    let mut sorted = vec![HostId(0); hosts.len()];
-    hosts
-        .iter()
-        .zip(0..)
-        .for_each(|((_, seen), place)| sorted[seen.0 as usize] = HostId(place));
-    let coflows = coflows.into_iter().map(|(id, arrival, _, mut flows)| {
-        for (
-            Route {
-                source,
-                destination,
-            },
-            _,
-        ) in &mut flows
-        {
-            (*source, *destination) = (sorted[source.0 as usize], sorted[destination.0 as usize]);
+
+    /// The index of the coflow with this id, which is added if it is new.
+    fn coflow_index(&mut self, row: &Row, id: &str, arrival: Duration) -> Result<usize, Error> {
+        if let Some(&index) = self.coflows_by_id.get(id) {
+            return Ok(index);
+        }
+        self.id_spellings
+            .add((id.to_lowercase(), arrival), row, COFLOW)?;
+        let index = self.coflows.len();
+        self.coflows_by_id.insert(id.to_owned(), index);
+        self.coflows.push(PartialCoflow {
+            id: id.to_owned(),
+            arrival,
+            first_line: row.line(),
+            // A trace may hold millions of coflows of one flow.
+            flows: Vec::with_capacity(1),
+        });
+        Ok(index)
+    }
+
+    /// Sorts hosts and flows, so that the order of the rows cannot change a result.
+    fn finish(self) -> Result<Trace, Error> {
+        if self.coflows.is_empty() {
+            return Err(Error::File("the trace has a header but no rows".to_owned()));
+        }
+        // Shorter names come first, so that h9 is before h10.
+        let mut names: Vec<String> = self.hosts.keys().cloned().collect();
+        names.sort_by(|a, b| a.len().cmp(&b.len()).then(a.cmp(b)));
+        let mut new_ids = vec![HostId(0); names.len()];
+        for (new, name) in (0..).zip(&names) {
+            let HostId(old) = self.hosts[name];
+            new_ids[old as usize] = HostId(new);
+        }
+        let coflows = self.coflows.into_iter();
+        let coflows = coflows.map(|coflow| coflow.finish(&new_ids)).collect();
+        Ok(Trace::new(Format::Csv, names, coflows))
+    }
+}
+
+impl PartialCoflow {
+    fn finish(self, new_ids: &[HostId]) -> Coflow {
+        let mut flows = self.flows;
+        for (route, _) in &mut flows {
+            route.source = new_ids[route.source.0 as usize];
+            route.destination = new_ids[route.destination.0 as usize];
         }
         flows.sort_unstable_by_key(|&(route, size)| (route.destination, route.source, size));
         flows.shrink_to_fit();
         Coflow {
-            id,
-            arrival,
+            id: self.id,
+            arrival: self.arrival,
             flows: Flows::List(flows),
         }
-    });
-    Ok(Trace::new(
-        Format::Csv,
-        hosts.into_iter().map(|(name, _)| name).collect(),
-        coflows.collect(),
-    ))
-}
-
-fn host(
-    hosts: &mut HashMap<String, HostId>,
-    spellings: &mut HashMap<String, u64>,
-    row: &Row,
-    column: usize,
-) -> Result<HostId, Error> {
-    let name = row.text(column)?;
-    if let Some(&host) = hosts.get(name) {
-        return Ok(host);
     }
-    check_spelling(spellings, name.to_lowercase(), row, column)?;
-    let count = limits::hosts(hosts.len() as u64 + 1).map_err(|why| row.error(why))?;
-    Ok(*hosts
-        .entry(name.to_owned())
-        .or_insert(HostId(count as u32 - 1)))
 }
 
-/// Refuses a new name that may well be an earlier one, as a spreadsheet's autocorrect leaves it.
-fn check_spelling<K: Hash + Eq>(
-    lines: &mut HashMap<K, u64>,
-    folded: K,
-    row: &Row,
-    column: usize,
-) -> Result<(), Error> {
-    match lines.insert(folded, row.line()) {
-        Some(line) => Err(row.invalid(
-            column,
-            format_args!("differs only in letter case from a name on line {line}"),
-        )),
-        None => Ok(()),
+/// The line on which each name first appears, by a key that ignores letter case.
+#[derive(Default)]
+struct Spellings<K>(HashMap<K, u64>);
+
+impl<K: Hash + Eq> Spellings<K> {
+    /// Refuses a new name that may well be an earlier one, as a spreadsheet's autocorrect leaves
+    /// it.
+    fn add(&mut self, key: K, row: &Row, column: usize) -> Result<(), Error> {
+        if let Some(line) = self.0.get(&key) {
+            let why = format!("differs only in letter case from a name on line {line}");
+            return Err(row.invalid(column, why));
+        }
+        self.0.insert(key, row.line());
+        Ok(())
     }
 }

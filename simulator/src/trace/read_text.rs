@@ -1,291 +1,270 @@
 //! Reads the Coflow-Benchmark and Sincronia formats.
+//!
+//! Both start with the line `PORTS COFLOWS`, and have a line for each coflow:
+//!
+//! ```text
+//! Coflow-Benchmark:  ID ARRIVAL_MS MAPPERS PORT... REDUCERS PORT:MB...
+//! Sincronia:         ID ARRIVAL_MS FLOWS SENDERS RECEIVERS (SOURCE DESTINATION MB)...
+//! ```
+//!
+//! What these formats call a port is a host.
 
-use std::{
-    fmt::Display,
-    io::{self, BufRead},
-    str::SplitWhitespace,
-};
+use std::{fmt::Display, io::BufRead, str::SplitWhitespace};
 
 use convoy_scheduler::{Bytes, HostId, Route};
 use convoy_table::Error;
 use rustc_hash::FxHashMap;
 
-use super::{Coflow, Format, Trace, coflow::Flows, limits, numbered_hosts};
+use super::{
+    Coflow, Format, Trace,
+    coflow::{Flows, Shuffle},
+    limits,
+    lines::{Line, Lines},
+    numbered_hosts,
+};
+use crate::units::BYTES_PER_MB;
 
-/// Room for a row with the most flows allowed.
-const MAX_LINE_BYTES: usize = 48 << 20;
-const HEADERS: &str = "a trace starts with `ports coflows`, such as `150 526`, or with the CSV header \
-                       coflow,arrival_ms,source,destination,bytes";
+const HEADERS: &str = "a trace starts with `ports coflows`, such as `150 526`, or with the CSV \
+                       header coflow,arrival_ms,source,destination,bytes";
+/// How much of a field an error quotes.
+const MAX_QUOTED_CHARS: usize = 60;
 
 pub(super) fn read(text: impl BufRead) -> Result<Trace, Error> {
-    let mut lines = Lines {
-        text,
-        number: 0,
-        bytes: Vec::new(),
-        after_cr: false,
+    let mut lines = Lines::new(text);
+    let Some(first_line) = lines.next()? else {
+        return Err(Error::File(format!("the file is empty; {HEADERS}")));
     };
-    let mut header = lines
-        .next()?
-        .ok_or_else(|| Error::File(format!("the file is empty; {HEADERS}")))?;
-    let header_line = header.line;
-    let (hosts, promised) = header.header()?;
-    let (mut coflows, mut ids, mut format, mut total) = (Vec::new(), FxHashMap::default(), None, 0);
-    while let Some(mut row) = lines.next()? {
-        if coflows.len() as u64 == promised {
+    let header = Header::parse(&first_line)?;
+
+    let mut coflows = Vec::new();
+    let mut lines_by_id = FxHashMap::default();
+    let mut first_format = None;
+    let mut flows = 0;
+    while let Some(line) = lines.next()? {
+        let mut row = Row::new(&line, header.hosts, flows);
+        if coflows.len() as u64 == header.coflows {
             return Err(row.error(format_args!(
-                "more rows than the {promised} that line {header_line} gives"
+                "more rows than the {} that line {} gives",
+                header.coflows, header.line
             )));
         }
-        let by_colon = if row.text.contains(':') {
-            Format::CoflowBenchmark
-        } else {
-            Format::Sincronia
-        };
-        let coflow = row.coflow(*format.get_or_insert(by_colon), hosts, total)?;
-        if let Some(first) = ids.insert(coflow.id.clone(), row.line) {
+        let format = *first_format.get_or_insert(row.format());
+        let coflow = row.coflow(format)?;
+        let earlier = lines_by_id.insert(coflow.id.clone(), line.number);
+        if let Some(earlier) = earlier {
+            let id = quoted(&coflow.id);
             return Err(row.error(format_args!(
-                "the id {} is already used on line {first}",
-                quoted(&coflow.id)
+                "the id {id} is already used on line {earlier}"
             )));
         }
-        total += coflow.width() as u64;
+        flows += coflow.width() as u64;
         coflows.push(coflow);
     }
-    match format {
-        Some(format) if coflows.len() as u64 == promised => {
-            Ok(Trace::new(format, numbered_hosts(hosts), coflows))
+    match first_format {
+        Some(format) if coflows.len() as u64 == header.coflows => {
+            Ok(Trace::new(format, numbered_hosts(header.hosts), coflows))
         }
-        _ => Err(Error::Line {
-            line: header_line,
+        _ => Err(header.ends_early(lines.count(), coflows.len())),
+    }
+}
+
+struct Header {
+    line: u64,
+    hosts: usize,
+    coflows: u64,
+}
+
+impl Header {
+    fn parse(line: &Line) -> Result<Self, Error> {
+        let error = |message: String| Error::Line {
+            line: line.number,
+            message,
+        };
+        // A third field is enough to tell that there are too many.
+        let fields = line.text.split_whitespace().take(3);
+        let numbers: Vec<_> = fields.map(str::parse::<u64>).collect();
+        let [Ok(ports), Ok(coflows)] = numbers[..] else {
+            let found = quoted(line.text.trim());
+            return Err(error(format!("found {found}, but {HEADERS}")));
+        };
+        if coflows == 0 {
+            return Err(error("the trace has no coflows".into()));
+        }
+        limits::flows_in_trace(coflows).map_err(|why| error(why.into()))?;
+        Ok(Self {
+            line: line.number,
+            hosts: limits::hosts(ports).map_err(error)?,
+            coflows,
+        })
+    }
+
+    fn ends_early(&self, last_line: u64, found: usize) -> Error {
+        Error::Line {
+            line: self.line,
             message: format!(
-                "the header gives {promised} coflows, but the file ends at line {} after {}",
-                lines.number,
-                coflows.len()
+                "the header gives {} coflows, but the file ends at line {last_line} after {found}",
+                self.coflows
             ),
-        }),
+        }
     }
 }
 
-struct Lines<R> {
-    text: R,
-    number: u64,
-    bytes: Vec<u8>,
-    after_cr: bool,
-}
-
-impl<R: BufRead> Lines<R> {
-    /// The next line that is neither blank nor a `#` comment.
-    fn next(&mut self) -> Result<Option<Row<'_>>, Error> {
-        while self.advance()? {
-            let fault = |message: &str| Error::Line {
-                line: self.number,
-                message: message.to_owned(),
-            };
-            if self.bytes.len() > MAX_LINE_BYTES {
-                return Err(fault(
-                    "the line is past the limit of 48 MiB, enough for 1,000,000 flows in a coflow",
-                ));
-            }
-            if !matches!(
-                String::from_utf8_lossy(&self.bytes)
-                    .trim_start()
-                    .chars()
-                    .next(),
-                None | Some('#')
-            ) {
-                let text =
-                    str::from_utf8(&self.bytes).map_err(|_| fault("this is not UTF-8 text"))?;
-                return Ok(Some(Row {
-                    line: self.number,
-                    text,
-                    fields: text.split_whitespace(),
-                }));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Reads up to an LF, a CRLF or a CR.
-    fn advance(&mut self) -> io::Result<bool> {
-        self.bytes.clear();
-        if std::mem::take(&mut self.after_cr) && self.text.fill_buf()?.first() == Some(&b'\n') {
-            self.text.consume(1);
-        }
-        if self.text.fill_buf()?.is_empty() {
-            return Ok(false);
-        }
-        self.number += 1;
-        while self.bytes.len() <= MAX_LINE_BYTES {
-            let chunk = self.text.fill_buf()?;
-            let end = chunk.iter().position(|byte| matches!(byte, b'\r' | b'\n'));
-            let (length, is_last) = (
-                end.unwrap_or(chunk.len()),
-                end.is_some() || chunk.is_empty(),
-            );
-            self.bytes.extend_from_slice(&chunk[..length]);
-            self.after_cr = chunk.get(length) == Some(&b'\r');
-            self.text.consume(length + usize::from(end.is_some()));
-            if is_last {
-                break;
-            }
-        }
-        Ok(true)
-    }
-}
-
+/// One coflow's line, read field by field.
 struct Row<'a> {
     line: u64,
     text: &'a str,
+    /// The fields that have not been read.
     fields: SplitWhitespace<'a>,
+    hosts: usize,
+    /// The flows of the rows above.
+    earlier_flows: u64,
 }
 
 impl<'a> Row<'a> {
-    fn header(&mut self) -> Result<(usize, u64), Error> {
-        let numbers: Vec<_> = self
-            .fields
-            .by_ref()
-            .take(3)
-            .map(str::parse::<u64>)
-            .collect();
-        let [Ok(ports), Ok(coflows)] = numbers[..] else {
-            return Err(self.error(format_args!(
-                "found {}, but {HEADERS}",
-                quoted(self.text.trim())
-            )));
-        };
-        if coflows == 0 {
-            return Err(self.error("the trace has no coflows"));
+    fn new(line: &Line<'a>, hosts: usize, earlier_flows: u64) -> Self {
+        Self {
+            line: line.number,
+            text: line.text,
+            fields: line.text.split_whitespace(),
+            hosts,
+            earlier_flows,
         }
-        limits::flows(0, coflows).map_err(|why| self.error(why))?;
-        Ok((
-            limits::hosts(ports).map_err(|why| self.error(why))?,
-            coflows,
-        ))
     }
 
-    fn coflow(
-        &mut self,
-        format: Format,
-        hosts: usize,
-        earlier_flows: u64,
-    ) -> Result<Coflow, Error> {
-        let id = self.field("the id")?.to_owned();
-        let field = self.field("the arrival time")?;
+    /// Only Coflow-Benchmark has colons.
+    fn format(&self) -> Format {
+        if self.text.contains(':') {
+            Format::CoflowBenchmark
+        } else {
+            Format::Sincronia
+        }
+    }
+
+    fn coflow(&mut self, format: Format) -> Result<Coflow, Error> {
+        let id = self.next_field("the id")?.to_owned();
+        let field = self.next_field("the arrival time")?;
         let arrival = limits::arrival(number(field))
             .map_err(|why| self.invalid("the arrival time", field, why))?;
-        let flows = match format {
-            Format::CoflowBenchmark => self.shuffle(hosts, earlier_flows)?,
-            _ => self.list(hosts, earlier_flows)?,
+        let flows = if format == Format::CoflowBenchmark {
+            Flows::Shuffle(self.shuffle()?)
+        } else {
+            Flows::List(self.flow_list()?)
         };
         Ok(Coflow { id, arrival, flows })
     }
 
-    fn shuffle(&mut self, hosts: usize, earlier_flows: u64) -> Result<Flows, Error> {
-        let count = self.count("the mapper count")?;
-        self.check_width(count, 0)?;
-        let mappers = (0..count)
-            .map(|_| self.port("a mapper", hosts))
-            .collect::<Result<Vec<_>, _>>()?;
-        let count = self.count("the reducer count")?;
-        self.check_width(count.saturating_mul(mappers.len() as u64), earlier_flows)?;
+    fn shuffle(&mut self) -> Result<Shuffle, Error> {
+        let mapper_count = self.next_count("the mapper count")?;
+        self.check_width(mapper_count)?;
+        let mappers = (0..mapper_count)
+            .map(|_| self.next_host("a mapper"))
+            .collect::<Result<_, _>>()?;
+
+        let count = self.next_count("the reducer count")?;
+        self.check_flows(count.saturating_mul(mapper_count))?;
         self.expect_fields(count, format_args!("{count} reducers, each PORT:MB,"))?;
-        let reducers = self.fields.clone().map(|field| {
-            let (port, size) = field
-                .split_once(':')
-                .filter(|(_, size)| !size.is_empty())
-                .ok_or_else(|| {
-                    self.invalid(
-                        "the reducer",
-                        field,
-                        "has no size; write PORT:MB, such as 12:48.0",
-                    )
-                })?;
-            Ok((
-                self.parse_port("a reducer", port, hosts)?,
-                self.megabytes(size)?,
-            ))
-        });
-        Ok(Flows::Shuffle {
+        let reducers = self.fields.clone().map(|field| self.reducer(field));
+        Ok(Shuffle {
             mappers,
-            reducers: reducers.collect::<Result<_, Error>>()?,
+            reducers: reducers.collect::<Result<_, _>>()?,
         })
     }
 
-    fn list(&mut self, hosts: usize, earlier_flows: u64) -> Result<Flows, Error> {
-        if self.text.contains(':') {
+    fn reducer(&self, field: &str) -> Result<(HostId, Bytes), Error> {
+        match field.split_once(':') {
+            Some((port, size)) if !size.is_empty() => {
+                Ok((self.host("a reducer", port)?, self.size(size)?))
+            }
+            _ => {
+                let why = "has no size; write PORT:MB, such as 12:48.0";
+                Err(self.invalid("the reducer", field, why))
+            }
+        }
+    }
+
+    fn flow_list(&mut self) -> Result<Vec<(Route, Bytes)>, Error> {
+        if self.format() != Format::Sincronia {
             return Err(self.error(
                 "this row has PORT:MB reducers, but the first row is in the Sincronia format",
             ));
         }
-        let count = self.count("the flow count")?;
-        self.check_width(count, earlier_flows)?;
-        self.count("the sender count")?;
-        self.count("the receiver count")?;
+        let count = self.next_count("the flow count")?;
+        self.check_flows(count)?;
+        // These two follow from the flows.
+        self.next_count("the sender count")?;
+        self.next_count("the receiver count")?;
         self.expect_fields(
             3 * count,
             format_args!("{count} Sincronia flows, each `source destination MB`,"),
         )?;
-        let flows = (0..count).map(|_| {
-            let route = Route {
-                source: self.port("a source", hosts)?,
-                destination: self.port("a destination", hosts)?,
-            };
-            let size = self.field("a size")?;
-            Ok((route, self.megabytes(size)?))
-        });
-        flows.collect::<Result<_, _>>().map(Flows::List)
+        (0..count).map(|_| self.next_flow()).collect()
     }
 
-    fn check_width(&self, flows: u64, earlier_flows: u64) -> Result<(), Error> {
+    fn next_flow(&mut self) -> Result<(Route, Bytes), Error> {
+        let route = Route {
+            source: self.next_host("a source")?,
+            destination: self.next_host("a destination")?,
+        };
+        let size = self.next_field("a size")?;
+        Ok((route, self.size(size)?))
+    }
+
+    /// Refuses a number of flows that no coflow may have.
+    fn check_width(&self, flows: u64) -> Result<(), Error> {
         if flows == 0 {
             return Err(self.error("the coflow has no flows"));
         }
-        limits::flows(flows, flows.saturating_add(earlier_flows)).map_err(|why| self.error(why))
+        limits::flows_in_coflow(flows).map_err(|why| self.error(why))
+    }
+
+    /// Also refuses a number that would take the trace past its limit.
+    fn check_flows(&self, flows: u64) -> Result<(), Error> {
+        self.check_width(flows)?;
+        limits::flows_in_trace(self.earlier_flows + flows).map_err(|why| self.error(why))
     }
 
     fn expect_fields(&self, expected: u64, what: impl Display) -> Result<(), Error> {
-        match self.fields.clone().count() as u64 {
-            found if found == expected => Ok(()),
-            found => Err(self.error(format_args!(
+        let found = self.fields.clone().count() as u64;
+        if found != expected {
+            return Err(self.error(format_args!(
                 "{what} take {expected} more fields, but the row has {found}"
-            ))),
+            )));
         }
+        Ok(())
     }
 
-    fn field(&mut self, what: &str) -> Result<&'a str, Error> {
+    fn next_field(&mut self, what: &str) -> Result<&'a str, Error> {
         self.fields
             .next()
             .ok_or_else(|| self.error(format_args!("the row ends where {what} should be")))
     }
 
-    fn count(&mut self, what: &str) -> Result<u64, Error> {
-        let field = self.field(what)?;
+    fn next_count(&mut self, what: &str) -> Result<u64, Error> {
+        let field = self.next_field(what)?;
         field
             .parse()
             .map_err(|_| self.invalid(what, field, "is not a count"))
     }
 
-    fn port(&mut self, what: &str, hosts: usize) -> Result<HostId, Error> {
-        let field = self.field(what)?;
-        self.parse_port(what, field, hosts)
+    fn next_host(&mut self, what: &str) -> Result<HostId, Error> {
+        let field = self.next_field(what)?;
+        self.host(what, field)
     }
 
-    fn parse_port(&self, what: &str, field: &str, hosts: usize) -> Result<HostId, Error> {
-        let port = field
-            .parse()
-            .ok()
-            .filter(|&port: &u32| (port as usize) < hosts);
-        port.map(HostId).ok_or_else(|| {
-            self.error(format_args!(
+    fn host(&self, what: &str, field: &str) -> Result<HostId, Error> {
+        match field.parse::<u32>() {
+            Ok(host) if (host as usize) < self.hosts => Ok(HostId(host)),
+            _ => Err(self.error(format_args!(
                 "{what} is {}, but ports run from 0 to {}",
                 quoted(field),
-                hosts - 1
-            ))
-        })
+                self.hosts - 1
+            ))),
+        }
     }
 
-    fn megabytes(&self, field: &str) -> Result<Bytes, Error> {
-        limits::size(number(field) * 1e6).map_err(|why| self.invalid("the size", field, why))
+    fn size(&self, megabytes: &str) -> Result<Bytes, Error> {
+        limits::size(number(megabytes) * BYTES_PER_MB)
+            .map_err(|why| self.invalid("the size", megabytes, why))
     }
 
     fn invalid(&self, what: &str, field: &str, why: &str) -> Error {
@@ -300,10 +279,12 @@ impl<'a> Row<'a> {
     }
 }
 
+/// NaN for anything else, which the checks of [`limits`] report as not a number.
 fn number(field: &str) -> f64 {
     field.parse().unwrap_or(f64::NAN)
 }
 
 fn quoted(text: &str) -> String {
-    format!("{:?}", text.chars().take(60).collect::<String>())
+    let start: String = text.chars().take(MAX_QUOTED_CHARS).collect();
+    format!("{start:?}")
 }

@@ -5,26 +5,33 @@ use std::{
     io::{self, BufWriter, Write},
 };
 
-use convoy_scheduler::{Bytes, HostId};
+use convoy_scheduler::Bytes;
 use convoy_table::guard;
 
-use super::{Coflow, Format, Trace, read_csv::COLUMNS};
-use crate::Error;
+use super::{Coflow, Format, Trace, coflow::Shuffle, read_csv::COLUMNS};
+use crate::{
+    Error,
+    units::{BYTES_PER_MB, to_ms},
+};
 
 impl Trace {
     /// Says why `format` cannot hold this trace, if it cannot.
     pub fn check_format(&self, format: Format) -> Result<(), Error> {
-        for coflow in self.coflows.iter().filter(|_| format != Format::Csv) {
+        if format == Format::Csv {
+            return Ok(());
+        }
+        for coflow in &self.coflows {
             let id = coflow.id();
-            if id.starts_with('#') || id.contains(|c: char| c.is_whitespace() || c == ':') {
+            let is_one_field = !id.contains(|char: char| char.is_whitespace() || char == ':');
+            if !is_one_field || id.starts_with('#') {
                 return Err(Error::Input(format!(
                     "the {format} format cannot hold the id {id:?}; use csv"
                 )));
             }
-            if format == Format::CoflowBenchmark && as_shuffle(coflow).is_none() {
+            if format == Format::CoflowBenchmark && coflow.to_shuffle().is_none() {
                 return Err(Error::Input(format!(
-                    "the {format} format cannot hold coflow {id:?}, whose receivers do not each get equal parts \
-                     from the same senders; use sincronia or csv"
+                    "the {format} format cannot hold coflow {id:?}, whose receivers do not each \
+                     get equal parts from the same senders; use sincronia or csv"
                 )));
             }
         }
@@ -35,7 +42,7 @@ impl Trace {
     pub fn write(&self, format: Format, out: impl Write) -> Result<(), Error> {
         self.check_format(format)?;
         let written = if format == Format::Csv {
-            self.write_csv(out)
+            self.write_csv(out).map_err(into_io_error)
         } else {
             self.write_text(format, out)
         };
@@ -45,69 +52,33 @@ impl Trace {
         })
     }
 
-    fn write_csv(&self, out: impl Write) -> io::Result<()> {
+    fn write_csv(&self, out: impl Write) -> csv::Result<()> {
         let mut out = csv::Writer::from_writer(out);
-        let mut row = |cells: [&str; 5]| {
-            out.write_record(cells)
-                .map_err(|error| match error.into_kind() {
-                    csv::ErrorKind::Io(cause) => cause,
-                    other => io::Error::other(format!("{other:?}")),
-                })
-        };
-        row(COLUMNS)?;
+        out.write_record(COLUMNS)?;
         let hosts: Vec<_> = self.hosts.iter().map(|name| guard(name)).collect();
         for coflow in &self.coflows {
-            let (id, arrival) = (guard(coflow.id()), arrival_ms(coflow).to_string());
-            for (route, size) in coflow.flows() {
-                let [source, destination] =
-                    [route.source, route.destination].map(|host| &hosts[host.0 as usize]);
-                row([&id, &arrival, source, destination, &size.0.to_string()])?;
+            let id = guard(coflow.id());
+            let arrival = to_ms(coflow.arrival).to_string();
+            for (route, Bytes(size)) in coflow.flows() {
+                let source = &hosts[route.source.0 as usize];
+                let destination = &hosts[route.destination.0 as usize];
+                out.write_record([&*id, &arrival, source, destination, &size.to_string()])?;
             }
         }
-        out.flush()
+        Ok(out.flush()?)
     }
 
     fn write_text(&self, format: Format, out: impl Write) -> io::Result<()> {
         let mut out = BufWriter::new(out);
         writeln!(out, "{} {}", self.hosts.len(), self.coflows.len())?;
         for coflow in &self.coflows {
-            write!(out, "{} {}", coflow.id(), arrival_ms(coflow))?;
-            match (format == Format::CoflowBenchmark)
-                .then(|| as_shuffle(coflow))
-                .flatten()
+            write!(out, "{} {}", coflow.id(), to_ms(coflow.arrival))?;
+            if format == Format::CoflowBenchmark
+                && let Some(shuffle) = coflow.to_shuffle()
             {
-                Some((mappers, reducers)) => {
-                    write!(out, " {}", mappers.len())?;
-                    mappers
-                        .iter()
-                        .try_for_each(|mapper| write!(out, " {}", mapper.0))?;
-                    write!(out, " {}", reducers.len())?;
-                    reducers.iter().try_for_each(|(host, size)| {
-                        write!(out, " {}:{}", host.0, megabytes(*size))
-                    })?;
-                }
-                None => {
-                    let (senders, receivers): (BTreeSet<_>, BTreeSet<_>) = coflow
-                        .flows()
-                        .map(|(route, _)| (route.source, route.destination))
-                        .unzip();
-                    write!(
-                        out,
-                        " {} {} {}",
-                        coflow.width(),
-                        senders.len(),
-                        receivers.len()
-                    )?;
-                    for (route, size) in coflow.flows() {
-                        write!(
-                            out,
-                            " {} {} {}",
-                            route.source.0,
-                            route.destination.0,
-                            megabytes(size)
-                        )?;
-                    }
-                }
+                write_shuffle(&mut out, &shuffle)?;
+            } else {
+                write_flow_list(&mut out, coflow)?;
             }
             writeln!(out)?;
         }
@@ -115,34 +86,40 @@ impl Trace {
     }
 }
 
-type Shuffle = (Vec<HostId>, Vec<(HostId, Bytes)>);
-
-/// The mappers and reducers, if every receiver gets equal parts, to the byte, from the same senders.
-fn as_shuffle(coflow: &Coflow) -> Option<Shuffle> {
-    if let super::coflow::Flows::Shuffle { mappers, reducers } = &coflow.flows {
-        return Some((mappers.clone(), reducers.clone()));
+/// The rest of a Coflow-Benchmark row.
+fn write_shuffle(out: &mut impl Write, shuffle: &Shuffle) -> io::Result<()> {
+    write!(out, " {}", shuffle.mappers.len())?;
+    for mapper in &shuffle.mappers {
+        write!(out, " {}", mapper.0)?;
     }
-    let mut flows: Vec<_> = coflow
-        .flows()
-        .map(|(route, size)| (route.destination, route.source, size))
-        .collect();
-    flows.sort_unstable();
-    let groups = || flows.chunk_by(|a, b| a.0 == b.0);
-    let mappers: Vec<HostId> = groups().next()?.iter().map(|flow| flow.1).collect();
-    let reducers = groups().map(|group| {
-        let sizes = || group.iter().map(|flow| flow.2);
-        let is_even = sizes().max()? - sizes().min()? <= Bytes(1);
-        (is_even && group.iter().map(|flow| &flow.1).eq(&mappers))
-            .then(|| (group[0].0, sizes().sum()))
-    });
-    let reducers = reducers.collect::<Option<_>>()?;
-    Some((mappers, reducers))
+    write!(out, " {}", shuffle.reducers.len())?;
+    for &(reducer, size) in &shuffle.reducers {
+        write!(out, " {}:{}", reducer.0, megabytes(size))?;
+    }
+    Ok(())
 }
 
-fn arrival_ms(coflow: &Coflow) -> f64 {
-    coflow.arrival.as_nanos() as f64 / 1e6
+/// The rest of a Sincronia row.
+fn write_flow_list(out: &mut impl Write, coflow: &Coflow) -> io::Result<()> {
+    let routes = || coflow.flows().map(|(route, _)| route);
+    let senders = BTreeSet::from_iter(routes().map(|route| route.source)).len();
+    let receivers = BTreeSet::from_iter(routes().map(|route| route.destination)).len();
+    write!(out, " {} {senders} {receivers}", coflow.width())?;
+    for (route, size) in coflow.flows() {
+        let size = megabytes(size);
+        write!(out, " {} {} {size}", route.source.0, route.destination.0)?;
+    }
+    Ok(())
 }
 
 fn megabytes(size: Bytes) -> f64 {
-    size.0 as f64 / 1e6
+    size.0 as f64 / BYTES_PER_MB
+}
+
+/// Unlike the conversion that `csv` offers, this keeps the kind, which tells of a closed pipe.
+fn into_io_error(error: csv::Error) -> io::Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(cause) => cause,
+        other => io::Error::other(format!("{other:?}")),
+    }
 }
