@@ -4,7 +4,9 @@ mod run;
 mod show;
 mod worker;
 
-use crate::{connect::Connect, output, process};
+use convoy_client::{Client, JobState};
+
+use crate::{connect::Connect, process};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -70,37 +72,40 @@ impl Job {
             Self::Run(args) => args.run(connect).await,
             Self::Status {
                 id: Some(id), json, ..
-            } => show::job(&connect.client().await?.job(id).await?, json),
+            } => {
+                let job = connect.client().await?.job(id).await?;
+                show::job(&job, json)
+            }
             Self::Status {
                 id: None,
                 last,
                 json,
             } => {
                 let client = connect.client().await?;
-                let mut jobs = client.jobs(usize::MAX, true).await?;
-                jobs.extend(client.jobs(jobs.len().saturating_add(last), false).await?);
-                jobs.sort_by_key(|job| job.id);
-                jobs.dedup_by_key(|job| job.id);
-                if json {
-                    output::json(&serde_json::json!({ "jobs": jobs }))
-                } else {
-                    show::list(&jobs)
-                }
+                show::list(&recent_jobs(&client, last).await?, json)
             }
             Self::Wait(One { id, json }) => {
-                show::result(&connect.patient_client().await?.wait_job(id).await?, json)
+                let job = connect.patient_client().await?.wait_job(id).await?;
+                show::result(&job, json)
             }
             Self::Stop(One { id, json }) => {
-                show::job(&connect.client().await?.stop_job(id).await?, json)
+                let job = connect.client().await?.stop_job(id).await?;
+                show::job(&job, json)
             }
             Self::Logs(One { id, json }) => {
                 let logs = connect.client().await?.job_logs(id).await?;
-                if json {
-                    output::json(&serde_json::json!({ "logs": logs }))
-                } else {
-                    show::logs(&logs)
-                }
+                show::logs(&logs, json)
             }
         }
     }
+}
+
+/// Every running job, and the `last` others, in order of number.
+async fn recent_jobs(client: &Client, last: usize) -> anyhow::Result<Vec<JobState>> {
+    let mut jobs = client.jobs(usize::MAX, true).await?;
+    let newest = client.jobs(jobs.len().saturating_add(last), false).await?;
+    jobs.extend(newest);
+    jobs.sort_by_key(|job| job.id);
+    jobs.dedup_by_key(|job| job.id);
+    Ok(jobs)
 }

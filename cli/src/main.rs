@@ -50,26 +50,35 @@ enum Command {
     Operate(operate::Command),
 }
 
-fn main() -> ExitCode {
-    exit::code(config_file::parse().and_then(run))
+impl Command {
+    fn run(self, connect: &connect::Connect) -> anyhow::Result<()> {
+        match self {
+            Self::Serve(command) => command.run(connect),
+            Self::Coflows(command) => command.run(connect),
+            Self::Transfer(command) => command.run(connect),
+            Self::Experiments(command) => command.run(connect),
+            Self::Simulate(command) => command.run(),
+            Self::Place(command) => command.run(connect),
+            Self::Jobs(command) => command.run(connect),
+            Self::Operate(command) => command.run(connect),
+        }
+    }
 }
 
-fn run(
-    Cli {
-        logging,
-        connect,
-        command,
-    }: Cli,
-) -> anyhow::Result<()> {
-    logging.start(matches!(command, Command::Serve(_)));
-    match command {
-        Command::Serve(command) => command.run(&connect),
-        Command::Coflows(command) => command.run(&connect),
-        Command::Transfer(command) => command.run(&connect),
-        Command::Experiments(command) => command.run(&connect),
-        Command::Simulate(command) => command.run(),
-        Command::Place(command) => command.run(&connect),
-        Command::Jobs(command) => command.run(&connect),
-        Command::Operate(command) => command.run(&connect),
+fn main() -> ExitCode {
+    let cli = match config_file::parse() {
+        Ok(cli) => cli,
+        Err(error) => return exit::command(Err(error)),
+    };
+    let is_server = matches!(cli.command, Command::Serve(_));
+    let default_filter = if is_server { "info" } else { "warn" };
+    if let Err(error) = cli.logging.start(default_filter) {
+        return exit::command(Err(error));
+    }
+    let outcome = cli.command.run(&cli.connect);
+    if is_server {
+        exit::server(outcome)
+    } else {
+        exit::command(outcome)
     }
 }

@@ -1,51 +1,25 @@
-//! What every process needs: logs, a runtime, and a way to be stopped.
+//! What every process needs: logs, a runtime, and ways to be stopped.
 
-use std::io::{self, IsTerminal};
+pub(crate) mod file_limit;
+mod log;
+mod log_queue;
+mod panic;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::{io, net::SocketAddr, sync::mpsc, thread, time::Duration};
+
 use tokio::{
     runtime::Builder,
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
+
+pub(crate) use self::{log::Logging, log_queue::STDERR, panic::abort_on_panic};
+use crate::output;
 
 /// Bounds the threads, and so the open files, that disk work uses.
 const BLOCKING_THREADS: usize = 64;
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Common options")]
-pub(crate) struct Logging {
-    /// What to log, such as `debug` or `convoy_daemon=debug` [default: info for servers, otherwise warn]
-    #[arg(long, global = true, env = "CONVOY_LOG", value_name = "FILTER")]
-    #[arg(value_parser = |filter: &str| EnvFilter::try_new(filter).map(|_| filter.to_owned()))]
-    log: Option<String>,
-    /// Log one JSON object to a line
-    #[arg(long, global = true)]
-    log_json: bool,
-}
-
-impl Logging {
-    pub(crate) fn start(&self, server: bool) {
-        let filter =
-            EnvFilter::new(
-                self.log
-                    .as_deref()
-                    .unwrap_or(if server { "info" } else { "warn" }),
-            );
-        let logs = tracing_subscriber::fmt()
-            .with_env_filter(filter)
-            .with_writer(io::stderr)
-            .log_internal_errors(false);
-        if self.log_json {
-            logs.json().init();
-        } else {
-            logs.with_target(false)
-                .with_ansi(io::stderr().is_terminal())
-                .init();
-        }
-    }
-}
+/// How long a server waits to have printed its address before it goes on regardless.
+const PRINT_WAIT: Duration = Duration::from_millis(250);
 
 /// Runs `work` on one thread, which costs least and wakes soonest.
 pub(crate) fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
@@ -56,16 +30,7 @@ pub(crate) fn block_on_threads<T>(
     threads: usize,
     work: impl Future<Output = anyhow::Result<T>>,
 ) -> anyhow::Result<T> {
-    // The usual soft limit of 1,024 exists for select(), which nothing here uses. Failing leaves it as it was.
-    let files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: files.maximum,
-            ..files
-        },
-    );
-
+    file_limit::raise();
     let mut builder = if threads > 1 {
         Builder::new_multi_thread()
     } else {
@@ -82,12 +47,26 @@ pub(crate) fn block_on_threads<T>(
     outcome
 }
 
+/// Prints where a server listens. The server carries on if stdout is closed or full.
+pub(crate) fn print_listening(address: SocketAddr) {
+    let (done, printed) = mpsc::channel();
+    thread::spawn(move || {
+        let _ = output::line(format_args!("listening on {address}"));
+        let _ = done.send(());
+    });
+    let _ = printed.recv_timeout(PRINT_WAIT);
+}
+
+/// Ends the process once its last log lines are written, which `std::process::exit` would lose.
+pub(crate) fn exit(code: i32) -> ! {
+    STDERR.flush();
+    std::process::exit(code)
+}
+
 /// A token that SIGINT or SIGTERM cancels. A second signal ends the process at once.
 pub(crate) fn stop_signal() -> io::Result<CancellationToken> {
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let stop = CancellationToken::new();
     let token = stop.clone();
     tokio::spawn(async move {
@@ -107,8 +86,8 @@ pub(crate) fn stop_signal() -> io::Result<CancellationToken> {
 
 /// Ends the process when its stdin closes, as it does however its parent dies.
 pub(crate) fn exit_with_stdin() {
-    std::thread::spawn(|| {
+    thread::spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
-        std::process::exit(0);
+        exit(0);
     });
 }

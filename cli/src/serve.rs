@@ -36,10 +36,12 @@ struct Server {
     /// A TOML file whose keys are these flags' names; flags win
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// An address for /metrics, /healthz, /readyz and the coordinator's live page, under the same TLS rules
+    /// An address for /metrics, /healthz, /readyz and the coordinator's live page, under the same
+    /// TLS rules
     #[arg(long, value_name = "ADDR", value_parser = listen_address)]
     http: Option<SocketAddr>,
-    /// Listen beyond loopback with no TLS: anyone who can connect may do anything, and payloads are not encrypted
+    /// Listen beyond loopback with no TLS: anyone who can connect may do anything, and payloads are
+    /// not encrypted
     #[arg(long, conflicts_with = "tls")]
     insecure: bool,
     /// Exit when stdin closes, so as not to outlive the process that started this one
@@ -73,10 +75,10 @@ pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, String> {
 
 /// Tells the user, and systemd if it is listening, that the server is up.
 fn announce(address: SocketAddr, http: Option<SocketAddr>) {
-    // A server carries on without anyone to tell.
-    let _ = crate::output::line(format_args!("listening on {address}"));
+    process::print_listening(address);
     if let Some(http) = http {
         tracing::info!(address = %http, "serving HTTP");
     }
+    // A server carries on without anyone to tell.
     let _ = sd_notify::notify(&[sd_notify::NotifyState::Ready]);
 }

@@ -92,7 +92,9 @@ fn a_tree_with_odd_names_arrives_with_its_modes_times_links_and_empty_folders() 
     ] {
         put(&top, name(odd), odd);
     }
-    (0..500).for_each(|number| put(&top, format!("many/{number}"), pattern(number)));
+    for number in 0..500 {
+        put(&top, format!("many/{number}"), pattern(number));
+    }
     put(&top, "large", pattern(3_000_000));
     fs::create_dir(top.join("empty")).unwrap();
     symlink("../../elsewhere", top.join("link")).unwrap();
@@ -124,13 +126,13 @@ fn gathers_broadcasts_and_shuffles_are_one_coflow_each() {
     let read = |host, path: &str| fs::read_to_string(cluster.root(host).join(path)).unwrap();
     for from in hosts {
         put(&cluster.root(from), "app.log", from);
-        hosts.iter().for_each(|to| {
+        for to in hosts {
             put(
                 &cluster.root(from),
                 format!("out/{to}"),
                 format!("{from}>{to}"),
-            )
-        });
+            );
+        }
     }
     put(&cluster.root("w1"), "model", "weights");
 
@@ -146,9 +148,9 @@ fn gathers_broadcasts_and_shuffles_are_one_coflow_each() {
     for from in hosts {
         assert_eq!(read("w1", &format!("logs/{from}/app.log")), from);
         assert_eq!(read(from, "model"), "weights");
-        hosts
-            .iter()
-            .for_each(|to| assert_eq!(read(to, &format!("from-{from}")), format!("{from}>{to}")));
+        for to in hosts {
+            assert_eq!(read(to, &format!("from-{from}")), format!("{from}>{to}"));
+        }
     }
 
     cluster.json(&["cp", "w1:model", "w2:app.log", "w3:new"]);
@@ -265,6 +267,27 @@ fn a_file_that_changes_while_it_is_read_fails_the_copy() {
         "{message}"
     );
     await_no_trace(&cluster.root("b"));
+}
+
+#[test]
+fn a_staged_file_that_is_truncated_is_sent_again() {
+    let cluster = Cluster::of(&["a", "b"], &["--link", "8Mbit"]);
+    let content = pattern(3_000_000);
+    put(&cluster.root("a"), "file", &content);
+    let id = cluster.detach(&["cp", "a:file", "b:file"]);
+    let staged = || {
+        let mut paths = paths(&cluster.root("b")).into_iter();
+        paths.find(|path| path.is_file() && path.metadata().is_ok_and(|file| file.len() > 100_000))
+    };
+    eventually("some of it is staged", || staged().is_some());
+    File::options()
+        .write(true)
+        .open(staged().unwrap())
+        .unwrap()
+        .set_len(0)
+        .unwrap();
+    assert_eq!(cluster.json(&["wait", &id])["status"], "completed");
+    assert!(fs::read(cluster.root("b").join("file")).unwrap() == content);
 }
 
 #[test]

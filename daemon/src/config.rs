@@ -1,8 +1,10 @@
 //! A daemon's settings.
 
+pub(crate) mod address;
+
 use std::{
     io,
-    net::{IpAddr, Ipv4Addr, SocketAddr},
+    net::{Ipv4Addr, SocketAddr},
     path::PathBuf,
     time::Duration,
 };
@@ -12,9 +14,12 @@ use convoy_proto::DEFAULT_COORDINATOR;
 use convoy_scheduler::Rate;
 use convoy_transport::security::{Identity, Security};
 use socket2::{Domain, Socket, Type};
-use tokio::net::UdpSocket;
+use tokio::net::lookup_host;
 
-use crate::{Allowed, Cpu, WorkerConfig};
+use self::address::{own_address, with_port};
+use crate::{Allowed, monitor::Cpu, workers::WorkerConfig};
+
+const DEFAULT_DRAIN: Duration = Duration::from_secs(10);
 
 #[non_exhaustive]
 pub struct Config {
@@ -56,7 +61,7 @@ impl Config {
             allow_forward: Vec::new(),
             security: Security::default(),
             congestion: None,
-            drain: Duration::from_secs(10),
+            drain: DEFAULT_DRAIN,
             cpu: Cpu::default(),
             workers: WorkerConfig::default(),
         }
@@ -66,30 +71,28 @@ impl Config {
         check_host_name(&self.name)?;
         self.cpu.check()?;
         self.security.check_listen(self.listen)?;
-        self.http
-            .map_or(Ok(()), |address| self.security.check_listen(address))?;
+        if let Some(address) = self.http {
+            self.security.check_listen(address)?;
+        }
         self.security.expect(&Identity::Host(self.name.clone()))?;
-        if let Some(share) = self
-            .utilization
-            .filter(|share| !(*share > 0.0 && *share <= 1.0))
+        if let Some(share) = self.utilization
+            && !(share > 0.0 && share <= 1.0)
         {
-            return Err(
-                format!("the utilization must be above 0 and at most 1, not {share}").into(),
-            );
+            let cause = format!("the utilization must be above 0 and at most 1, not {share}");
+            return Err(cause.into());
         }
         if let Some(advertise) = &self.advertise {
+            // The data port is not known yet, and any other serves for the check.
             convoy_transport::check_address(&with_port(advertise, 1))
                 .map_err(|error| format!("--advertise: {error}"))?;
         }
         if let Some(name) = &self.congestion {
-            Socket::new(Domain::IPV4, Type::STREAM, None)?.set_tcp_congestion(name.as_bytes()).map_err(|error| {
-                format!("congestion control {name:?} cannot be used ({error}); see net.ipv4.tcp_allowed_congestion_control")
-            })?;
+            check_congestion(name)?;
         }
         Ok(())
     }
 
-    /// The address to give peers. A daemon that listens on every interface gives the one facing the coordinator.
+    /// The address to give peers, for a data port that is `bound` here.
     pub(crate) async fn advertised(&self, bound: SocketAddr) -> io::Result<String> {
         if let Some(advertise) = &self.advertise {
             return Ok(with_port(advertise, bound.port()));
@@ -97,17 +100,21 @@ impl Config {
         if !bound.ip().is_unspecified() {
             return Ok(bound.to_string());
         }
-        // Connecting a UDP socket picks a route and sends nothing.
-        let probe = UdpSocket::bind((bound.ip(), 0)).await?;
-        probe.connect(&self.coordinator).await?;
-        Ok(SocketAddr::new(probe.local_addr()?.ip().to_canonical(), bound.port()).to_string())
+        let coordinator = lookup_host(&self.coordinator).await?;
+        let ip = own_address(bound.ip(), coordinator)?;
+        Ok(SocketAddr::new(ip, bound.port()).to_string())
     }
 }
 
-fn with_port(address: &str, port: u16) -> String {
-    match address.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(ip) => SocketAddr::new(ip, port).to_string(),
-        Err(_) if address.contains(':') => address.to_owned(),
-        Err(_) => format!("{address}:{port}"),
-    }
+fn check_congestion(name: &str) -> Result<(), Box<dyn std::error::Error>> {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+    socket
+        .set_tcp_congestion(name.as_bytes())
+        .map_err(|error| {
+            format!(
+                "congestion control {name:?} cannot be used ({error}); \
+             see net.ipv4.tcp_allowed_congestion_control"
+            )
+        })?;
+    Ok(())
 }

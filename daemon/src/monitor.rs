@@ -5,29 +5,29 @@ mod cgroup;
 mod fixtures;
 mod probe;
 mod system;
+mod window;
 
-use std::{convert::Infallible, time::Duration};
+use std::{
+    convert::Infallible,
+    ops::RangeInclusive,
+    time::{Duration, Instant},
+};
 
 use convoy_proto::v1::{HostLoad, daemon_loads_client::DaemonLoadsClient};
 use convoy_transport::describe;
 use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 use tokio_stream::wrappers::WatchStream;
-use tonic::transport::Channel;
+use tonic::{Status, transport::Channel};
 
-use self::{
-    probe::{Probe, Sample},
-    system::System,
-};
-use crate::Config;
+use self::{probe::Probe, system::System, window::Window};
 
-/// Samples kept.
-const WINDOW: usize = 30;
-/// The coordinator hears of every so many samples...
-const BATCH: usize = 5;
-/// ...and at once of a move of this many points from what it last heard.
-const SHARP_CHANGE: f32 = 20.0;
+/// The pause after a call that ended while its connection lasted.
 const RETRY: Duration = Duration::from_secs(5);
+/// More than any host has, and so a mistake.
 const MAX_CORES: f64 = 100_000.0;
+/// The kernel counts in ticks of 10 ms, and usually enforces a quota over 100 ms.
+const SAMPLE_INTERVALS: RangeInclusive<Duration> =
+    Duration::from_millis(100)..=Duration::from_secs(60);
 
 /// What a host offers to jobs, and how it is watched.
 #[derive(Debug, Clone)]
@@ -52,16 +52,14 @@ impl Default for Cpu {
 
 impl Cpu {
     pub(crate) fn check(&self) -> Result<(), String> {
-        if let Some(cores) = self
-            .cores
-            .filter(|cores| !(*cores > 0.0 && *cores <= MAX_CORES))
+        if let Some(cores) = self.cores
+            && !(cores > 0.0 && cores <= MAX_CORES)
         {
             return Err(format!(
                 "--cores must be above 0 and at most {MAX_CORES}, not {cores}"
             ));
         }
-        // The kernel counts in ticks of 10 ms, and usually enforces a quota over 100 ms.
-        if !(Duration::from_millis(100)..=Duration::from_secs(60)).contains(&self.sample_interval) {
+        if !SAMPLE_INTERVALS.contains(&self.sample_interval) {
             return Err("--sample-interval must be from 100ms to 60s".into());
         }
         Ok(())
@@ -76,120 +74,70 @@ pub(crate) struct Monitor {
 }
 
 impl Monitor {
-    pub(crate) fn new(config: &Config) -> Self {
+    pub(crate) fn new(host: &str, cpu: &Cpu) -> Self {
         let probe = Probe::new(System::at("/"));
         let load = HostLoad {
-            name: config.name.clone(),
-            cores: config.cpu.cores.unwrap_or(probe.cores()),
+            name: host.to_owned(),
+            cores: cpu.cores.unwrap_or(probe.cores()),
             ghz: probe.ghz(),
-            slots: config.cpu.slots,
+            slots: cpu.slots,
             ..HostLoad::default()
         };
         Self {
             load: watch::Sender::new(load),
-            cpu: config.cpu.clone(),
+            cpu: cpu.clone(),
             probe,
         }
     }
 
     /// Runs with or without a coordinator.
     pub(crate) async fn sample(&self) -> Infallible {
-        let (mut probe, mut news) = (self.probe.clone(), News::default());
+        let mut probe = self.probe.clone();
+        let mut window = Window::default();
         loop {
             sleep(self.cpu.sample_interval).await;
             // On a large machine /proc can take milliseconds, which paced flows must not wait for.
-            let Ok((moved, sample)) = spawn_blocking(move || {
-                let sample = probe.sample(std::time::Instant::now());
-                (probe, sample)
-            })
-            .await
-            else {
-                return std::future::pending().await;
+            let mut next = probe.clone();
+            let task = spawn_blocking(move || {
+                let sample = next.sample(Instant::now());
+                (next, sample)
+            });
+            let (next, sample) = match task.await {
+                Ok(outcome) => outcome,
+                Err(error) => {
+                    tracing::warn!("cannot sample the CPU, so this host's rank is stale: {error}");
+                    continue;
+                }
             };
-            probe = moved;
+            probe = next;
+            let cores = self.cpu.cores.unwrap_or(probe.cores());
             self.load.send_if_modified(|load| {
-                let cores = self.cpu.cores.unwrap_or(probe.cores());
-                let resized = std::mem::replace(&mut load.cores, cores) != cores;
-                sample.is_some_and(|sample| news.add(load, sample)) || resized
+                let is_resized = load.cores != cores;
+                load.cores = cores;
+                let is_due = match sample {
+                    Some(sample) => window.add(load, sample),
+                    None => false,
+                };
+                is_due || is_resized
             });
         }
     }
 
     /// Reports over a session's connection, for as long as it is polled.
     pub(crate) async fn report(&self, channel: Channel) -> Infallible {
-        let mut client = DaemonLoadsClient::new(channel);
         loop {
-            let outcome = match client.report(WatchStream::new(self.load.subscribe())).await {
-                Ok(answers) => answers.into_inner().message().await.map(drop),
-                Err(status) => Err(status),
-            };
-            if let Err(status) = outcome {
+            if let Err(status) = self.stream_loads(channel.clone()).await {
                 tracing::debug!("cannot report the CPU load: {}", describe(&status));
             }
             sleep(RETRY).await;
         }
     }
-}
 
-/// Decides when the window is worth a message.
-#[derive(Default)]
-struct News {
-    unsent: usize,
-    told: Option<Sample>,
-}
-
-impl News {
-    fn add(&mut self, load: &mut HostLoad, sample: Sample) -> bool {
-        for (window, percent) in [
-            (&mut load.utilization, sample.utilization),
-            (&mut load.background, sample.background),
-        ] {
-            window.push(percent);
-            window.drain(..window.len().saturating_sub(WINDOW));
-        }
-        load.workers = sample.workers;
-        self.unsent += 1;
-        let moved = |told: Sample| {
-            (told.utilization - sample.utilization)
-                .abs()
-                .max((told.background - sample.background).abs())
-        };
-        let due = self.unsent >= BATCH || self.told.is_none_or(|told| moved(told) >= SHARP_CHANGE);
-        if due {
-            *self = Self {
-                unsent: 0,
-                told: Some(sample),
-            };
-        }
-        due
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn steady_samples_go_in_batches_and_a_sharp_change_at_once() {
-        let (mut news, mut load) = (News::default(), HostLoad::default());
-        let mut add = |percent| {
-            news.add(
-                &mut load,
-                Sample {
-                    utilization: percent,
-                    background: percent,
-                    workers: 0.0,
-                },
-            )
-        };
-        let sent = [3.0, 4.0, 9.0, 2.0, 3.0, 3.0, 80.0, 75.0].map(&mut add);
-        assert_eq!(sent, [true, false, false, false, false, true, true, false]);
-        for percent in 0..100 {
-            add(percent as f32);
-        }
-        assert_eq!(
-            (load.utilization.len(), load.utilization[0]),
-            (WINDOW, 70.0)
-        );
+    /// Sends each change of the load, until the coordinator ends the call.
+    async fn stream_loads(&self, channel: Channel) -> Result<(), Status> {
+        let loads = WatchStream::new(self.load.subscribe());
+        let response = DaemonLoadsClient::new(channel).report(loads).await?;
+        response.into_inner().message().await?;
+        Ok(())
     }
 }

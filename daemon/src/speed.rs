@@ -2,20 +2,49 @@
 
 use std::{
     fs,
-    net::{IpAddr, SocketAddr, UdpSocket},
+    net::{IpAddr, SocketAddr, ToSocketAddrs},
     path::Path,
 };
 
 use convoy_scheduler::Rate;
 
-const ASSUMED: Rate = Rate::mbit(1000.0);
+use crate::config::{
+    Config,
+    address::{own_address, with_port},
+};
 
-/// The speed of the interface that a daemon's data will use. If that is unknown it warns, and assumes 1 Gbit/s.
+const ASSUMED: Rate = Rate::mbit(1000.0);
+/// Where Linux describes each interface.
+const DEVICES: &str = "/sys/class/net";
+
+impl Config {
+    /// Like [`default_link`], but for the interface with the advertised address, if one has it.
+    #[doc(hidden)]
+    pub fn detect_link(&self) -> Rate {
+        let listen = self.advertised_here().unwrap_or(self.listen);
+        default_link(listen, &self.coordinator)
+    }
+
+    /// The advertised address, if it belongs to one of several interfaces that are listened on.
+    fn advertised_here(&self) -> Option<SocketAddr> {
+        if !self.listen.ip().is_unspecified() {
+            return None;
+        }
+        let advertised = with_port(self.advertise.as_ref()?, self.listen.port());
+        let interfaces = if_addrs::get_if_addrs().ok()?;
+        advertised.to_socket_addrs().ok()?.find(|address| {
+            let mut own = interfaces
+                .iter()
+                .filter(|interface| !interface.is_loopback());
+            own.any(|interface| interface.ip() == address.ip())
+        })
+    }
+}
+
+/// The speed of the interface that a daemon's data will use. If that is unknown it warns, and
+/// assumes 1 Gbit/s.
 pub fn default_link(listen: SocketAddr, coordinator: &str) -> Rate {
-    let address = Some(listen.ip())
-        .filter(|ip| !ip.is_unspecified())
-        .or_else(|| facing(listen.ip(), coordinator));
-    let address = address.map(|ip| ip.to_canonical());
+    let address = data_address(listen.ip(), coordinator);
     if address.is_some_and(|ip| ip.is_loopback()) {
         return ASSUMED;
     }
@@ -24,7 +53,7 @@ pub fn default_link(listen: SocketAddr, coordinator: &str) -> Rate {
         .iter()
         .map(|interface| (&*interface.name, interface.ip()))
         .collect();
-    speed(Path::new("/sys/class/net"), &interfaces, address).unwrap_or_else(|cause| {
+    speed(Path::new(DEVICES), &interfaces, address).unwrap_or_else(|cause| {
         tracing::warn!(
             "{cause}, so the link is taken to be {ASSUMED} and no more is sent; \
              measure it with `convoy doctor`, and pass --link RATE"
@@ -33,38 +62,105 @@ pub fn default_link(listen: SocketAddr, coordinator: &str) -> Rate {
     })
 }
 
-/// Connecting a UDP socket picks a route and sends nothing.
-fn facing(any: IpAddr, coordinator: &str) -> Option<IpAddr> {
-    let probe = UdpSocket::bind((any, 0)).ok()?;
-    probe.connect(coordinator).ok()?;
-    Some(probe.local_addr().ok()?.ip())
+fn data_address(listen: IpAddr, coordinator: &str) -> Option<IpAddr> {
+    if !listen.is_unspecified() {
+        return Some(listen.to_canonical());
+    }
+    own_address(listen, coordinator.to_socket_addrs().ok()?).ok()
 }
 
-/// With no `address`, as when the coordinator's name is not yet registered, a host's only interface will do.
+/// With no `address`, as when the coordinator's name is not yet registered, a host's only interface
+/// will do.
 fn speed(
     devices: &Path,
     interfaces: &[(&str, IpAddr)],
     address: Option<IpAddr>,
 ) -> Result<Rate, String> {
-    let candidates = interfaces
-        .iter()
-        .filter(|(_, ip)| address.map_or(!ip.is_loopback(), |wanted| wanted == *ip));
+    let is_candidate = |ip: IpAddr| match address {
+        Some(wanted) => ip == wanted,
+        None => !ip.is_loopback(),
+    };
     // An address with a label is listed as `eth0:label`.
-    let mut names = candidates.filter_map(|(name, _)| name.split(':').next());
-    let name = names
-        .next()
-        .filter(|first| names.all(|other| other == *first));
-    let name = name.ok_or("it is not clear which interface faces the cluster")?;
-    let text = fs::read_to_string(devices.join(name).join("speed")).unwrap_or_default();
-    match text.trim().parse::<i32>() {
-        Ok(megabits @ 1..) => Ok(Rate::mbit(megabits.into())),
-        _ => Err(format!("interface {name} does not report its speed")),
+    let mut names: Vec<&str> = interfaces
+        .iter()
+        .filter(|(_, ip)| is_candidate(*ip))
+        .filter_map(|(name, _)| name.split(':').next())
+        .collect();
+    names.dedup();
+    let [name] = names[..] else {
+        return Err("it is not clear which interface faces the cluster".into());
+    };
+    match megabits(devices, name) {
+        Some(megabits) => Ok(Rate::mbit(megabits.into())),
+        None => Err(format!("interface {name} does not report its speed")),
     }
+}
+
+/// The most that one connection can carry through an interface, if that is known.
+fn megabits(devices: &Path, name: &str) -> Option<i32> {
+    let device = devices.join(name);
+    // tun and tap have no wire, and report a constant: 10 Mbit/s on older kernels.
+    if device.join("tun_flags").exists() {
+        return None;
+    }
+    let text = fs::read_to_string(device.join("speed")).ok()?;
+    let reported = text.trim().parse::<i32>().ok().filter(|speed| *speed > 0)?;
+    let members = members(&device);
+    if members.is_empty() {
+        return Some(reported);
+    }
+    // A bond reports the sum of its members, as does a VLAN on it, but a connection uses only one.
+    let speeds = members
+        .iter()
+        .filter_map(|member| megabits(devices, member));
+    Some(reported.min(speeds.max()?))
+}
+
+/// The interfaces that a bond, team, bridge or VLAN is built on.
+fn members(device: &Path) -> Vec<String> {
+    let mut members = Vec::new();
+    for entry in fs::read_dir(device).into_iter().flatten().flatten() {
+        if let Some(member) = entry.file_name().to_string_lossy().strip_prefix("lower_") {
+            members.push(member.to_owned());
+        }
+    }
+    members
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_virtual_interface_is_no_faster_than_one_wire_beneath_it() {
+        let devices = tempfile::tempdir().unwrap();
+        for (name, reported, files, expected) in [
+            ("eth0", 10_000, &[][..], Some(10_000)),
+            ("eth1", 10_000, &[], Some(10_000)),
+            ("slow", 1_000, &[], Some(1_000)),
+            ("down", -1, &[], None),
+            (
+                "bond",
+                20_000,
+                &["lower_eth0", "lower_eth1", "lower_down"],
+                Some(10_000),
+            ),
+            ("backup", 1_000, &["lower_slow", "lower_eth1"], Some(1_000)),
+            ("vlan", 20_000, &["lower_bond"], Some(10_000)),
+            ("tun", 10, &["tun_flags"], None),
+            ("tap", 10_000, &["tun_flags"], None),
+            ("bridge", 10_000, &["lower_tap", "lower_slow"], Some(1_000)),
+            ("guests", 10_000, &["lower_tap"], None),
+        ] {
+            let device = devices.path().join(name);
+            fs::create_dir(&device).unwrap();
+            fs::write(device.join("speed"), format!("{reported}\n")).unwrap();
+            for file in files {
+                fs::write(device.join(file), "").unwrap();
+            }
+            assert_eq!(megabits(devices.path(), name), expected, "{name}");
+        }
+    }
 
     #[test]
     fn the_speed_is_that_of_the_interface_with_the_address() {

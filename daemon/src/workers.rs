@@ -1,104 +1,75 @@
-//! This host's workers: orders from the coordinator, and news for it. They carry on while it is away.
+//! This host's workers: orders from the coordinator, and updates for it. The workers carry on while
+//! it is away.
 
 mod output;
 mod process;
+mod table;
+mod tail;
 
 use std::{
-    collections::BTreeMap,
     convert::Infallible,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
 
 use convoy_proto::{
     MESSAGE_LIMIT,
-    v1::{
-        WorkerNews, WorkerOrder, WorkerUpdate, daemon_workers_client::DaemonWorkersClient,
-        worker_order::Step,
-    },
+    v1::{WorkerNews, WorkerOrder, daemon_workers_client::DaemonWorkersClient, worker_order::Step},
 };
 use convoy_transport::describe;
-use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, mpsc, watch},
+    sync::mpsc,
     time::{sleep, timeout},
 };
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, transport::Channel};
 
-use self::output::Tail;
-use crate::Config;
+pub use self::process::WorkerConfig;
+use self::table::Table;
 
+/// The pause after a call that ended while its connection lasted.
 const RETRY: Duration = Duration::from_millis(500);
 /// How long output may wait to be sent. Exits and reports go at once.
 const OUTPUT_DELAY: Duration = Duration::from_millis(100);
-/// News shares its connection with the sync, so it goes in small messages and at about 4 MB/s.
-const NEWS_BYTES: usize = 64 << 10;
+/// Updates share their connection with the sync, so they go in messages of about this size.
+const MESSAGE_BYTES: usize = 64 << 10;
+/// For the same reason, they go at no more than 4 MB/s.
 const TIME_PER_BYTE: Duration = Duration::from_nanos(250);
-
-/// What a host's workers may do.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct WorkerConfig {
-    /// Run users' own commands, as the daemon's user.
-    pub allow_exec: bool,
-    /// The folder of the daemon's certificates, with which workers attach to their streams.
-    pub tls: Option<PathBuf>,
-}
 
 pub(crate) struct Workers {
     host: String,
     config: WorkerConfig,
-    /// Until the coordinator has each one's exit on disk.
-    held: Mutex<BTreeMap<u64, Held>>,
-    urgent: Notify,
-}
-
-struct Held {
-    /// Dropping this kills the worker.
-    step: watch::Sender<Step>,
-    /// All but its output.
-    update: WorkerUpdate,
-    output: Tail,
-    unsent: bool,
+    table: Arc<Table>,
 }
 
 impl Workers {
-    pub(crate) fn new(config: &Config) -> Arc<Self> {
-        let (host, config) = (config.name.clone(), config.workers.clone());
+    pub(crate) fn new(host: &str, config: &WorkerConfig) -> Arc<Self> {
         Arc::new(Self {
-            host,
-            config,
-            held: Mutex::default(),
-            urgent: Notify::new(),
+            host: host.to_owned(),
+            config: config.clone(),
+            table: Arc::default(),
         })
     }
 
     pub(crate) fn is_idle(&self) -> bool {
-        self.held.lock().is_empty()
+        self.table.is_empty()
     }
 
-    /// Takes orders over a session's connection, for as long as it is polled. `data` is the data port.
+    /// Takes orders over a session's connection, for as long as it is polled.
     pub(crate) async fn serve(
         self: Arc<Self>,
         channel: Channel,
-        mut data: SocketAddr,
+        data_port: SocketAddr,
     ) -> Infallible {
-        if data.ip().is_unspecified() {
-            data.set_ip(if data.is_ipv4() {
-                Ipv4Addr::LOCALHOST.into()
-            } else {
-                Ipv6Addr::LOCALHOST.into()
-            });
-        }
+        let data_port = from_this_host(data_port);
         loop {
-            let (news, receiver) = mpsc::channel(1);
-            let _ = news.try_send(self.hello());
+            let (sender, updates) = mpsc::channel(1);
+            // The channel is new, so it has room.
+            let _ = sender.try_send(self.hello());
             tokio::select! {
-                () = self.tell(news) => {}
-                Err(status) = self.obey(channel.clone(), receiver, data) => {
+                () = self.send_updates(sender) => {}
+                Err(status) = self.take_orders(channel.clone(), updates, data_port) => {
                     tracing::debug!("cannot take workers: {}", describe(&status));
                 }
             }
@@ -108,104 +79,57 @@ impl Workers {
 
     /// Lists the workers, and has all about them sent again.
     fn hello(&self) -> WorkerNews {
-        let mut workers = Vec::new();
-        for (&id, held) in self.held.lock().iter_mut() {
-            held.unsent = true;
-            held.output.rewind();
-            workers.push(WorkerUpdate {
-                id,
-                ..WorkerUpdate::default()
-            });
-        }
-        self.urgent.notify_one();
         WorkerNews {
             host: self.host.clone(),
             allow_exec: self.config.allow_exec,
-            workers,
+            workers: self.table.resend_all(),
         }
     }
 
-    async fn obey(
-        self: &Arc<Self>,
+    async fn take_orders(
+        &self,
         channel: Channel,
-        news: mpsc::Receiver<WorkerNews>,
-        data: SocketAddr,
+        updates: mpsc::Receiver<WorkerNews>,
+        data_port: SocketAddr,
     ) -> Result<Infallible, Status> {
         let mut client = DaemonWorkersClient::new(channel).max_decoding_message_size(MESSAGE_LIMIT);
-        let mut orders = client
-            .supervise(ReceiverStream::new(news))
-            .await?
-            .into_inner();
-        loop {
-            let order = orders
-                .message()
-                .await?
-                .ok_or_else(|| Status::unavailable("it ended the call"))?;
+        let response = client.supervise(ReceiverStream::new(updates)).await?;
+        let mut orders = response.into_inner();
+        while let Some(order) = orders.message().await? {
             match order.step() {
-                Step::Start => self.start(order, data),
-                Step::Forget => drop(self.held.lock().remove(&order.id)),
-                step => self.change(order.id, |held| {
-                    held.step
-                        .send_modify(|current| *current = step.max(*current))
-                }),
+                Step::Start => self.start(order, data_port),
+                Step::Forget => self.table.remove(order.id),
+                step => self.table.advance(order.id, step),
             }
             // Starting a process holds the thread for a moment, so flows get a turn in between.
             tokio::task::yield_now().await;
         }
+        Err(Status::unavailable("it ended the call"))
     }
 
-    fn start(self: &Arc<Self>, order: WorkerOrder, data: SocketAddr) {
-        let (step, steps) = watch::channel(Step::Start);
-        let update = WorkerUpdate {
-            id: order.id,
-            ..WorkerUpdate::default()
-        };
-        let output = Tail::new(order.output_limit as usize);
-        self.held.lock().insert(
-            order.id,
-            Held {
-                step,
-                update,
-                output,
-                unsent: false,
-            },
-        );
-        self.urgent.notify_one();
-        tokio::spawn(process::supervise(self.clone(), order, data, steps));
+    fn start(&self, order: WorkerOrder, data_port: SocketAddr) {
+        let steps = self.table.insert(order.id, order.output_limit as usize);
+        let command = process::command(&self.config, data_port);
+        tokio::spawn(process::supervise(
+            self.table.clone(),
+            command,
+            order,
+            steps,
+        ));
     }
 
-    fn change(&self, id: u64, change: impl FnOnce(&mut Held)) {
-        if let Some(held) = self.held.lock().get_mut(&id) {
-            change(held);
-            held.unsent = true;
-        }
-    }
-
-    async fn tell(&self, news: mpsc::Sender<WorkerNews>) {
+    /// Returns once the call has ended.
+    async fn send_updates(&self, sender: mpsc::Sender<WorkerNews>) {
         loop {
-            let patience = if self.is_idle() {
-                Duration::MAX
+            if self.is_idle() {
+                self.table.urgent_update().await;
             } else {
-                OUTPUT_DELAY
-            };
-            let _ = timeout(patience, self.urgent.notified()).await;
-            let mut unsent: Vec<u64> = self
-                .held
-                .lock()
-                .iter()
-                .filter(|(_, held)| held.unsent)
-                .map(|(&id, _)| id)
-                .collect();
+                let _ = timeout(OUTPUT_DELAY, self.table.urgent_update()).await;
+            }
+            let mut unsent = self.table.unsent();
             while !unsent.is_empty() {
-                let (workers, bytes) = self.collect(&mut unsent);
-                if news
-                    .send(WorkerNews {
-                        workers,
-                        ..WorkerNews::default()
-                    })
-                    .await
-                    .is_err()
-                {
+                let (message, bytes) = self.next_message(&mut unsent);
+                if sender.send(message).await.is_err() {
                     return;
                 }
                 if bytes > 0 {
@@ -215,27 +139,27 @@ impl Workers {
         }
     }
 
-    /// One message's worth of news of these workers, and its size.
-    fn collect(&self, ids: &mut Vec<u64>) -> (Vec<WorkerUpdate>, usize) {
-        let (mut all, mut updates, mut bytes) = (self.held.lock(), Vec::new(), 0);
-        while let Some(id) = ids.pop_if(|_| bytes < NEWS_BYTES) {
-            let Some(held) = all.get_mut(&id) else {
-                continue;
-            };
-            let (output, output_end) = held.output.take_unsent();
-            let update = WorkerUpdate {
-                output,
-                output_end,
-                ..held.update.clone()
-            };
-            // The last report holds the final counts, so it stays for a coordinator that restarts.
-            if update.exit.is_empty() {
-                held.update.report.clear();
+    /// Takes workers off `unsent` until their updates fill a message. Also returns its size.
+    fn next_message(&self, unsent: &mut Vec<u64>) -> (WorkerNews, usize) {
+        let mut message = WorkerNews::default();
+        let mut bytes = 0;
+        while bytes < MESSAGE_BYTES
+            && let Some(id) = unsent.pop()
+        {
+            if let Some(update) = self.table.take_update(id) {
+                bytes += update.output.len() + update.report.len();
+                message.workers.push(update);
             }
-            held.unsent = false;
-            bytes += update.output.len() + update.report.len();
-            updates.push(update);
         }
-        (updates, bytes)
+        (message, bytes)
+    }
+}
+
+/// Where a process on this host reaches a port that is bound to `address`.
+fn from_this_host(address: SocketAddr) -> SocketAddr {
+    match address {
+        _ if !address.ip().is_unspecified() => address,
+        SocketAddr::V4(_) => (Ipv4Addr::LOCALHOST, address.port()).into(),
+        SocketAddr::V6(_) => (Ipv6Addr::LOCALHOST, address.port()).into(),
     }
 }

@@ -3,6 +3,7 @@
 use std::{
     io,
     net::{IpAddr, SocketAddr},
+    sync::LazyLock,
 };
 
 use axum::{
@@ -14,7 +15,7 @@ use axum::{
     serve::IncomingStream,
 };
 use http::{HeaderValue, StatusCode, header, uri::Authority};
-use prometheus_client::{encoding::prometheus_text, registry::Registry};
+use prometheus_client::{encoding::prometheus_text, metrics::counter::Counter, registry::Registry};
 
 use crate::security::{Identity, Listener, Peer, Security};
 
@@ -26,6 +27,14 @@ pub const READY: &str = "/readyz";
 const CONNECTIONS: usize = 256;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
                       img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+static DROPPED_LOG_LINES: LazyLock<Counter> = LazyLock::new(Counter::default);
+
+/// Counts a line that this process could not log, for its metrics.
+#[doc(hidden)]
+pub fn count_dropped_log_line() {
+    DROPPED_LOG_LINES.inc();
+}
 
 /// A port for HTTP.
 pub struct Web(Listener);
@@ -62,10 +71,18 @@ impl Connected<IncomingStream<'_, Listener>> for Peer {
     }
 }
 
-/// The answer to a scrape.
+/// The answer to a scrape: `registry`, and the metrics that every server has.
 pub fn metrics(registry: &Registry) -> Response {
+    let mut common = Registry::with_prefix("convoy");
+    common.register(
+        "log_dropped_lines",
+        "Log lines that stderr did not take",
+        DROPPED_LOG_LINES.clone(),
+    );
     let mut text = String::new();
-    match prometheus_text::encode(&mut text, registry) {
+    let encoded = prometheus_text::encode(&mut text, registry)
+        .and_then(|()| prometheus_text::encode(&mut text, &common));
+    match encoded {
         Ok(()) => (
             [(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)],
             text,

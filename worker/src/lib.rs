@@ -1,9 +1,9 @@
 //! The process that a Convoy daemon starts for each worker of a job.
 //!
-//! Its standard input brings its plan in JSON and then orders, each on a line. The daemon holds the other end,
-//! so the input closes however the daemon dies, and the worker ends with it.
+//! Its standard input brings its plan in JSON and then orders, each on a line. The daemon holds the
+//! other end, so the input closes however the daemon dies, and the worker ends with it.
 
-mod keeper;
+mod command;
 mod link;
 mod orders;
 mod pi;
@@ -15,8 +15,10 @@ use convoy_placement::running::{Plan, Program};
 use convoy_transport::security::Security;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
-pub use self::keeper::exec;
+pub use self::command::exec;
 use self::orders::Orders;
+
+const SIGNAL_CODE_BASE: i32 = 128;
 
 /// The daemon of the worker's own host.
 pub struct Daemon {
@@ -46,7 +48,7 @@ pub async fn run(
             "the daemon was started without --allow-exec",
         )),
         Program::Command(words) => {
-            keeper::run(&plan, words, &daemon(&plan.seat.node)?, orders).await
+            command::run(&plan, words, &daemon(&plan.seat.node)?, orders).await
         }
         Program::Streams(wiring) => {
             streams::run(&plan, wiring, &daemon(&plan.seat.node)?, orders).await
@@ -54,7 +56,7 @@ pub async fn run(
     }
 }
 
-/// How shells report a death by signal.
+/// The exit code with which shells report a death by `signal`.
 fn signal_code(signal: i32) -> i32 {
-    128 + signal
+    SIGNAL_CODE_BASE + signal
 }

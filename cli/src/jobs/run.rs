@@ -2,8 +2,8 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use convoy_client::{JobOptions, JobStatus};
-use convoy_placement::{Chooser, Strategy};
+use convoy_client::{Client, JobOptions, JobState, JobStatus};
+use convoy_placement::{Chooser, Job, Strategy};
 
 use super::show;
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     process,
 };
 
-/// How long to wait for a new job's workers to be shown.
+/// How often to look for a new job's workers before showing it without them: for a second.
 const START_POLLS: u32 = 40;
 const POLL: Duration = Duration::from_millis(25);
 
@@ -52,45 +52,57 @@ pub(crate) struct Args {
 impl Args {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
         let job = job_file::read(&self.job)?;
-        match (job.streams.is_empty(), self.strategy, self.chooser) {
-            (true, Some(_), _) => {
-                return Err(bad_input(
-                    "a job with no streams is a batch; use --chooser, not --strategy",
-                ));
-            }
-            (false, _, Some(_)) => {
-                return Err(bad_input(
-                    "--chooser is for batches; use --strategy for a job with streams",
-                ));
-            }
-            _ => {}
-        }
+        self.check_flags(&job)?;
         if !job.nodes.is_empty() {
             note("the job runs on the live hosts, not on the nodes in its file");
         }
-        let mut options = JobOptions::default();
-        (options.strategy, options.chooser, options.flat_out) =
-            (self.strategy, self.chooser, self.flat_out);
-        (options.review, options.threshold, options.idempotency_key) =
-            (self.review, self.threshold, self.key);
         let client = connect.client().await?;
-        let id = client.run_job(&job, &options).await?;
-        if self.wait {
-            let interrupted = process::stop_signal()?;
-            let ended = tokio::select! {
-                ended = client.wait_job(id) => ended,
-                () = interrupted.cancelled() => client.stop_job(id).await,
-            };
-            return show::result(&ended?, self.json);
+        let id = client.run_job(&job, &self.options()).await?;
+        if !self.wait {
+            return show::job(&started(&client, id).await?, self.json);
         }
-        let mut state = client.job(id).await?;
-        for _ in 0..START_POLLS {
-            if state.status != JobStatus::Running || !state.workers.is_empty() {
-                break;
-            }
-            tokio::time::sleep(POLL).await;
-            state = client.job(id).await?;
-        }
-        show::job(&state, self.json)
+        let interrupted = process::stop_signal()?;
+        let ended = tokio::select! {
+            ended = client.wait_job(id) => ended?,
+            () = interrupted.cancelled() => client.stop_job(id).await?,
+        };
+        show::result(&ended, self.json)
     }
+
+    fn check_flags(&self, job: &Job) -> anyhow::Result<()> {
+        let is_batch = job.streams.is_empty();
+        if is_batch && self.strategy.is_some() {
+            let cause = "a job with no streams is a batch; use --chooser, not --strategy";
+            return Err(bad_input(cause));
+        }
+        if !is_batch && self.chooser.is_some() {
+            let cause = "--chooser is for batches; use --strategy for a job with streams";
+            return Err(bad_input(cause));
+        }
+        Ok(())
+    }
+
+    fn options(&self) -> JobOptions {
+        let mut options = JobOptions::default();
+        options.strategy = self.strategy;
+        options.chooser = self.chooser;
+        options.flat_out = self.flat_out;
+        options.review = self.review;
+        options.threshold = self.threshold;
+        options.idempotency_key.clone_from(&self.key);
+        options
+    }
+}
+
+/// The job once it has workers to show, or as it is after a short wait.
+async fn started(client: &Client, id: u64) -> anyhow::Result<JobState> {
+    let mut job = client.job(id).await?;
+    for _ in 0..START_POLLS {
+        if job.status != JobStatus::Running || !job.workers.is_empty() {
+            break;
+        }
+        tokio::time::sleep(POLL).await;
+        job = client.job(id).await?;
+    }
+    Ok(job)
 }

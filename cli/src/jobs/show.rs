@@ -12,7 +12,10 @@ fn seconds(millis: f64) -> String {
     format!("{:.2} s", millis / 1e3)
 }
 
-pub(super) fn list(jobs: &[JobState]) -> anyhow::Result<()> {
+pub(super) fn list(jobs: &[JobState], json: bool) -> anyhow::Result<()> {
+    if json {
+        return output::json(&serde_json::json!({ "jobs": jobs }));
+    }
     if jobs.is_empty() {
         return output::line("no jobs");
     }
@@ -20,15 +23,14 @@ pub(super) fn list(jobs: &[JobState]) -> anyhow::Result<()> {
         "job", "name", "status", "tasks", "cores", "hosts", "moves", "time",
     ]);
     for job in jobs {
+        // `sum` would give an empty list -0.00 cores.
+        let cores = job.reserved.values().fold(0.0, |sum, cores| sum + cores);
         table.add_row([
             job.id.to_string(),
             job.name.clone(),
             job.status.to_string(),
             job.tasks.to_string(),
-            format!(
-                "{:.2}",
-                job.reserved.values().fold(0.0, |sum, cores| sum + cores)
-            ),
+            format!("{cores:.2}"),
             job.reserved.len().to_string(),
             job.moves.to_string(),
             seconds(job.elapsed_ms),
@@ -41,84 +43,78 @@ pub(super) fn job(job: &JobState, json: bool) -> anyhow::Result<()> {
     if json {
         return output::json(job);
     }
-    let JobState {
-        id,
-        name,
-        status,
-        strategy,
-        tasks,
-        queued_tasks,
-        ..
-    } = job;
+    summary(job)?;
+    for event in &job.events {
+        let time = seconds(event.elapsed_ms);
+        output::line(format_args!("at {time}: {}", event.text))?;
+    }
+    workers(&job.workers)
+}
+
+fn summary(job: &JobState) -> anyhow::Result<()> {
     let time = seconds(job.elapsed_ms);
-    let queued = if *queued_tasks > 0 {
-        format!(", {queued_tasks} queued")
-    } else {
-        String::new()
+    let queued = match job.queued_tasks {
+        0 => String::new(),
+        count => format!(", {count} queued"),
     };
     output::line(format_args!(
-        "job {id} ({name}): {status} after {time}; {tasks} tasks placed by {strategy}{queued}"
+        "job {} ({}): {} after {time}; {} tasks placed by {}{queued}",
+        job.id, job.name, job.status, job.tasks, job.strategy
     ))?;
     if !job.reason.is_empty() {
         output::line(&job.reason)?;
     }
     if job.tuples_sent > 0 {
-        let JobState {
-            tuples_sent,
-            tuples_received,
-            tuples_lost,
-            ..
-        } = job;
         output::line(format_args!(
-            "tuples: {tuples_sent} sent, {tuples_received} received, {tuples_lost} lost"
+            "tuples: {} sent, {} received, {} lost",
+            job.tuples_sent, job.tuples_received, job.tuples_lost
         ))?;
     }
     if let Some(cut) = job.measured_cut {
         output::line(format_args!("between hosts: {cut:.3} MB/s"))?;
     }
-    for event in &job.events {
-        output::line(format_args!(
-            "at {}: {}",
-            seconds(event.elapsed_ms),
-            event.text
-        ))?;
+    Ok(())
+}
+
+fn workers(workers: &[WorkerState]) -> anyhow::Result<()> {
+    if workers.is_empty() {
+        return Ok(());
     }
     let mut table = output::table(["host", "worker", "state", "cores", "tuples/s", "tasks"]);
-    table.add_rows(job.workers.iter().take(SHOWN).map(row));
-    if !job.workers.is_empty() {
-        output::line(format_args!("\n{}", table.trim_fmt()))?;
-    }
-    if job.workers.len() > SHOWN {
-        output::line(format_args!(
-            "and {} more workers, which --json lists",
-            job.workers.len() - SHOWN
-        ))?;
+    table.add_rows(workers.iter().take(SHOWN).map(row));
+    output::line(format_args!("\n{}", table.trim_fmt()))?;
+    if workers.len() > SHOWN {
+        let more = workers.len() - SHOWN;
+        output::line(format_args!("and {more} more workers, which --json lists"))?;
     }
     Ok(())
 }
 
 fn row(worker: &WorkerState) -> [String; 6] {
-    let tasks = || worker.tasks.iter();
-    let load = tasks().filter_map(|task| task.load).reduce(|a, b| a + b);
-    let rate = tasks()
-        .filter_map(|task| task.tuple_rate)
-        .reduce(|a, b| a + b);
-    let running = || {
-        worker
-            .pid
-            .map_or("starting".into(), |pid| format!("pid {pid}"))
+    let state = match (&worker.exit, worker.pid) {
+        (Some(exit), _) => exit.clone(),
+        (None, Some(pid)) => format!("pid {pid}"),
+        (None, None) => "starting".into(),
     };
+    let loads = worker.tasks.iter().filter_map(|task| task.load);
+    let rates = worker.tasks.iter().filter_map(|task| task.tuple_rate);
+    let names: Vec<_> = worker.tasks.iter().map(|task| task.name.as_str()).collect();
     [
         worker.host.clone(),
         worker.worker.to_string(),
-        worker.exit.clone().unwrap_or_else(running),
-        load.map(|load| format!("{load:.2}")).unwrap_or_default(),
-        rate.map(|rate| format!("{rate:.0}")).unwrap_or_default(),
-        tasks()
-            .map(|task| &*task.name)
-            .collect::<Vec<_>>()
-            .join(" "),
+        state,
+        total(loads, 2),
+        total(rates, 0),
+        names.join(" "),
     ]
+}
+
+/// The sum of what has been measured, or a blank if nothing has.
+fn total(values: impl Iterator<Item = f64>, decimals: usize) -> String {
+    match values.reduce(|sum, value| sum + value) {
+        Some(sum) => format!("{sum:.decimals$}"),
+        None => String::new(),
+    }
 }
 
 /// Prints a job that has ended, and fails unless it completed.
@@ -135,32 +131,26 @@ pub(super) fn result(ended: &JobState, json: bool) -> anyhow::Result<()> {
     }
 }
 
-pub(super) fn logs(logs: &[WorkerLog]) -> anyhow::Result<()> {
-    for WorkerLog {
-        host,
-        worker,
-        generation,
-        tasks,
-        text,
-        dropped_bytes,
-        exit,
-        ..
-    } in logs
-    {
-        let (tasks, state) = (tasks.join(" "), exit.as_deref().unwrap_or("running"));
+pub(super) fn logs(logs: &[WorkerLog], json: bool) -> anyhow::Result<()> {
+    if json {
+        return output::json(&serde_json::json!({ "logs": logs }));
+    }
+    for log in logs {
+        let tasks = log.tasks.join(" ");
+        let state = log.exit.as_deref().unwrap_or("running");
         output::line(format_args!(
-            "==> {host} worker {worker}, start {generation} ({tasks}): {state}"
+            "==> {} worker {}, start {} ({tasks}): {state}",
+            log.host, log.worker, log.generation
         ))?;
-        if *dropped_bytes > 0 {
-            output::line(format_args!(
-                "[{dropped_bytes} earlier bytes were not kept]"
-            ))?;
+        if log.dropped_bytes > 0 {
+            let dropped = log.dropped_bytes;
+            output::line(format_args!("[{dropped} earlier bytes were not kept]"))?;
         }
-        // A worker's text must not be able to drive the terminal.
-        let printable =
-            |line: &str| line.replace(|c: char| c.is_control() && c != '\t', "\u{fffd}");
-        text.lines()
-            .try_for_each(|line| output::line(printable(line)))?;
+        for line in log.text.lines() {
+            // A worker's text must not be able to drive the terminal.
+            let printable = line.replace(|c: char| c.is_control() && c != '\t', "\u{fffd}");
+            output::line(printable)?;
+        }
     }
     Ok(())
 }

@@ -33,24 +33,21 @@ impl Args {
         if let Some((program, arguments)) = self.command.split_first() {
             let error = convoy_worker::exec(program, arguments);
             let _ = writeln!(io::stderr(), "error: cannot run {program:?}: {error}");
-            std::process::exit(NOT_RUN);
+            process::exit(NOT_RUN);
         }
+        process::abort_on_panic();
+        let address = self.daemon.unwrap_or_default();
         let daemon = |host: &str| {
-            let security = connect
-                .tls
-                .as_ref()
-                .map(|folder| Security::tls(folder, &Identity::Host(host.into())));
-            let security = security
-                .transpose()
-                .map_err(io::Error::other)?
-                .unwrap_or_default();
-            Ok(Daemon {
-                address: self.daemon.unwrap_or_default(),
-                security,
-            })
+            let security = match &connect.tls {
+                Some(folder) => {
+                    Security::tls(folder, &Identity::Host(host.into())).map_err(io::Error::other)?
+                }
+                None => Security::default(),
+            };
+            Ok(Daemon { address, security })
         };
-        let code =
-            process::block_on(async { Ok(convoy_worker::run(self.allow_exec, daemon).await?) })?;
-        std::process::exit(code)
+        let work = convoy_worker::run(self.allow_exec, daemon);
+        let code = process::block_on(async { Ok(work.await?) })?;
+        process::exit(code)
     }
 }

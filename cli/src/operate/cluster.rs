@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     io::{self, Write},
-    path::{self, PathBuf},
+    path::{self, Path, PathBuf},
 };
 
 use convoy_operate::launch::{Error, Fleet, Plan, read_hosts};
@@ -11,6 +11,7 @@ use convoy_scheduler::Rate;
 
 use crate::{connect::Connect, exit::bad_input, output};
 
+/// Far more than every setting takes.
 const LARGEST_CONFIG: u64 = 1 << 20;
 
 /// Start or stop a cluster on hosts that ssh can reach
@@ -27,36 +28,42 @@ pub(crate) struct Args {
 enum Action {
     /// Put the binary and its own certificate on each host, and start a daemon there, with TLS
     ///
-    /// The first host also runs the coordinator. Certificates come from the authority in --tls DIR [default: certs],
-    /// which is made if it is missing. Running it again restarts the servers, and keeps their state and data.
+    /// The first host also runs the coordinator. Certificates come from the authority in --tls DIR
+    /// [default: certs], which is made if it is missing. Running it again renews certificates that
+    /// are about to expire and restarts the servers, which keep their state and data.
     #[command(after_help = "Example:\n  convoy cluster up --hosts hosts.txt --link 1Gbit")]
-    Up {
-        #[command(flatten)]
-        hosts: Hosts,
-        /// The line rate of hosts that have none in the file [default: their interface's speed]
-        #[arg(long, value_name = "RATE")]
-        link: Option<Rate>,
-        /// The coordinator's port; the next three are for data, the coordinator's HTTP and daemons' HTTP
-        #[arg(long, default_value_t = 7400)]
-        port: u16,
-        /// The binary to install [default: this one]
-        #[arg(long, value_name = "FILE")]
-        binary: Option<PathBuf>,
-        /// More settings for the coordinator, as for its --config
-        #[arg(long, value_name = "FILE")]
-        coordinator_config: Option<PathBuf>,
-        /// More settings for every daemon, as for its --config
-        #[arg(long, value_name = "FILE")]
-        daemon_config: Option<PathBuf>,
-    },
+    Up(Up),
     /// Stop the servers that `cluster up` started; their state and data stay
     #[command(after_help = "Example:\n  convoy cluster down --hosts hosts.txt")]
     Down(Hosts),
 }
 
 #[derive(clap::Args)]
+struct Up {
+    #[command(flatten)]
+    hosts: Hosts,
+    /// The line rate of hosts that have none in the file [default: their interface's speed]
+    #[arg(long, value_name = "RATE")]
+    link: Option<Rate>,
+    /// The coordinator's port; the next three are for data, the coordinator's HTTP and daemons'
+    /// HTTP
+    #[arg(long, default_value_t = 7400)]
+    port: u16,
+    /// The binary to install [default: this one]
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+    /// More settings for the coordinator, as for its --config
+    #[arg(long, value_name = "FILE")]
+    coordinator_config: Option<PathBuf>,
+    /// More settings for every daemon, as for its --config
+    #[arg(long, value_name = "FILE")]
+    daemon_config: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
 struct Hosts {
-    /// One [USER@]HOST to a line, or CSV with the column host and any of name, address, link, root and port
+    /// One [USER@]HOST to a line, or CSV with the column host and any of name, address, link, root
+    /// and port
     #[arg(long, value_name = "FILE")]
     hosts: PathBuf,
     /// Where Convoy's files go on each host, from the home folder there
@@ -67,12 +74,46 @@ struct Hosts {
     ssh_config: Option<PathBuf>,
 }
 
+impl Args {
+    pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
+        match self.action {
+            Action::Up(up) => up.run(connect),
+            Action::Down(hosts) => hosts.fleet()?.down(print_progress).map_err(classify),
+        }
+    }
+}
+
+impl Up {
+    fn run(self, connect: &Connect) -> anyhow::Result<()> {
+        let binary = match self.binary {
+            Some(binary) => binary,
+            None => std::env::current_exe()?,
+        };
+        let authority = connect.tls.as_deref().unwrap_or(Path::new("certs"));
+        let plan = Plan {
+            binary,
+            authority: path::absolute(authority)?,
+            port: self.port,
+            link: self.link,
+            coordinator: settings(self.coordinator_config)?,
+            daemon: settings(self.daemon_config)?,
+        };
+        let fleet = self.hosts.fleet()?;
+        let address = fleet.up(&plan, print_progress).map_err(classify)?;
+        let address = shlex::try_quote(&address)?;
+        let folder = plan.authority.to_string_lossy();
+        let folder = shlex::try_quote(&folder)?;
+        output::line(format_args!(
+            "export CONVOY_COORDINATOR={address} CONVOY_TLS={folder}"
+        ))
+    }
+}
+
 impl Hosts {
     fn fleet(self) -> anyhow::Result<Fleet> {
-        let machines = File::open(&self.hosts)
-            .map_err(Into::into)
-            .and_then(read_hosts);
-        let machines = machines
+        let file = File::open(&self.hosts).map_err(Into::into);
+        let machines = file
+            .and_then(read_hosts)
             .map_err(|error| bad_input(format_args!("{}: {error}", self.hosts.display())))?;
         Ok(Fleet {
             machines,
@@ -82,58 +123,33 @@ impl Hosts {
     }
 }
 
+/// The settings in a file, with each key spelt as its flag is.
 fn settings(path: Option<PathBuf>) -> anyhow::Result<toml::Table> {
+    let mut settings = toml::Table::new();
     let Some(path) = path else {
-        return Ok(toml::Table::new());
+        return Ok(settings);
     };
-    let read = || {
-        anyhow::Ok(
-            convoy_table::read_text(File::open(&path)?, LARGEST_CONFIG)?.parse::<toml::Table>()?,
-        )
-    };
-    let table = read().map_err(|error| bad_input(format_args!("{}: {error}", path.display())))?;
-    Ok(table
-        .into_iter()
-        .map(|(key, value)| (key.to_lowercase().replace('_', "-"), value))
-        .collect())
+    let table =
+        read_toml(&path).map_err(|error| bad_input(format_args!("{}: {error}", path.display())))?;
+    for (key, value) in table {
+        settings.insert(key.to_lowercase().replace('_', "-"), value);
+    }
+    Ok(settings)
 }
 
-impl Args {
-    pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let progress = |news: &str| drop(writeln!(io::stderr(), "{news}"));
-        let failed = |error| {
-            if matches!(error, Error::Invalid(_)) {
-                bad_input(error)
-            } else {
-                error.into()
-            }
-        };
-        match self.action {
-            Action::Down(hosts) => hosts.fleet()?.down(progress).map_err(failed),
-            Action::Up {
-                hosts,
-                link,
-                port,
-                binary,
-                coordinator_config,
-                daemon_config,
-            } => {
-                let authority = path::absolute(connect.tls.clone().unwrap_or("certs".into()))?;
-                let plan = Plan {
-                    binary: binary.map_or_else(std::env::current_exe, Ok)?,
-                    authority,
-                    port,
-                    link,
-                    coordinator: settings(coordinator_config)?,
-                    daemon: settings(daemon_config)?,
-                };
-                let address = hosts.fleet()?.up(&plan, progress).map_err(failed)?;
-                let folder = plan.authority.to_string_lossy();
-                let (address, folder) = (shlex::try_quote(&address)?, shlex::try_quote(&folder)?);
-                output::line(format_args!(
-                    "export CONVOY_COORDINATOR={address} CONVOY_TLS={folder}"
-                ))
-            }
-        }
+fn read_toml(path: &Path) -> anyhow::Result<toml::Table> {
+    let text = convoy_table::read_text(File::open(path)?, LARGEST_CONFIG)?;
+    Ok(text.parse()?)
+}
+
+fn print_progress(line: &str) {
+    // The work goes on with nobody watching.
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+fn classify(error: Error) -> anyhow::Error {
+    match error {
+        Error::Invalid(_) => bad_input(error),
+        _ => error.into(),
     }
 }

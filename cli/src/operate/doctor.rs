@@ -7,14 +7,18 @@ use convoy_operate::doctor::{Finding, Level, Options, examine};
 
 use crate::{connect::Connect, output};
 
+/// Room for a transfer that is long enough to measure.
+const SHORTEST_TIMEOUT: Duration = Duration::from_secs(2);
+
 /// Check versions, file limits, every pair of hosts, each link's rate and the sync round trip
 ///
-/// Each link is filled for a few seconds, unless its host is carrying coflows. Exits 1 if there is a problem;
-/// warnings do not count.
+/// Each link is filled for a few seconds, unless its host is carrying coflows. Exits 1 if there is
+/// a problem; warnings do not count.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  convoy doctor --host w1,w2,w3")]
 pub(crate) struct Args {
-    /// Send only between these hosts [default: all pairs of up to 64 hosts, and the links of up to 16]
+    /// Send only between these hosts [default: all pairs of up to 64 hosts, and the links of up to
+    /// 16]
     #[arg(long, value_delimiter = ',', value_name = "NAME[,NAME...]")]
     host: Vec<String>,
     /// Do not measure links
@@ -31,8 +35,8 @@ pub(crate) struct Args {
 fn timeout(text: &str) -> anyhow::Result<Duration> {
     let timeout = humantime::parse_duration(text)?;
     ensure!(
-        timeout >= Duration::from_secs(2),
-        "a measurement needs at least 2s"
+        timeout >= SHORTEST_TIMEOUT,
+        "a measurement needs at least {SHORTEST_TIMEOUT:?}"
     );
     Ok(timeout)
 }
@@ -60,33 +64,22 @@ impl Args {
         if self.json {
             output::json(&serde_json::json!({ "problems": problems, "findings": findings }))?;
         }
-        ensure!(
-            problems == 0,
-            "found {problems} problem{}",
-            if problems == 1 { "" } else { "s" }
-        );
+        let plural = if problems == 1 { "" } else { "s" };
+        ensure!(problems == 0, "found {problems} problem{plural}");
         Ok(())
     }
 }
 
-fn print(
-    Finding {
-        level,
-        check,
-        detail,
-        remedy,
-        ..
-    }: &Finding,
-) -> anyhow::Result<()> {
-    let level = match level {
+fn print(finding: &Finding) -> anyhow::Result<()> {
+    let level = match finding.level {
         Level::Ok => "ok",
         Level::Skipped => "skipped",
         Level::Warning => "warning",
         Level::Problem => "PROBLEM",
     };
-    let remedy = remedy
-        .as_ref()
-        .map(|remedy| format!("; {remedy}"))
-        .unwrap_or_default();
-    output::line(format_args!("{level:8} {check:8} {detail}{remedy}"))
+    let mut line = format!("{level:8} {:8} {}", finding.check, finding.detail);
+    if let Some(remedy) = &finding.remedy {
+        line += &format!("; {remedy}");
+    }
+    output::line(line)
 }

@@ -1,15 +1,18 @@
 //! `convoy explain`.
 
 use convoy_client::Coflow;
-use convoy_operate::explain::{Bottleneck, Explanation, explain};
+use convoy_operate::explain::{Bottleneck, Explanation, QueueEntry, explain};
 use convoy_scheduler::Bytes;
 
 use crate::{connect::Connect, output};
 
 /// A share that would be printed as 0%.
 const NEGLIGIBLE: f64 = 0.005;
+/// Unused grants below this share of the bytes sent are ordinary, and not mentioned.
+const NOTABLE_SHORTFALL: f64 = 0.02;
 
-/// Show why a coflow takes as long as it does: its queues over time, its bottleneck ports and who held them
+/// Show why a coflow takes as long as it does: its queues over time, its bottleneck ports and who
+/// held them
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  convoy explain 12")]
 pub(crate) struct Args {
@@ -32,45 +35,45 @@ impl Args {
 }
 
 fn print(explanation: &Explanation) -> anyhow::Result<()> {
-    let Explanation {
-        coflow,
-        samples,
-        observed_ms,
-        unhindered_ms,
-        queues,
-        bottlenecks,
-        ..
-    } = explanation;
-    let Coflow {
-        status,
-        sent_bytes,
-        bytes,
-        cct_ms,
-        reason,
-        shortfall_bytes,
-        ..
-    } = coflow;
-    let cct = cct_ms
-        .map(|cct| format!(" in {cct:.1} ms"))
-        .unwrap_or_default();
-    let reason = reason
-        .as_ref()
-        .map(|reason| format!(": {reason}"))
-        .unwrap_or_default();
-    let (name, sent, size) = (
-        label(coflow.id, &coflow.name),
-        Bytes(*sent_bytes),
-        Bytes(*bytes),
-    );
-    output::line(format_args!(
-        "{name} {status}{cct}, {sent} of {size} sent{reason}\n"
-    ))?;
-    if *samples == 0 {
+    let coflow = &explanation.coflow;
+    output::line(format_args!("{}\n", headline(coflow)))?;
+    if explanation.samples == 0 {
         return output::line(
-            "There are no samples of it: it ran between two, or ended before the last 1,000 coflows or a restart.",
+            "There are no samples of it: it ran between two, \
+             or ended before the last 1,000 coflows or a restart.",
         );
     }
+    output::line(format_args!("{}\n", queue_table(&explanation.queues)))?;
+    output::line(format_args!("{}\n", bottleneck_table(explanation)))?;
+    if coflow.shortfall_bytes as f64 > NOTABLE_SHORTFALL * coflow.sent_bytes as f64 {
+        let unused = Bytes(coflow.shortfall_bytes);
+        output::line(format_args!(
+            "Its senders were too slow to use {unused} of their grants."
+        ))?;
+    }
+    output::line(format_args!(
+        "From {} samples over {:.1} ms.",
+        explanation.samples, explanation.observed_ms
+    ))
+}
 
+fn headline(coflow: &Coflow) -> String {
+    let mut line = format!("{} {}", label(coflow.id, &coflow.name), coflow.status);
+    if let Some(cct) = coflow.cct_ms {
+        line += &format!(" in {cct:.1} ms");
+    }
+    line += &format!(
+        ", {} of {} sent",
+        Bytes(coflow.sent_bytes),
+        Bytes(coflow.bytes)
+    );
+    if let Some(reason) = &coflow.reason {
+        line += &format!(": {reason}");
+    }
+    line
+}
+
+fn queue_table(queues: &[QueueEntry]) -> String {
     let mut table = output::table(["from", "queue", "having sent", ""]);
     for entry in queues {
         let why = if entry.wide {
@@ -85,49 +88,40 @@ fn print(explanation: &Explanation) -> anyhow::Result<()> {
             why.into(),
         ]);
     }
-    output::line(format_args!("{}\n", table.trim_fmt()))?;
+    table.trim_fmt()
+}
 
+fn bottleneck_table(explanation: &Explanation) -> String {
     let mut table = output::table(["bottleneck", "for", "its share", "held by others"]);
-    for port in bottlenecks {
-        let (name, time) = (
+    for port in &explanation.bottlenecks {
+        table.add_row([
             format!("{} {}", port.host, port.port),
             format!("{:.1} ms", port.time_ms),
-        );
-        table.add_row([name, time, percent(port.own_share), holders(port)]);
+            percent(port.own_share),
+            holders(port),
+        ]);
     }
-    if *unhindered_ms > 0.0 {
+    let unhindered_ms = explanation.unhindered_ms;
+    if unhindered_ms > 0.0 {
         table.add_row(["no port".into(), format!("{unhindered_ms:.1} ms")]);
     }
-    output::line(format_args!("{}\n", table.trim_fmt()))?;
-    if *shortfall_bytes as f64 > 0.02 * *sent_bytes as f64 {
-        output::line(format_args!(
-            "Its senders were too slow to use {} of their grants.",
-            Bytes(*shortfall_bytes)
-        ))?;
-    }
-    output::line(format_args!(
-        "From {samples} samples over {observed_ms:.1} ms."
-    ))
+    table.trim_fmt()
 }
 
 fn holders(port: &Bottleneck) -> String {
-    let named = || {
-        port.holders
-            .iter()
-            .filter(|holder| holder.share >= NEGLIGIBLE)
-    };
-    let rest = port.others_share - named().map(|holder| holder.share).sum::<f64>();
-    let lines = named().map(|holder| {
-        format!(
-            "{} {}",
-            percent(holder.share),
-            label(holder.id, &holder.name)
-        )
-    });
-    lines
-        .chain((rest >= NEGLIGIBLE).then(|| format!("{} other coflows", percent(rest))))
-        .collect::<Vec<_>>()
-        .join("\n")
+    let mut lines = Vec::new();
+    let mut rest = port.others_share;
+    for holder in &port.holders {
+        if holder.share >= NEGLIGIBLE {
+            let name = label(holder.id, &holder.name);
+            lines.push(format!("{} {name}", percent(holder.share)));
+            rest -= holder.share;
+        }
+    }
+    if rest >= NEGLIGIBLE {
+        lines.push(format!("{} other coflows", percent(rest)));
+    }
+    lines.join("\n")
 }
 
 fn label(id: u64, name: &str) -> String {

@@ -5,15 +5,26 @@ use std::{
     time::Duration,
 };
 
-use convoy_client::{Client, Coflow, Host, HostState};
+use convoy_client::{Client, Cluster, Coflow, Host, HostState};
 use convoy_scheduler::{Bytes, Rate};
 use terminal_size::{Height, terminal_size};
 
 use crate::{connect::Connect, output};
 
+/// The width of a full bar.
 const BAR: usize = 10;
+/// Frames are no more frequent than this, since each costs the coordinator a listing.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+/// The height of a terminal that does not say.
+const DEFAULT_LINES: usize = 24;
 /// Lines of a frame that are not rows of its tables, with one for the cursor.
 const OTHER_LINES: usize = 6;
+
+const CURSOR_HOME: &str = "\x1b[H";
+const WRAP_OFF: &str = "\x1b[?7l";
+const WRAP_ON: &str = "\x1b[?7h";
+const CLEAR_REST_OF_LINE: &str = "\x1b[K";
+const CLEAR_REST_OF_SCREEN: &str = "\x1b[J";
 
 /// Watch the busiest ports and the running coflows, until interrupted
 #[derive(clap::Args)]
@@ -33,58 +44,69 @@ impl Args {
         let mut options = connect.options();
         options.patience = Duration::ZERO;
         let client = Client::connect_with(&connect.coordinator, &options).await?;
-        for number in 0..self.frames.unwrap_or(if terminal { u64::MAX } else { 1 }) {
+        let default_frames = if terminal { u64::MAX } else { 1 };
+        for number in 0..self.frames.unwrap_or(default_frames) {
             if number > 0 {
-                tokio::time::sleep(self.every.max(Duration::from_millis(100))).await;
+                tokio::time::sleep(self.every.max(SHORTEST_INTERVAL)).await;
             }
-            if !terminal {
+            if terminal {
+                redraw(&client).await?;
+            } else {
                 output::line(frame(&client, usize::MAX).await?)?;
-                continue;
             }
-            let lines = terminal_size().map_or(24, |(_, Height(lines))| lines.into());
-            let frame = frame(&client, usize::saturating_sub(lines, OTHER_LINES)).await;
-            let text = frame
-                .unwrap_or_else(|error| error.to_string())
-                .replace('\n', "\x1b[K\n");
-            // From the top, with long lines cut, clearing what is left of the last frame. No mode outlasts
-            // this write, so an interrupt leaves the terminal as it was.
-            output::line(format_args!("\x1b[H\x1b[?7l{text}\x1b[?7h\x1b[J"))?;
         }
         Ok(())
     }
 }
 
+/// Draws a frame, or why there is none, over the last one.
+async fn redraw(client: &Client) -> anyhow::Result<()> {
+    let lines = terminal_size().map_or(DEFAULT_LINES, |(_, Height(lines))| lines.into());
+    let frame = frame(client, lines.saturating_sub(OTHER_LINES)).await;
+    let text = frame.unwrap_or_else(|error| error.to_string());
+    let text = text.replace('\n', &format!("{CLEAR_REST_OF_LINE}\n"));
+    // No mode outlasts this write, so an interrupt leaves the terminal as it was.
+    output::line(format_args!(
+        "{CURSOR_HOME}{WRAP_OFF}{text}{WRAP_ON}{CLEAR_REST_OF_SCREEN}"
+    ))
+}
+
+/// The two tables share `rows`. Coflows may take half, and whatever hosts leave.
 async fn frame(client: &Client, rows: usize) -> anyhow::Result<String> {
     let (cluster, mut coflows) = tokio::try_join!(client.cluster(), client.running())?;
+    let summary = summary(&cluster, coflows.len());
     let mut hosts = cluster.hosts;
-    let summary = format!(
-        "policy {}, sync every {:.0} ms; {} of {} hosts up; {} running; {} granted",
-        cluster.settings.policy,
-        cluster.interval_ms,
-        hosts
-            .iter()
-            .filter(|host| host.state == HostState::Up)
-            .count(),
-        hosts.len(),
-        coflows.len(),
-        Rate::mbit(hosts.iter().fold(0.0, |sum, host| sum + host.sending_mbit)),
-    );
-    let load = |host: &Host| match host.state {
-        // In whole percent, so that full ports keep their order from frame to frame.
-        HostState::Up => {
-            (100.0 * host.sending_mbit.max(host.receiving_mbit) / host.usable_mbit).round()
-        }
-        _ => f64::INFINITY,
-    };
-    hosts.sort_by(|a, b| load(b).total_cmp(&load(a)));
+    hosts.sort_by(|a, b| busyness(b).total_cmp(&busyness(a)));
     hosts.truncate(rows - coflows.len().min(rows / 2));
     coflows.sort_by_key(|coflow| (coflow.queue, coflow.id));
     coflows.truncate(rows - hosts.len());
-    Ok(format!(
-        "{summary}\n\n{}\n\n{}",
-        host_table(&hosts),
-        coflow_table(&coflows)
-    ))
+    let parts = [summary, host_table(&hosts), coflow_table(&coflows)];
+    Ok(parts.join("\n\n"))
+}
+
+fn summary(cluster: &Cluster, running: usize) -> String {
+    let hosts = &cluster.hosts;
+    let up = hosts.iter().filter(|host| host.state == HostState::Up);
+    // `sum` would give an empty cluster a rate of -0.
+    let granted = hosts.iter().fold(0.0, |sum, host| sum + host.sending_mbit);
+    format!(
+        "policy {}, sync every {:.0} ms; {} of {} hosts up; {running} running; {} granted",
+        cluster.settings.policy,
+        cluster.interval_ms,
+        up.count(),
+        hosts.len(),
+        Rate::mbit(granted),
+    )
+}
+
+/// The use of a host's busier port, in whole percent so that full ports keep their order from frame
+/// to frame. A host that is not up comes before all others.
+fn busyness(host: &Host) -> f64 {
+    if host.state != HostState::Up {
+        return f64::INFINITY;
+    }
+    let granted = host.sending_mbit.max(host.receiving_mbit);
+    (100.0 * granted / host.usable_mbit).round()
 }
 
 fn host_table(hosts: &[Host]) -> String {

@@ -12,8 +12,9 @@ use crate::{exit::bad_input, output};
 
 /// Make a certificate authority, and certificates for the coordinator, hosts and clients
 ///
-/// The first run makes the authority, the coordinator's certificate and one for the client `admin`. Later runs
-/// add or replace the ones that they name. Give each machine only its own folder, and keep ca.key to yourself.
+/// The first run makes the authority, the coordinator's certificate and one for the client `admin`.
+/// Later runs add or replace the ones that they name. Give each machine only its own folder, and
+/// keep ca.key to yourself.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  convoy certs --out certs --host w1,w2,w3 --reader dashboard")]
 pub(crate) struct Args {
@@ -37,7 +38,8 @@ pub(crate) struct Args {
     /// Replace the coordinator's certificate too
     #[arg(long)]
     renew_coordinator: bool,
-    /// More DNS names or addresses for the coordinator's certificate, for browsers and other programs
+    /// More DNS names or addresses for the coordinator's certificate, for browsers and other
+    /// programs
     #[arg(long, value_delimiter = ',', value_name = "NAME[,NAME...]")]
     alias: Vec<String>,
     /// How long the certificates last
@@ -54,27 +56,50 @@ impl Args {
             .checked_add(self.valid)
             .ok_or_else(|| bad_input("--valid is too long"))?;
         let authority = Authority::open(&self.out).map_err(bad_input)?;
-        let missing = |identity: &Identity| !identity.folder(&self.out).exists();
-        let coordinator =
-            missing(&Identity::Coordinator) || self.renew_coordinator || !self.alias.is_empty();
-        let identities = (coordinator.then_some(Identity::Coordinator).into_iter())
-            .chain(Some(Identity::admin()).filter(missing))
-            .chain(self.host.into_iter().map(Identity::Host))
-            .chain(self.client.into_iter().map(Identity::Client))
-            .chain(self.reader.into_iter().map(Identity::Reader));
-
-        let local = ["localhost".to_owned(), "127.0.0.1".to_owned()];
         let mut table = output::table(["for", "--tls"]);
-        for identity in identities {
-            let aliases = match identity {
-                Identity::Coordinator => [&local[..], &self.alias].concat(),
-                _ => Vec::new(),
-            };
+        for identity in self.identities(&authority) {
+            let aliases = self.aliases(&identity);
             let folder = authority
                 .issue(&identity, &aliases, expires)
                 .map_err(bad_input)?;
             table.add_row([identity.to_string(), folder.display().to_string()]);
         }
         output::line(table)
+    }
+
+    /// Those that get a new certificate. Warns of one that is not named, and should be.
+    fn identities(&self, authority: &Authority) -> Vec<Identity> {
+        let is_missing = |identity: &Identity| !identity.folder(&self.out).exists();
+        let mut identities = Vec::new();
+        if is_missing(&Identity::Coordinator) || self.renew_coordinator || !self.alias.is_empty() {
+            identities.push(Identity::Coordinator);
+        }
+        if is_missing(&Identity::admin()) {
+            identities.push(Identity::admin());
+        }
+        identities.extend(self.host.iter().cloned().map(Identity::Host));
+        identities.extend(self.client.iter().cloned().map(Identity::Client));
+        identities.extend(self.reader.iter().cloned().map(Identity::Reader));
+
+        for (identity, flag) in [
+            (Identity::Coordinator, "--renew-coordinator"),
+            (Identity::admin(), "--client admin"),
+        ] {
+            if !identities.contains(&identity)
+                && let Err(error) = authority.check(&identity)
+            {
+                tracing::warn!("{error}; replace it with {flag}");
+            }
+        }
+        identities
+    }
+
+    fn aliases(&self, identity: &Identity) -> Vec<String> {
+        if *identity != Identity::Coordinator {
+            return Vec::new();
+        }
+        let mut aliases = vec!["localhost".to_owned(), "127.0.0.1".to_owned()];
+        aliases.extend_from_slice(&self.alias);
+        aliases
     }
 }

@@ -46,17 +46,10 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let usual = || {
-            Some(
-                dirs::state_dir()?
-                    .join("convoy")
-                    .join(format!("coordinator-{}", self.listen.port())),
-            )
+        let state_dir = match self.state_dir {
+            Some(folder) => folder,
+            None => default_state_dir(self.listen.port())?,
         };
-        let state_dir = self
-            .state_dir
-            .or_else(usual)
-            .ok_or_else(|| bad_input("there is no home folder; pass --state-dir"))?;
         let mut config = Config::new(self.listen, state_dir);
         config.security = self.server.start(connect, &Identity::Coordinator)?;
         config.http = self.server.http;
@@ -69,15 +62,28 @@ impl Args {
         config.request_rate = self.request_rate;
         process::block_on(async {
             let stop = process::stop_signal()?;
-            let coordinator = Coordinator::open(config).map_err(|error| match error {
-                Error::Config(_)
-                | Error::Store(StoreError::Damaged { .. } | StoreError::Newer { .. }) => {
-                    bad_input(error)
-                }
-                _ => error.into(),
-            })?;
+            tokio::spawn(config.security.clone().warn_of_expiry_daily());
+            let coordinator = Coordinator::open(config).map_err(classify)?;
+            // Not before, since opening a damaged store catches a panic and says what is wrong.
+            process::abort_on_panic();
             announce(coordinator.address(), coordinator.http_address());
             Ok(coordinator.run(stop).await?)
         })
+    }
+}
+
+fn default_state_dir(port: u16) -> anyhow::Result<PathBuf> {
+    let state =
+        dirs::state_dir().ok_or_else(|| bad_input("there is no home folder; pass --state-dir"))?;
+    Ok(state.join("convoy").join(format!("coordinator-{port}")))
+}
+
+/// Marks as bad input the errors that a restart would not mend.
+fn classify(error: Error) -> anyhow::Error {
+    match error {
+        Error::Config(_) | Error::Store(StoreError::Damaged { .. } | StoreError::Newer { .. }) => {
+            bad_input(error)
+        }
+        _ => error.into(),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use convoy_daemon::{Allowed, Config, Daemon, Error, default_link};
+use convoy_daemon::{Allowed, Config, Daemon, Error};
 use convoy_scheduler::Rate;
 use convoy_transport::security::Identity;
 
@@ -19,10 +19,12 @@ pub(crate) struct Args {
     /// The address for data from other daemons; port 0 takes a free one
     #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDR", value_parser = listen_address)]
     listen: SocketAddr,
-    /// Where other daemons reach that port, as HOST or HOST:PORT [default: the address that faces the coordinator]
+    /// Where other daemons reach that port, as HOST or HOST:PORT [default: the address that faces
+    /// the coordinator]
     #[arg(long, value_name = "ADDR")]
     advertise: Option<String>,
-    /// The line rate of the host's link, in each direction [default: its interface's speed, or else 1Gbit]
+    /// The line rate of the host's link, in each direction [default: its interface's speed, or else
+    /// 1Gbit]
     #[arg(long, value_name = "RATE")]
     link: Option<Rate>,
     /// The share of the link that is handed out [default: the coordinator's]
@@ -31,7 +33,8 @@ pub(crate) struct Args {
     /// The only folder that `convoy cp` may read and write on this host [default: none]
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
-    /// A target that forwarded connections may reach, as HOST:PORT or HOST:FIRST-LAST; may be repeated
+    /// A target that forwarded connections may reach, as HOST:PORT or HOST:FIRST-LAST; may be
+    /// repeated
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
     allow_forward: Vec<Allowed>,
     /// TCP congestion control for data [default: cubic, where the kernel allows it]
@@ -61,20 +64,20 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let name = self
-            .name
-            .ok_or_else(|| bad_input("a daemon needs --name, or `name` in its config file"))?;
-        let link = self
-            .link
-            .unwrap_or_else(|| default_link(self.listen, &connect.coordinator));
-        let mut config = Config::new(name, link);
-        config.security = self
-            .server
-            .start(connect, &Identity::Host(config.name.clone()))?;
+        process::abort_on_panic();
+        let Some(name) = self.name else {
+            return Err(bad_input(
+                "a daemon needs --name, or `name` in its config file",
+            ));
+        };
+        let identity = Identity::Host(name.clone());
+        let mut config = Config::new(name, Rate(0.0));
+        config.security = self.server.start(connect, &identity)?;
         config.coordinator.clone_from(&connect.coordinator);
         config.listen = self.listen;
         config.http = self.server.http;
         config.advertise = self.advertise;
+        config.link = self.link.unwrap_or_else(|| config.detect_link());
         config.utilization = self.utilization;
         config.root = self.root;
         config.allow_forward = self.allow_forward;
@@ -82,11 +85,13 @@ impl Args {
         config.drain = self.drain;
         config.workers.allow_exec = self.allow_exec;
         config.workers.tls.clone_from(&connect.tls);
+        config.workers.file_limit = process::file_limit::inherited();
         config.cpu.cores = self.cores;
         config.cpu.slots = self.slots;
         config.cpu.sample_interval = self.sample_interval;
         process::block_on_threads(self.threads.into(), async {
             let stop = process::stop_signal()?;
+            tokio::spawn(config.security.clone().warn_of_expiry_daily());
             let daemon = Daemon::open(config).map_err(|error| match error {
                 Error::Config(_) => bad_input(error),
                 _ => error.into(),

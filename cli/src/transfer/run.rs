@@ -19,7 +19,7 @@ use tokio::{
 };
 
 use super::forward::Route;
-use crate::{connect::Connect, exit::bad_input};
+use crate::{connect::Connect, exit::bad_input, process};
 
 /// Each variable, and the scheme of its URL. Every program that reads the variables for HTTP can
 /// use an HTTP proxy, and many no other kind. `ALL_PROXY` also serves protocols that are not HTTP.
@@ -67,13 +67,13 @@ impl Args {
         let terminate = signal(SignalKind::terminate())?;
 
         let program = &self.command[0];
-        let child = Command::new(program)
+        let mut command = Command::new(program);
+        command
             .args(&self.command[1..])
-            .envs(PROXY_VARIABLES.map(|(name, scheme)| (name, format!("{scheme}://{address}"))))
-            .spawn()
-            .map_err(|error| {
-                bad_input(format_args!("cannot run {}: {error}", program.display()))
-            })?;
+            .envs(PROXY_VARIABLES.map(|(name, scheme)| (name, format!("{scheme}://{address}"))));
+        let child = process::file_limit::with_inherited(|| command.spawn()).map_err(|error| {
+            bad_input(format_args!("cannot run {}: {error}", program.display()))
+        })?;
         let exited = wait(child, terminate);
         let status = proxy.serve(listener, exited, self.drain).await?;
         if !usage.reached_target() {
@@ -81,7 +81,7 @@ impl Args {
             tracing::warn!("Convoy carried nothing: {cause}");
         }
         let signal_code = SIGNAL_EXIT_BASE + status.signal().unwrap_or(0);
-        std::process::exit(status.code().unwrap_or(signal_code))
+        process::exit(status.code().unwrap_or(signal_code))
     }
 }
 

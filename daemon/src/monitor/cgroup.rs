@@ -5,7 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::system::{System, read, value};
+use procfs::{ProcessCGroup, ProcessCGroups, process::MountInfo};
+
+use super::system::{System, read};
+
+const NANOSECONDS_PER_SECOND: f64 = 1e9;
+const MICROSECONDS_PER_SECOND: f64 = 1e6;
 
 /// A cgroup that has a quota.
 #[derive(Debug, Clone, PartialEq)]
@@ -16,149 +21,171 @@ pub(super) struct Quota {
     pub(super) used: Option<f64>,
 }
 
-#[derive(Clone)]
-struct Mount {
-    /// The cgroup that `point` shows. In a container that is its own.
-    root: PathBuf,
-    point: PathBuf,
-    /// Under v2, the one name "", as /proc/self/cgroup has it.
-    controllers: String,
+#[derive(Clone, Copy)]
+enum Hierarchy {
+    /// The one that has this controller.
+    V1(&'static str),
+    V2,
 }
 
+impl Hierarchy {
+    fn holds(self, cgroup: &ProcessCGroup) -> bool {
+        match self {
+            Self::V1(controller) => cgroup.controllers.iter().any(|name| name == controller),
+            Self::V2 => cgroup.controllers.is_empty(),
+        }
+    }
+
+    fn is_shown_by(self, mount: &MountInfo) -> bool {
+        match self {
+            Self::V1(controller) => {
+                mount.fs_type == "cgroup" && mount.super_options.contains_key(controller)
+            }
+            Self::V2 => mount.fs_type == "cgroup2",
+        }
+    }
+}
+
+/// The mounts of cgroup filesystems.
 #[derive(Clone)]
-pub(super) struct Hierarchies(Vec<Mount>);
+pub(super) struct Hierarchies(Vec<MountInfo>);
 
 /// Where this process is in one hierarchy.
-struct Place<'a> {
-    cgroup: &'a str,
-    point: &'a Path,
-    below: &'a Path,
+struct Location {
+    cgroup: PathBuf,
+    mount_point: PathBuf,
+    /// The cgroup's path from the mount point. In a container, that shows only its own cgroup.
+    relative: PathBuf,
 }
 
 impl Hierarchies {
     pub(super) fn find(system: &System) -> Self {
-        let mount = |line: &str| {
-            let (place, kind) = line.split_once(" - ")?;
-            let mut paths = place
-                .split(' ')
-                .skip(3)
-                .map(|path| path.replace("\\040", " ").replace("\\134", "\\"));
-            let controllers = match kind.split(' ').collect::<Vec<_>>()[..] {
-                ["cgroup2", ..] => "",
-                ["cgroup", _, options] => options,
-                _ => return None,
-            };
-            let (root, point) = (paths.next()?.into(), system.path(&paths.next()?));
-            Some(Mount {
-                root,
-                point,
-                controllers: controllers.into(),
-            })
-        };
+        let text = system.read("proc/self/mountinfo").unwrap_or_default();
+        let mounts = text
+            .lines()
+            .filter_map(|line| MountInfo::from_line(line).ok());
         Self(
-            system
-                .read("proc/self/mountinfo")
-                .unwrap_or_default()
-                .lines()
-                .filter_map(mount)
+            mounts
+                .filter(|mount| mount.fs_type.starts_with("cgroup"))
                 .collect(),
         )
     }
 
-    fn place<'a>(&'a self, memberships: &'a str, controller: &str) -> Option<Place<'a>> {
-        let names = |list: &str| list.split(',').any(|name| name == controller);
-        let mut lines = memberships
-            .lines()
-            .filter_map(|line| line.split_once(':')?.1.split_once(':'));
-        let (_, cgroup) = lines.find(|(list, _)| names(list))?;
-        self.0
-            .iter()
-            .filter(|mount| names(&mount.controllers))
-            .find_map(|mount| {
-                Some(Place {
-                    cgroup,
-                    point: &mount.point,
-                    below: Path::new(cgroup).strip_prefix(&mount.root).ok()?,
-                })
-            })
-    }
-
-    /// Those of its own cgroup and of each visible one above it.
+    /// The quotas of this process's cgroup and of each visible one above it.
     pub(super) fn quotas(&self, system: &System) -> Vec<Quota> {
-        let memberships = system.read("proc/self/cgroup").unwrap_or_default();
-        let place = |controller| self.place(&memberships, controller);
-        match (place("cpu"), place("")) {
-            (Some(cpu), _) => {
-                let account = place("cpuacct").filter(|account| account.cgroup == cpu.cgroup);
-                let quota = |level| {
-                    v1(
-                        system,
-                        cpu.point.join(level),
-                        account.as_ref().map(|at| at.point.join(level)),
-                    )
-                };
-                cpu.below.ancestors().filter_map(quota).collect()
-            }
-            (None, Some(all)) => all
-                .below
-                .ancestors()
-                .filter_map(|level| v2(all.point.join(level)))
-                .collect(),
-            (None, None) => Vec::new(),
+        let Some(ProcessCGroups(cgroups)) = system.parse("proc/self/cgroup") else {
+            return Vec::new();
+        };
+        let locate = |hierarchy| self.locate(system, &cgroups, hierarchy);
+        if let Some(cpu) = locate(Hierarchy::V1("cpu")) {
+            return v1_quotas(system, &cpu, locate(Hierarchy::V1("cpuacct")));
         }
+        let Some(unified) = locate(Hierarchy::V2) else {
+            return Vec::new();
+        };
+        let levels = unified.relative.ancestors();
+        levels
+            .filter_map(|level| v2_quota(unified.mount_point.join(level)))
+            .collect()
+    }
+
+    fn locate(
+        &self,
+        system: &System,
+        cgroups: &[ProcessCGroup],
+        hierarchy: Hierarchy,
+    ) -> Option<Location> {
+        let own = cgroups.iter().find(|cgroup| hierarchy.holds(cgroup))?;
+        let cgroup = Path::new(&own.pathname);
+        let mut mounts = self.0.iter().filter(|mount| hierarchy.is_shown_by(mount));
+        mounts.find_map(|mount| {
+            let relative = cgroup.strip_prefix(unescape(&mount.root)).ok()?;
+            let mount_point = unescape(&mount.mount_point.to_string_lossy());
+            Some(Location {
+                cgroup: cgroup.into(),
+                mount_point: system.path(&mount_point),
+                relative: relative.into(),
+            })
+        })
     }
 }
 
-fn v1(system: &System, folder: PathBuf, account: Option<PathBuf>) -> Option<Quota> {
-    let cores = ratio(
-        &read(&folder.join("cpu.cfs_quota_us"))?,
-        &read(&folder.join("cpu.cfs_period_us"))?,
-    )?;
-    let used = match account {
-        Some(account) => {
-            read(&account.join("cpuacct.usage")).and_then(|nanos| Some(count(&nanos)? / 1e9))
-        }
-        None => Some(members_time(system, &folder)),
-    };
-    Some(Quota {
-        folder,
-        cores,
-        used,
-    })
+/// Restores the spaces and backslashes that mountinfo writes in octal.
+fn unescape(path: &str) -> String {
+    path.replace("\\040", " ").replace("\\134", "\\")
 }
 
-fn v2(folder: PathBuf) -> Option<Quota> {
-    let limit = read(&folder.join("cpu.max"))?;
-    let (quota, period) = limit.split_once(' ')?;
-    let cores = ratio(quota, period)?;
-    let used = read(&folder.join("cpu.stat"))
-        .and_then(|stat| Some(count(value(&stat, "usage_usec ")?)? / 1e6));
-    Some(Quota {
-        folder,
-        cores,
-        used,
-    })
+/// v1 counts use in another hierarchy, `cpuacct`, where a cgroup made by hand may have no
+/// counterpart.
+fn v1_quotas(system: &System, cpu: &Location, cpuacct: Option<Location>) -> Vec<Quota> {
+    let cpuacct = cpuacct.filter(|cpuacct| cpuacct.cgroup == cpu.cgroup);
+    let mut quotas = Vec::new();
+    for level in cpu.relative.ancestors() {
+        let folder = cpu.mount_point.join(level);
+        let Some(cores) = v1_cores(&folder) else {
+            continue;
+        };
+        let used = match &cpuacct {
+            Some(cpuacct) => v1_used(&cpuacct.mount_point.join(level)),
+            None => Some(members_time(system, &folder)),
+        };
+        quotas.push(Quota {
+            folder,
+            cores,
+            used,
+        });
+    }
+    quotas
 }
 
-/// v1 counts use in another hierarchy, where a cgroup made by hand may have no twin.
+fn v1_cores(folder: &Path) -> Option<f64> {
+    let quota = read(&folder.join("cpu.cfs_quota_us"))?;
+    let period = read(&folder.join("cpu.cfs_period_us"))?;
+    cores(&quota, &period)
+}
+
+fn v1_used(folder: &Path) -> Option<f64> {
+    let usage = read(&folder.join("cpuacct.usage"))?;
+    Some(count(&usage)? / NANOSECONDS_PER_SECOND)
+}
+
+/// The time of the processes in a cgroup and in those below it.
 fn members_time(system: &System, folder: &Path) -> f64 {
     let members = read(&folder.join("cgroup.procs")).unwrap_or_default();
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    members
+    let mut total: f64 = members.lines().map(|pid| system.process_time(pid)).sum();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            total += members_time(system, &entry.path());
+        }
+    }
+    total
+}
+
+fn v2_quota(folder: PathBuf) -> Option<Quota> {
+    let limit = read(&folder.join("cpu.max"))?;
+    let (quota, period) = limit.split_once(' ')?;
+    Some(Quota {
+        cores: cores(quota, period)?,
+        used: v2_used(&folder),
+        folder,
+    })
+}
+
+fn v2_used(folder: &Path) -> Option<f64> {
+    let stat = read(&folder.join("cpu.stat"))?;
+    let usage = stat
         .lines()
-        .map(|pid| system.process_time(pid))
-        .sum::<f64>()
-        + below
-            .map(|entry| members_time(system, &entry.path()))
-            .sum::<f64>()
+        .find_map(|line| line.strip_prefix("usage_usec "))?;
+    Some(count(usage)? / MICROSECONDS_PER_SECOND)
 }
 
 /// Nothing for "max" and "-1", which mean no quota.
-fn ratio(quota: &str, period: &str) -> Option<f64> {
-    Some(count(quota)? / count(period)?).filter(|cores| cores.is_normal())
+fn cores(quota: &str, period: &str) -> Option<f64> {
+    let cores = count(quota)? / count(period)?;
+    cores.is_normal().then_some(cores)
 }
 
 fn count(text: &str) -> Option<f64> {
-    text.trim().parse::<u64>().ok().map(|count| count as f64)
+    let count: u64 = text.trim().parse().ok()?;
+    Some(count as f64)
 }

@@ -18,19 +18,22 @@ const V1: (&str, &str) = (
      46 36 0:42 / /unified rw - cgroup2 cgroup2 rw\n",
 );
 
-/// The cores, utilisation and background of a machine whose files change from `before` by `after` in a second.
-/// Of its four CPUs, the first is busy, the second half stolen, and the rest idle.
+/// The cores, utilisation and background of a machine whose files change from `before` by `after`
+/// in a second. Of its four CPUs, the first is busy, the second half stolen, and the rest idle.
 fn measure(before: Files, after: Files) -> (f64, Option<[f32; 2]>) {
     let root = TempDir::new().unwrap();
     let idle: String = (0..4)
         .map(|cpu| format!("cpu{cpu} 0 0 0 0 0 0 0 0 0 0\n"))
         .collect();
-    write(&root, &[("proc/stat", &idle)]);
+    write(
+        &root,
+        &[("proc/stat", &stat(&format!("cpu  0 0 0 0\n{idle}")))],
+    );
     write(&root, before);
     let mut probe = Probe::new(System::at(root.path()));
-    let stat = "cpu  90 0 10 240 10 0 0 50 40 0\ncpu0 90 0 10 0 0 0 0 0 40 0\ncpu1 0 0 0 50 0 0 0 50 0 0\n\
-                cpu2 0 0 0 90 10 0 0 0 0 0\ncpu3 0 0 0 100 0 0 0 0 0 0\nintr 5 0\n";
-    write(&root, &[("proc/stat", stat)]);
+    let cpus = "cpu  90 0 10 240 10 0 0 50 40 0\ncpu0 90 0 10 0 0 0 0 0 40 0\ncpu1 0 0 0 50 0 0 0 50 0 0\n\
+                cpu2 0 0 0 90 10 0 0 0 0 0\ncpu3 0 0 0 100 0 0 0 0 0 0\n";
+    write(&root, &[("proc/stat", &stat(cpus))]);
     write(&root, after);
     let sample = probe.sample(probe.last_time() + Duration::from_secs(1));
     (
@@ -47,8 +50,23 @@ fn write(root: &TempDir, files: Files) {
     }
 }
 
+fn stat(cpus: &str) -> String {
+    format!("{cpus}intr 5 0\nctxt 9\nbtime 1\nprocesses 7\n")
+}
+
+/// This process's own status, as if it could run only on the CPUs in `list`.
+fn status(list: &str) -> String {
+    let real = fs::read_to_string("/proc/self/status").unwrap();
+    let others = real
+        .lines()
+        .filter(|line| !line.starts_with("Cpus_allowed_list"));
+    let others: Vec<_> = others.collect();
+    format!("{}\nCpus_allowed_list:\t{list}\n", others.join("\n"))
+}
+
 fn process(own: u32, reaped: u32) -> String {
-    format!("7 (a (b) c) S 1 7 7 0 -1 0 0 0 0 0 {own} 0 {reaped} 0 20 0 1 0\n")
+    let rest = " 0".repeat(31);
+    format!("7 (a (b) c) S 1 7 7 0 -1 0 0 0 0 0 {own} 0 {reaped} 0 20 0 1 0{rest}\n")
 }
 
 #[test]
@@ -60,13 +78,25 @@ fn without_a_quota_it_measures_the_cpus_that_it_may_use() {
     ];
     assert_eq!(measure(&unlimited, &[]), (4.0, Some([37.5; 2])));
     for (list, cores, percent) in [("0-1", 2.0, 75.0), ("1,3", 2.0, 25.0), ("2-255", 2.0, 0.0)] {
-        let status = format!("Cpus_allowed:\tf\nCpus_allowed_list:\t{list}\n");
+        let status = status(list);
         assert_eq!(
             measure(&[("proc/self/status", &status)], &[]),
             (cores, Some([percent; 2])),
             "{list}"
         );
     }
+}
+
+#[test]
+fn an_offline_cpu_does_not_renumber_those_after_it() {
+    let status = status("2");
+    let before = stat("cpu  0 0 0 0\ncpu0 0 0 0 0\ncpu2 0 0 0 0\n");
+    let after = stat("cpu  25 0 0 175\ncpu0 0 0 0 100\ncpu2 25 0 0 75\n");
+    let before = [("proc/self/status", &*status), ("proc/stat", &before)];
+    assert_eq!(
+        measure(&before, &[("proc/stat", &after)]),
+        (1.0, Some([25.0; 2]))
+    );
 }
 
 #[test]
@@ -79,11 +109,8 @@ fn a_v2_container_reports_its_own_quota_and_use_unless_its_cpuset_is_tighter() {
     ];
     let after = [("cg/cpu.stat", "usage_usec 300005\nuser_usec 1\n")];
     assert_eq!(measure(&container, &after), (1.5, Some([20.0; 2])));
-    let pinned = [
-        &container[..],
-        &[("proc/self/status", "Cpus_allowed_list:\t1\n")],
-    ]
-    .concat();
+    let status = status("1");
+    let pinned = [&container[..], &[("proc/self/status", &*status)]].concat();
     assert_eq!(measure(&pinned, &after), (1.0, Some([50.0; 2])));
     assert_eq!(
         measure(&container, &[after[0], ("cg/cpu.max", "50000 100000\n")]),

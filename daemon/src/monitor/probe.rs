@@ -34,13 +34,23 @@ struct Reading {
     processors: Option<Processors>,
     /// Only those tighter than the processors.
     quotas: Vec<Quota>,
+    /// Seconds of CPU that the daemon's workers have used.
     workers: f64,
+}
+
+/// A bound on the CPU that this process can get, and how much of it was used. Both are in cores.
+struct Limit {
+    size: f64,
+    used: f64,
 }
 
 impl Reading {
     fn take(system: &System, hierarchies: &Hierarchies, time: Instant) -> Self {
-        let (processors, mut quotas) = (system.processors(), hierarchies.quotas(system));
-        quotas.retain(|quota| processors.is_none_or(|all| quota.cores <= all.count as f64));
+        let processors = system.processors();
+        let mut quotas = hierarchies.quotas(system);
+        if let Some(processors) = processors {
+            quotas.retain(|quota| quota.cores <= processors.count as f64);
+        }
         Self {
             time,
             processors,
@@ -49,27 +59,42 @@ impl Reading {
         }
     }
 
-    /// The size of each limit and how much of it was used since `earlier`, in cores.
-    fn limits(&self, earlier: &Self, seconds: f64) -> Option<Vec<(f64, f64)>> {
+    /// The limits in force, over the `seconds` since `earlier`.
+    fn limits(&self, earlier: &Self, seconds: f64) -> Option<Vec<Limit>> {
         if self.quotas.is_empty() {
-            let (now, then) = self
-                .processors
-                .zip(earlier.processors)
-                .filter(|(a, b)| a.count == b.count)?;
-            let (cores, busy, idle) =
-                (now.count as f64, now.busy - then.busy, now.idle - then.idle);
-            return (busy + idle > 0.0).then(|| vec![(cores, cores * busy / (busy + idle))]);
+            let limit = processors_limit(self.processors?, earlier.processors?)?;
+            return Some(vec![limit]);
         }
-        let limit = |now: &Quota| {
+        let mut limits = Vec::new();
+        for now in &self.quotas {
             let then = earlier
                 .quotas
                 .iter()
                 .find(|then| then.folder == now.folder)?;
             let used = now.used? - then.used?;
-            (used >= 0.0).then_some((now.cores, used / seconds))
-        };
-        self.quotas.iter().map(limit).collect()
+            if used < 0.0 {
+                return None;
+            }
+            limits.push(Limit {
+                size: now.cores,
+                used: used / seconds,
+            });
+        }
+        Some(limits)
     }
+}
+
+fn processors_limit(now: Processors, then: Processors) -> Option<Limit> {
+    let busy = now.busy - then.busy;
+    let idle = now.idle - then.idle;
+    if now.count != then.count || busy + idle <= 0.0 {
+        return None;
+    }
+    let size = now.count as f64;
+    Some(Limit {
+        size,
+        used: size * busy / (busy + idle),
+    })
 }
 
 impl Probe {
@@ -83,15 +108,10 @@ impl Probe {
     }
 
     pub(super) fn cores(&self) -> f64 {
-        let tightest = self
-            .last
-            .quotas
-            .iter()
-            .map(|quota| quota.cores)
-            .reduce(f64::min);
-        tightest
-            .or(self.last.processors.map(|all| all.count as f64))
-            .unwrap_or(DEFAULT_CORES)
+        let quotas = self.last.quotas.iter().map(|quota| quota.cores);
+        let tightest = quotas.reduce(f64::min);
+        let processors = self.last.processors.map(|all| all.count as f64);
+        tightest.or(processors).unwrap_or(DEFAULT_CORES)
     }
 
     pub(super) fn ghz(&self) -> Option<f64> {
@@ -100,17 +120,19 @@ impl Probe {
 
     /// The use since the last call, if the two readings can be compared.
     pub(super) fn sample(&mut self, now: Instant) -> Option<Sample> {
-        let earlier = std::mem::replace(
-            &mut self.last,
-            Reading::take(&self.system, &self.hierarchies, now),
-        );
-        let seconds = Some((now - earlier.time).as_secs_f64()).filter(|seconds| *seconds > 0.0)?;
+        let reading = Reading::take(&self.system, &self.hierarchies, now);
+        let earlier = std::mem::replace(&mut self.last, reading);
+        let seconds = (now - earlier.time).as_secs_f64();
+        if seconds <= 0.0 {
+            return None;
+        }
         let limits = self.last.limits(&earlier, seconds)?;
         let workers = (self.last.workers - earlier.workers).max(0.0) / seconds;
-        // Siblings can use up a wider quota above, so what is free is the least that any limit leaves.
+        // Siblings can use up a wider quota above, so what is free is the least that any limit
+        // leaves.
         let free = limits
             .iter()
-            .map(|(cores, used)| cores - used)
+            .map(|limit| limit.size - limit.used)
             .reduce(f64::min)?;
         let percent = |free: f64| (100.0 * (1.0 - free / self.cores())).clamp(0.0, 100.0) as f32;
         Some(Sample {

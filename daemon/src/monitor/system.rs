@@ -2,18 +2,25 @@
 
 use std::{
     fs,
-    ops::RangeInclusive,
     path::{Path, PathBuf},
 };
 
-use rustix::param::clock_ticks_per_second;
+use procfs::{
+    CpuInfo, CpuTime, FromRead, FromReadSI, KernelStats,
+    process::{Stat, Status},
+};
+
+/// How often to add up the descendants' time, if one of them is reaped meanwhile each time.
+const WALKS: usize = 3;
+const KHZ_PER_GHZ: f64 = 1e6;
+const MHZ_PER_GHZ: f64 = 1e3;
 
 /// The file system's root, which tests replace.
 #[derive(Clone)]
 pub(super) struct System(PathBuf);
 
 /// Totals over the CPUs that this process may run on.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(super) struct Processors {
     pub(super) count: usize,
     /// Includes what a hypervisor gave to other guests.
@@ -21,7 +28,19 @@ pub(super) struct Processors {
     pub(super) idle: f64,
 }
 
-struct Process {
+impl Processors {
+    fn add(&mut self, time: &CpuTime) {
+        // Guests' time is left out, because `user` and `nice` already hold it.
+        let running = time.user + time.nice + time.system;
+        let interrupted = time.irq.unwrap_or(0) + time.softirq.unwrap_or(0);
+        self.count += 1;
+        self.busy += seconds(running + interrupted + time.steal.unwrap_or(0));
+        self.idle += seconds(time.idle + time.iowait.unwrap_or(0));
+    }
+}
+
+#[derive(Default)]
+struct ProcessTime {
     own: f64,
     /// Of the children that it has waited for.
     reaped: f64,
@@ -40,40 +59,27 @@ impl System {
         read(&self.path(path))
     }
 
-    /// The affinity mask, which the kernel keeps within the cpuset under either cgroup version.
-    fn allowed(&self) -> Option<Vec<RangeInclusive<usize>>> {
-        let status = self.read("proc/self/status")?;
-        let range = |text: &str| {
-            let (first, last) = text.split_once('-').unwrap_or((text, text));
-            Some(first.parse().ok()?..=last.parse().ok()?)
-        };
-        value(&status, "Cpus_allowed_list:")?
-            .split(',')
-            .map(range)
-            .collect()
+    pub(super) fn parse<T: FromRead>(&self, path: &str) -> Option<T> {
+        T::from_read(self.read(path)?.as_bytes()).ok()
+    }
+
+    /// The first and last CPU of each range in the affinity mask, which the kernel keeps within the
+    /// cpuset under either cgroup version.
+    fn allowed_cpus(&self) -> Option<Vec<(u32, u32)>> {
+        self.parse::<Status>("proc/self/status")?.cpus_allowed_list
     }
 
     pub(super) fn processors(&self) -> Option<Processors> {
-        let (stat, allowed) = (self.read("proc/stat")?, self.allowed());
-        let mut total = Processors {
-            count: 0,
-            busy: 0.0,
-            idle: 0.0,
-        };
-        for (cpu, times) in stat
-            .lines()
-            .filter_map(|line| line.strip_prefix("cpu")?.split_once(' '))
-        {
-            let Ok(cpu) = cpu.parse() else { continue };
+        let text = self.read("proc/stat")?;
+        let stats = KernelStats::from_read(text.as_bytes(), procfs::current_system_info()).ok()?;
+        let allowed = self.allowed_cpus().unwrap_or(vec![(0, u32::MAX)]);
+        let mut total = Processors::default();
+        for (cpu, time) in online_cpus(&text).zip(&stats.cpu_time) {
             if allowed
-                .as_ref()
-                .is_none_or(|allowed| allowed.iter().any(|range| range.contains(&cpu)))
+                .iter()
+                .any(|&(first, last)| (first..=last).contains(&cpu))
             {
-                // The columns after these are guests' time, which `user` and `nice` already hold.
-                let [user, nice, system, idle, iowait, irq, softirq, steal] = seconds(times, 0)?;
-                total.count += 1;
-                total.busy += user + nice + system + irq + softirq + steal;
-                total.idle += idle + iowait;
+                total.add(time);
             }
         }
         (total.count > 0).then_some(total)
@@ -81,98 +87,95 @@ impl System {
 
     /// The top speed where the kernel knows it, since the current speed of an idle CPU is low.
     pub(super) fn ghz(&self) -> Option<f64> {
-        let first = self
-            .allowed()
-            .and_then(|allowed| Some(*allowed.first()?.start()))
-            .unwrap_or(0);
-        let positive = |text: &str| {
-            text.trim()
-                .parse()
-                .ok()
-                .filter(|speed: &f64| speed.is_normal() && *speed > 0.0)
+        self.top_ghz().or_else(|| self.current_ghz())
+    }
+
+    fn top_ghz(&self) -> Option<f64> {
+        let allowed = self.allowed_cpus().unwrap_or_default();
+        let cpu = allowed.first().map_or(0, |&(first, _)| first);
+        let path = format!("sys/devices/system/cpu/cpu{cpu}/cpufreq/cpuinfo_max_freq");
+        Some(positive(&self.read(&path)?)? / KHZ_PER_GHZ)
+    }
+
+    fn current_ghz(&self) -> Option<f64> {
+        let info: CpuInfo = self.parse("proc/cpuinfo")?;
+        Some(positive(info.get_field(0, "cpu MHz")?)? / MHZ_PER_GHZ)
+    }
+
+    /// Zero for a process that has gone.
+    fn process(&self, pid: &str) -> ProcessTime {
+        let Some(stat) = self.parse::<Stat>(&format!("proc/{pid}/stat")) else {
+            return ProcessTime::default();
         };
-        let top = self.read(&format!(
-            "sys/devices/system/cpu/cpu{first}/cpufreq/cpuinfo_max_freq"
-        ));
-        top.and_then(|khz| Some(positive(&khz)? / 1e6)).or_else(|| {
-            let info = self.read("proc/cpuinfo")?;
-            Some(positive(value(&info, "cpu MHz")?.strip_prefix(':')?)? / 1e3)
-        })
+        let reaped = u64::try_from(stat.cutime + stat.cstime).unwrap_or(0);
+        ProcessTime {
+            own: seconds(stat.utime + stat.stime),
+            reaped: seconds(reaped),
+        }
     }
 
-    fn process(&self, pid: &str) -> Option<Process> {
-        // The name before these fields may hold spaces and brackets.
-        let stat = self.read(&format!("proc/{pid}/stat"))?;
-        let [user, system, reaped_user, reaped_system] = seconds(stat.rsplit_once(')')?.1, 11)?;
-        Some(Process {
-            own: user + system,
-            reaped: reaped_user + reaped_system,
-        })
-    }
-
-    /// The time of a process and of its ended children; 0 if it has gone.
+    /// The time of a process and of its ended children.
     pub(super) fn process_time(&self, pid: &str) -> f64 {
-        self.process(pid)
-            .map_or(0.0, |process| process.own + process.reaped)
+        let time = self.process(pid);
+        time.own + time.reaped
     }
 
     /// The time of everything that this process has started, running or ended.
     pub(super) fn descendants_time(&self) -> f64 {
-        let reaped = || self.process("self").map_or(0.0, |process| process.reaped);
         let mut total = 0.0;
-        // A child that is reaped during the walk would be missed, so the walk is then made again.
-        for _ in 0..3 {
-            let (before, mut waiting) = (reaped(), self.children("self"));
-            total = before;
-            while let Some(pid) = waiting.pop() {
-                total += self.process_time(&pid);
-                waiting.extend(self.children(&pid));
-            }
-            if reaped() == before {
+        for _ in 0..WALKS {
+            let reaped = self.process("self").reaped;
+            total = reaped + self.running_descendants_time();
+            // A child that was reaped during the walk may have been missed.
+            if self.process("self").reaped == reaped {
                 break;
             }
         }
         total
     }
 
+    fn running_descendants_time(&self) -> f64 {
+        let mut total = 0.0;
+        let mut waiting = self.children("self");
+        while let Some(pid) = waiting.pop() {
+            total += self.process_time(&pid);
+            waiting.extend(self.children(&pid));
+        }
+        total
+    }
+
     fn children(&self, pid: &str) -> Vec<String> {
-        let threads = fs::read_dir(self.path(&format!("proc/{pid}/task")))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let lists: Vec<String> = threads
-            .filter_map(|thread| read(&thread.path().join("children")))
-            .collect();
-        lists
-            .iter()
-            .flat_map(|list| list.split_whitespace())
-            .map(String::from)
-            .collect()
+        let Ok(threads) = fs::read_dir(self.path(&format!("proc/{pid}/task"))) else {
+            return Vec::new();
+        };
+        let mut children = Vec::new();
+        for thread in threads.flatten() {
+            let list = read(&thread.path().join("children")).unwrap_or_default();
+            children.extend(list.split_whitespace().map(String::from));
+        }
+        children
     }
 }
 
-/// Names of processes and mounts need not be UTF-8.
+/// Names of processes and mounts need not be UTF-8, which procfs's own reading requires.
 pub(super) fn read(path: &Path) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
+    let bytes = fs::read(path).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// The rest of the first line that starts with `key`.
-pub(super) fn value<'a>(text: &'a str, key: &str) -> Option<&'a str> {
-    text.lines()
-        .find_map(|line| line.strip_prefix(key))
-        .map(str::trim)
+/// The numbers of the CPUs in /proc/stat, which procfs drops. Those that are offline leave gaps.
+fn online_cpus(stat: &str) -> impl Iterator<Item = u32> {
+    stat.lines().filter_map(|line| {
+        let (number, _) = line.strip_prefix("cpu")?.split_once(' ')?;
+        number.parse().ok()
+    })
 }
 
-/// Reads `N` counts of clock ticks, after `skip` other fields.
-fn seconds<const N: usize>(fields: &str, skip: usize) -> Option<[f64; N]> {
-    let convert =
-        |ticks: &str| Some(ticks.parse::<u64>().ok()? as f64 / clock_ticks_per_second() as f64);
-    fields
-        .split_whitespace()
-        .skip(skip)
-        .take(N)
-        .map(convert)
-        .collect::<Option<Vec<_>>>()?
-        .try_into()
-        .ok()
+fn positive(text: &str) -> Option<f64> {
+    let number: f64 = text.trim().parse().ok()?;
+    (number.is_normal() && number > 0.0).then_some(number)
+}
+
+fn seconds(ticks: u64) -> f64 {
+    ticks as f64 / procfs::ticks_per_second() as f64
 }

@@ -1,95 +1,58 @@
-//! What a worker prints: reports, and a log of which only the end is kept.
+//! Reads what a worker prints: reports, and its log.
 
 use std::{io, time::Duration};
 
 use convoy_placement::running::REPORT_PREFIX;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
-use super::Workers;
+use super::table::Table;
 
-const MAX_TAIL: usize = 64 << 10;
 /// A longer line is logged in pieces.
-const PIECE: u64 = 16 << 10;
+const MAX_LINE: u64 = 16 << 10;
+/// Room for the rates of a job's 200,000 task pairs.
 const MAX_REPORT: u64 = 16 << 20;
-/// Reading pauses after so many bytes, each line counting for a hundred more. A worker that floods its
-/// output is slowed down, and the daemon's flows are not.
+/// Reading pauses after this many bytes, so that a worker which floods its output is slowed down,
+/// and the daemon's flows are not.
 const BURST: usize = 128 << 10;
 const PAUSE: Duration = Duration::from_millis(5);
-
-pub(super) struct Tail {
-    text: String,
-    limit: usize,
-    /// Bytes ever added, and how many of them the coordinator has been sent.
-    end: u64,
-    sent: u64,
-}
-
-impl Tail {
-    pub(super) fn new(limit: usize) -> Self {
-        Self {
-            text: String::new(),
-            limit: limit.min(MAX_TAIL),
-            end: 0,
-            sent: 0,
-        }
-    }
-
-    fn last(&self, bytes: usize) -> usize {
-        self.text
-            .ceil_char_boundary(self.text.len().saturating_sub(bytes))
-    }
-
-    fn push(&mut self, text: &str) {
-        self.text.push_str(text);
-        self.end += text.len() as u64;
-        if self.text.len() > 2 * self.limit {
-            self.text.drain(..self.last(self.limit));
-        }
-    }
-
-    /// What is new and still kept, and where it ends.
-    pub(super) fn take_unsent(&mut self) -> (String, u64) {
-        let unsent =
-            (self.end - std::mem::replace(&mut self.sent, self.end)).min(self.limit as u64);
-        (self.text[self.last(unsent as usize)..].to_owned(), self.end)
-    }
-
-    pub(super) fn rewind(&mut self) {
-        self.sent = 0;
-    }
-}
+/// Handling a line costs about as much as reading this many bytes.
+const LINE_COST: usize = 100;
 
 /// Reads one of a worker's pipes to its end.
 pub(super) async fn read(
-    workers: &Workers,
+    table: &Table,
     id: u64,
     pipe: Option<impl AsyncRead + Unpin>,
 ) -> io::Result<()> {
     let Some(mut pipe) = pipe.map(BufReader::new) else {
         return Ok(());
     };
-    let (mut line, mut burst) = (Vec::new(), 0);
-    while (&mut pipe).take(PIECE).read_until(b'\n', &mut line).await? > 0 {
-        if line.starts_with(REPORT_PREFIX.as_bytes()) && !line.ends_with(b"\n") {
-            (&mut pipe)
-                .take(MAX_REPORT)
-                .read_until(b'\n', &mut line)
-                .await?;
+    let mut line = Vec::new();
+    let mut burst = 0;
+    loop {
+        read_line(&mut pipe, &mut line).await?;
+        if line.is_empty() {
+            return Ok(());
         }
         let text = String::from_utf8_lossy(&line);
         match text.strip_prefix(REPORT_PREFIX) {
-            Some(report) => {
-                workers.change(id, |held| held.update.report = report.to_owned());
-                workers.urgent.notify_one();
-            }
-            None => workers.change(id, |held| held.output.push(&text)),
+            Some(report) => table.set_report(id, report),
+            None => table.add_output(id, &text),
         }
-        burst += line.len() + 100;
-        line.clear();
+        burst += line.len() + LINE_COST;
         if burst > BURST {
             burst = 0;
             tokio::time::sleep(PAUSE).await;
         }
+    }
+}
+
+/// Replaces `line` with the next line, or a piece of it. It is left empty at the pipe's end.
+async fn read_line(pipe: &mut (impl AsyncBufRead + Unpin), line: &mut Vec<u8>) -> io::Result<()> {
+    line.clear();
+    pipe.take(MAX_LINE).read_until(b'\n', line).await?;
+    if line.starts_with(REPORT_PREFIX.as_bytes()) && !line.ends_with(b"\n") {
+        pipe.take(MAX_REPORT).read_until(b'\n', line).await?;
     }
     Ok(())
 }

@@ -1,9 +1,12 @@
 //! One worker's process, from its start to its exit.
 
 use std::{
+    convert::Infallible,
+    future::pending,
     io,
     net::SocketAddr,
     os::unix::process::ExitStatusExt,
+    path::PathBuf,
     pin::pin,
     process::{ExitStatus, Stdio},
     sync::Arc,
@@ -20,113 +23,146 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Workers, output};
+use super::{output, table::Table};
 
 /// How long a worker has to exit once told to stop.
-const GRACE: Duration = Duration::from_secs(5);
-/// How long it then has to end its descendants, and how long its last output has to arrive.
-const LAST_CALL: Duration = Duration::from_secs(2);
+const STOP_GRACE: Duration = Duration::from_secs(5);
+/// How long it then has to end its descendants, before its process group is killed.
+const KILL_GRACE: Duration = Duration::from_secs(2);
+/// How long the last output of a worker that has exited may take to arrive.
+const OUTPUT_GRACE: Duration = Duration::from_secs(2);
 
-pub(super) async fn supervise(
-    workers: Arc<Workers>,
-    order: WorkerOrder,
-    data: SocketAddr,
-    steps: watch::Receiver<Step>,
-) {
-    let id = order.id;
-    let outcome = run(&workers, order, data, steps).await;
-    let code = outcome.as_ref().ok().and_then(ExitStatus::code);
-    let text = match (outcome, code) {
-        (Ok(_), Some(code)) => format!("exit status {code}"),
-        (Ok(status), None) => format!("killed by signal {}", status.signal().unwrap_or(0)),
-        (Err(error), _) => format!("could not start: {error}"),
-    };
-    workers.change(id, |held| {
-        (held.update.exit, held.update.exit_code) = (text, code)
-    });
-    workers.urgent.notify_one();
+/// What a host's workers may do.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct WorkerConfig {
+    /// Run users' own commands, as the daemon's user.
+    pub allow_exec: bool,
+    /// The folder of the daemon's certificates, with which workers attach to their streams.
+    pub tls: Option<PathBuf>,
+    /// The soft limit on open files for users' commands. By default it is the hard limit.
+    pub file_limit: Option<u64>,
 }
 
-async fn run(
-    workers: &Workers,
-    order: WorkerOrder,
-    data: SocketAddr,
-    steps: watch::Receiver<Step>,
-) -> io::Result<ExitStatus> {
+/// The command that starts a worker, in a process group of its own.
+pub(super) fn command(config: &WorkerConfig, data_port: SocketAddr) -> Command {
     // This path names the daemon's own program even after an upgrade has replaced the file.
     let mut command = Command::new("/proc/self/exe");
-    command
-        .arg0("convoy")
-        .args(["worker", "--daemon", &data.to_string()]);
-    command.args(workers.config.allow_exec.then_some("--allow-exec"));
-    command.env_remove("NOTIFY_SOCKET").env_remove("CONVOY_TLS");
-    if let Some(folder) = &workers.config.tls {
+    command.arg0("convoy");
+    command.args(["worker", "--daemon", &data_port.to_string()]);
+    if config.allow_exec {
+        command.arg("--allow-exec");
+    }
+    if let Some(folder) = &config.tls {
         command.arg("--tls").arg(folder);
     }
+    if let Some(limit) = config.file_limit {
+        command.env("CONVOY_FILE_LIMIT", limit.to_string());
+    }
+    command.env_remove("NOTIFY_SOCKET").env_remove("CONVOY_TLS");
     command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .process_group(0);
-    let (id, mut child) = (order.id, command.spawn()?);
-    let group = child.id().and_then(|pid| Pid::from_raw(pid as i32));
-    let kill_group = || group.map(|group| kill_process_group(group, Signal::KILL));
-    workers.change(id, |held| held.update.pid = child.id());
+    command
+}
 
-    let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let mut output = pin!(maybe_done(join(
-        output::read(workers, id, stdout),
-        output::read(workers, id, stderr)
-    )));
-    let command = async {
+/// Runs a worker, and records how it ended.
+pub(super) async fn supervise(
+    table: Arc<Table>,
+    command: Command,
+    order: WorkerOrder,
+    steps: watch::Receiver<Step>,
+) {
+    let id = order.id;
+    match run(&table, command, order, steps).await {
+        Ok(status) => table.set_exit(id, describe(status), status.code()),
+        Err(error) => table.set_exit(id, format!("could not start: {error}"), None),
+    }
+}
+
+fn describe(status: ExitStatus) -> String {
+    match status.code() {
+        Some(code) => format!("exit status {code}"),
+        None => format!("killed by signal {}", status.signal().unwrap_or(0)),
+    }
+}
+
+async fn run(
+    table: &Table,
+    mut command: Command,
+    order: WorkerOrder,
+    steps: watch::Receiver<Step>,
+) -> io::Result<ExitStatus> {
+    let mut child = command.spawn()?;
+    let group = child.id().and_then(|pid| Pid::from_raw(pid.cast_signed()));
+    table.set_pid(order.id, child.id());
+
+    let stdout = output::read(table, order.id, child.stdout.take());
+    let stderr = output::read(table, order.id, child.stderr.take());
+    let mut output = pin!(maybe_done(join(stdout, stderr)));
+    let stdin = child.stdin.take();
+    let control = async {
         if let Some(stdin) = stdin {
             // A worker that no longer reads has exited, and its status says why.
-            let _ = relay(stdin, order.plan, steps).await;
+            let _ = relay_orders(stdin, order.plan, steps).await;
         }
-        sleep(LAST_CALL).await;
-        kill_group();
+        sleep(KILL_GRACE).await;
+        kill_group(group);
+    };
+    let attend = async {
+        join(control, output.as_mut()).await;
+        pending::<Infallible>().await
     };
     let status = tokio::select! {
         status = child.wait() => status?,
-        _ = async { tokio::join!(command, output.as_mut(), std::future::pending::<()>()) } => child.wait().await?,
+        never = attend => match never {},
     };
     if status.code().is_none() {
         // It had no chance to end its children.
-        kill_group();
+        kill_group(group);
     }
-    let _ = timeout(LAST_CALL, output).await;
+    let _ = timeout(OUTPUT_GRACE, output).await;
     Ok(status)
 }
 
-/// Passes the plan and the orders on. Returning closes `stdin`, which tells the worker to die at once.
-async fn relay(
+fn kill_group(group: Option<Pid>) {
+    if let Some(group) = group {
+        // The group may be empty by now.
+        let _ = kill_process_group(group, Signal::KILL);
+    }
+}
+
+/// Passes the plan and the orders on. Returning closes `stdin`, which tells the worker to die at
+/// once.
+async fn relay_orders(
     mut stdin: ChildStdin,
     plan: String,
     steps: watch::Receiver<Step>,
 ) -> io::Result<()> {
-    let reach = async |step| {
-        steps
-            .clone()
-            .wait_for(|&current| current >= step)
-            .await
-            .map(drop)
-            .map_err(io::Error::other)
-    };
     let write = async {
         stdin.write_all((plan + "\n").as_bytes()).await?;
-        for (step, word) in [(Step::Drain, "drain\n"), (Step::Stop, "stop\n")] {
-            reach(step).await?;
-            stdin.write_all(word.as_bytes()).await?;
-        }
-        reach(Step::Forget).await
+        reach(&steps, Step::Drain).await?;
+        stdin.write_all(b"drain\n").await?;
+        reach(&steps, Step::Stop).await?;
+        stdin.write_all(b"stop\n").await?;
+        reach(&steps, Step::Forget).await
     };
     let grace = async {
-        reach(Step::Stop).await?;
-        sleep(GRACE).await;
+        reach(&steps, Step::Stop).await?;
+        sleep(STOP_GRACE).await;
         Ok(())
     };
     tokio::select! {
         outcome = write => outcome,
         outcome = grace => outcome,
     }
+}
+
+/// Waits until the worker is ordered to `step` or beyond. Fails if it is forgotten first.
+async fn reach(steps: &watch::Receiver<Step>, step: Step) -> io::Result<()> {
+    let mut steps = steps.clone();
+    let reached = steps.wait_for(|&current| current >= step).await;
+    reached.map(drop).map_err(io::Error::other)
 }

@@ -118,7 +118,8 @@ fn a_stream_from_the_start_is_accepted_whatever_is_held() {
 #[test]
 fn a_writer_ends_when_it_is_replaced_or_discarded() {
     let sides = Sides::new();
-    let (mut old, mut new) = (sides.writer("dst", "t"), sides.writer("dst", "t"));
+    let mut old = sides.writer("dst", "t");
+    let mut new = sides.writer("dst", "t");
     assert!(matches!(old.write(b"C"), Err(Error::Ended(_))));
     new.write(b"C").unwrap();
     sides.discard();

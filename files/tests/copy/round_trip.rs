@@ -16,7 +16,8 @@ fn every_type_can_move_between_threads() {
 #[test]
 fn random_trees_survive_any_split_and_interruption() {
     for seed in 0..16 {
-        let (sides, mut rng) = (Sides::new(), ChaCha8Rng::seed_from_u64(seed));
+        let sides = Sides::new();
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
         random_tree(&sides.from.join("src"), 3, &mut rng);
         for _ in 0..seed % 4 {
             sides.interrupt("src", "dst", rng.random_range(1..900_000));

@@ -1,32 +1,34 @@
 //! The queues between a worker's tasks, and the backpressure on them. No I/O and no clock.
 //!
-//! Tuples of one lane are alike, so a queue holds counts, and their bytes exist only on links. A task sends
-//! only while each of its lanes has few tuples without a receipt. A link therefore never has to stop reading,
-//! and one slow task cannot block others that share it. Receipts are given once a tuple is processed, except on
-//! a lane that closes a cycle, which gets them on arrival and is served first: no task can wait for itself.
+//! Tuples of one lane are alike, so a queue holds counts, and their bytes exist only on links. A
+//! task sends only while each of its lanes has few tuples without a receipt. A link therefore never
+//! has to stop reading, and one slow task cannot block others that share it. Receipts are given
+//! once a tuple is processed, except on a lane that closes a cycle, which gets them on arrival and
+//! is served first: no task can wait for itself.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    mem::take,
-    time::Duration,
-};
+mod output;
+mod task;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeMap, mem::take, time::Duration};
 
 use convoy_placement::{
     PairRate,
-    running::{Counts, Lane, Plan, Report, Wiring},
+    running::{Counts, Plan, Report, Wiring},
 };
 
+pub(super) use self::task::{Batch, Wait};
+use self::{
+    output::Output,
+    task::{Input, Task},
+};
+
+/// How often [`Exchange::tick`] is to be called.
 pub(super) const TICK: Duration = Duration::from_millis(50);
-/// A lane may have as many tuples out as were received in this many ticks, so queues hold that much time
-/// at any rate...
-const WINDOW_TICKS: usize = 3;
-/// ...and this many more, with which it grows.
-const WINDOW_SPARE: u64 = 4;
-/// Seconds of CPU in one batch.
-const BATCH_CPU: f64 = 0.004;
-const BATCH_TUPLES: f64 = 10_000.0;
-/// Seconds of its rate that a source which was held back makes up for.
-const CATCH_UP: f64 = 0.5;
+/// Keeps the rates in two reports of the same instant finite.
+const SHORTEST_REPORT_SECONDS: f64 = 1e-3;
+const BYTES_PER_MEGABYTE: f64 = 1e6;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Message {
@@ -43,63 +45,31 @@ pub(super) enum Message {
     },
 }
 
-/// Tuples from one lane. `peer` is a position in the plan's peers, or one past them for this worker.
-#[derive(Clone, Copy)]
-struct Parcel {
-    peer: usize,
-    lane: usize,
-    count: u64,
-    feedback: bool,
-}
-
-pub(super) struct Batch {
-    pub(super) tuples: u64,
-    /// It took as much CPU time as a batch may.
-    pub(super) full: bool,
-    parcels: Vec<Parcel>,
-}
-
-struct Task {
-    name: String,
-    lanes: std::ops::Range<usize>,
-    batch: u64,
-    source_rate: f64,
-    /// The time up to which a source's tuples have been made.
-    made_until: f64,
-    busy: bool,
-    inbox: VecDeque<Parcel>,
-    processed: u64,
-    /// Seconds used, now and at the last report.
-    cpu: (f64, f64),
-}
-
-struct Outlet {
-    lane: Lane,
-    task: usize,
-    peer: usize,
-    sent: u64,
-    reported: u64,
-    received: u64,
-    /// `received` at the latest ticks, oldest first.
-    history: [u64; WINDOW_TICKS],
-}
+/// A message names a task or a lane that is not here, or tuples that were never sent.
+#[derive(Debug)]
+pub(super) struct InvalidMessage;
 
 #[derive(Default)]
 struct Peer {
+    /// Its number among the job's workers.
     index: usize,
-    /// Counts by lane.
+    /// Counts that wait to be sent to it, by lane.
     tuples: BTreeMap<usize, u64>,
     receipts: BTreeMap<usize, u64>,
+    /// Tuples ever sent to it.
     sent: u64,
+    /// Tuples from it that have been processed.
     taken: u64,
 }
 
+/// Methods name a peer by its position in the plan's peers. One past those is this worker itself.
 pub(super) struct Exchange {
     tasks: Vec<Task>,
-    outlets: Vec<Outlet>,
+    /// The lanes of all tasks, by number.
+    outputs: Vec<Output>,
     peers: Vec<Peer>,
-    woken: Vec<usize>,
-    mailed: Vec<usize>,
+    runnable_tasks: Vec<usize>,
+    sendable_peers: Vec<usize>,
     draining: bool,
     tuple_megabytes: f64,
     reported_at: f64,
@@ -114,156 +84,95 @@ impl Exchange {
                 ..Peer::default()
             })
             .collect();
-        let (mut tasks, mut outlets) = (Vec::new(), Vec::new());
-        for (task, (name, planned)) in plan.tasks.iter().zip(&wiring.tasks).enumerate() {
-            let first = outlets.len();
-            outlets.extend(planned.lanes.iter().filter_map(|lane| {
-                let peer = peers.iter().position(|peer| peer.index == lane.worker)?;
-                let (lane, history) = (lane.clone(), [0; WINDOW_TICKS]);
-                Some(Outlet {
-                    lane,
-                    task,
-                    peer,
-                    sent: 0,
-                    reported: 0,
-                    received: 0,
-                    history,
-                })
-            }));
-            tasks.push(Task {
-                name: name.clone(),
-                lanes: first..outlets.len(),
-                batch: (BATCH_CPU / planned.cpu).clamp(1.0, BATCH_TUPLES) as u64,
-                source_rate: planned.source_rate,
-                made_until: 0.0,
-                busy: false,
-                inbox: VecDeque::new(),
-                processed: 0,
-                cpu: (0.0, 0.0),
-            });
+        let mut tasks = Vec::new();
+        let mut outputs = Vec::new();
+        for (name, planned) in plan.tasks.iter().zip(&wiring.tasks) {
+            let first = outputs.len();
+            for lane in &planned.lanes {
+                if let Some(peer) = peers.iter().position(|peer| peer.index == lane.worker) {
+                    outputs.push(Output::new(lane.clone(), tasks.len(), peer));
+                }
+            }
+            let lanes = first..outputs.len();
+            tasks.push(Task::new(name, lanes, planned.cpu, planned.source_rate));
         }
-        let (woken, mailed, tuple_megabytes) =
-            (Vec::new(), Vec::new(), wiring.tuple_bytes as f64 / 1e6);
         Self {
             tasks,
-            outlets,
+            outputs,
             peers,
-            woken,
-            mailed,
+            runnable_tasks: Vec::new(),
+            sendable_peers: Vec::new(),
             draining: false,
-            tuple_megabytes,
+            tuple_megabytes: wiring.tuple_bytes as f64 / BYTES_PER_MEGABYTE,
             reported_at: 0.0,
         }
     }
 
-    /// The next tuples for a task. Otherwise it must wait until it is woken, or for the time given.
-    pub(super) fn begin(&mut self, task: usize, now: Duration) -> Result<Batch, Option<Duration>> {
+    /// The next tuples for a task to process, or how long it must wait.
+    pub(super) fn begin(&mut self, task: usize, now: Duration) -> Result<Batch, Wait> {
         let task = &mut self.tasks[task];
-        let room = self.outlets[task.lanes.clone()]
-            .iter()
-            .map(Outlet::room)
-            .fold(task.batch, u64::min);
-        if room == 0 {
-            return Err(None);
-        }
-        let (mut tuples, mut parcels) = (0, Vec::new());
-        while let Some(parcel) = task.inbox.pop_front_if(|_| tuples < room) {
-            let count = parcel.count.min(room - tuples);
-            tuples += count;
-            parcels.push(Parcel { count, ..parcel });
-            if count < parcel.count {
-                task.queue(Parcel {
-                    count: parcel.count - count,
-                    ..parcel
-                });
-            }
-        }
-        let (now, making) = (now.as_secs_f64(), task.source_rate > 0.0 && !self.draining);
-        if making {
-            task.made_until = task.made_until.max(now - CATCH_UP - 1.0 / task.source_rate);
-            let made = (((now - task.made_until) * task.source_rate) as u64).min(room - tuples);
-            task.made_until += made as f64 / task.source_rate;
-            tuples += made;
-        }
-        if tuples == 0 {
-            let pause = || {
-                Duration::from_secs_f64(
-                    (task.made_until + 1.0 / task.source_rate - now).clamp(0.0, 1.0),
-                )
-            };
-            return Err(making.then(pause));
-        }
-        task.busy = true;
-        Ok(Batch {
-            tuples,
-            full: tuples == task.batch,
-            parcels,
-        })
+        let outputs = &self.outputs[task.lanes.clone()];
+        let room = outputs.iter().map(Output::room).min().unwrap_or(u64::MAX);
+        task.begin(room, now.as_secs_f64(), self.draining)
     }
 
-    /// Counts a batch as processed and sends what follows from it, in one step. The task has used `cpu` seconds.
+    /// Counts a batch as processed and sends what follows from it, in one step. The task has used
+    /// `cpu` seconds.
     pub(super) fn finish(&mut self, task: usize, batch: Batch, cpu: f64) {
         let task = &mut self.tasks[task];
-        (task.processed, task.cpu.0, task.busy) = (task.processed + batch.tuples, cpu, false);
-        let processed = task.processed as f64;
+        task.finish(&batch, cpu);
+        let processed = task.processed;
         for lane in task.lanes.clone() {
-            let outlet = &mut self.outlets[lane];
-            let Lane {
-                share,
-                phase,
-                slot,
-                feedback,
-                ..
-            } = outlet.lane;
-            // The small term keeps three thirds from falling short of one.
-            let count = ((processed * share + phase + 1e-6) as u64).saturating_sub(outlet.sent);
-            outlet.sent += count;
-            let peer = outlet.peer;
+            let output = &mut self.outputs[lane];
+            let count = output.send_due(processed);
             if count > 0 {
+                let peer = output.peer;
                 self.peers[peer].sent = self.peers[peer].sent.wrapping_add(count);
-                self.post(
-                    peer,
-                    Message::Tuples {
-                        lane,
-                        slot,
-                        count,
-                        feedback,
-                    },
-                );
+                self.send(peer, self.tuples(lane, count));
             }
         }
-        for Parcel {
+        for Input {
             peer,
             lane,
             count,
             feedback,
-        } in batch.parcels
+        } in batch.inputs
         {
             self.peers[peer].taken += count;
             if !feedback {
-                self.post(peer, Message::Receipt { lane, count });
+                self.send(peer, Message::Receipt { lane, count });
             }
         }
     }
 
-    fn post(&mut self, peer: usize, message: Message) {
-        if peer + 1 == self.peers.len() {
-            self.deliver(peer, message);
+    /// The message for `count` tuples on one of this worker's lanes.
+    fn tuples(&self, lane: usize, count: u64) -> Message {
+        let planned = &self.outputs[lane].lane;
+        Message::Tuples {
+            lane,
+            slot: planned.slot,
+            count,
+            feedback: planned.feedback,
+        }
+    }
+
+    fn send(&mut self, peer: usize, message: Message) {
+        let is_this_worker = peer + 1 == self.peers.len();
+        if is_this_worker {
+            // A plan's lanes lead only to its own tasks.
+            let _ = self.deliver(peer, message);
             return;
         }
-        self.mailed.push(peer);
+        self.sendable_peers.push(peer);
+        let peer = &mut self.peers[peer];
         match message {
-            Message::Tuples { lane, count, .. } => {
-                *self.peers[peer].tuples.entry(lane).or_default() += count
-            }
-            Message::Receipt { lane, count } => {
-                *self.peers[peer].receipts.entry(lane).or_default() += count
-            }
+            Message::Tuples { lane, count, .. } => *peer.tuples.entry(lane).or_default() += count,
+            Message::Receipt { lane, count } => *peer.receipts.entry(lane).or_default() += count,
         }
     }
 
-    /// Takes in a message. Gives nothing if it names a task or a lane that is not here.
-    pub(super) fn deliver(&mut self, peer: usize, message: Message) -> Option<()> {
+    /// Takes in a message from `peer`.
+    pub(super) fn deliver(&mut self, peer: usize, message: Message) -> Result<(), InvalidMessage> {
         match message {
             Message::Tuples {
                 lane,
@@ -271,62 +180,57 @@ impl Exchange {
                 count,
                 feedback,
             } => {
-                self.tasks.get_mut(slot)?.queue(Parcel {
+                let task = self.tasks.get_mut(slot).ok_or(InvalidMessage)?;
+                task.queue(Input {
                     peer,
                     lane,
                     count,
                     feedback,
                 });
-                self.woken.push(slot);
+                self.runnable_tasks.push(slot);
                 if feedback {
-                    self.post(peer, Message::Receipt { lane, count });
+                    self.send(peer, Message::Receipt { lane, count });
                 }
             }
             Message::Receipt { lane, count } => {
-                let outlet = self.outlets.get_mut(lane)?;
-                self.woken
-                    .extend((outlet.room() == 0).then_some(outlet.task));
-                outlet.received = outlet
-                    .received
-                    .checked_add(count)
-                    .filter(|&all| all <= outlet.sent)?;
+                let output = self.outputs.get_mut(lane).ok_or(InvalidMessage)?;
+                if count > output.in_flight() {
+                    return Err(InvalidMessage);
+                }
+                if output.room() == 0 {
+                    self.runnable_tasks.push(output.task);
+                }
+                output.add_receipt(count);
             }
         }
-        Some(())
+        Ok(())
     }
 
     /// All that waits to go to a peer.
     pub(super) fn collect(&mut self, peer: usize) -> Vec<Message> {
-        let peer = &mut self.peers[peer];
-        let receipts = take(&mut peer.receipts)
-            .into_iter()
-            .map(|(lane, count)| Message::Receipt { lane, count });
-        let tuples = take(&mut peer.tuples).into_iter().map(|(lane, count)| {
-            let Lane { slot, feedback, .. } = self.outlets[lane].lane;
-            Message::Tuples {
-                lane,
-                slot,
-                count,
-                feedback,
-            }
-        });
-        receipts.chain(tuples).collect()
+        let mut messages = Vec::new();
+        for (lane, count) in take(&mut self.peers[peer].receipts) {
+            messages.push(Message::Receipt { lane, count });
+        }
+        for (lane, count) in take(&mut self.peers[peer].tuples) {
+            messages.push(self.tuples(lane, count));
+        }
+        messages
     }
 
     /// The tasks that may be able to go on since this was last asked.
-    pub(super) fn take_woken(&mut self) -> impl Iterator<Item = usize> {
-        self.woken.drain(..)
+    pub(super) fn take_runnable_tasks(&mut self) -> impl Iterator<Item = usize> {
+        self.runnable_tasks.drain(..)
     }
 
     /// The peers that have had something to collect added since this was last asked.
-    pub(super) fn peers_with_mail(&mut self) -> impl Iterator<Item = usize> {
-        self.mailed.drain(..)
+    pub(super) fn take_sendable_peers(&mut self) -> impl Iterator<Item = usize> {
+        self.sendable_peers.drain(..)
     }
 
     pub(super) fn tick(&mut self) {
-        for outlet in &mut self.outlets {
-            outlet.history.rotate_left(1);
-            outlet.history[WINDOW_TICKS - 1] = outlet.received;
+        for output in &mut self.outputs {
+            output.tick();
         }
     }
 
@@ -335,71 +239,40 @@ impl Exchange {
         self.draining = true;
     }
 
+    /// The loads and rates since the last report, and the counts so far.
     pub(super) fn report(&mut self, now: Duration) -> Report {
         let seconds = now.as_secs_f64();
-        let span = (seconds - std::mem::replace(&mut self.reported_at, seconds)).max(1e-3);
-        let loads = self.tasks.iter_mut().map(|task| {
-            (
-                task.name.clone(),
-                (task.cpu.0 - std::mem::replace(&mut task.cpu.1, task.cpu.0)) / span,
-            )
-        });
-        let loads = loads.collect();
-        let rates = self.outlets.iter_mut().map(|outlet| {
-            let tuples = outlet.sent - std::mem::replace(&mut outlet.reported, outlet.sent);
-            let (from, to) = (self.tasks[outlet.task].name.clone(), outlet.lane.to.clone());
-            PairRate {
-                from,
-                to,
+        let span = (seconds - self.reported_at).max(SHORTEST_REPORT_SECONDS);
+        self.reported_at = seconds;
+        let mut report = Report {
+            loads: BTreeMap::new(),
+            rates: Vec::new(),
+            counts: Some(self.counts(seconds)),
+        };
+        for task in &mut self.tasks {
+            let cpu = task.take_unreported_cpu();
+            report.loads.insert(task.name.clone(), cpu / span);
+        }
+        for output in &mut self.outputs {
+            let tuples = output.take_unreported();
+            report.rates.push(PairRate {
+                from: self.tasks[output.task].name.clone(),
+                to: output.lane.to.clone(),
                 rate: tuples as f64 * self.tuple_megabytes / span,
-            }
-        });
-        let counts = Counts {
+            });
+        }
+        report
+    }
+
+    fn counts(&self, seconds: f64) -> Counts {
+        let peers = || self.peers.iter();
+        Counts {
             seconds,
             // A source in mid-batch has yet to send what it made.
-            draining: self.draining
-                && !self
-                    .tasks
-                    .iter()
-                    .any(|task| task.busy && task.source_rate > 0.0),
+            draining: self.draining && !self.tasks.iter().any(Task::is_busy_source),
             processed: self.tasks.iter().map(|task| task.processed).collect(),
-            sent: self
-                .peers
-                .iter()
-                .map(|peer| (peer.index, peer.sent))
-                .collect(),
-            taken: self
-                .peers
-                .iter()
-                .map(|peer| (peer.index, peer.taken))
-                .collect(),
-        };
-        Report {
-            loads,
-            rates: rates.collect(),
-            counts: Some(counts),
+            sent: peers().map(|peer| (peer.index, peer.sent)).collect(),
+            taken: peers().map(|peer| (peer.index, peer.taken)).collect(),
         }
     }
 }
-
-impl Task {
-    fn queue(&mut self, parcel: Parcel) {
-        let same = |queued: &&mut Parcel| (queued.peer, queued.lane) == (parcel.peer, parcel.lane);
-        match self.inbox.iter_mut().find(same) {
-            Some(queued) => queued.count = queued.count.saturating_add(parcel.count),
-            None if parcel.feedback => self.inbox.push_front(parcel),
-            None => self.inbox.push_back(parcel),
-        }
-    }
-}
-
-impl Outlet {
-    /// How many more tuples its task may process.
-    fn room(&self) -> u64 {
-        let window = WINDOW_SPARE + (self.received - self.history[0]);
-        (window.saturating_sub(self.sent - self.received) as f64 / self.lane.share).ceil() as u64
-    }
-}
-
-#[cfg(test)]
-mod tests;

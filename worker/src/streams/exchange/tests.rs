@@ -56,34 +56,36 @@ impl Workers {
                     exchange.finish(task, batch, 0.0);
                 }
             }
-            let mail: Vec<_> = plan
+            let outgoing: Vec<_> = plan
                 .peers
                 .iter()
                 .zip(0..)
                 .map(|(to, at)| (to.index, exchange.collect(at)))
                 .collect();
-            for (to, messages) in mail {
+            for (to, messages) in outgoing {
                 let (plan, exchange) = &mut self.all[to];
                 let from = plan
                     .peers
                     .iter()
                     .position(|peer| peer.index == worker)
                     .unwrap();
-                messages
-                    .into_iter()
-                    .for_each(|message| exchange.deliver(from, message).unwrap());
+                for message in messages {
+                    exchange.deliver(from, message).unwrap();
+                }
             }
         }
     }
 
     fn run(&mut self, ticks: usize) {
-        (0..ticks).for_each(|_| self.step("nobody"));
+        for _ in 0..ticks {
+            self.step("nobody");
+        }
     }
 
     fn drain(&mut self) {
-        self.all
-            .iter_mut()
-            .for_each(|(_, exchange)| exchange.drain());
+        for (_, exchange) in &mut self.all {
+            exchange.drain();
+        }
         for _ in 0..2000 {
             self.run(1);
             let counts = self
@@ -148,7 +150,9 @@ fn a_stuck_task_holds_back_the_sources() {
         ("b", "c", Grouping::Shuffle, 1.0),
     ]);
     let mut workers = Workers::new(&chain, 4, true);
-    (0..100).for_each(|_| workers.step("c"));
+    for _ in 0..100 {
+        workers.step("c");
+    }
     let held = workers.processed("a");
     assert!(held < 200, "{held} tuples were made for a stuck sink");
     workers.run(100);
