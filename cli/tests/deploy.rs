@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+#[path = "deploy/mock_ssh.rs"]
+mod mock_ssh;
 #[path = "deploy/ssh.rs"]
 mod ssh;
 mod support;
@@ -25,17 +27,16 @@ fn suggestions(config: &str) -> impl Iterator<Item = (&str, &str)> {
 #[test]
 fn the_commented_configs_parse_with_and_without_their_suggestions() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, missing) = (
-        folder.path().join("config.toml"),
-        folder.path().join("no-certificates"),
-    );
+    let path = folder.path().join("config.toml");
+    let missing = folder.path().join("no-certificates");
     for (server, config) in [("coordinator", COORDINATOR), ("daemon", DAEMON)] {
         assert!(suggestions(config).count() >= 4);
         let suggested: String = suggestions(config)
             .map(|(key, value)| format!("{key} = {value}\n"))
             .collect();
         for text in [config.to_owned(), format!("{config}{suggested}")] {
-            // Certificates are looked for once every setting has been read, and before anything is opened.
+            // Certificates are looked for once every setting has been read, and before anything is
+            // opened.
             let text = text.replace(
                 &format!("\"/etc/convoy/{server}\""),
                 &format!("{missing:?}"),

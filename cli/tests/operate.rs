@@ -1,4 +1,5 @@
-//! Watching and examining a cluster: metrics, the live page, `explain`, `top`, `health` and `doctor`.
+//! Watching and examining a cluster: metrics, the live page, `explain`, `top`, `health` and
+//! `doctor`.
 
 #![allow(clippy::unwrap_used)]
 
@@ -38,9 +39,9 @@ fn free_address() -> String {
 #[test]
 fn explain_names_the_port_and_the_coflow_that_held_it_even_after_the_end() {
     let mut cluster = Cluster::new(&["--policy", "fifo"]);
-    ["a", "b", "c"]
-        .iter()
-        .for_each(|name| cluster.add(name, &["--link", "10Mbit"]));
+    for name in ["a", "b", "c"] {
+        cluster.add(name, &["--link", "10Mbit"]);
+    }
     let bulk = cluster.detach(&["submit", "--name", "backup", "--flow", "a,c,10GB"]);
     let small = cluster.detach(&["submit", "--flow", "b,c,10GB"]);
     support::eventually("it has waited", || {

@@ -56,58 +56,41 @@ pub async fn explain(client: &Client, id: u64) -> Result<Explanation, Error> {
             .get_explanation(v1::GetExplanationRequest { id })
             .await
     };
-    let v1::Explanation {
-        samples,
-        observed_ms,
-        unhindered_ms,
-        queues,
-        bottlenecks,
-    } = client.call(call).await?;
-    let queues = (queues.into_iter())
-        .map(
-            |explanation::QueueEntry {
-                 at_ms,
-                 queue,
-                 sent_bytes,
-                 wide,
-             }| QueueEntry {
-                at_ms,
-                queue,
-                sent_bytes,
-                wide,
-            },
-        )
-        .collect();
-    let bottlenecks = bottlenecks.into_iter().map(bottleneck).collect();
+    let answer = client.call(call).await?;
     Ok(Explanation {
         coflow,
-        samples,
-        observed_ms,
-        unhindered_ms,
-        queues,
-        bottlenecks,
+        samples: answer.samples,
+        observed_ms: answer.observed_ms,
+        unhindered_ms: answer.unhindered_ms,
+        queues: answer.queues.into_iter().map(queue_entry).collect(),
+        bottlenecks: answer.bottlenecks.into_iter().map(bottleneck).collect(),
     })
 }
 
-fn bottleneck(bottleneck: explanation::Bottleneck) -> Bottleneck {
-    let explanation::Bottleneck {
-        host,
-        uplink,
-        time_ms,
-        own_share,
-        others_share,
-        holders,
-    } = bottleneck;
-    let holders = holders
-        .into_iter()
-        .map(|explanation::Holder { id, name, share }| Holder { id, name, share })
-        .collect();
+fn queue_entry(entry: explanation::QueueEntry) -> QueueEntry {
+    QueueEntry {
+        at_ms: entry.at_ms,
+        queue: entry.queue,
+        sent_bytes: entry.sent_bytes,
+        wide: entry.wide,
+    }
+}
+
+fn bottleneck(port: explanation::Bottleneck) -> Bottleneck {
     Bottleneck {
-        host,
-        port: if uplink { "uplink" } else { "downlink" },
-        time_ms,
-        own_share,
-        others_share,
-        holders,
+        host: port.host,
+        port: if port.uplink { "uplink" } else { "downlink" },
+        time_ms: port.time_ms,
+        own_share: port.own_share,
+        others_share: port.others_share,
+        holders: port.holders.into_iter().map(holder).collect(),
+    }
+}
+
+fn holder(holder: explanation::Holder) -> Holder {
+    Holder {
+        id: holder.id,
+        name: holder.name,
+        share: holder.share,
     }
 }

@@ -1,26 +1,26 @@
 //! Starts and stops a cluster on hosts that the system's ssh can reach.
 
+mod certificates;
 mod hosts;
+mod server;
 mod ssh;
 
-use std::{
-    fs,
-    net::IpAddr,
-    path::{Path, PathBuf},
-    time::{Duration, SystemTime},
-};
+use std::{net::IpAddr, path::PathBuf};
 
 use convoy_scheduler::Rate;
-use convoy_transport::security::{Authority, Identity};
+use convoy_transport::security::Identity;
 use rayon::prelude::*;
 use toml::Table;
 
 pub use self::hosts::{Machine, read_hosts};
-use self::ssh::Order;
+use self::{
+    server::{EXTRA_PORTS, Server},
+    ssh::{Action, Session},
+};
 
-/// The most ssh sessions at once.
-const SESSIONS: usize = 16;
-const CERTIFICATE_LIFE: Duration = Duration::from_secs(365 * 86_400);
+/// The most ssh sessions at once. All may pass through one jump host, and by default sshd starts to
+/// drop connections once ten have yet to log in.
+const SESSIONS: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -57,186 +57,117 @@ pub struct Plan {
 }
 
 impl Fleet {
-    /// Installs and starts everything, in place of what an earlier call started, and waits until each daemon has
-    /// joined. Returns the coordinator's address.
+    /// Installs and starts everything, in place of what an earlier call started, and waits until
+    /// each daemon has joined. Returns the coordinator's address.
     pub fn up(&self, plan: &Plan, progress: impl Fn(&str) + Sync) -> Result<String, Error> {
-        let first = self
-            .machines
-            .first()
-            .ok_or_else(|| Error::Invalid("there are no hosts".into()))?;
-        if !(1..=u16::MAX - 3).contains(&plan.port) {
-            return Err(Error::Invalid(
-                "the port must leave room for three more after it".into(),
-            ));
-        }
-        if !plan.binary.is_file() {
-            return Err(Error::Invalid(format!(
-                "{} is not a file",
-                plan.binary.display()
-            )));
-        }
-        self.certify(&plan.authority)
+        let Some(first) = self.machines.first() else {
+            return Err(Error::Invalid("there are no hosts".into()));
+        };
+        plan.check()?;
+        certificates::renew(&plan.authority, &self.machines, &progress)
             .map_err(|error| Error::Invalid(error.to_string()))?;
         // This also shows that every host can be reached, before anything is changed on any.
-        let reached =
-            self.each(|machine| self.order(machine, &machine.identity(), "address").send())?;
-        let host = first
-            .address
-            .clone()
-            .unwrap_or_else(|| reached[0].lines().last().unwrap_or_default().into());
-        let (coordinator, any) = match host.parse() {
-            Ok(IpAddr::V6(_)) => (format!("[{host}]:{}", plan.port), "[::]"),
-            _ => (format!("{host}:{}", plan.port), "0.0.0.0"),
-        };
+        let addresses = self.on_each_machine(|machine| {
+            self.session(machine, &machine.identity(), Action::Address)
+                .run()
+        })?;
+        let host = coordinator_host(first, &addresses)?;
 
-        let start = |machine: &Machine, identity: Identity, ports: [u16; 2], mut config: Table| {
-            let [listen, http] = ports.map(|offset| plan.port + offset);
-            config.insert("listen".into(), format!("{any}:{listen}").into());
-            config.insert("http".into(), format!("{any}:{http}").into());
-            config.insert("tls".into(), "tls".into());
-            let mut order = self.order(machine, &identity, "up");
-            let name = if identity == Identity::Coordinator {
-                ""
-            } else {
-                &machine.name
-            };
-            order.text("name", name.into());
-            order.text("health", format!("localhost:{http}"));
-            order.text("config.toml", config.to_string());
-            order.file("convoy", plan.binary.clone());
-            for file in ["ca.pem", "cert.pem", "key.pem"] {
-                order.file(
-                    &format!("tls/{file}"),
-                    identity.folder(&plan.authority).join(file),
-                );
-            }
-            order
-                .send()
-                .map(|_| progress(&format!("{identity} is up on {}", machine.host)))
+        let start = |machine: &Machine, server: Server| {
+            let mut session = self.session(machine, &server.identity, Action::Up);
+            server.add_files(&mut session, plan);
+            session.run()?;
+            progress(&format!("{} is up on {}", server.identity, machine.host));
+            Ok(())
         };
-        let mut config = plan.coordinator.clone();
-        config.entry("state-dir").or_insert("state".into());
-        start(first, Identity::Coordinator, [0, 2], config).map_err(|cause| {
+        start(first, Server::coordinator(plan, &host)).map_err(|cause: String| {
             Error::Hosts(vec![format!("the coordinator on {}: {cause}", first.host)])
         })?;
-        self.each(|machine| {
-            start(
-                machine,
-                machine.identity(),
-                [1, 3],
-                daemon_config(machine, &coordinator, plan),
-            )
-        })?;
-        Ok(coordinator)
+        self.on_each_machine(|machine| start(machine, Server::daemon(plan, &host, machine)))?;
+        Ok(server::coordinator_address(plan, &host))
     }
 
     /// Stops every server that it can reach. State and data stay on the hosts.
     pub fn down(&self, progress: impl Fn(&str) + Sync) -> Result<(), Error> {
         let stop = |machine: &Machine, identity: &Identity| {
-            let said = self.order(machine, identity, "down").send()?;
-            progress(&format!(
-                "{identity} {}",
-                said.lines().last().unwrap_or_default()
-            ));
+            let answer = self.session(machine, identity, Action::Down).run()?;
+            progress(&format!("{identity} {answer}"));
             Ok(())
         };
         // Daemons finish their flows first, which takes a coordinator.
-        let daemons = self.each(|machine| stop(machine, &machine.identity()));
-        let coordinator = self
-            .machines
-            .first()
-            .map_or(Ok(()), |first| stop(first, &Identity::Coordinator));
+        let daemons = self.on_each_machine(|machine| stop(machine, &machine.identity()));
+        let coordinator = match self.machines.first() {
+            Some(first) => stop(first, &Identity::Coordinator),
+            None => Ok(()),
+        };
         daemons?;
         coordinator.map_err(|cause: String| Error::Hosts(vec![format!("the coordinator: {cause}")]))
     }
 
-    fn certify(&self, folder: &Path) -> Result<(), convoy_transport::security::Error> {
-        let authority = Authority::open(folder)?;
-        let hosts = self.machines.iter().map(Machine::identity);
-        for identity in [Identity::Coordinator, Identity::admin()]
-            .into_iter()
-            .chain(hosts)
-        {
-            if fs::exists(identity.folder(folder)).is_ok_and(|exists| !exists) {
-                let first = self
-                    .machines
-                    .first()
-                    .filter(|_| identity == Identity::Coordinator);
-                let aliases = first.map(|first| {
-                    vec![
-                        "localhost".into(),
-                        first.address.as_ref().unwrap_or(&first.host).clone(),
-                    ]
-                });
-                authority.issue(
-                    &identity,
-                    &aliases.unwrap_or_default(),
-                    SystemTime::now() + CERTIFICATE_LIFE,
-                )?;
-            }
-        }
-        Ok(())
-    }
-
-    fn order<'a>(&'a self, machine: &'a Machine, identity: &Identity, action: &str) -> Order<'a> {
-        Order::new(
-            machine,
-            self.ssh_config.as_deref(),
-            identity.folder(&self.folder),
-            action,
-        )
+    /// A session in the folder that `identity` has on `machine`.
+    fn session<'a>(
+        &'a self,
+        machine: &'a Machine,
+        identity: &Identity,
+        action: Action,
+    ) -> Session<'a> {
+        let folder = identity.folder(&self.folder);
+        Session::new(machine, self.ssh_config.as_deref(), folder, action)
     }
 
     /// Does `work` for every machine, even if it fails for some.
-    fn each<T: Send>(
+    fn on_each_machine<T: Send>(
         &self,
         work: impl Fn(&Machine) -> Result<T, String> + Sync,
     ) -> Result<Vec<T>, Error> {
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(SESSIONS)
-            .build();
-        let pool = pool.map_err(|error| Error::Hosts(vec![error.to_string()]))?;
-        let named =
-            |machine: &Machine| work(machine).map_err(|cause| format!("{}: {cause}", machine.name));
-        let outcomes: Vec<_> = pool.install(|| {
-            self.machines
-                .par_iter()
-                .with_max_len(1)
-                .map(named)
-                .collect()
-        });
-        let failures: Vec<String> = outcomes
-            .iter()
-            .filter_map(|outcome| outcome.as_ref().err().cloned())
-            .collect();
-        if failures.is_empty() {
-            Ok(outcomes.into_iter().flatten().collect())
-        } else {
-            Err(Error::Hosts(failures))
+            .build()
+            .map_err(|error| Error::Hosts(vec![error.to_string()]))?;
+        let one_at_a_time = self.machines.par_iter().with_max_len(1);
+        let outcomes: Vec<_> = pool.install(|| one_at_a_time.map(&work).collect());
+        let mut results = Vec::new();
+        let mut failures = Vec::new();
+        for (machine, outcome) in self.machines.iter().zip(outcomes) {
+            match outcome {
+                Ok(result) => results.push(result),
+                Err(cause) => failures.push(format!("{}: {cause}", machine.name)),
+            }
         }
+        if !failures.is_empty() {
+            return Err(Error::Hosts(failures));
+        }
+        Ok(results)
     }
 }
 
-fn daemon_config(machine: &Machine, coordinator: &str, plan: &Plan) -> Table {
-    let settings = [
-        ("name", Some(machine.name.clone())),
-        ("coordinator", Some(coordinator.into())),
-        ("advertise", machine.address.clone()),
-        (
-            "link",
-            machine
-                .link
-                .or(plan.link)
-                .map(|link| format!("{:.0}bit", link.0 * 8.0)),
-        ),
-        ("root", machine.root.clone()),
-    ];
-    let mut config = plan.daemon.clone();
-    config.extend(
-        settings
-            .into_iter()
-            .filter_map(|(key, value)| Some((key.into(), value?.into()))),
-    );
-    config.entry("root").or_insert("data".into());
-    config
+impl Plan {
+    fn check(&self) -> Result<(), Error> {
+        if !(1..=u16::MAX - EXTRA_PORTS).contains(&self.port) {
+            let cause = "the port must leave room for three more after it";
+            return Err(Error::Invalid(cause.into()));
+        }
+        if !self.binary.is_file() {
+            let cause = format!("{} is not a file", self.binary.display());
+            return Err(Error::Invalid(cause));
+        }
+        Ok(())
+    }
+}
+
+/// Where daemons reach the coordinator on `first`. `addresses` are where ssh arrived at each
+/// machine.
+fn coordinator_host(first: &Machine, addresses: &[String]) -> Result<String, Error> {
+    if let Some(address) = &first.address {
+        return Ok(address.clone());
+    }
+    let is_loopback = |address: &String| address.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    if is_loopback(&addresses[0]) && !addresses.iter().all(is_loopback) {
+        return Err(Error::Invalid(format!(
+            "ssh reaches {} at {}, where the other hosts cannot; \
+             give its address in the hosts file's address column",
+            first.host, addresses[0]
+        )));
+    }
+    Ok(addresses[0].clone())
 }

@@ -31,28 +31,15 @@ impl Lab {
             rate: Rate::mbit(10_000.0),
             queue: Duration::from_millis(20),
         };
-        let (network, folder) = (
-            Network::new(&[link; 4]).unwrap(),
-            tempfile::tempdir().unwrap(),
-        );
+        let network = Network::new(&[link; 4]).unwrap();
+        let folder = tempfile::tempdir().unwrap();
         let at = folder.path().display();
         for key in ["host", "user"] {
             let mut keygen = Command::new("ssh-keygen");
-            assert!(
-                keygen
-                    .args([
-                        "-q",
-                        "-t",
-                        "ed25519",
-                        "-N",
-                        "",
-                        "-f",
-                        &format!("{at}/{key}")
-                    ])
-                    .status()
-                    .unwrap()
-                    .success()
-            );
+            keygen
+                .args(["-q", "-t", "ed25519", "-N", "", "-f"])
+                .arg(format!("{at}/{key}"));
+            assert!(keygen.status().unwrap().success());
         }
         let host_key = fs::read_to_string(format!("{at}/host.pub")).unwrap();
         fs::write(format!("{at}/known"), format!("* {host_key}")).unwrap();

@@ -78,7 +78,8 @@ fn a_sound_cluster_has_no_problems() {
 
 #[test]
 fn a_host_that_peers_cannot_reach_is_named_with_the_remedy() {
-    let (mut cluster, closed) = (Cluster::of(&["a", "b"], &[]), free_address());
+    let mut cluster = Cluster::of(&["a", "b"], &[]);
+    let closed = free_address();
     cluster.add("c", &["--advertise", &closed]);
     let (code, report) =
         doctor(&mut cluster.command(&["doctor", "--no-rates", "--timeout", "60s"]));
@@ -141,7 +142,8 @@ fn on_shaped_links_only_the_wrong_rate_and_the_cut_pair_are_blamed() {
         rate: Rate::mbit(mbit),
         queue: Duration::from_millis(20),
     });
-    let (network, state) = (Network::new(&links).unwrap(), tempfile::tempdir().unwrap());
+    let network = Network::new(&links).unwrap();
+    let state = tempfile::tempdir().unwrap();
     let coordinator = format!("{}:7400", network.address(Node::Coordinator));
     let on = |node, arguments: &[&str]| {
         let mut command = network.command(node, convoy().get_program());

@@ -27,7 +27,8 @@ fn get(address: &str, path: &str) -> String {
     answer.split_once("\r\n\r\n").unwrap().1.into()
 }
 
-/// A cluster that has carried one coflow, and the HTTP addresses of its coordinator, sender and receiver.
+/// A cluster that has carried one coflow, and the HTTP addresses of its coordinator, sender and
+/// receiver.
 fn used_cluster() -> (Cluster, [String; 3]) {
     let addresses = [(); 3].map(|()| free_address());
     let mut cluster = Cluster::new(&["--http", &addresses[0]]);

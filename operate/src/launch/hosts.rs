@@ -4,10 +4,13 @@ use std::{collections::HashSet, io::Read, net::IpAddr};
 
 use convoy_control::{check_host_name, limits};
 use convoy_scheduler::Rate;
-use convoy_table::{Error, Row, Table};
+use convoy_table::{Error, Table};
 use convoy_transport::security::Identity;
 
+/// Room for the most hosts that a cluster can have, with every column.
 const LARGEST_FILE: u64 = 4 << 20;
+/// How much of a line that cannot be read is quoted.
+const QUOTED_CHARACTERS: usize = 80;
 const COLUMNS: [&str; 6] = ["host", "name", "address", "link", "root", "port"];
 
 /// One line of the hosts file.
@@ -28,16 +31,17 @@ impl Machine {
         Identity::Host(self.name.clone())
     }
 
-    fn new(
-        [destination, name, address, link, root, port]: [Option<&str>; 6],
-    ) -> Result<Self, String> {
+    /// `cells` are in the order of [`COLUMNS`].
+    fn new(cells: [Option<&str>; COLUMNS.len()]) -> Result<Self, String> {
+        let [destination, name, address, link, root, port] = cells;
         let destination = destination.ok_or("the host is empty")?;
-        let (user, host) = destination
-            .rsplit_once('@')
-            .map_or((None, destination), |(user, host)| (Some(user), host));
+        let (user, host) = match destination.rsplit_once('@') {
+            Some((user, host)) => (Some(user), host),
+            None => (None, destination),
+        };
         // ssh puts both into any ProxyCommand, which a shell reads.
         if !is_host(host) || !user.is_none_or(is_user) {
-            let shown: String = destination.chars().take(80).collect();
+            let shown: String = destination.chars().take(QUOTED_CHARACTERS).collect();
             return Err(format!(
                 "{shown:?} is not [USER@]HOST; for more than that, use a table with the header {}",
                 COLUMNS.join(",")
@@ -50,24 +54,24 @@ impl Machine {
         }
         let name = name.map_or_else(|| host.replace(':', "_"), String::from);
         check_host_name(&name).map_err(|error| format!("{error}, in the name column"))?;
-        let port = port.map(|port| {
-            port.parse()
-                .ok()
-                .filter(|&port| port > 0)
-                .ok_or(format!("{port:?} is not a port"))
-        });
+        let port = port.map(parse_port).transpose()?;
+        let link = link.map(str::parse::<Rate>).transpose();
         Ok(Self {
             name,
             user: user.map(String::from),
             host: host.into(),
-            port: port.transpose()?,
+            port,
             address: address.map(String::from),
-            link: link
-                .map(str::parse::<Rate>)
-                .transpose()
-                .map_err(|error| error.to_string())?,
+            link: link.map_err(|error| error.to_string())?,
             root: root.map(String::from),
         })
+    }
+}
+
+fn parse_port(text: &str) -> Result<u16, String> {
+    match text.parse() {
+        Ok(port @ 1..) => Ok(port),
+        _ => Err(format!("{text:?} is not a port")),
     }
 }
 
@@ -79,63 +83,86 @@ fn is_user(text: &str) -> bool {
     text.split('@').all(is_host)
 }
 
+/// A line of the file, and the machine on it or why there is none.
+struct Entry {
+    line: u64,
+    machine: Result<Machine, String>,
+}
+
 pub fn read_hosts(file: impl Read) -> Result<Vec<Machine>, Error> {
     let text = convoy_table::read_text(file, LARGEST_FILE)?;
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let entries = || {
-        (1..).zip(
-            text.lines()
-                .map(|line| line.split('#').next().unwrap_or_default().trim()),
-        )
-    };
-    let titled = |line: &str| {
-        line.split([',', ';', '\t', '|'])
-            .any(|cell| cell.trim().trim_matches('"').eq_ignore_ascii_case("host"))
-    };
-    let mut rows = Vec::new();
-    if entries().any(|(_, line)| titled(line)) {
-        let mut table = Table::with_optional(text.as_bytes(), &COLUMNS[..1], &COLUMNS[1..])?;
-        while let Some(row) = table.next_row()? {
-            // A host that is commented out.
-            if !row.get(0).is_some_and(|host| host.starts_with('#')) {
-                rows.push((
-                    row.line(),
-                    Machine::new(std::array::from_fn(|column| Row::get(&row, column))),
-                ));
-            }
-        }
+    let entries = if text.lines().any(is_header) {
+        read_table(&text)?
     } else {
-        let listed = entries().filter(|(_, host)| !host.is_empty());
-        rows.extend(listed.map(|(line, host)| {
-            (
-                line,
-                Machine::new([Some(host), None, None, None, None, None]),
-            )
-        }));
+        read_list(&text)
+    };
+    if entries.is_empty() {
+        return Err(Error::File("the file lists no hosts".into()));
     }
-    match rows.len() {
-        0 => return Err(Error::File("the file lists no hosts".into())),
-        1..=limits::HOSTS => {}
-        _ => {
-            return Err(Error::File(format!(
-                "the file is past the limit of {} hosts",
-                limits::HOSTS
-            )));
+    if entries.len() > limits::HOSTS {
+        let cause = format!("the file is past the limit of {} hosts", limits::HOSTS);
+        return Err(Error::File(cause));
+    }
+    distinct_machines(entries)
+}
+
+fn without_comment(line: &str) -> &str {
+    line.split('#').next().unwrap_or_default().trim()
+}
+
+fn is_header(line: &str) -> bool {
+    let mut cells = without_comment(line).split([',', ';', '\t', '|']);
+    cells.any(|cell| cell.trim().trim_matches('"').eq_ignore_ascii_case("host"))
+}
+
+fn read_table(text: &str) -> Result<Vec<Entry>, Error> {
+    let (required, optional) = COLUMNS.split_at(1);
+    let mut table = Table::with_optional(text.as_bytes(), required, optional)?;
+    let mut entries = Vec::new();
+    while let Some(row) = table.next_row()? {
+        let is_commented_out = row.get(0).is_some_and(|host| host.starts_with('#'));
+        if !is_commented_out {
+            let cells = std::array::from_fn(|column| row.get(column));
+            entries.push(Entry {
+                line: row.line(),
+                machine: Machine::new(cells),
+            });
         }
     }
-    let (mut names, mut places) = (HashSet::new(), HashSet::new());
-    let checked = rows.into_iter().map(|(line, machine)| {
-        let wrong = |message| Error::Line { line, message };
-        let machine = machine.map_err(wrong)?;
-        if !places.insert((machine.host.to_lowercase(), machine.port)) {
-            return Err(wrong(format!("{} is listed twice", machine.host)));
+    Ok(entries)
+}
+
+fn read_list(text: &str) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for (line, host) in (1..).zip(text.lines().map(without_comment)) {
+        if !host.is_empty() {
+            let machine = Machine::new([Some(host), None, None, None, None, None]);
+            entries.push(Entry { line, machine });
         }
-        if !names.insert(machine.name.clone()) {
-            return Err(wrong(format!("two hosts are named {}", machine.name)));
+    }
+    entries
+}
+
+/// Fails at the first line that is wrong, or that repeats a host or a name.
+fn distinct_machines(entries: Vec<Entry>) -> Result<Vec<Machine>, Error> {
+    let mut machines = Vec::new();
+    let mut destinations = HashSet::new();
+    let mut names = HashSet::new();
+    for Entry { line, machine } in entries {
+        let at_line = |message| Error::Line { line, message };
+        let machine = machine.map_err(at_line)?;
+        let is_new_host = destinations.insert((machine.host.to_lowercase(), machine.port));
+        if !is_new_host {
+            return Err(at_line(format!("{} is listed twice", machine.host)));
         }
-        Ok(machine)
-    });
-    checked.collect()
+        let is_new_name = names.insert(machine.name.clone());
+        if !is_new_name {
+            return Err(at_line(format!("two hosts are named {}", machine.name)));
+        }
+        machines.push(machine);
+    }
+    Ok(machines)
 }
 
 #[cfg(test)]

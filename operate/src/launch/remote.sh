@@ -1,7 +1,8 @@
 #!/bin/sh
 # The remote half of `convoy cluster`. It runs in one server's folder, with what was sent in incoming/.
 set -eu
-trap 'rm -rf incoming' EXIT
+# What is left behind is no reason to fail, and the next session removes it.
+trap 'rm -rf incoming || true' EXIT
 unset CONVOY_COORDINATOR CONVOY_NAME CONVOY_TLS
 
 fail() {
@@ -16,7 +17,7 @@ running() {
         [ "$(readlink "/proc/$pid/cwd")" = "$(pwd -P)" ]
 }
 
-# A daemon has 10 seconds to finish its flows.
+# A daemon has 10 seconds to finish its flows, and is killed after 15.
 stop() {
     running || return 1
     kill "$pid"

@@ -1,4 +1,5 @@
-//! One ssh session. Its remote command is always the same; all that varies goes to it on stdin, as data.
+//! One ssh session. Its remote command is always the same; all that varies goes to it on stdin, as
+//! data.
 
 use std::{
     fs::File,
@@ -6,13 +7,24 @@ use std::{
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     process::{ChildStdin, Command, Stdio},
+    thread,
+    time::Duration,
 };
+
+use backon::{BlockingRetryable, ExponentialBuilder};
 
 use super::Machine;
 
-/// Reads a folder's name from the first line, unpacks the rest there and runs the script in it. One line, with
-/// nothing that any login shell reads specially between single quotes.
-const REMOTE: &str = r#"sh -c 'IFS= read -r folder && CDPATH= && mkdir -p -- "$folder" && cd -- "$folder" && rm -rf incoming && mkdir -m 700 incoming && tar -xmof - -C incoming && exec sh incoming/remote.sh'"#;
+/// Reads a folder's name from the first line, unpacks the rest there and runs the script in it. One
+/// line, with nothing that any login shell reads specially between single quotes.
+///
+/// The script is read whole before it runs, because it removes its own folder, and NFS cannot
+/// remove a folder in which a file is open.
+const REMOTE: &str = concat!(
+    r#"sh -c 'IFS= read -r folder && CDPATH= && mkdir -p -- "$folder" && cd -- "$folder" && "#,
+    r#"rm -rf incoming && mkdir -m 700 incoming && tar -xmof - -C incoming && "#,
+    r#"script=$(cat incoming/remote.sh) && eval "$script"'"#,
+);
 const OPTIONS: [&str; 4] = [
     "BatchMode=yes",
     "ConnectTimeout=10",
@@ -21,9 +33,45 @@ const OPTIONS: [&str; 4] = [
 ];
 /// What ssh exits with when it has failed itself.
 const SSH_FAILED: i32 = 255;
+/// What ssh says of a server that hangs up before the login, as sshd does past its `MaxStartups`.
+const DROPPED: [&str; 3] = [
+    "exchange_identification",
+    "Connection closed by",
+    "Connection reset by",
+];
+/// Waits of 4 to 8 s in all, in which other logins finish.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(250))
+    .with_max_times(4)
+    .with_jitter();
+
+/// What remote.sh is to do.
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub(super) enum Action {
+    /// Print the address at which ssh arrived.
+    Address,
+    Up,
+    Down,
+}
+
+enum Failure {
+    /// ssh itself failed, and said this.
+    Ssh(String),
+    Other(String),
+}
+
+impl Failure {
+    fn is_dropped_connection(&self) -> bool {
+        match self {
+            Self::Ssh(message) => DROPPED.iter().any(|phrase| message.contains(phrase)),
+            Self::Other(_) => false,
+        }
+    }
+}
 
 /// Files for a host, with an action of remote.sh to run on them.
-pub(super) struct Order<'a> {
+pub(super) struct Session<'a> {
     machine: &'a Machine,
     ssh_config: Option<&'a Path>,
     folder: PathBuf,
@@ -31,16 +79,16 @@ pub(super) struct Order<'a> {
     files: Vec<(String, PathBuf)>,
 }
 
-impl<'a> Order<'a> {
+impl<'a> Session<'a> {
     pub(super) fn new(
         machine: &'a Machine,
         ssh_config: Option<&'a Path>,
         folder: PathBuf,
-        action: &str,
+        action: Action,
     ) -> Self {
         let texts = vec![
             ("remote.sh", include_str!("remote.sh").into()),
-            ("action", action.into()),
+            ("action", action.to_string()),
         ];
         Self {
             machine,
@@ -51,57 +99,74 @@ impl<'a> Order<'a> {
         }
     }
 
-    pub(super) fn text(&mut self, name: &'static str, text: String) {
+    pub(super) fn add_text(&mut self, name: &'static str, text: String) {
         self.texts.push((name, text));
     }
 
-    pub(super) fn file(&mut self, name: &str, local: PathBuf) {
+    pub(super) fn add_file(&mut self, name: &str, local: PathBuf) {
         self.files.push((name.into(), local));
     }
 
     /// What the action printed, or why it failed.
-    pub(super) fn send(self) -> Result<String, String> {
+    pub(super) fn run(self) -> Result<String, String> {
         if self.folder.as_os_str().as_bytes().contains(&b'\n') {
             return Err("the folder's name holds a line break".into());
         }
-        let open = |(name, path): &(String, PathBuf)| {
-            File::open(path)
-                .map(|file| (name.clone(), file))
-                .map_err(|error| format!("{}: {error}", path.display()))
-        };
-        let files = self.files.iter().map(open).collect::<Result<Vec<_>, _>>()?;
-        let mut child = self
-            .command()
-            .spawn()
-            .map_err(|error| format!("cannot run ssh: {error}"))?;
+        let outcome = (|| self.attempt())
+            .retry(BACKOFF)
+            .sleep(thread::sleep)
+            .when(Failure::is_dropped_connection)
+            .call();
+        outcome.map_err(|failure| match failure {
+            Failure::Ssh(message) => {
+                let host = &self.machine.host;
+                format!("{message}\n  ssh must reach {host} without asking anything")
+            }
+            Failure::Other(message) => message,
+        })
+    }
+
+    fn attempt(&self) -> Result<String, Failure> {
+        let files = self.open_files()?;
+        let cannot_run = |error| Failure::Other(format!("cannot run ssh: {error}"));
+        let mut child = self.command().spawn().map_err(cannot_run)?;
         let stdin = child.stdin.take();
-        let output = std::thread::scope(|scope| {
-            // If this is cut short, the other end fails and says why.
-            scope.spawn(|| stdin.map(|stdin| self.pack(stdin, files)));
+        let output = thread::scope(|scope| {
+            if let Some(stdin) = stdin {
+                // If this is cut short, the other end fails and says why.
+                scope.spawn(|| self.pack(stdin, files));
+            }
             child.wait_with_output()
         });
-        let output = output.map_err(|error| error.to_string())?;
-        let text = |bytes| {
-            String::from_utf8_lossy(bytes)
-                .replace(|c: char| c.is_control() && c != '\n', "")
-                .trim()
-                .to_owned()
-        };
-        let complaint = text(&output.stderr).replace('\n', "\n  ");
+        let output = output.map_err(cannot_run)?;
+        let message = printable(&output.stderr).replace('\n', "\n  ");
         match output.status.code() {
-            Some(0) => Ok(text(&output.stdout)),
-            Some(SSH_FAILED) => Err(format!(
-                "{complaint}\n  ssh must reach {} without asking anything",
-                self.machine.host
-            )),
-            _ => Err(complaint),
+            Some(0) => {
+                // The login shell may have printed lines of its own first.
+                let printed = printable(&output.stdout);
+                Ok(printed.lines().last().unwrap_or_default().to_owned())
+            }
+            Some(SSH_FAILED) => Err(Failure::Ssh(message)),
+            _ => Err(Failure::Other(message)),
         }
+    }
+
+    fn open_files(&self) -> Result<Vec<(&str, File)>, Failure> {
+        let mut files = Vec::new();
+        for (name, path) in &self.files {
+            let file = File::open(path)
+                .map_err(|error| Failure::Other(format!("{}: {error}", path.display())))?;
+            files.push((name.as_str(), file));
+        }
+        Ok(files)
     }
 
     fn command(&self) -> Command {
         let mut ssh = Command::new("ssh");
-        ssh.arg("-T")
-            .args(OPTIONS.iter().flat_map(|option| ["-o", option]));
+        ssh.arg("-T");
+        for option in OPTIONS {
+            ssh.args(["-o", option]);
+        }
         if let Some(config) = self.ssh_config {
             ssh.arg("-F").arg(config);
         }
@@ -118,7 +183,7 @@ impl<'a> Order<'a> {
         ssh
     }
 
-    fn pack(&self, stdin: ChildStdin, files: Vec<(String, File)>) -> io::Result<()> {
+    fn pack(&self, stdin: ChildStdin, files: Vec<(&str, File)>) -> io::Result<()> {
         let mut stdin = BufWriter::new(stdin);
         stdin.write_all(&[self.folder.as_os_str().as_bytes(), b"\n"].concat())?;
         let mut archive = tar::Builder::new(stdin);
@@ -136,4 +201,11 @@ impl<'a> Order<'a> {
         }
         archive.into_inner()?.flush()
     }
+}
+
+/// A host's output, without the control characters that could drive a terminal.
+fn printable(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(bytes);
+    let text = text.replace(|c: char| c.is_control() && c != '\n', "");
+    text.trim().to_owned()
 }
