@@ -11,6 +11,9 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # A tainted node's pods send data too. Add a nodeSelector to leave nodes out.
+      tolerations:
+        - operator: Exists
       securityContext:
         runAsNonRoot: true
         fsGroup: 65532
@@ -28,6 +31,8 @@ spec:
             - --log-json
             # Set this to the nodes' line rate. A pod's own interface does not know it.
             - --link=1Gbit
+            # Payload gets 91% of the line rate under VXLAN, so the default of 0.92 would overbook it.
+            - --utilization=0.88
           env:
             - name: CONVOY_NAME
               valueFrom:
