@@ -18,9 +18,8 @@ pub(crate) enum Command {
     Health(health::Args),
     Cluster(cluster::Args),
     /// Print a script that completes Convoy's commands and flags in a shell
-    #[command(
-        after_help = "Example:\n  convoy completions bash > ~/.local/share/bash-completion/completions/convoy"
-    )]
+    #[command(after_help = "Example:\n  convoy completions bash > \
+                      ~/.local/share/bash-completion/completions/convoy")]
     Completions {
         shell: clap_complete::Shell,
     },

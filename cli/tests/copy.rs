@@ -160,7 +160,8 @@ fn gathers_broadcasts_and_shuffles_are_one_coflow_each() {
     );
 
     let manifest = cluster.folder.path().join("shuffle.csv");
-    let rows = "Source;Source path;Destination;Destination path\r\nw1;out/w2;w2;in/\r\n\r\nw3;out;w[1-2];all\r\n";
+    let rows = "Source;Source path;Destination;Destination path\r\n\
+                w1;out/w2;w2;in/\r\n\r\nw3;out;w[1-2];all\r\n";
     fs::write(&manifest, rows).unwrap();
     assert_eq!(
         cluster.json(&["cp", "--manifest", manifest.to_str().unwrap()])["flows"],

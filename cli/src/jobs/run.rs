@@ -13,7 +13,7 @@ use crate::{
     process,
 };
 
-/// How often to look for a new job's workers before showing it without them: for a second.
+/// A new job is shown without its workers if they have not appeared after these polls, a second.
 const START_POLLS: u32 = 40;
 const POLL: Duration = Duration::from_millis(25);
 

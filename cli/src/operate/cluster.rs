@@ -16,9 +16,8 @@ const LARGEST_CONFIG: u64 = 1 << 20;
 
 /// Start or stop a cluster on hosts that ssh can reach
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  convoy cluster up --hosts hosts.txt\n  convoy cluster down --hosts hosts.txt"
-)]
+#[command(after_help = "Example:\n  convoy cluster up --hosts hosts.txt\n  \
+                  convoy cluster down --hosts hosts.txt")]
 pub(crate) struct Args {
     #[command(subcommand)]
     action: Action,

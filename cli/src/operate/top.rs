@@ -31,7 +31,8 @@ const CLEAR_REST_OF_SCREEN: &str = "\x1b[J";
 #[command(after_help = "Example:\n  convoy top --every 500ms")]
 pub(crate) struct Args {
     /// The time between frames
-    #[arg(long, default_value = "1s", value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "1s", value_name = "TIME")]
+    #[arg(value_parser = humantime::parse_duration)]
     every: Duration,
     /// Stop after this many frames [default: 1 if stdout is not a terminal]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]

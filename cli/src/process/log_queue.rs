@@ -115,7 +115,7 @@ impl LogQueue {
         }
         let count = std::mem::take(&mut state.dropped);
         drop(state);
-        tracing::warn!(target: DROPPED_TARGET, "dropped {count} log lines that stderr did not take");
+        tracing::warn!(target: DROPPED_TARGET, "dropped {count} log lines that were not read");
     }
 }
 

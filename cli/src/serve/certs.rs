@@ -43,7 +43,8 @@ pub(crate) struct Args {
     #[arg(long, value_delimiter = ',', value_name = "NAME[,NAME...]")]
     alias: Vec<String>,
     /// How long the certificates last
-    #[arg(long, default_value = "1year", value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "1year", value_name = "TIME")]
+    #[arg(value_parser = humantime::parse_duration)]
     valid: Duration,
 }
 

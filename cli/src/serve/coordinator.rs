@@ -15,13 +15,15 @@ use crate::{connect::Connect, exit::bad_input, process, simulate::SettingsArgs};
 #[command(after_help = "Example:\n  convoy coordinator --policy forecast")]
 pub(crate) struct Args {
     /// The address for gRPC
-    #[arg(long, default_value = DEFAULT_COORDINATOR, value_name = "ADDR", value_parser = listen_address)]
+    #[arg(long, default_value = DEFAULT_COORDINATOR, value_name = "ADDR")]
+    #[arg(value_parser = listen_address)]
     listen: SocketAddr,
     /// One of ostb, forecast, tcp, fair, fifo, aalo, nc-drf, ps-p, drf, sebf, sincronia, utopia
     #[arg(long, default_value = "ostb", value_name = "P")]
     policy: Policy,
     /// How often daemons report and rates are computed
-    #[arg(long, default_value = "10ms", value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "10ms", value_name = "TIME")]
+    #[arg(value_parser = humantime::parse_duration)]
     sync: Duration,
     #[command(flatten)]
     settings: SettingsArgs,
@@ -32,7 +34,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// How long a host may be out of reach before its flows fail
-    #[arg(long, default_value = "30s", value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "30s", value_name = "TIME")]
+    #[arg(value_parser = humantime::parse_duration)]
     host_timeout: Duration,
     /// How many results are kept
     #[arg(long, default_value_t = 10_000, value_name = "COUNT")]

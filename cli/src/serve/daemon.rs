@@ -41,10 +41,12 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME")]
     congestion: Option<String>,
     /// How long to go on with running flows after SIGTERM
-    #[arg(long, default_value = "10s", value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "10s", value_name = "TIME")]
+    #[arg(value_parser = humantime::parse_duration)]
     drain: Duration,
     /// Threads for the data path, for links faster than one core can fill
-    #[arg(long, default_value_t = 1, value_name = "COUNT", value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, default_value_t = 1, value_name = "COUNT")]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..))]
     threads: u8,
     /// The cores to offer to jobs [default: those that its cgroup and cpuset allow]
     #[arg(long, value_name = "CORES")]
@@ -56,7 +58,8 @@ pub(crate) struct Args {
     #[arg(long)]
     allow_exec: bool,
     /// How often to sample the CPU; a rank covers the last 30 samples
-    #[arg(long, default_value = "1s", value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "1s", value_name = "TIME")]
+    #[arg(value_parser = humantime::parse_duration)]
     sample_interval: Duration,
     #[command(flatten)]
     server: Server,
@@ -71,6 +74,7 @@ impl Args {
             ));
         };
         let identity = Identity::Host(name.clone());
+        // The link is set below, once the addresses that it depends on are.
         let mut config = Config::new(name, Rate(0.0));
         config.security = self.server.start(connect, &identity)?;
         config.coordinator.clone_from(&connect.coordinator);

@@ -45,22 +45,24 @@ impl Lab {
         fs::write(format!("{at}/known"), format!("* {host_key}")).unwrap();
         let first = network.address(Node::Host(0));
         let ssh = format!(
-            "IdentityFile {at}/user\nIdentitiesOnly yes\nIdentityAgent none\nUserKnownHostsFile {at}/known\n\
-             UpdateHostKeys no\nHost alias\nHostName {first}\n"
+            "IdentityFile {at}/user\nIdentitiesOnly yes\nIdentityAgent none\n\
+             UserKnownHostsFile {at}/known\nUpdateHostKeys no\nHost alias\nHostName {first}\n"
         );
         fs::write(format!("{at}/ssh"), ssh).unwrap();
         let servers = (0..3).map(|host| {
             let home = format!("{at}/home{host}");
             fs::create_dir(&home).unwrap();
             let sshd = format!(
-                "HostKey {at}/host\nAuthorizedKeysFile {at}/user.pub\nStrictModes no\nPidFile none\nLogLevel ERROR\n\
+                "HostKey {at}/host\nAuthorizedKeysFile {at}/user.pub\nStrictModes no\n\
+                 PidFile none\nLogLevel ERROR\n\
                  PasswordAuthentication no\nKbdInteractiveAuthentication no\nSetEnv HOME={home}\n\
                  ForceCommand cd && eval \"$SSH_ORIGINAL_COMMAND\"\n"
             );
             fs::write(format!("{at}/sshd{host}"), sshd).unwrap();
             // In a namespace of processes too, so that all that it starts ends with it.
             let mut command = network.command(Node::Host(host), "unshare");
-            command.args(["--pid", "--kill-child", "--mount-proc", "sh", "-c", "sh -c \"$1\" \"$0\" & wait"]);
+            command.args(["--pid", "--kill-child", "--mount-proc"]);
+            command.args(["sh", "-c", "sh -c \"$1\" \"$0\" & wait"]);
             Process::spawn(command.arg(format!("{at}/sshd{host}")).arg(SSHD))
         });
         let lab = Self {

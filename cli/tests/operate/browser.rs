@@ -102,9 +102,9 @@ fn the_page_follows_the_cluster_without_reloading() {
     browser.await_text("#ports", "No hosts");
     browser.evaluate("window.firstLoad = true");
 
-    ["north", "south"]
-        .iter()
-        .for_each(|name| cluster.add(name, &["--link", "10Mbit"]));
+    for name in ["north", "south"] {
+        cluster.add(name, &["--link", "10Mbit"]);
+    }
     let id = cluster.detach(&["submit", "--name", MARKUP, "--flow", "north,south,10GB"]);
     browser.await_text("#running", MARKUP);
     browser.await_text("#ports", "9.2Mbit");

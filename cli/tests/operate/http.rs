@@ -13,7 +13,8 @@ use crate::{
 };
 
 fn request(address: &str, line: &str, host: &str) -> String {
-    let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
+    let mut stream = TcpStream::connect(address).unwrap();
+    let mut answer = String::new();
     stream
         .write_all(format!("{line} HTTP/1.0\r\nHost: {host}\r\n\r\n").as_bytes())
         .unwrap();
@@ -159,10 +160,8 @@ async fn with_tls_readers_see_everything_hosts_only_health_and_strangers_nothing
     let address = free_address();
     let cluster = Cluster::secure(&["--http", &address], &["a"]);
     let holding = |identity| Security::tls(cluster.tls.as_ref().unwrap(), &identity).unwrap();
-    let (reader, host) = (
-        holding(Identity::Reader("viewer".into())),
-        holding(Identity::Host("a".into())),
-    );
+    let reader = holding(Identity::Reader("viewer".into()));
+    let host = holding(Identity::Host("a".into()));
     for (security, path, allowed) in [
         (&reader, "/", true),
         (&reader, "/metrics", true),
@@ -183,7 +182,8 @@ async fn with_tls_readers_see_everything_hosts_only_health_and_strangers_nothing
 
 #[test]
 fn a_daemon_without_its_coordinator_is_alive_but_not_ready() {
-    let (coordinator, daemon) = (free_address(), free_address());
+    let coordinator = free_address();
+    let daemon = free_address();
     let mut cluster = Cluster::secure(&["--http", &coordinator], &["a"]);
     cluster.add("a", &["--http", &daemon]);
     assert!(cluster.run(&["health", &coordinator]).status.success());

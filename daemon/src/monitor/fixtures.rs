@@ -14,7 +14,8 @@ const V2: (&str, &str) = (
 );
 const V1: (&str, &str) = (
     "proc/self/mountinfo",
-    "37 36 0:33 / /cpu rw - cgroup cgroup rw,cpu\n38 36 0:34 / /acct rw - cgroup cgroup rw,cpuacct\n\
+    "37 36 0:33 / /cpu rw - cgroup cgroup rw,cpu\n\
+     38 36 0:34 / /acct rw - cgroup cgroup rw,cpuacct\n\
      46 36 0:42 / /unified rw - cgroup2 cgroup2 rw\n",
 );
 
@@ -31,7 +32,8 @@ fn measure(before: Files, after: Files) -> (f64, Option<[f32; 2]>) {
     );
     write(&root, before);
     let mut probe = Probe::new(System::at(root.path()));
-    let cpus = "cpu  90 0 10 240 10 0 0 50 40 0\ncpu0 90 0 10 0 0 0 0 0 40 0\ncpu1 0 0 0 50 0 0 0 50 0 0\n\
+    let cpus = "cpu  90 0 10 240 10 0 0 50 40 0\ncpu0 90 0 10 0 0 0 0 0 40 0\n\
+                cpu1 0 0 0 50 0 0 0 50 0 0\n\
                 cpu2 0 0 0 90 10 0 0 0 0 0\ncpu3 0 0 0 100 0 0 0 0 0 0\n";
     write(&root, &[("proc/stat", &stat(cpus))]);
     write(&root, after);
