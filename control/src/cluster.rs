@@ -1,10 +1,13 @@
-//! The coordinator's state machine.
+//! The coordinator's state machine for coflows.
 
 mod cadence;
 mod coflow;
+mod config;
 mod ending;
 mod explain;
-mod host;
+mod flow;
+mod history;
+mod lost_state;
 mod membership;
 mod outbox;
 mod queries;
@@ -14,135 +17,102 @@ mod round;
 mod submission;
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
-    sync::Arc,
+    collections::{BTreeMap, VecDeque},
     time::Duration,
 };
 
-use convoy_scheduler::{HostId, Scheduler, Settings, Timestamp};
+use convoy_scheduler::{Scheduler, Settings, Timestamp};
 
-use self::{cadence::Cadence, coflow::Coflow, ending::History, explain::Stories, host::Host};
+use self::{
+    cadence::Cadence,
+    coflow::Coflow,
+    explain::Profiles,
+    history::History,
+    membership::{Audience, Mismatch},
+};
 pub use self::{
-    explain::{Bottleneck, Explanation, Port, QueueEntry},
-    membership::Session,
+    config::Config,
+    explain::{Bottleneck, Explanation, Port, QueueEntry, QueueLength},
+    lost_state::Expectation,
+    membership::RefusedDaemon,
     submission::Receipt,
 };
-use crate::{CoflowId, Record, Refusal};
+use crate::{
+    CoflowId, CoflowView, Refusal,
+    clock::ContactClock,
+    hosts::Registry,
+    keys::Keys,
+    log::{Entry, Log, Position},
+    numbers::Numbers,
+};
 
-/// How often deadlines are checked.
-const PATROL: Duration = Duration::from_millis(100);
-
-/// The coordinator's settings, beside those of its policy.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Config {
-    pub sync: Duration,
-    /// The share of each link's line rate that is handed out.
-    pub utilization: f64,
-    /// How long a host may be out of reach before its flows fail.
-    pub host_timeout: Duration,
-    /// How many results are kept.
-    pub history: usize,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            sync: Duration::from_millis(10),
-            utilization: 0.92,
-            host_timeout: Duration::from_secs(30),
-            history: 10_000,
-        }
-    }
-}
-
-impl Config {
-    pub fn validate(&self) -> Result<(), Refusal> {
-        let problem = if !(Duration::from_millis(1)..=Duration::from_secs(10)).contains(&self.sync)
-        {
-            format!(
-                "the sync interval must be from 1ms to 10s, not {:?}",
-                self.sync
-            )
-        } else if !(self.utilization > 0.0 && self.utilization <= 1.0) {
-            format!(
-                "the utilization must be above 0 and at most 1, not {}",
-                self.utilization
-            )
-        } else if !(Duration::from_secs(2)..=Duration::from_secs(86_400))
-            .contains(&self.host_timeout)
-        {
-            format!(
-                "the host timeout must be from 2s to 24h, not {:?}",
-                self.host_timeout
-            )
-        } else if self.history == 0 {
-            "the history must hold at least one result".to_owned()
-        } else {
-            return Ok(());
-        };
-        Err(Refusal::Invalid(problem))
-    }
-}
-
-/// What the state machine wants done.
-#[derive(Debug, Default)]
-pub struct Effects {
-    /// To be written in order, then confirmed with [`Cluster::saved`].
-    pub records: Vec<Record>,
-    /// Hosts for which [`Cluster::schedule`] has something new.
-    pub hosts: Vec<HostId>,
-}
+/// How often timeouts and leases are checked.
+const TIMEOUT_CHECK: Duration = Duration::from_millis(100);
 
 /// Hosts, coflows and the rates between them.
 pub struct Cluster {
     config: Config,
+    pub(crate) hosts: Registry,
+    pub(crate) clock: ContactClock,
+    pub(crate) log: Log,
+
     scheduler: Scheduler,
     /// The fair queue's share in the last round.
     alpha: f64,
     cadence: Cadence,
-    next_patrol: Timestamp,
+    pub(crate) last_tick: Timestamp,
+    next_timeout_check: Timestamp,
+    audience: Audience,
+    /// The latest daemons to come with another protocol, newest first.
+    mismatches: VecDeque<Mismatch>,
 
-    hosts: Vec<Host>,
-    host_ids: BTreeMap<Arc<str>, HostId>,
-    sessions: u64,
-
-    last_id: CoflowId,
+    numbers: Numbers,
     running: BTreeMap<CoflowId, Coflow>,
     running_flows: usize,
-    /// The running shared coflow that goes by each name.
-    shared: HashMap<String, CoflowId>,
-    keys: HashMap<String, (u64, Receipt)>,
-    /// Results on their way to disk, each with the count of records that includes it.
-    closing: VecDeque<(u64, CoflowId)>,
+    /// The shared coflow that new connections join under each name.
+    joinable: BTreeMap<String, CoflowId>,
+    keys: Keys,
+    /// What to do once the log is written up to each position.
+    after_write: VecDeque<(Position, AfterWrite)>,
     history: History,
-    stories: Stories,
+    profiles: Profiles,
+}
 
-    effects: Effects,
-    recorded: u64,
+/// A step that must not be taken before the change behind it is safe.
+enum AfterWrite {
+    /// Tell daemons of a coflow's added flows, up to this count.
+    Announce(CoflowId, u32),
+    /// Make a coflow's result final.
+    Finalize(CoflowId),
 }
 
 impl Cluster {
     /// Does whatever has come due. Says whether that included computing rates.
     pub fn tick(&mut self, now: Timestamp) -> bool {
-        if now >= self.next_patrol {
-            self.next_patrol = now + PATROL;
-            self.patrol_hosts(now);
-            self.patrol_leases(now);
+        self.last_tick = now;
+        if now >= self.next_timeout_check {
+            self.next_timeout_check = now + TIMEOUT_CHECK;
+            self.check_hosts(now);
+            self.check_leases(now);
+            self.keys
+                .expire(|id| self.history.get(id).is_some(), &mut self.log, now);
         }
-        let round = self.cadence.due().is_some_and(|due| due <= now);
-        if round {
+        let round_is_due = self.cadence.due().is_some_and(|due| due <= now);
+        if round_is_due {
             self.cadence.begin(now);
             self.round(now);
+            self.profiles.note_round();
         }
-        self.sample_if_due(round, now);
-        round
+        self.sample_if_due(now);
+        round_is_due
     }
 
     /// When [`Self::tick`] should next be called, unless something happens first.
     pub fn due(&self) -> Timestamp {
-        self.cadence
-            .due()
-            .map_or(self.next_patrol, |due| due.min(self.next_patrol))
+        match self.cadence.due() {
+            Some(round) => round.min(self.next_timeout_check),
+            None => self.next_timeout_check,
+        }
     }
 
     /// Tells how long the last round took, so that rounds leave time for everything else.
@@ -150,42 +120,40 @@ impl Cluster {
         self.cadence.end(cost);
     }
 
-    pub fn has_effects(&self) -> bool {
-        !(self.effects.records.is_empty() && self.effects.hosts.is_empty())
-    }
-
-    pub fn take_effects(&mut self) -> Effects {
-        std::mem::take(&mut self.effects)
-    }
-
-    /// How many records have been asked for. A change is safe once this many are saved.
-    pub fn recorded(&self) -> u64 {
-        self.recorded
-    }
-
     pub fn settings(&self) -> &Settings {
         self.scheduler.settings()
     }
 
+    /// Changes the policy or its settings. Running coflows follow at once.
     pub fn configure(&mut self, settings: Settings, now: Timestamp) -> Result<(), Refusal> {
         settings
             .validate()
             .map_err(|error| Refusal::Invalid(error.to_string()))?;
-        self.record(Record::Settings(settings.clone()));
+        self.log.append(Entry::Settings(settings.clone()));
         self.scheduler = Scheduler::new(settings);
         self.cadence.hurry(now);
-        self.hosts
-            .iter_mut()
-            .for_each(|host| host.wake(&mut self.effects));
+        for host in self.hosts.ids() {
+            self.hosts.wake(host);
+        }
         Ok(())
     }
 
-    fn record(&mut self, record: Record) {
-        self.recorded += 1;
-        self.effects.records.push(record);
+    /// Notes that the log is on disk up to `written`, and returns the results that are now final.
+    pub(crate) fn written(&mut self, written: Position, now: Timestamp) -> Vec<CoflowView> {
+        let mut results = Vec::new();
+        while let Some((_, step)) = self
+            .after_write
+            .pop_front_if(|(needed, _)| *needed <= written)
+        {
+            match step {
+                AfterWrite::Announce(id, count) => self.announce(id, count, now),
+                AfterWrite::Finalize(id) => results.extend(self.finalize(id)),
+            }
+        }
+        results
     }
 
-    fn host(&self, id: HostId) -> &Host {
-        &self.hosts[id.0 as usize]
+    fn once_written(&mut self, step: AfterWrite) {
+        self.after_write.push_back((self.log.end(), step));
     }
 }

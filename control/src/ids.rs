@@ -1,6 +1,6 @@
 //! What coflows and flows are known by.
 
-use std::fmt;
+use std::{fmt, ops::RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
@@ -17,6 +17,11 @@ impl CoflowId {
     pub fn flow(self, index: u32) -> FlowId {
         FlowId(self.0 << FlowId::INDEX_BITS | u64::from(index) & FlowId::INDEX_MASK)
     }
+
+    /// Every flow that this coflow could have.
+    pub(crate) fn flows(self) -> RangeInclusive<FlowId> {
+        self.flow(0)..=self.flow(u32::MAX)
+    }
 }
 
 impl fmt::Display for CoflowId {
@@ -30,7 +35,7 @@ impl fmt::Display for CoflowId {
 pub struct FlowId(pub u64);
 
 impl FlowId {
-    const INDEX_BITS: u32 = 20;
+    pub(crate) const INDEX_BITS: u32 = 20;
     const INDEX_MASK: u64 = (1 << Self::INDEX_BITS) - 1;
 
     pub fn coflow(self) -> CoflowId {

@@ -1,29 +1,63 @@
 //! The state machines of Convoy's coordinator and daemon, free of I/O and clocks.
 //!
-//! [`Cluster`] is the coordinator's half and [`Agent`] the daemon's. They talk through [`Report`]s
-//! and [`Schedule`]s. Time comes in as an argument, and decisions go out as data.
+//! Time comes in as an argument, and decisions go out as data. The live servers and the seeded
+//! fault test drive the same two states:
+//!
+//! - `coordinator::CoordinatorState` holds the coflows ([`Cluster`]) and the jobs, on one registry
+//!   of hosts, one clock and one log.
+//! - `daemon::DaemonState` follows schedules, enforces them, and runs the data protocol.
+//!
+//! [`Cluster`] and [`Agent`] can also be driven alone, with [`Report`]s and [`Schedule`]s.
 //!
 //! This crate is a part of Convoy's own programs. Applications use `convoy-client`.
 
-mod agent;
+mod buckets;
+mod clock;
 mod cluster;
-#[doc(hidden)]
-pub mod data;
+mod enforcer;
+mod failure;
+mod follower;
+mod hosts;
 mod ids;
 pub mod limits;
-mod message;
+mod numbers;
 mod record;
 mod refusal;
+mod released;
 mod spec;
 mod view;
 
-pub use agent::{Action, Agent, Permit};
-pub use cluster::{
-    Bottleneck, Cluster, Config, Effects, Explanation, Port, QueueEntry, Receipt, Session,
-};
+#[doc(hidden)]
+pub mod coordinator;
+#[doc(hidden)]
+pub mod daemon;
+#[doc(hidden)]
+pub mod data;
+#[doc(hidden)]
+pub mod features;
+#[doc(hidden)]
+pub mod jobs;
+#[doc(hidden)]
+pub mod keys;
+#[doc(hidden)]
+pub mod log;
+#[doc(hidden)]
+pub mod sync;
+
+pub use buckets::Permit;
+pub use cluster::{Bottleneck, Cluster, Config, Explanation, Port, QueueEntry, Receipt};
+pub use failure::FailureCode;
+#[doc(hidden)]
+pub use failure::{Failure, Outcome};
+pub use hosts::Session;
 pub use ids::{CoflowId, FlowId, Token};
-pub use message::{Assignment, Hello, OutOfStep, PROTOCOL, Progress, Report, Schedule};
-pub use record::{Batch, Header, HostRecord, Record, Saved};
+#[doc(hidden)]
+pub use numbers::lost_message;
+pub use record::{Batch, Header, HostRecord};
 pub use refusal::Refusal;
+pub use released::{Action, Agent, Effects, Record, Report, Saved, Schedule};
 pub use spec::{CoflowSpec, FlowSpec, Payload, check_host_name};
+pub use sync::{Assignment, Hello, OutOfStep, PROTOCOL, Progress};
+#[doc(hidden)]
+pub use view::CoflowView;
 pub use view::{FlowView, HostState, HostView, Status, Summary};

@@ -1,5 +1,7 @@
 //! Sizes past which a request is refused.
 
+use std::time::Duration;
+
 pub const HOSTS: usize = 10_000;
 pub const FLOWS_PER_COFLOW: usize = 1_000_000;
 pub const RUNNING_COFLOWS: usize = 100_000;
@@ -11,5 +13,5 @@ pub const NAME: usize = 300;
 pub const PATH: usize = 4096;
 /// A shared coflow with this many flows gives its name to a new one.
 pub const SHARED_FLOWS: usize = 10_000;
-/// How long a forwarded connection holds back a reset, so that the bytes just before it arrive first.
-pub const RESET_GRACE: std::time::Duration = std::time::Duration::from_millis(500);
+/// How long a forwarded connection holds back a reset, so that the bytes before it arrive first.
+pub const RESET_GRACE: Duration = Duration::from_millis(500);

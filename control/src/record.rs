@@ -1,25 +1,11 @@
-//! What must outlast the coordinator. The serde forms of these types are part of the stored format.
+//! What is stored of coflows and hosts. The serde forms of these types are the stored format.
 
 use std::time::Duration;
 
-use convoy_scheduler::{Bytes, Rate, Settings};
+use convoy_scheduler::Rate;
 use serde::{Deserialize, Serialize};
 
-use crate::{CoflowId, FlowSpec, Status, Summary, Token};
-
-/// A change to be written to disk, in order.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Record {
-    Coflow(Header),
-    Flows(CoflowId, Batch),
-    /// A coflow's result, and what each of its flows came to.
-    Ended(Summary, Vec<(Bytes, Status)>),
-    /// A result has dropped out of the history.
-    Expired(CoflowId),
-    Host(HostRecord),
-    HostForgotten(String),
-    Settings(Settings),
-}
+use crate::{CoflowId, FlowSpec, Token};
 
 /// The part of a coflow that daemons' reports cannot rebuild.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -48,19 +34,10 @@ pub struct Batch {
     pub flows: Vec<FlowSpec>,
 }
 
+/// What a restarted coordinator needs to know of a host before it is back.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HostRecord {
     pub name: String,
     pub incarnation: u64,
     pub link: Rate,
-}
-
-/// All that a coordinator starts from.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Saved {
-    /// The highest number ever given to a coflow.
-    pub last_id: CoflowId,
-    pub hosts: Vec<HostRecord>,
-    pub running: Vec<(Header, Vec<Batch>)>,
-    pub ended: Vec<(Header, Summary)>,
 }

@@ -2,25 +2,27 @@
 
 mod clash;
 
-use std::{hash::Hasher, time::Duration};
+use std::time::Duration;
 
 use convoy_scheduler::Bytes;
 use serde::{Deserialize, Serialize};
-use twox_hash::XxHash3_64;
 
 use crate::{Refusal, limits};
+
+/// How much of a name that is too long is shown in a message.
+pub(crate) const QUOTED_CHARS: usize = 80;
 
 /// A coflow to be submitted.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct CoflowSpec {
     pub name: String,
     pub flows: Vec<FlowSpec>,
-    /// Keeps the coflow open to more flows. It fails if this long passes without a word from its client.
+    /// Keeps the coflow open to more flows. It fails if its client is silent for this long.
     pub lease: Option<Duration>,
     /// A repeat of a request with the same key changes nothing. Empty for none.
     pub key: String,
-    /// The flows are independent connections: they join a running coflow of the same name, one's failure
-    /// leaves the others be, and the coflow starts afresh after all have been idle.
+    /// The flows are independent connections: they join a running coflow of the same name, one's
+    /// failure leaves the others be, and the coflow starts afresh after all have been idle.
     pub shared: bool,
     /// Sent as fast as TCP allows, to measure a link.
     pub unpaced: bool,
@@ -60,6 +62,12 @@ impl Payload {
         matches!(self, Self::Stream | Self::Request { .. } | Self::Reply)
     }
 
+    /// Whether it is one direction of a forwarded connection.
+    pub(crate) fn is_connection(&self) -> bool {
+        matches!(self, Self::Request { .. } | Self::Reply)
+    }
+
+    /// Its length, if that is known before it is sent.
     pub fn size(&self) -> Option<Bytes> {
         match self {
             Self::Generated(size) => Some(*size),
@@ -70,24 +78,26 @@ impl Payload {
 
 /// Refuses a name that could not stand in a certificate, a flow or a path such as `host:dir`.
 pub fn check_host_name(name: &str) -> Result<(), Refusal> {
-    let label = |label: &str| {
-        label
-            .bytes()
-            .all(|c| c.is_ascii_alphanumeric() || c == b'-' || c == b'_')
-            && !label.is_empty()
-            && !label.starts_with('-')
-            && !label.ends_with('-')
-    };
-    if name.len() <= limits::HOST_NAME && name.split('.').all(label) {
+    if name.len() <= limits::HOST_NAME && name.split('.').all(is_label) {
         return Ok(());
     }
     Err(Refusal::Invalid(format!(
-        "{:?} is not a host name; use 1 to {} letters, digits and underscores, with dots or hyphens between them",
-        name.chars().take(80).collect::<String>(),
+        "{:?} is not a host name; use 1 to {} letters, digits and underscores, with dots or \
+         hyphens between them",
+        name.chars().take(QUOTED_CHARS).collect::<String>(),
         limits::HOST_NAME
     )))
 }
 
+fn is_label(label: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
+    label.bytes().all(is_allowed)
+        && !label.is_empty()
+        && !label.starts_with('-')
+        && !label.ends_with('-')
+}
+
+/// Refuses a name, a key or an address that is too long or not printable.
 pub(crate) fn check_text(what: &str, text: &str) -> Result<(), Refusal> {
     if text.len() > limits::NAME {
         return Err(Refusal::Limit(format!(
@@ -103,17 +113,17 @@ pub(crate) fn check_text(what: &str, text: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
+/// The start of a peer's `text`, made safe to show.
+pub(crate) fn printable(text: &str, most_chars: usize) -> String {
+    text.chars()
+        .filter(|c| !c.is_control())
+        .take(most_chars)
+        .collect()
+}
+
 pub(crate) fn check_flows(flows: &[FlowSpec]) -> Result<(), Refusal> {
-    let paired = |request: Option<&FlowSpec>, reply: Option<&FlowSpec>| {
-        request.zip(reply).is_some_and(|(request, reply)| {
-            matches!(
-                (&request.payload, &reply.payload),
-                (Payload::Request { .. }, Payload::Reply)
-            ) && (&request.source, &request.destination) == (&reply.destination, &reply.source)
-        })
-    };
     for (index, flow) in flows.iter().enumerate() {
-        let whole = match &flow.payload {
+        let is_paired = match &flow.payload {
             Payload::Files { from, to, .. } if from.len().max(to.len()) > limits::PATH => {
                 return Err(Refusal::Limit(format!(
                     "a path is past the limit of {} bytes",
@@ -122,47 +132,26 @@ pub(crate) fn check_flows(flows: &[FlowSpec]) -> Result<(), Refusal> {
             }
             Payload::Request { target } => {
                 check_text("a target", target)?;
-                paired(Some(flow), flows.get(index + 1))
+                flows
+                    .get(index + 1)
+                    .is_some_and(|next| form_connection(flow, next))
             }
-            Payload::Reply => paired(
-                index.checked_sub(1).map(|before| &flows[before]),
-                Some(flow),
-            ),
+            Payload::Reply => index > 0 && form_connection(&flows[index - 1], flow),
             _ => true,
         };
-        if !whole {
+        if !is_paired {
             return Err(Refusal::Invalid(format!(
-                "flow {index}: a request must be followed at once by a reply in the opposite direction"
+                "flow {index}: a request must be followed at once by a reply in the opposite \
+                 direction"
             )));
         }
     }
     clash::check(flows)
 }
 
-/// Tells a repeated request from another that reuses its key. Stored, so the layout must not change.
-pub(crate) fn fingerprint(flows: &[FlowSpec]) -> u64 {
-    let mut hasher = XxHash3_64::new();
-    let mut field = |bytes: &[u8]| {
-        hasher.write(&(bytes.len() as u64).to_le_bytes());
-        hasher.write(bytes);
-    };
-    for flow in flows {
-        field(flow.source.as_bytes());
-        field(flow.destination.as_bytes());
-        match &flow.payload {
-            Payload::Generated(size) => field(&size.0.to_le_bytes()),
-            Payload::Files {
-                from,
-                to,
-                into_directory,
-            } => {
-                [from, to, &[u8::from(*into_directory)][..]]
-                    .into_iter()
-                    .for_each(&mut field);
-            }
-            Payload::Request { target } => field(target.as_bytes()),
-            Payload::Stream | Payload::Reply => field(&[]),
-        }
-    }
-    hasher.finish()
+fn form_connection(request: &FlowSpec, reply: &FlowSpec) -> bool {
+    matches!(request.payload, Payload::Request { .. })
+        && reply.payload == Payload::Reply
+        && request.source == reply.destination
+        && request.destination == reply.source
 }

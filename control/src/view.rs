@@ -1,31 +1,21 @@
 //! What the coordinator shows of coflows and hosts.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use convoy_scheduler::{Bytes, Rate};
 use serde::{Deserialize, Serialize};
 
-use crate::{CoflowId, FlowSpec};
+use crate::{CoflowId, Failure, FailureCode, FlowSpec, Outcome};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     #[default]
     Running,
     Completed,
     Failed,
     Cancelled,
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Running => "running",
-            Self::Completed => "completed",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-        })
-    }
 }
 
 /// A coflow at a glance.
@@ -56,6 +46,28 @@ pub struct Summary {
     pub restarts: u32,
 }
 
+/// A coflow's summary, and the kind of failure that its reason tells of.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CoflowView {
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// Nothing if it has not failed, or was stored by a release that had no codes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<FailureCode>,
+}
+
+impl CoflowView {
+    /// How a coflow that has ended did so.
+    pub(crate) fn outcome(&self) -> Outcome {
+        if self.summary.status == Status::Completed {
+            return Ok(());
+        }
+        let code = self.failure.unwrap_or(FailureCode::Other);
+        Err(Failure::new(code, &self.summary.reason))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct FlowView {
     pub index: u32,
@@ -65,8 +77,9 @@ pub struct FlowView {
     pub status: Status,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum HostState {
     Up,
     /// Finishing its flows before it stops.
@@ -75,17 +88,6 @@ pub enum HostState {
     Silent,
     #[default]
     Down,
-}
-
-impl fmt::Display for HostState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Up => "up",
-            Self::Draining => "draining",
-            Self::Silent => "silent",
-            Self::Down => "down",
-        })
-    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -6,8 +6,8 @@ mod validate;
 
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 
-pub use self::grouping::Grouping;
 pub(crate) use self::validate::{MAX_PAIRS, StreamEnds};
+pub use self::{grouping::Grouping, validate::MAX_STREAMS};
 use crate::Node;
 
 /// The most tasks in a job.

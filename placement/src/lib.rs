@@ -57,6 +57,8 @@ mod svg;
 pub use batch::{BatchHost, Chooser, place_batch};
 pub use error::Error;
 pub use evaluation::{Evaluation, NodeUse};
+#[doc(hidden)]
+pub use job::MAX_STREAMS;
 pub use job::{Grouping, Job, MAX_TASKS, Operator, Stream};
 pub use node::{MAX_NODES, Node};
 pub use problem::{Assignment, Measurements, PairRate, Problem, Seat};

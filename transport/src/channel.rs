@@ -7,8 +7,15 @@ use tonic::transport::{Channel, Endpoint};
 
 use crate::security::{Identity, Security};
 
-/// Shorter than the kernel's first retry of a lost SYN, so that dialling again finds a healed path sooner.
+/// Shorter than the kernel's first retry of a lost SYN, so that dialling again finds a healed path
+/// sooner.
 const DIAL_TIMEOUT: Duration = Duration::from_millis(900);
+const PING_INTERVAL: Duration = Duration::from_secs(5);
+const PING_TIMEOUT: Duration = Duration::from_secs(10);
+/// The HTTP/2 window of a connection to the coordinator, each way. h2 ends a connection whose
+/// unread small messages, counted as 256 bytes each, fill half of it. This leaves room for 32,000,
+/// which is more than a client may send in a second.
+pub const CONNECTION_WINDOW: u32 = 16 << 20;
 
 /// A channel to the coordinator at `address` that connects when it is used, and again after a break.
 pub fn channel(address: &str, security: &Security) -> Channel {
@@ -24,8 +31,9 @@ pub fn channel(address: &str, security: &Security) -> Channel {
         }
     });
     Endpoint::from_static("http://coordinator.convoy")
-        .http2_keep_alive_interval(Duration::from_secs(5))
-        .keep_alive_timeout(Duration::from_secs(10))
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT)
+        .initial_connection_window_size(CONNECTION_WINDOW)
         .connect_with_connector_lazy(connector)
 }
 

@@ -3,7 +3,10 @@
 use std::io;
 
 use bytes::BytesMut;
-use convoy_control::data::{Frame, FrameError, MAX_BODY, Parsed, RawFrame};
+use convoy_control::{
+    Failure,
+    data::{Frame, FrameError, MAX_BODY, Parsed, RawFrame},
+};
 use tokio_util::codec::{Decoder, Encoder};
 
 /// A connection's buffer has room for this many frames of the size now arriving, so that a quiet
@@ -29,6 +32,41 @@ impl Decoder for Codec {
 }
 
 impl Encoder<Frame> for Codec {
+    type Error = io::Error;
+
+    fn encode(&mut self, frame: Frame, buffer: &mut BytesMut) -> io::Result<()> {
+        write(frame.into(), buffer)
+    }
+}
+
+/// What a daemon says to a client that has attached to a stream.
+#[derive(Debug)]
+pub enum ToClient {
+    Frame(Frame),
+    /// A [`Frame::Fail`], with the code that it has on the wire.
+    Failure(Failure),
+}
+
+/// Like [`Codec`], for a client's side of a stream.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct ClientCodec;
+
+impl Decoder for ClientCodec {
+    type Item = ToClient;
+    type Error = io::Error;
+
+    fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<ToClient>> {
+        let Some(raw) = read(buffer)? else {
+            return Ok(None);
+        };
+        Ok(Some(match raw.failure() {
+            Some(failure) => ToClient::Failure(failure),
+            None => ToClient::Frame(raw.try_into().map_err(invalid)?),
+        }))
+    }
+}
+
+impl Encoder<Frame> for ClientCodec {
     type Error = io::Error;
 
     fn encode(&mut self, frame: Frame, buffer: &mut BytesMut) -> io::Result<()> {

@@ -11,5 +11,9 @@ pub mod security;
 #[cfg(feature = "server")]
 pub mod web;
 
+#[doc(hidden)]
+pub use channel::CONNECTION_WINDOW;
 pub use channel::{channel, check_address, describe};
 pub use codec::Codec;
+#[doc(hidden)]
+pub use codec::{ClientCodec, ToClient};

@@ -4,34 +4,43 @@ use std::time::Duration;
 
 use convoy_scheduler::Timestamp;
 
-const LONGEST: Duration = Duration::from_millis(500);
-/// The time set aside for each sending host's report and its answer. With many, the interval stretches before
-/// reports can pile up.
-const PER_SENDER: Duration = Duration::from_micros(50);
-/// Lateness that timers have on an idle machine.
+/// The interval stretches no further, so that grants are renewed well within their lifetime.
+const LONGEST_INTERVAL: Duration = Duration::from_millis(500);
+/// The time set aside for each sending host's report and its answer. With many such hosts, the
+/// interval stretches before reports can pile up.
+const TIME_PER_SENDER: Duration = Duration::from_micros(50);
+/// The lateness that timers have on an idle machine.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
+/// Rounds may take one part in this many of the coordinator's time.
+const ROUND_TIME_PARTS: u32 = 2;
+/// Each round that overruns stretches the interval by this factor, which doubles it in four.
+const STRETCH: f64 = 1.2;
+/// A stretch decays by a factor of e in this time. Going by time and not by rounds lets a quiet
+/// spell end a stretch too.
+const RECOVERY: Duration = Duration::from_secs(1);
 
-/// Runs a round each interval while bytes move, and at once on an arrival or a completion. Stretches the
-/// interval while the coordinator cannot keep up.
+/// Runs a round each interval while bytes move, and at once on an arrival or a completion.
+/// Stretches the interval while the coordinator cannot keep up.
 pub(super) struct Cadence {
+    /// The configured interval.
     sync: Duration,
     interval: Duration,
-    began: Timestamp,
+    last_round: Timestamp,
+    /// How long after it was due the last round began.
     lateness: Duration,
-    /// The earliest start that leaves half the time for other work.
-    rested: Timestamp,
+    /// No round begins before then, to leave time for other work.
+    earliest: Timestamp,
     due: Option<Timestamp>,
 }
 
 impl Cadence {
     pub(super) fn new(sync: Duration) -> Self {
-        let never = Timestamp::default();
         Self {
             sync,
             interval: sync,
-            began: never,
+            last_round: Timestamp::default(),
             lateness: Duration::ZERO,
-            rested: never,
+            earliest: Timestamp::default(),
             due: None,
         }
     }
@@ -49,34 +58,35 @@ impl Cadence {
         self.ask(now);
     }
 
-    /// Asks for a round when the interval is up.
+    /// Notes that bytes have moved, and asks for a round when the interval is up.
     pub(super) fn moved(&mut self, now: Timestamp) {
-        self.ask(now.max(self.began + self.interval));
+        self.ask(now.max(self.last_round + self.interval));
     }
 
     fn ask(&mut self, at: Timestamp) {
-        let at = at.max(self.rested);
+        let at = at.max(self.earliest);
         self.due = Some(self.due.map_or(at, |due| due.min(at)));
     }
 
     pub(super) fn begin(&mut self, now: Timestamp) {
-        self.lateness = self.due.take().map_or(Duration::ZERO, |due| now - due);
-        // Recovery goes by time and not by rounds, so a quiet spell ends a stretch too.
-        let recovery = (-(now - self.began).as_secs_f64()).exp();
-        self.interval = self.interval.mul_f64(recovery).max(self.sync);
-        self.began = now;
+        self.lateness = self.due.map_or(Duration::ZERO, |due| now - due);
+        self.due = None;
+        let decay = (-(now - self.last_round).div_duration_f64(RECOVERY)).exp();
+        self.interval = self.interval.mul_f64(decay).max(self.sync);
+        self.last_round = now;
     }
 
     pub(super) fn allow_for(&mut self, senders: usize) {
-        self.interval = self
-            .interval
-            .max(PER_SENDER.saturating_mul(senders as u32).min(LONGEST));
+        let needed = TIME_PER_SENDER.saturating_mul(senders as u32);
+        self.interval = self.interval.max(needed.min(LONGEST_INTERVAL));
     }
 
     pub(super) fn end(&mut self, cost: Duration) {
-        self.rested = self.began + cost * 2;
-        if self.lateness.saturating_sub(TIMER_SLACK) + cost > self.interval / 2 {
-            self.interval = self.interval.mul_f64(1.2).min(LONGEST).max(self.sync);
+        self.earliest = self.last_round + cost * ROUND_TIME_PARTS;
+        let delay = self.lateness.saturating_sub(TIMER_SLACK) + cost;
+        if delay > self.interval / ROUND_TIME_PARTS {
+            let stretched = self.interval.mul_f64(STRETCH).min(LONGEST_INTERVAL);
+            self.interval = stretched.max(self.sync);
         }
     }
 }

@@ -1,62 +1,69 @@
-//! Coflows ending, and the bounded history of their results.
-
-use std::collections::{BTreeMap, VecDeque};
+//! Flows failing, and coflows ending.
 
 use convoy_scheduler::Timestamp;
 
-use super::Cluster;
-use crate::{CoflowId, FlowId, Record, Refusal, Status, Summary};
-
-/// The most flows that the history holds, which bounds the store's size.
-const HISTORY_FLOWS: u64 = 2_000_000;
-
-#[derive(Default)]
-pub(super) struct History {
-    /// Each result with its submission's idempotency key.
-    pub(super) results: BTreeMap<CoflowId, (Summary, Option<String>)>,
-    /// In the order they ended, so that a long coflow's result is not the first to go.
-    order: VecDeque<CoflowId>,
-    flows: u64,
-}
+use super::{AfterWrite, Cluster, flow::Flow};
+use crate::{
+    CoflowId, CoflowView, Failure, FailureCode, FlowId, Header, Outcome, Refusal, Status,
+    log::Entry,
+};
 
 impl Cluster {
     /// Stops a coflow. One that has already ended keeps its result.
     pub fn cancel(&mut self, id: CoflowId, now: Timestamp) -> Result<(), Refusal> {
-        self.summary(id)?;
-        self.end(
-            id,
-            Status::Cancelled,
-            "the coflow was cancelled".into(),
-            now,
-        );
+        self.submitted(id)?;
+        let failure = Failure::new(FailureCode::Cancelled, "the coflow was cancelled");
+        self.end(id, Err(failure), now);
         Ok(())
     }
 
-    pub(super) fn fail_flow(&mut self, id: FlowId, reason: &str, now: Timestamp) {
+    /// Fails every running flow that `is_doomed` picks.
+    pub(super) fn fail_flows(
+        &mut self,
+        is_doomed: impl Fn(&Flow) -> bool,
+        failure: &Failure,
+        now: Timestamp,
+    ) {
+        let running = self
+            .running
+            .values()
+            .flat_map(|coflow| coflow.running_flows());
+        let doomed: Vec<FlowId> = running
+            .filter(|(_, flow)| is_doomed(flow))
+            .map(|(id, _)| id)
+            .collect();
+        for id in doomed {
+            self.fail_flow(id, failure, now);
+        }
+    }
+
+    /// Fails a flow and, unless its coflow is shared, that coflow.
+    pub(super) fn fail_flow(&mut self, id: FlowId, cause: &Failure, now: Timestamp) {
         let Some(coflow) = self.running.get_mut(&id.coflow()) else {
             return;
         };
-        let index = id.index() as usize;
-        let Some(flow) = coflow
-            .flows
-            .get(index)
-            .filter(|flow| flow.is_running() && coflow.result.is_none())
-        else {
+        let Some(flow) = coflow.flow(id).filter(|flow| flow.is_running()) else {
             return;
         };
-        let ends = [flow.route.source, flow.route.destination].map(|host| host.0 as usize);
-        let [from, to] = ends.map(|host| &self.hosts[host].name);
-        let reason = format!("flow {index} from {from} to {to}: {reason}");
-        coflow.end_flow(index, Status::Failed);
+        let hosts = flow.hosts();
+        let source = &self.hosts[flow.route.source].name;
+        let destination = &self.hosts[flow.route.destination].name;
+        let reason = format!(
+            "flow {} from {source} to {destination}: {cause}",
+            id.index()
+        );
+        let failure = Failure::new(cause.code, reason);
+        coflow.end_flow(id, Status::Failed);
         if !coflow.header.shared {
-            return self.end(id.coflow(), Status::Failed, reason, now);
+            self.end(id.coflow(), Err(failure), now);
+            return;
         }
-        for host in ends {
-            self.hosts[host].tell(&mut self.effects, |line| {
-                line.stopped.push((id, reason.clone()))
+        for host in hosts {
+            self.hosts.tell(host, |outbox| {
+                outbox.stopped.push((id, Err(failure.clone())))
             });
         }
-        coflow.reason = reason;
+        coflow.last_failure = Some(failure);
         self.cadence.hurry(now);
         self.end_if_done(id.coflow(), now);
     }
@@ -66,20 +73,17 @@ impl Cluster {
             return;
         };
         if coflow.unfinished == 0 && coflow.header.lease.is_none() {
-            let status = if coflow.reason.is_empty() {
-                Status::Completed
-            } else {
-                Status::Failed
-            };
-            self.end(id, status, coflow.reason.clone(), now);
+            let outcome = coflow.last_failure.clone().map_or(Ok(()), Err);
+            self.end(id, outcome, now);
         }
     }
 
-    pub(super) fn end(&mut self, id: CoflowId, status: Status, reason: String, now: Timestamp) {
+    /// Gives a coflow its result, which becomes final once it is written.
+    pub(super) fn end(&mut self, id: CoflowId, outcome: Outcome, now: Timestamp) {
         let Some(coflow) = self
             .running
             .get_mut(&id)
-            .filter(|coflow| coflow.result.is_none())
+            .filter(|coflow| !coflow.has_ended())
         else {
             return;
         };
@@ -87,85 +91,77 @@ impl Cluster {
             flow.status = Status::Cancelled;
         }
         coflow.live.clear();
-        let cct = coflow.last_confirmed - Timestamp(coflow.header.submitted);
-        let completed = status == Status::Completed;
-        let summary = Summary {
-            status,
-            reason,
-            open: false,
-            cct: completed.then_some(cct),
-            ..coflow.summary()
-        };
-        let flows = coflow
-            .flows
-            .iter()
-            .map(|flow| (flow.sent, flow.status))
-            .collect();
-        coflow.result = Some(summary.clone());
-        self.stories.close(id, now);
-        if self.shared.get(&summary.name) == Some(&id) {
-            self.shared.remove(&summary.name);
+
+        let mut result = coflow.view();
+        result.summary.open = false;
+        match &outcome {
+            Ok(()) => {
+                result.summary.status = Status::Completed;
+                result.summary.cct =
+                    Some(coflow.last_confirmed - Timestamp(coflow.header.submitted));
+            }
+            Err(failure) => {
+                result.summary.status = match failure.code {
+                    FailureCode::Cancelled => Status::Cancelled,
+                    _ => Status::Failed,
+                };
+                result.summary.reason.clone_from(&failure.reason);
+                result.failure = Some(failure.code);
+            }
         }
-        if !completed {
-            self.dismiss(id, &summary.reason);
+
+        let first_key = coflow.header.key.iter().map(|(key, _)| key);
+        for key in first_key.chain(&coflow.later_keys) {
+            self.keys
+                .retain(key, coflow.header.shared, &result, &mut self.log, now);
+        }
+        if self.joinable.get(&coflow.header.name) == Some(&id) {
+            self.joinable.remove(&coflow.header.name);
+        }
+        let flows = coflow.flows.iter().map(|flow| (flow.sent, flow.status));
+        self.log
+            .append(Entry::Ended(result.clone(), flows.collect()));
+        coflow.result = Some(result);
+        self.profiles.close(id, now);
+        self.once_written(AfterWrite::Finalize(id));
+
+        // A failed coflow's flows stop at once. A completed one's receivers keep their
+        // confirmations until the result is written, so that a crash before then loses nothing.
+        if outcome.is_err() {
+            self.tell_hosts_ended(id, &outcome);
             self.cadence.hurry(now);
         }
-        self.record(Record::Ended(summary, flows));
-        self.closing.push_back((self.recorded, id));
     }
 
-    fn dismiss(&mut self, id: CoflowId, reason: &str) {
-        for host in self
-            .running
-            .get(&id)
-            .iter()
-            .flat_map(|coflow| &coflow.hosts)
-        {
-            self.hosts[host.0 as usize].tell(&mut self.effects, |line| {
-                line.ended.push((id, reason.to_owned()))
-            });
+    fn tell_hosts_ended(&mut self, id: CoflowId, outcome: &Outcome) {
+        let Some(coflow) = self.running.get(&id) else {
+            return;
+        };
+        for &host in &coflow.hosts {
+            self.hosts
+                .tell(host, |outbox| outbox.ended.push((id, outcome.clone())));
         }
     }
 
-    /// Notes that the first `count` records are on disk, and returns the results which that makes final.
-    ///
-    /// Receivers keep their confirmations until now, so that a crash before the write loses nothing.
-    pub fn saved(&mut self, count: u64) -> Vec<Summary> {
-        let mut results = Vec::new();
-        while let Some((_, id)) = self.closing.pop_front_if(|(needed, _)| *needed <= count) {
-            let Some(result) = self
-                .running
-                .get(&id)
-                .and_then(|coflow| coflow.result.clone())
-            else {
-                continue;
-            };
-            self.dismiss(id, &result.reason);
-            if let Some(coflow) = self.running.remove(&id) {
-                self.running_flows -= coflow.flows.len();
-                for key in &coflow.keys {
-                    self.keys.remove(key);
-                }
-                self.archive(result.clone(), coflow.header.key.map(|(key, _)| key));
-            }
-            results.push(result);
+    /// Moves a coflow whose result is written into the history.
+    pub(super) fn finalize(&mut self, id: CoflowId) -> Option<CoflowView> {
+        let result = self.running.get(&id)?.result.clone()?;
+        self.tell_hosts_ended(id, &result.outcome());
+        let coflow = self.running.remove(&id)?;
+        self.running_flows -= coflow.flows.len();
+        for key in &coflow.later_keys {
+            self.keys.remove(key);
         }
-        results
+        self.archive(coflow.header, result.clone());
+        Some(result)
     }
 
-    pub(super) fn archive(&mut self, result: Summary, key: Option<String>) {
-        self.history.flows += u64::from(result.flows);
-        self.history.order.push_back(result.id);
-        self.history.results.insert(result.id, (result, key));
-        while self.history.order.len() > self.config.history || self.history.flows > HISTORY_FLOWS {
-            let Some(id) = self.history.order.pop_front() else {
-                break;
-            };
-            if let Some((result, key)) = self.history.results.remove(&id) {
-                self.history.flows -= u64::from(result.flows);
-                key.and_then(|key| self.keys.remove(&key));
+    pub(super) fn archive(&mut self, header: Header, result: CoflowView) {
+        for expired in self.history.push(header, result, self.config.history) {
+            if let Some(key) = &expired.key {
+                self.keys.remove(key);
             }
-            self.record(Record::Expired(id));
+            self.log.append(Entry::Expired(expired.result.summary.id));
         }
     }
 }

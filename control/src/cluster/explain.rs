@@ -1,7 +1,8 @@
-//! Why a coflow takes as long as it does: its queues over time, its bottleneck ports, and who held them.
+//! Why a coflow takes as long as it does: its queues over time, its bottleneck ports, and who held
+//! them.
 
+mod profile;
 mod sample;
-mod story;
 #[cfg(test)]
 mod tests;
 
@@ -10,12 +11,12 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use convoy_scheduler::{Bytes, Timestamp};
 use rustc_hash::FxHashMap;
 
-use self::story::Story;
-use super::Cluster;
+use self::profile::Profile;
+use super::{Cluster, coflow::Coflow};
 use crate::{CoflowId, Refusal};
 
-/// The pause after a sample, for each flow, coflow and host that it looked at. A small cluster is sampled in
-/// every round, and a large one just as cheaply over time.
+/// The pause after a sample, for each flow, coflow and host that it looked at. A small cluster is
+/// sampled in every round, and a large one just as cheaply over time.
 const PAUSE_PER_ITEM: Duration = Duration::from_micros(20);
 /// How many ended coflows can still be explained.
 const ENDED: usize = 1000;
@@ -62,21 +63,33 @@ pub struct Explanation {
     pub bottlenecks: Vec<Bottleneck>,
 }
 
+/// What is in one queue.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct QueueLength {
+    pub coflows: usize,
+    pub unfinished_flows: usize,
+}
+
+/// The samples of every coflow that can be explained.
 #[derive(Default)]
-pub(super) struct Stories {
-    by_coflow: FxHashMap<CoflowId, Story>,
+pub(super) struct Profiles {
+    by_coflow: FxHashMap<CoflowId, Profile>,
     ended: VecDeque<CoflowId>,
-    /// Grants have been computed since the last sample.
-    stale: bool,
+    has_new_grants: bool,
     next_sample: Timestamp,
 }
 
-impl Stories {
+impl Profiles {
+    pub(super) fn note_round(&mut self) {
+        self.has_new_grants = true;
+    }
+
+    /// Stops counting time for a coflow that has ended.
     pub(super) fn close(&mut self, id: CoflowId, now: Timestamp) {
-        let Some(story) = self.by_coflow.get_mut(&id) else {
+        let Some(profile) = self.by_coflow.get_mut(&id) else {
             return;
         };
-        story.settle(now);
+        profile.count_until(now);
         self.ended.push_back(id);
         if self.ended.len() > ENDED
             && let Some(oldest) = self.ended.pop_front()
@@ -87,68 +100,53 @@ impl Stories {
 }
 
 impl Cluster {
-    pub(super) fn sample_if_due(&mut self, after_round: bool, now: Timestamp) {
-        let stories = &mut self.stories;
-        stories.stale |= after_round;
-        if !stories.stale || now < stories.next_sample {
+    pub(super) fn sample_if_due(&mut self, now: Timestamp) {
+        let profiles = &mut self.profiles;
+        if !profiles.has_new_grants || now < profiles.next_sample {
             return;
         }
-        let coflows: Vec<_> = self
+        let coflows: Vec<&Coflow> = self
             .running
             .values()
-            .filter(|coflow| coflow.result.is_none())
+            .filter(|coflow| !coflow.has_ended())
             .collect();
-        let mut items = self.hosts.len();
-        for (coflow, hold) in coflows.iter().zip(sample::holds(&coflows, &self.hosts)) {
-            let entry = QueueEntry {
+        let samples = sample::bottlenecks(&coflows, &self.hosts);
+        let mut items = self.hosts.slots().len();
+        for (coflow, sample) in coflows.into_iter().zip(samples) {
+            let queue = QueueEntry {
                 at: now - Timestamp(coflow.header.submitted),
                 queue: coflow.history.queue(),
                 sent: coflow.history.sent(),
                 wide: coflow.history.is_wide(),
             };
-            stories
-                .by_coflow
-                .entry(coflow.header.id)
-                .or_default()
-                .add(entry, hold, now);
+            let profile = profiles.by_coflow.entry(coflow.header.id).or_default();
+            profile.add(queue, sample, now);
             items += 1 + coflow.live.len();
         }
-        (stories.stale, stories.next_sample) = (false, now + PAUSE_PER_ITEM * items as u32);
+        profiles.has_new_grants = false;
+        profiles.next_sample = now + PAUSE_PER_ITEM * items as u32;
     }
 
-    /// What the samples show of a coflow. It has none if it ended between two, long ago or before a restart.
+    /// What the samples show of a coflow. It has none if it ended between two samples, long ago or
+    /// before a restart.
     pub fn explain(&self, id: CoflowId, now: Timestamp) -> Result<Explanation, Refusal> {
-        match self.stories.by_coflow.get(&id) {
-            Some(story) => Ok(story.clone().tell(now)),
-            None => self.summary(id).map(|_| Explanation::default()),
+        if let Some(profile) = self.profiles.by_coflow.get(&id) {
+            return Ok(profile.clone().into_explanation(now));
         }
+        self.submitted(id)?;
+        Ok(Explanation::default())
     }
 
-    /// The name of a coflow that is running or in the history.
-    pub fn name_of(&self, id: CoflowId) -> Option<&str> {
-        let ended = || {
-            self.history
-                .results
-                .get(&id)
-                .map(|(result, _)| &*result.name)
-        };
-        self.running
-            .get(&id)
-            .map(|coflow| &*coflow.header.name)
-            .or_else(ended)
-    }
-
-    /// How many coflows, and how many unfinished flows, are in each queue.
-    pub fn queue_lengths(&self) -> Vec<(usize, usize)> {
-        let mut queues = vec![(0, 0); self.settings().queues.into()];
-        for coflow in self
-            .running
-            .values()
-            .filter(|coflow| coflow.result.is_none())
-        {
-            // Just after the queues have been made fewer, a coflow may still be in one that is gone.
-            let index = usize::from(coflow.history.queue()).min(queues.len() - 1);
-            queues[index] = (queues[index].0 + 1, queues[index].1 + coflow.unfinished);
+    /// What is in each queue, the most urgent first.
+    #[doc(hidden)]
+    pub fn queues(&self) -> Vec<QueueLength> {
+        let mut queues = vec![QueueLength::default(); self.settings().queues.into()];
+        let last = queues.len() - 1;
+        for coflow in self.running.values().filter(|coflow| !coflow.has_ended()) {
+            // Just after the queues have been made fewer, a coflow may be in one that is gone.
+            let queue = &mut queues[usize::from(coflow.history.queue()).min(last)];
+            queue.coflows += 1;
+            queue.unfinished_flows += coflow.unfinished;
         }
         queues
     }

@@ -1,139 +1,181 @@
 //! Hosts joining, leaving and falling silent.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use convoy_scheduler::{HostId, Timestamp};
 
-use super::{
-    Cluster,
-    coflow::Flow,
-    host::{Host, Line, Presence},
-};
+use super::Cluster;
 use crate::{
-    FlowId, Hello, HostRecord, HostState, PROTOCOL, Record, Refusal, Status, check_host_name,
-    limits, spec::check_text,
+    Failure, FailureCode, Hello, HostRecord, PROTOCOL, Refusal, Session, Status, check_host_name,
+    clock::Origin,
+    hosts::{Host, Membership, QueuedAssignment, SessionState},
+    limits,
+    log::Entry,
+    spec::{QUOTED_CHARS, check_text, printable},
+    sync::Join,
 };
 
 /// How long a host that has just joined has for its first report.
 const FIRST_REPORT: Duration = Duration::from_secs(2);
 /// How long a lost host stays listed.
-const LISTED: Duration = Duration::from_secs(600);
+const LISTED: Duration = Duration::from_mins(10);
+/// Line rates in bytes a second. Beyond these, sums of rates would lose their precision.
+const LINK_RATES: Range<f64> = 1.0..1e18;
+/// How many daemons of another protocol are remembered, and for how long.
+const MISMATCHES_KEPT: usize = 100;
+const MISMATCH_LIFETIME: Duration = Duration::from_hours(1);
 
-/// One connection of one daemon. It means nothing once another has taken its place.
+/// Whom the coordinator must hear to know that it is not cut off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Session {
-    pub host: HostId,
-    pub(super) number: u64,
+pub(super) enum Audience {
+    /// No host is expected to speak, so silence is no sign of trouble.
+    Nobody,
+    Anybody,
+    /// Hosts on other machines may be at work with each other, out of the coordinator's hearing.
+    AnotherMachine,
+}
+
+/// A daemon that came with another protocol. It never became a host, so nothing else shows it.
+pub(super) struct Mismatch {
+    at: Timestamp,
+    daemon: RefusedDaemon,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct RefusedDaemon {
+    pub name: String,
+    pub version: String,
+    pub protocol: u32,
+}
+
+/// How a joining daemon differs from the last of its name.
+#[derive(Clone, Copy)]
+struct Changes {
+    restarted: bool,
+    moved: bool,
 }
 
 impl Cluster {
     /// Admits a daemon, and queues everything that it needs to know.
-    pub fn join(&mut self, hello: Hello, now: Timestamp) -> Result<Session, Refusal> {
+    pub(crate) fn admit(
+        &mut self,
+        join: Join,
+        origin: Origin,
+        now: Timestamp,
+    ) -> Result<Session, Refusal> {
+        let Join {
+            hello,
+            features,
+            last_numbers,
+            held,
+        } = join;
+        self.note_protocol(&hello, now);
         check_hello(&hello)?;
-        let known = self
-            .host_ids
-            .get(hello.name.as_str())
-            .map(|&id| self.host(id));
-        let restarted = known.is_some_and(|host| host.hello.incarnation != hello.incarnation);
-        if let Some(holder) = known.filter(|host| restarted && host.is_responsive()) {
-            return Err(Refusal::NameTaken(format!(
-                "another daemon, at {}, is connected as {:?}; give each daemon its own --name",
-                holder.address, hello.name
-            )));
+        for feature in &features {
+            check_text("a feature's name", feature)?;
         }
-        if known.is_none() && self.host_ids.len() >= limits::HOSTS {
-            return Err(Refusal::Limit(format!(
-                "the cluster is at its limit of {} hosts",
-                limits::HOSTS
-            )));
-        }
-        let moved = known.is_some_and(|host| *host.address != hello.address);
+        let changes = self.check_name(&hello)?;
+        self.note_contact(origin, now);
+        self.numbers.skip_past(last_numbers.coflow.0);
+
         let record = HostRecord {
             name: hello.name.clone(),
             incarnation: hello.incarnation,
             link: hello.link,
         };
-        let id = self.seat(hello, now);
-        if restarted {
+        let mut host = Host::new(hello, self.config.utilization, self.clock.now());
+        host.has_joined = true;
+        host.features = features;
+        host.origin = origin;
+        let id = self.hosts.insert(host);
+        if changes.restarted {
             let reason = format!(
                 "the daemon on host {:?} restarted, and a stream cannot resume",
                 record.name
             );
+            let failure = Failure::new(FailureCode::DaemonRestarted, reason);
             self.fail_flows(
                 |flow| flow.touches(id) && flow.payload.is_stream(),
-                &reason,
+                &failure,
                 now,
             );
         }
-        self.record(Record::Host(record));
+        self.log.append(Entry::Host(record));
 
-        self.sessions += 1;
-        let host = &mut self.hosts[id.0 as usize];
-        host.line = Some(Line {
-            session: self.sessions,
-            deadline: now + FIRST_REPORT,
-            ..Line::default()
+        let serial = self.hosts.next_serial();
+        self.hosts[id].session = Some(SessionState {
+            serial,
+            report_due: now + FIRST_REPORT,
+            ..SessionState::default()
         });
-        host.wake(&mut self.effects);
-        self.reassign(id, restarted, restarted || moved);
+        self.hosts.wake(id);
+        self.check_held(id, held, now);
+        self.reassign(id, changes);
         self.cadence.hurry(now);
-        Ok(Session {
-            host: id,
-            number: self.sessions,
-        })
+        Ok(Session { host: id, serial })
     }
 
-    /// Gives a host its old place, a vacant one or a new one.
-    pub(super) fn seat(&mut self, hello: Hello, now: Timestamp) -> HostId {
-        let id = self
-            .host_ids
-            .get(hello.name.as_str())
-            .copied()
-            .unwrap_or_else(|| {
-                let vacant = self
-                    .hosts
-                    .iter()
-                    .position(|host| host.presence == Presence::Forgotten);
-                HostId(vacant.unwrap_or(self.hosts.len()) as u32)
+    /// Refuses a daemon whose name is in use, or for which there is no room.
+    fn check_name(&self, hello: &Hello) -> Result<Changes, Refusal> {
+        let Some(known) = self.hosts.get(&hello.name) else {
+            if self.hosts.listed().len() >= limits::HOSTS {
+                return Err(Refusal::Limit(format!(
+                    "the cluster is at its limit of {} hosts",
+                    limits::HOSTS
+                )));
+            }
+            return Ok(Changes {
+                restarted: false,
+                moved: false,
             });
-        let host = Host::new(id, hello, self.config.utilization, now);
-        self.host_ids.insert(host.name.clone(), id);
-        match self.hosts.get_mut(id.0 as usize) {
-            Some(place) => *place = host,
-            None => self.hosts.push(host),
+        };
+        let restarted = known.hello.incarnation != hello.incarnation;
+        if restarted && known.is_responsive() {
+            return Err(Refusal::NameTaken(format!(
+                "another daemon, at {}, is connected as {:?}; give each daemon its own --name",
+                known.address, hello.name
+            )));
         }
-        id
+        let moved = !known.has_joined || *known.address != hello.address;
+        Ok(Changes { restarted, moved })
     }
 
-    /// Tells a host of its flows again and, if it has `changed`, the hosts that send to it.
-    fn reassign(&mut self, id: HostId, restarted: bool, changed: bool) {
-        let coflows = self.running.values_mut();
-        for coflow in coflows.filter(|coflow| coflow.result.is_none() && coflow.hosts.contains(&id))
-        {
-            for (index, flow) in coflow.flows.iter_mut().enumerate() {
-                if flow.status == Status::Failed && flow.touches(id) {
-                    let stop = (
-                        coflow.header.id.flow(index as u32),
-                        "it failed while this host was away".into(),
-                    );
-                    self.hosts[id.0 as usize]
-                        .tell(&mut self.effects, |line| line.stopped.push(stop));
-                }
-                if !flow.is_running() || !flow.touches(id) {
+    /// Tells a host of its flows again and, if it has changed, the hosts that send to it.
+    fn reassign(&mut self, host: HostId, changes: Changes) {
+        for coflow in self.running.values_mut() {
+            if coflow.has_ended() || !coflow.hosts.contains(&host) {
+                continue;
+            }
+            for (index, flow) in (0..coflow.announced).zip(&mut coflow.flows) {
+                if !flow.touches(host) {
                     continue;
                 }
-                let assign = |line: &mut Line| {
-                    line.assignments
-                        .push_back((coflow.header.id.flow(index as u32), false));
+                let id = coflow.header.id.flow(index);
+                if flow.status == Status::Failed {
+                    let failure =
+                        Failure::new(FailureCode::Other, "it failed while this host was away");
+                    self.hosts
+                        .tell(host, |outbox| outbox.stopped.push((id, Err(failure))));
+                }
+                if !flow.is_running() {
+                    continue;
+                }
+                let assignment = QueuedAssignment {
+                    flow: id,
+                    fresh: false,
                 };
-                self.hosts[id.0 as usize].tell(&mut self.effects, assign);
-                if flow.route.source == id {
-                    (flow.grant, flow.grant_queued, flow.assigned) = (None, false, false);
-                    if restarted {
-                        (flow.drained, flow.demand) = (false, None);
+                self.hosts
+                    .tell(host, |outbox| outbox.assignments.push_back(assignment));
+                if flow.route.source == host {
+                    flow.forget_grant();
+                    if changes.restarted {
+                        flow.sent_last_byte = false;
+                        flow.demand = None;
                     }
-                } else if changed {
-                    self.hosts[flow.route.source.0 as usize].tell(&mut self.effects, assign);
+                } else if changes.restarted || changes.moved {
+                    self.hosts.tell(flow.route.source, |outbox| {
+                        outbox.assignments.push_back(assignment)
+                    });
                 }
             }
         }
@@ -141,101 +183,125 @@ impl Cluster {
 
     /// Notes that a session's connection has closed.
     pub fn leave(&mut self, session: Session, now: Timestamp) {
-        if self.line(session).is_some() {
-            self.hosts[session.host.0 as usize].line = None;
+        if self.hosts.session(session).is_err() {
+            return;
+        }
+        let host = &mut self.hosts[session.host];
+        host.hung_up = host.is_responsive();
+        self.hosts.end_session(session.host);
+        self.cadence.hurry(now);
+    }
+
+    /// Notes that something has been heard from a daemon or a client, which runs the contact clock.
+    pub(crate) fn note_contact(&mut self, origin: Origin, now: Timestamp) {
+        if origin == Origin::Remote || self.audience != Audience::AnotherMachine {
+            self.clock.note_contact(self.cadence.interval(), now);
+        }
+    }
+
+    /// The host of that name, listed as one that has yet to join if it is not known.
+    pub(crate) fn expect_host(&mut self, name: &str) -> HostId {
+        if let Some(host) = self.hosts.get(name) {
+            return host.id;
+        }
+        let hello = Hello {
+            name: name.to_owned(),
+            ..Hello::default()
+        };
+        self.hosts
+            .insert(Host::new(hello, self.config.utilization, self.clock.now()))
+    }
+
+    pub(super) fn check_hosts(&mut self, now: Timestamp) {
+        self.audience = self.current_audience();
+        if self.audience == Audience::Nobody {
+            self.note_contact(Origin::Local, now);
+        }
+        for id in self.hosts.ids() {
+            self.check_host(id, now);
+        }
+    }
+
+    fn current_audience(&self) -> Audience {
+        let expected = || self.hosts.slots().iter().filter(|host| host.is_expected());
+        let mut remote = expected().filter(|host| host.origin == Origin::Remote);
+        if remote.nth(1).is_some() {
+            Audience::AnotherMachine
+        } else if expected().next().is_some() {
+            Audience::Anybody
+        } else {
+            Audience::Nobody
+        }
+    }
+
+    fn check_host(&mut self, id: HostId, now: Timestamp) {
+        let host = &mut self.hosts[id];
+        if let Some(session) = &mut host.session
+            && !session.silent
+            && now >= session.report_due
+        {
+            session.silent = true;
             self.cadence.hurry(now);
         }
-    }
-
-    pub(super) fn line(&mut self, session: Session) -> Option<&mut Line> {
-        let host = self.hosts.get_mut(session.host.0 as usize)?;
-        host.line
-            .as_mut()
-            .filter(|line| line.session == session.number)
-    }
-
-    pub(super) fn patrol_hosts(&mut self, now: Timestamp) {
-        for index in 0..self.hosts.len() {
-            let host = &mut self.hosts[index];
-            if let Some(line) = host
-                .line
-                .as_mut()
-                .filter(|line| !line.silent && now >= line.deadline)
-            {
-                line.silent = true;
-                self.cadence.hurry(now);
-            }
-            if host.is_responsive() {
-                continue;
-            }
-            let (id, name, away) = (host.id, host.name.clone(), now - host.heard);
-            match host.presence {
-                Presence::Member if away > self.config.host_timeout => {
-                    host.presence = Presence::Lost;
-                    host.wake(&mut self.effects);
-                    host.line = None;
-                    let timeout = self.config.host_timeout;
-                    let reason = format!("host {name:?} has not been heard from for {timeout:?}");
-                    self.fail_flows(|flow| flow.touches(id), &reason, now);
-                    self.record(Record::HostForgotten(name.to_string()));
-                }
-                Presence::Lost
-                    if away > LISTED
-                        && !self
-                            .running
-                            .values()
-                            .any(|coflow| coflow.hosts.contains(&id)) =>
-                {
-                    host.presence = Presence::Forgotten;
-                    self.host_ids.remove(&name);
-                }
-                _ => {}
-            }
+        if host.takes_orders() {
+            host.last_took_orders = self.clock.now();
+        }
+        if host.is_responsive() {
+            return;
+        }
+        let away = self.clock.now() - host.last_heard;
+        let membership = host.membership;
+        match membership {
+            Membership::Member if away > self.config.host_timeout => self.lose(id, now),
+            Membership::Lost if away > LISTED && !self.has_coflows(id) => self.hosts.forget(id),
+            _ => {}
         }
     }
 
-    fn fail_flows(&mut self, doomed: impl Fn(&Flow) -> bool, reason: &str, now: Timestamp) {
-        let mut flows: Vec<FlowId> = Vec::new();
-        for (id, coflow) in &self.running {
-            let indexes = coflow
-                .live
-                .iter()
-                .filter(|&&index| doomed(&coflow.flows[index as usize]));
-            flows.extend(indexes.map(|&index| id.flow(index)));
-        }
-        for flow in flows {
-            self.fail_flow(flow, reason, now);
-        }
+    fn has_coflows(&self, host: HostId) -> bool {
+        self.running
+            .values()
+            .any(|coflow| coflow.hosts.contains(&host))
     }
 
-    /// The host of that name, if it can take a new flow.
-    pub(super) fn available(&self, name: &str) -> Result<HostId, Refusal> {
-        check_host_name(name)?;
-        let host = self.host_ids.get(name).map(|&id| self.host(id));
-        let problem = match host.map(|host| (host.id, host.state())) {
-            // Silence is usually brief, and the flows fail in time if it is not.
-            Some((id, HostState::Up | HostState::Silent)) => return Ok(id),
-            Some((_, HostState::Draining)) => "is shutting down",
-            Some((_, HostState::Down)) | None => "is not connected",
+    fn lose(&mut self, id: HostId, now: Timestamp) {
+        self.hosts[id].membership = Membership::Lost;
+        self.hosts.end_session(id);
+        let name = self.hosts[id].name.to_string();
+        let timeout = self.config.host_timeout;
+        let reason = format!("host {name:?} has not been heard from for {timeout:?}");
+        let failure = Failure::new(FailureCode::HostLost, reason);
+        self.fail_flows(|flow| flow.touches(id), &failure, now);
+        self.log.append(Entry::HostForgotten(name));
+    }
+
+    fn note_protocol(&mut self, hello: &Hello, now: Timestamp) {
+        let name = printable(&hello.name, QUOTED_CHARS);
+        self.mismatches
+            .retain(|mismatch| mismatch.daemon.name != name);
+        if hello.protocol == PROTOCOL {
+            return;
+        }
+        let daemon = RefusedDaemon {
+            name,
+            version: printable(&hello.version, QUOTED_CHARS),
+            protocol: hello.protocol,
         };
-        const SHOWN: usize = 20;
-        let connected = self
-            .host_ids
+        self.mismatches.push_front(Mismatch { at: now, daemon });
+        self.mismatches.truncate(MISMATCHES_KEPT);
+    }
+
+    /// The daemons lately turned away for their protocol, each with how long ago that was.
+    #[doc(hidden)]
+    pub fn refused_daemons(
+        &self,
+        now: Timestamp,
+    ) -> impl Iterator<Item = (&RefusedDaemon, Duration)> {
+        let aged = self
+            .mismatches
             .iter()
-            .filter(|(_, id)| self.host(**id).line.is_some());
-        let names: Vec<&str> = connected.map(|(name, _)| &**name).collect();
-        let others = match names.len() {
-            0 => "no hosts are connected; start one with `convoy daemon --name NAME`".to_owned(),
-            1..=SHOWN => format!("connected hosts are {}", names.join(", ")),
-            all => format!(
-                "connected hosts are {} and {} more",
-                names[..SHOWN].join(", "),
-                all - SHOWN
-            ),
-        };
-        Err(Refusal::HostAbsent(format!(
-            "host {name:?} {problem}; {others}"
-        )))
+            .map(move |mismatch| (&mismatch.daemon, now - mismatch.at));
+        aged.filter(|&(_, age)| age < MISMATCH_LIFETIME)
     }
 }
 
@@ -245,12 +311,13 @@ fn check_hello(hello: &Hello) -> Result<(), Refusal> {
     check_text("the version", &hello.version)?;
     if hello.protocol != PROTOCOL {
         return Err(Refusal::Invalid(format!(
-            "the daemon (version {}) speaks protocol {} and the coordinator speaks {PROTOCOL}; run the same release on both",
+            "the daemon (version {}) speaks protocol {} and the coordinator speaks {PROTOCOL}; run \
+             the same release on both",
             hello.version, hello.protocol
         )));
     }
     let share = hello.utilization.unwrap_or(1.0);
-    if !((1.0..1e18).contains(&hello.link.0) && share > 0.0 && share <= 1.0) {
+    if !(LINK_RATES.contains(&hello.link.0) && share > 0.0 && share <= 1.0) {
         return Err(Refusal::Invalid(format!(
             "{share} of a {} link cannot be handed out",
             hello.link

@@ -1,102 +1,139 @@
 //! Building a host's next schedule.
 //!
-//! A schedule is built only when the connection can take it, from the newest state. So a slow host is never
-//! sent a queue of stale ones.
+//! A schedule is built only when the connection can take it, from the newest state. So changes for
+//! a slow host are merged here, and do not queue.
 
 use std::time::Duration;
 
-use convoy_scheduler::{Policy, Timestamp};
+use convoy_scheduler::{HostId, Policy, Timestamp};
 
-use super::{Cluster, Session};
-use crate::{Assignment, FlowId, OutOfStep, Schedule};
+use super::Cluster;
+use crate::{
+    Assignment, CoflowId, FlowId, OutOfStep, Session, Token,
+    hosts::{Outbox, QueuedAssignment},
+    sync::{LastNumbers, Schedule},
+};
 
+/// Grants hold for this long, and for [`LIFETIME_INTERVALS`] sync intervals more.
 const LIFETIME: Duration = Duration::from_secs(1);
+const LIFETIME_INTERVALS: u32 = 4;
 /// Keeps a message small even with the longest paths.
 const ASSIGNMENTS_PER_SCHEDULE: usize = 4096;
 
 impl Cluster {
     /// What the session's host has yet to hear, if anything.
-    pub fn schedule(
+    pub(crate) fn next_schedule(
         &mut self,
         session: Session,
         now: Timestamp,
     ) -> Result<Option<Schedule>, OutOfStep> {
-        let line = self.line(session).ok_or(OutOfStep)?;
-        if !line.pending {
+        let state = self.hosts.session(session)?;
+        if !state.outbox.is_due {
             return Ok(None);
         }
-        line.last_schedule += 1;
-        line.acknowledged = line.last_report;
-        line.told_at = now;
-        let count = line.assignments.len().min(ASSIGNMENTS_PER_SCHEDULE);
-        let assignments: Vec<(FlowId, bool)> = line.assignments.drain(..count).collect();
-        line.pending = false;
-        let more = !line.assignments.is_empty();
-        let grants = std::mem::take(&mut line.grants);
+        state.last_schedule += 1;
+        state.last_schedule_at = now;
+        state.acknowledged = state.last_report;
+        let Outbox {
+            mut assignments,
+            grants,
+            order_changed,
+            stopped,
+            ended,
+            ..
+        } = std::mem::take(&mut state.outbox);
+
+        let interval = self.cadence.interval();
         let mut schedule = Schedule {
-            number: line.last_schedule,
-            acknowledged: line.acknowledged,
-            reflects: line.reflects,
-            order: std::mem::take(&mut line.reordered).then(|| line.order.clone()),
-            stopped: std::mem::take(&mut line.stopped),
-            ended: std::mem::take(&mut line.ended),
-            interval: self.cadence.interval(),
-            lifetime: LIFETIME + self.cadence.interval() * 4,
+            number: state.last_schedule,
+            acknowledged: state.acknowledged,
+            reflects: state.reflects,
+            order: order_changed.then(|| state.order.clone()),
+            stopped,
+            ended,
+            interval,
+            lifetime: LIFETIME + interval * LIFETIME_INTERVALS,
             patience: self.config.host_timeout,
-            uplink: self.host(session.host).usable,
+            uplink: self.hosts[session.host].usable,
             paced: self.settings().policy != Policy::Tcp,
             alpha: self.alpha,
+            last_numbers: LastNumbers {
+                coflow: CoflowId(self.numbers.last()),
+                ..LastNumbers::default()
+            },
             ..Schedule::default()
         };
         if schedule.number == 1 {
-            let mine = self
-                .running
-                .values()
-                .filter(|coflow| coflow.hosts.contains(&session.host));
-            schedule.keep = mine
-                .map(|coflow| (coflow.header.id, coflow.header.token))
-                .collect();
+            schedule.keep = self.coflows_of(session.host);
         }
-        for id in grants {
-            let coflow = self.running.get_mut(&id.coflow());
-            if let Some(flow) = coflow.and_then(|coflow| coflow.flows.get_mut(id.index() as usize))
-            {
-                flow.grant_queued = false;
-                schedule
-                    .grants
-                    .extend(flow.grant.filter(|_| flow.assigned).map(|rate| (id, rate)));
-            }
+        for flow in grants {
+            self.add_grant(flow, &mut schedule);
         }
-        for (id, fresh) in assignments {
-            let Some(coflow) = self.running.get_mut(&id.coflow()) else {
-                continue;
-            };
-            let Some(flow) = coflow
-                .flows
-                .get_mut(id.index() as usize)
-                .filter(|flow| flow.is_running())
-            else {
-                continue;
-            };
-            if flow.route.source == session.host {
-                flow.assigned = true;
-                schedule.grants.extend(flow.grant.map(|rate| (id, rate)));
-            }
-            let destination = &self.hosts[flow.route.destination.0 as usize];
-            schedule.assignments.push(Assignment {
-                flow: id,
-                token: coflow.header.token,
-                source: self.hosts[flow.route.source.0 as usize].name.clone(),
-                destination: destination.name.clone(),
-                address: destination.address.clone(),
-                payload: flow.payload.clone(),
-                fresh,
-                unpaced: coflow.header.unpaced,
-            });
+        let count = assignments.len().min(ASSIGNMENTS_PER_SCHEDULE);
+        for queued in assignments.drain(..count) {
+            self.add_assignment(queued, session.host, &mut schedule);
         }
-        if more {
-            self.hosts[session.host.0 as usize].wake(&mut self.effects);
+        if !assignments.is_empty() {
+            self.hosts
+                .tell(session.host, |outbox| outbox.assignments = assignments);
         }
         Ok(Some(schedule))
+    }
+
+    fn coflows_of(&self, host: HostId) -> Vec<(CoflowId, Token)> {
+        let involved = self
+            .running
+            .values()
+            .filter(|coflow| coflow.hosts.contains(&host));
+        involved
+            .map(|coflow| (coflow.header.id, coflow.header.token))
+            .collect()
+    }
+
+    fn add_grant(&mut self, id: FlowId, schedule: &mut Schedule) {
+        let coflow = self.running.get_mut(&id.coflow());
+        let Some(flow) = coflow.and_then(|coflow| coflow.flow_mut(id)) else {
+            return;
+        };
+        flow.grant_queued = false;
+        if flow.assigned
+            && let Some(rate) = flow.grant
+        {
+            schedule.grants.push((id, rate));
+        }
+    }
+
+    fn add_assignment(&mut self, queued: QueuedAssignment, host: HostId, schedule: &mut Schedule) {
+        let QueuedAssignment { flow: id, fresh } = queued;
+        let Some(coflow) = self.running.get_mut(&id.coflow()) else {
+            return;
+        };
+        let token = coflow.header.token;
+        let unpaced = coflow.header.unpaced;
+        let Some(flow) = coflow.flow_mut(id).filter(|flow| flow.is_running()) else {
+            return;
+        };
+        if flow.route.source == host {
+            flow.assigned = true;
+            if let Some(rate) = flow.grant {
+                schedule.grants.push((id, rate));
+            }
+        }
+        let destination = &self.hosts[flow.route.destination];
+        if !destination.has_joined {
+            // Its address is not known. The sender keeps the one that it has, if any, and gets
+            // this assignment when the destination joins.
+            return;
+        }
+        schedule.assignments.push(Assignment {
+            flow: id,
+            token,
+            source: self.hosts[flow.route.source].name.clone(),
+            destination: destination.name.clone(),
+            address: destination.address.clone(),
+            payload: flow.payload.clone(),
+            fresh,
+            unpaced,
+        });
     }
 }

@@ -1,9 +1,13 @@
-//! Reading the coordinator's state.
+//! Reading the state of coflows and hosts.
 
 use std::{ops::Range, time::Duration};
 
-use super::{Cluster, Config, host::Host};
-use crate::{CoflowId, FlowSpec, FlowView, HostState, HostView, Refusal, Summary, Token};
+use super::{Cluster, Config, coflow::Coflow, flow::Flow};
+use crate::{
+    CoflowId, CoflowView, FlowSpec, FlowView, HostState, HostView, Refusal, Summary, Token,
+    hosts::Host,
+    numbers::{Absence, lost_message},
+};
 
 impl Cluster {
     pub fn config(&self) -> &Config {
@@ -22,13 +26,11 @@ impl Cluster {
 
     /// In order of name.
     pub fn hosts(&self) -> impl Iterator<Item = HostView> {
-        self.host_ids.values().map(|&id| self.host(id).view())
+        self.hosts.listed().map(Host::view)
     }
 
     pub fn host_state(&self, name: &str) -> HostState {
-        self.host_ids
-            .get(name)
-            .map_or(HostState::Down, |&id| self.host(id).state())
+        self.hosts.state(name)
     }
 
     pub fn is_running(&self, id: CoflowId) -> bool {
@@ -37,43 +39,81 @@ impl Cluster {
 
     /// A coflow shows as running until its result is on disk.
     pub fn summary(&self, id: CoflowId) -> Result<Summary, Refusal> {
-        let result = || {
-            self.history
-                .results
-                .get(&id)
-                .map(|(result, _)| result.clone())
-        };
-        self.running
-            .get(&id)
-            .map(|coflow| coflow.summary())
-            .or_else(result)
-            .ok_or_else(|| {
-                Refusal::NotFound(if id.0 == 0 || id > self.last_id {
-                    format!("there is no coflow {id}")
-                } else {
-                    format!(
-                        "coflow {id} has dropped out of the history of {} results",
-                        self.config.history
-                    )
-                })
-            })
+        Ok(self.view(id)?.summary)
+    }
+
+    /// Like [`Self::summary`], with the failure's code.
+    #[doc(hidden)]
+    pub fn view(&self, id: CoflowId) -> Result<CoflowView, Refusal> {
+        match self.running.get(&id) {
+            Some(coflow) => Ok(coflow.view()),
+            None => self.result(id).cloned().ok_or_else(|| self.not_found(id)),
+        }
+    }
+
+    /// When a coflow was submitted, since the Unix epoch. With its number, this tells it from
+    /// every other.
+    #[doc(hidden)]
+    pub fn submitted(&self, id: CoflowId) -> Result<Duration, Refusal> {
+        let running = self.running.get(&id).map(|coflow| coflow.header.submitted);
+        let ended = || Some(self.result(id)?.summary.submitted);
+        running.or_else(ended).ok_or_else(|| self.not_found(id))
+    }
+
+    /// The name of a coflow that is running or in the history.
+    pub fn name_of(&self, id: CoflowId) -> Option<&str> {
+        match self.running.get(&id) {
+            Some(coflow) => Some(&coflow.header.name),
+            None => Some(&self.result(id)?.summary.name),
+        }
+    }
+
+    /// The result of a coflow that is no longer running.
+    pub(super) fn result(&self, id: CoflowId) -> Option<&CoflowView> {
+        match self.history.get(id) {
+            Some(ended) => Some(&ended.result),
+            None => self.keys.result(id),
+        }
+    }
+
+    fn not_found(&self, id: CoflowId) -> Refusal {
+        let kept = self.config.history;
+        Refusal::NotFound(match self.numbers.absence(id.0) {
+            Absence::NeverGiven => format!("there is no coflow {id}"),
+            Absence::Lost => lost_message(format_args!("coflow {id}")),
+            Absence::Expired => {
+                format!("coflow {id} has dropped out of the history of {kept} results")
+            }
+        })
     }
 
     /// Running coflows numbered below `before`, newest first.
     pub fn running(&self, before: CoflowId) -> impl Iterator<Item = Summary> {
-        self.running
-            .range(..before)
-            .rev()
-            .map(|(_, coflow)| coflow.summary())
+        self.running_views(before).map(|view| view.summary)
     }
 
     /// Results of coflows numbered below `before`, newest first.
     pub fn results(&self, before: CoflowId) -> impl Iterator<Item = &Summary> {
-        self.history
-            .results
+        self.history.before(before).map(|result| &result.summary)
+    }
+
+    /// The newest `most` coflows numbered below `before`.
+    #[doc(hidden)]
+    pub fn list(&self, before: CoflowId, most: usize, running_only: bool) -> Vec<CoflowView> {
+        let mut views: Vec<CoflowView> = self.running_views(before).take(most).collect();
+        if !running_only {
+            views.extend(self.history.before(before).take(most).cloned());
+        }
+        views.sort_by_key(|view| std::cmp::Reverse(view.summary.id));
+        views.truncate(most);
+        views
+    }
+
+    fn running_views(&self, before: CoflowId) -> impl Iterator<Item = CoflowView> {
+        self.running
             .range(..before)
             .rev()
-            .map(|(_, (result, _))| result)
+            .map(|(_, coflow)| Coflow::view(coflow))
     }
 
     /// The flows at `indexes`, or nothing if the coflow is not running.
@@ -82,42 +122,49 @@ impl Cluster {
             .running
             .get(&id)?
             .flows
-            .get(indexes.start as usize..)
-            .unwrap_or_default();
-        let views = indexes.zip(flows).map(|(index, flow)| FlowView {
-            index,
-            spec: FlowSpec {
-                source: self.host(flow.route.source).name.to_string(),
-                destination: self.host(flow.route.destination).name.to_string(),
-                payload: flow.payload.clone(),
-            },
-            sent: flow.sent,
-            rate: flow.rate(),
-            status: flow.status,
-        });
+            .iter()
+            .skip(indexes.start as usize);
+        let views = indexes
+            .zip(flows)
+            .map(|(index, flow)| self.flow_view(index, flow));
         Some(views.collect())
     }
 
-    /// What a client needs to attach to a stream: its token, and the hosts at its source and its destination.
-    pub fn stream(&self, coflow: CoflowId, index: u32) -> Result<(Token, [HostView; 2]), Refusal> {
-        let Some(running) = self.running.get(&coflow) else {
-            let result = self.summary(coflow)?;
-            let why = if result.reason.is_empty() {
-                result.status.to_string()
+    fn flow_view(&self, index: u32, flow: &Flow) -> FlowView {
+        let spec = FlowSpec {
+            source: self.hosts[flow.route.source].name.to_string(),
+            destination: self.hosts[flow.route.destination].name.to_string(),
+            payload: flow.payload.clone(),
+        };
+        FlowView {
+            index,
+            spec,
+            sent: flow.sent,
+            rate: flow.rate(),
+            status: flow.status,
+        }
+    }
+
+    /// What a client needs to attach to a stream: its token, and the hosts at its source and its
+    /// destination.
+    pub fn stream(&self, id: CoflowId, index: u32) -> Result<(Token, [HostView; 2]), Refusal> {
+        let Some(coflow) = self.running.get(&id) else {
+            let Summary { status, reason, .. } = self.summary(id)?;
+            let why = if reason.is_empty() {
+                status.to_string()
             } else {
-                result.reason
+                reason
             };
-            return Err(Refusal::Conflict(format!(
-                "coflow {coflow} has ended: {why}"
+            return Err(Refusal::Conflict(format!("coflow {id} has ended: {why}")));
+        };
+        let flow = coflow.flows.get(index as usize);
+        let Some(stream) = flow.filter(|flow| flow.payload.is_stream()) else {
+            return Err(Refusal::NotFound(format!(
+                "coflow {id} has no stream {index}"
             )));
         };
-        let flow = running
-            .flows
-            .get(index as usize)
-            .filter(|flow| flow.payload.is_stream());
-        let flow = flow
-            .ok_or_else(|| Refusal::NotFound(format!("coflow {coflow} has no stream {index}")))?;
-        let ends = [flow.route.source, flow.route.destination].map(|host| self.host(host));
-        Ok((running.header.token, ends.map(Host::view)))
+        let source = self.hosts[stream.route.source].view();
+        let destination = self.hosts[stream.route.destination].view();
+        Ok((coflow.header.token, [source, destination]))
     }
 }

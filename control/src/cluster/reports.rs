@@ -2,149 +2,192 @@
 
 use std::time::Duration;
 
-use convoy_scheduler::{Bytes, HostId, Timestamp};
+use convoy_scheduler::{Bytes, HostId, Rate, Timestamp};
 
-use super::{Cluster, Session};
+use super::{Cluster, flow::Flow};
 use crate::{
-    FlowId, OutOfStep, Payload, Progress, Report, Status,
-    message::{REPORT_WINDOW, advance},
+    Failure, FailureCode, FlowId, OutOfStep, Payload, Progress, Session, Status,
+    spec::printable,
+    sync::{REPORT_WINDOW, Report, URGENT_RISE, advance},
 };
 
-/// How long a host may go without a report while it sends, and while it does not.
+/// How long a host may go without a report while it sends, and while it does not. Each is several
+/// of its heartbeats.
 const SILENCE_SENDING: Duration = Duration::from_millis(500);
 const SILENCE_IDLE: Duration = Duration::from_millis(1500);
-/// A report is answered if the host has heard nothing for this long, which keeps its schedule alive.
+/// A host may be silent for this many sync intervals more, since it reports no more often.
+const SILENCE_INTERVALS: u32 = 2;
+/// A report is answered if the host has heard nothing for this long, which keeps its grants alive.
 const RENEWAL: Duration = Duration::from_millis(250);
+/// How much of a daemon's reason for a failure is kept.
 const REASON_CHARS: usize = 1000;
 
 impl Cluster {
-    pub fn report(
+    pub(crate) fn receive_report(
         &mut self,
         session: Session,
         report: Report,
         now: Timestamp,
     ) -> Result<(), OutOfStep> {
-        let allowed = if report.sending {
-            SILENCE_SENDING
-        } else {
-            SILENCE_IDLE
-        };
-        let deadline = now + allowed + self.cadence.interval() * 2;
-        let line = self.line(session).ok_or(OutOfStep)?;
-        if !advance(&mut line.last_report, report.number)? {
+        let state = self.hosts.session(session)?;
+        if !advance(&mut state.last_report, report.number)? {
             return Ok(());
         }
-        line.deadline = deadline;
-        line.draining = report.draining;
-        line.round_trip = report.round_trip;
-        let answer = line.last_report - line.acknowledged >= REPORT_WINDOW / 2
-            || now - line.told_at >= RENEWAL;
-        // A first report brings back the bytes sent, without which the last round was blind.
-        if std::mem::take(&mut line.silent) || report.number == 1 {
-            self.cadence.hurry(now);
-        }
-        let host = &mut self.hosts[session.host.0 as usize];
-        host.heard = now;
-        if answer {
-            host.wake(&mut self.effects);
-        }
+        self.note_heartbeat(session, &report, now)?;
 
+        let host = session.host;
         for progress in report.progress {
-            self.progress(session.host, progress, now);
+            self.note_progress(host, progress, now);
         }
-        for (flow, length) in report.received {
-            self.confirm(session.host, flow, length, now);
+        for (id, length) in report.received {
+            if self
+                .reported_flow(host, id, now)
+                .is_some_and(|flow| flow.route.destination == host)
+            {
+                self.confirm(id, length, now);
+            }
         }
-        for (id, reason) in report.failed {
-            let flow = self
-                .running
-                .get(&id.coflow())
-                .and_then(|coflow| coflow.flows.get(id.index() as usize));
-            if flow.is_some_and(|flow| flow.touches(session.host)) {
-                let printable = reason
-                    .chars()
-                    .filter(|c| !c.is_control())
-                    .take(REASON_CHARS);
-                self.fail_flow(id, &printable.collect::<String>(), now);
+        for id in report.delivered {
+            if let Some(flow) = self
+                .reported_flow(host, id, now)
+                .filter(|flow| flow.route.source == host)
+            {
+                let length = flow.size.unwrap_or(flow.sent);
+                self.confirm(id, length, now);
+            }
+        }
+        for (id, failure) in report.failed {
+            if self.reported_flow(host, id, now).is_some() {
+                self.fail_flow(id, &as_reported(&failure), now);
             }
         }
         Ok(())
     }
 
-    fn progress(&mut self, sender: HostId, progress: Progress, now: Timestamp) {
-        let Some(coflow) = self.running.get_mut(&progress.flow.coflow()) else {
-            return;
+    fn note_heartbeat(
+        &mut self,
+        session: Session,
+        report: &Report,
+        now: Timestamp,
+    ) -> Result<(), OutOfStep> {
+        let silence = if report.sending {
+            SILENCE_SENDING
+        } else {
+            SILENCE_IDLE
         };
-        let index = progress.flow.index() as usize;
-        let Some(flow) = coflow
-            .flows
-            .get_mut(index)
-            .filter(|flow| flow.route.source == sender)
-        else {
-            return;
-        };
-        let host = &mut self.hosts[sender.0 as usize];
-        if progress.drained
-            && !flow.drained
-            && let Some(line) = &mut host.line
-        {
-            line.lent = true;
+        let state = self.hosts.session(session)?;
+        state.report_due = now + silence + self.cadence.interval() * SILENCE_INTERVALS;
+        state.shutting_down = report.shutting_down;
+        state.round_trip = report.round_trip;
+        // A first report brings back the bytes sent, without which the last round was blind.
+        if state.silent || report.number == 1 {
             self.cadence.hurry(now);
+        }
+        state.silent = false;
+
+        let window_is_filling = state.last_report - state.acknowledged >= REPORT_WINDOW / 2;
+        if window_is_filling || now - state.last_schedule_at >= RENEWAL {
+            self.hosts.wake(session.host);
+        }
+        self.note_contact(self.hosts[session.host].origin, now);
+        self.hosts[session.host].last_heard = self.clock.now();
+        Ok(())
+    }
+
+    /// The flow that `host` reports on, if it has an end there.
+    fn reported_flow(&mut self, host: HostId, id: FlowId, now: Timestamp) -> Option<&mut Flow> {
+        if id.index() >= self.running.get(&id.coflow())?.flow_count() {
+            self.found_lost_flow(host, id, now);
+            return None;
+        }
+        let flow = self.running.get_mut(&id.coflow())?.flow_mut(id)?;
+        flow.touches(host).then_some(flow)
+    }
+
+    fn note_progress(&mut self, sender: HostId, progress: Progress, now: Timestamp) {
+        let id = progress.flow;
+        let Some(coflow) = self.running.get_mut(&id.coflow()) else {
+            return;
+        };
+        let Some(flow) = coflow.flow_mut(id) else {
+            self.found_lost_flow(sender, id, now);
+            return;
+        };
+        if flow.route.source != sender {
+            return;
+        }
+        if progress.drained
+            && !flow.sent_last_byte
+            && let Some(session) = &mut self.hosts[sender].session
+        {
+            session.handed_over = true;
         }
         let demand = progress
             .demand
             .filter(|rate| rate.0 >= 0.0 && rate.0.is_finite());
-        let wants_more = flow
-            .demand
-            .is_some_and(|old| demand.is_none_or(|new| new.0 > 2.0 * old.0));
-        if wants_more || flow.drained != progress.drained {
+        if is_urgent_rise(flow.demand, demand) || flow.sent_last_byte != progress.drained {
             self.cadence.hurry(now);
         }
-        (flow.drained, flow.demand) = (progress.drained, demand);
+        flow.sent_last_byte = progress.drained;
+        flow.demand = demand;
         flow.shortfall = flow.shortfall.max(progress.shortfall);
+
+        if flow.status == Status::Completed && !progress.drained {
+            // The sender has not heard that the flow arrived, and is sending it again.
+            self.hosts
+                .tell(sender, |outbox| outbox.stopped.push((id, Ok(()))));
+        }
         if !flow.is_running() {
-            // A stop with no reason says that the flow arrived. The hosts of any other are told why it did not.
-            if !progress.drained && flow.status == Status::Completed {
-                host.tell(&mut self.effects, |line| {
-                    line.stopped.push((progress.flow, String::new()))
-                });
-            }
             return;
         }
         if matches!(flow.payload, Payload::Files { .. }) {
             flow.size = progress.size.or(flow.size);
         }
-        coflow.observe(index, progress.sent, now);
+        coflow.observe(id, progress.sent, now);
         self.cadence.moved(now);
     }
 
-    fn confirm(&mut self, receiver: HostId, id: FlowId, length: Bytes, now: Timestamp) {
+    /// Completes a flow of which `length` bytes have arrived.
+    fn confirm(&mut self, id: FlowId, length: Bytes, now: Timestamp) {
         let Some(coflow) = self.running.get_mut(&id.coflow()) else {
             return;
         };
-        let index = id.index() as usize;
-        let Some(flow) = coflow.flows.get_mut(index) else {
+        let Some(flow) = coflow.flow_mut(id).filter(|flow| flow.is_running()) else {
             return;
         };
-        if flow.route.destination != receiver || !flow.is_running() {
-            return;
-        }
         if let Some(size) = flow.payload.size().filter(|&size| size != length) {
-            return self.fail_flow(
-                id,
-                &format!("{} of {} bytes arrived", length.0, size.0),
-                now,
-            );
+            let reason = format!("{} of {} bytes arrived", length.0, size.0);
+            self.fail_flow(id, &Failure::new(FailureCode::WrongLength, reason), now);
+            return;
         }
         flow.size = Some(length);
         flow.sent = flow.sent.min(length);
-        if !flow.drained {
+        if !flow.sent_last_byte {
             self.cadence.hurry(now);
         }
-        coflow.observe(index, length, now);
-        coflow.end_flow(index, Status::Completed);
+        coflow.observe(id, length, now);
+        coflow.end_flow(id, Status::Completed);
         coflow.last_confirmed = now;
         self.cadence.moved(now);
         self.end_if_done(id.coflow(), now);
     }
+}
+
+/// No demand stands for as much as the flow can get.
+fn is_urgent_rise(old: Option<Rate>, new: Option<Rate>) -> bool {
+    match (old, new) {
+        (None, _) => false,
+        (Some(_), None) => true,
+        (Some(old), Some(new)) => new.0 > 0.0 && new.0 >= URGENT_RISE * old.0,
+    }
+}
+
+/// A daemon's failure as the coordinator passes it on. Only a client can cancel, so a daemon that
+/// tells of a cancellation is repeating one that the store has lost.
+fn as_reported(failure: &Failure) -> Failure {
+    let code = match failure.code {
+        FailureCode::Cancelled => FailureCode::StateLost,
+        code => code,
+    };
+    Failure::new(code, printable(&failure.reason, REASON_CHARS))
 }

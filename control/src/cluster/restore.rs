@@ -1,92 +1,103 @@
-//! Starting from what was saved.
+//! Starting from what was stored.
 
-use convoy_scheduler::{HostId, Route, Scheduler, Settings, Timestamp};
+use convoy_scheduler::{Route, Scheduler, Settings, Timestamp};
 
-use super::{Cluster, Config, Effects, Receipt, cadence::Cadence};
-use crate::{Hello, HostRecord, Record, Saved};
+use super::{Cluster, Config, Receipt, cadence::Cadence, membership::Audience};
+use crate::{
+    Batch, Header, Hello, HostRecord,
+    clock::ContactClock,
+    hosts::Host,
+    log::{Entry, Log, Stored},
+    numbers::Numbers,
+};
 
 impl Cluster {
-    /// Running coflows come back with no progress and no hosts connected. Daemons' reports rebuild the rest.
-    pub fn new(config: Config, settings: Settings, saved: Saved, now: Timestamp) -> Self {
+    /// Running coflows come back with no progress and no hosts connected. Daemons' reports rebuild
+    /// the rest.
+    pub(crate) fn restore(
+        config: Config,
+        settings: Settings,
+        stored: Stored,
+        log: Log,
+        now: Timestamp,
+    ) -> Self {
         let mut cluster = Self {
             cadence: Cadence::new(config.sync),
             config,
+            hosts: Default::default(),
+            clock: ContactClock::start(now),
+            log,
             scheduler: Scheduler::new(settings),
             alpha: 0.0,
-            next_patrol: now,
-            hosts: Vec::new(),
-            host_ids: Default::default(),
-            sessions: 0,
-            last_id: saved.last_id,
+            last_tick: now,
+            next_timeout_check: now,
+            audience: Audience::Anybody,
+            mismatches: Default::default(),
+            numbers: Numbers::after(stored.last_id.0),
             running: Default::default(),
             running_flows: 0,
-            shared: Default::default(),
+            joinable: Default::default(),
             keys: Default::default(),
-            closing: Default::default(),
+            after_write: Default::default(),
             history: Default::default(),
-            stories: Default::default(),
-            effects: Effects::default(),
-            recorded: 0,
+            profiles: Default::default(),
         };
-        for HostRecord {
-            name,
-            incarnation,
-            link,
-        } in saved.hosts
-        {
-            if saved.running.is_empty() {
-                cluster.record(Record::HostForgotten(name));
+        for record in stored.hosts {
+            if stored.running.is_empty() {
+                cluster.log.append(Entry::HostForgotten(record.name));
             } else {
-                // They count toward port occupancy while they reconnect, or every coflow would look wide.
-                cluster.seat(
-                    Hello {
-                        name,
-                        incarnation,
-                        link,
-                        ..Hello::default()
-                    },
-                    now,
-                );
+                cluster.restore_host(record);
             }
         }
-        for (header, result) in saved.ended {
-            cluster.remember_key(
-                &header.key,
-                Receipt {
-                    coflow: header.id,
-                    first: 0,
-                },
-            );
-            cluster.archive(result, header.key.map(|(key, _)| key));
-        }
-        for (header, batches) in saved.running {
-            let id = header.id;
-            cluster.open(header, now);
-            for batch in batches {
-                let routes: Vec<Route> = (batch.flows.iter())
-                    .map(|flow| Route {
-                        source: cluster.expected(&flow.source, now),
-                        destination: cluster.expected(&flow.destination, now),
-                    })
-                    .collect();
-                cluster.extend(id, &batch, &routes);
+        cluster.keys.restore(stored.keys);
+        for (header, result) in stored.ended {
+            if let Some(key) = &header.key {
+                cluster.keys.insert(key, Receipt::of_first_flows(header.id));
             }
-            cluster.end_if_done(id, now);
+            cluster.archive(header, result);
+        }
+        for (header, batches) in stored.running {
+            cluster.restore_coflow(header, &batches, now);
         }
         cluster.cadence.hurry(now);
         cluster
     }
 
-    fn expected(&mut self, name: &str, now: Timestamp) -> HostId {
-        match self.host_ids.get(name) {
-            Some(&id) => id,
-            None => self.seat(
-                Hello {
-                    name: name.to_owned(),
-                    ..Hello::default()
-                },
-                now,
-            ),
+    /// Hosts count toward port occupancy while they reconnect, or every coflow would look wide.
+    fn restore_host(
+        &mut self,
+        HostRecord {
+            name,
+            incarnation,
+            link,
+        }: HostRecord,
+    ) {
+        let hello = Hello {
+            name,
+            incarnation,
+            link,
+            ..Hello::default()
+        };
+        self.hosts
+            .insert(Host::new(hello, self.config.utilization, self.clock.now()));
+    }
+
+    fn restore_coflow(&mut self, header: Header, batches: &[Batch], now: Timestamp) {
+        let id = header.id;
+        self.insert_coflow(header, now);
+        for batch in batches {
+            let mut routes = Vec::with_capacity(batch.flows.len());
+            for flow in &batch.flows {
+                routes.push(Route {
+                    source: self.expect_host(&flow.source),
+                    destination: self.expect_host(&flow.destination),
+                });
+            }
+            self.insert_flows(id, batch, &routes);
         }
+        if let Some(coflow) = self.running.get_mut(&id) {
+            coflow.announced = coflow.flow_count();
+        }
+        self.end_if_done(id, now);
     }
 }

@@ -2,134 +2,157 @@
 
 mod demand;
 
-use convoy_scheduler::{Fabric, Flow, Rate, Timestamp};
+use convoy_scheduler::{Fabric, Rate, Timestamp};
 
 use self::demand::{Claim, Claims};
-use super::{Cluster, coflow::Coflow, host::Presence};
-use crate::{CoflowId, Record};
+use super::{Cluster, coflow::Coflow};
+use crate::{
+    CoflowId,
+    hosts::{Granted, Host, Membership, Registry},
+    log::Entry,
+};
 
-/// A grant is sent again when it falls at all, or rises by more than this share.
+/// A grant is sent again when it rises by more than this share.
 const NOTICEABLE_RISE: f64 = 0.002;
+/// It is sent again when it falls by more than rounding can explain, or a port would be overbooked.
+const NOTICEABLE_FALL: f64 = 1e-9;
+
+/// The coflows that one host sends for, most urgent first, each with its queue.
+type Order = Vec<(CoflowId, u8)>;
 
 impl Cluster {
     pub(super) fn round(&mut self, now: Timestamp) {
-        let capacity: Vec<Rate> = (self.hosts.iter())
-            .map(|host| {
-                if host.presence == Presence::Member {
-                    host.usable
-                } else {
-                    Rate(0.0)
-                }
-            })
-            .collect();
-        let fabric = Fabric {
-            uplinks: capacity.clone(),
-            downlinks: capacity,
-        };
-        let responsive: Vec<bool> = self.hosts.iter().map(|host| host.is_responsive()).collect();
-
         let mut coflows: Vec<&mut Coflow> = self
             .running
             .values_mut()
             .filter(|coflow| !coflow.live.is_empty())
             .collect();
         coflows.sort_by_key(|coflow| coflow.history.arrival());
+
+        let responsive: Vec<bool> = self.hosts.slots().iter().map(Host::is_responsive).collect();
         let mut claims = Claims::default();
         for coflow in &mut coflows {
-            claim(coflow, &responsive, &mut claims, now);
+            add_claims(coflow, &responsive, &mut claims, now);
         }
         let histories = coflows
             .iter_mut()
             .map(|coflow| &mut coflow.history)
             .collect();
-        let allocation = claims.allocate(&mut self.scheduler, now, fabric, histories);
+        let allocation = claims.allocate(&mut self.scheduler, fabric(&self.hosts), histories, now);
         self.alpha = allocation.alpha;
 
-        let mut orders: Vec<Vec<(CoflowId, u8)>> = vec![Vec::new(); self.hosts.len()];
-        self.hosts
-            .iter_mut()
-            .for_each(|host| host.load = (0.0, 0.0));
-        let mut widened = Vec::new();
+        let mut totals = vec![HostTotals::default(); responsive.len()];
         for position in allocation.order {
             let coflow = &mut *coflows[position];
-            let entry = (coflow.header.id, coflow.history.queue());
-            let mut granted = claims.of(position).peekable();
-            for &index in &coflow.live {
-                let flow = &mut coflow.flows[index as usize];
-                let rate = granted
-                    .next_if(|claim| claim.index == index)
-                    .map_or(0.0, |claim| claim.rate);
-                self.hosts[flow.route.destination.0 as usize].load.1 += rate;
-                let sender = &mut self.hosts[flow.route.source.0 as usize];
-                sender.load.0 += rate;
-                let order = &mut orders[flow.route.source.0 as usize];
-                if order.last() != Some(&entry) {
-                    order.push(entry);
-                }
-                let unchanged = |old: Rate| {
-                    rate >= old.0 * (1.0 - 1e-9) && rate <= old.0 * (1.0 + NOTICEABLE_RISE)
-                };
-                if !flow.grant.is_some_and(unchanged) {
-                    flow.grant = Some(Rate(rate));
-                    if !std::mem::replace(&mut flow.grant_queued, true) {
-                        sender.tell(&mut self.effects, |line| {
-                            line.grants.push(entry.0.flow(index))
-                        });
-                    }
-                }
-            }
-            if coflow.history.is_wide() && !std::mem::replace(&mut coflow.header.wide, true) {
-                widened.push(Record::Coflow(coflow.header.clone()));
+            grant(coflow, claims.of(position), &mut self.hosts, &mut totals);
+            if coflow.history.is_wide() && !coflow.header.wide {
+                coflow.header.wide = true;
+                self.log.append(Entry::Coflow(coflow.header.clone()));
             }
         }
-        widened.into_iter().for_each(|record| self.record(record));
+        let senders = totals.iter().filter(|host| !host.order.is_empty()).count();
+        self.cadence.allow_for(senders);
+        publish(totals, &mut self.hosts);
+    }
+}
 
-        self.cadence
-            .allow_for(orders.iter().filter(|order| !order.is_empty()).count());
-        for (host, order) in self.hosts.iter_mut().zip(orders) {
-            let Some(line) = &mut host.line else { continue };
-            line.reflects = line.last_report;
-            let changed = line.order != order;
-            line.reordered |= changed;
-            line.order = order;
-            if (std::mem::take(&mut line.lent) || changed) && !line.order.is_empty() {
-                host.wake(&mut self.effects);
-            }
-        }
+/// What a round gives one host.
+#[derive(Clone, Default)]
+struct HostTotals {
+    granted: Granted,
+    order: Order,
+}
+
+fn fabric(hosts: &Registry) -> Fabric {
+    let capacity = |host: &Host| match host.membership {
+        Membership::Member => host.usable,
+        Membership::Lost | Membership::Forgotten => Rate(0.0),
+    };
+    let ports: Vec<Rate> = hosts.slots().iter().map(capacity).collect();
+    Fabric {
+        uplinks: ports.clone(),
+        downlinks: ports,
     }
 }
 
 /// Lists the flows of `coflow` that could move bytes through ports now.
-fn claim(coflow: &mut Coflow, responsive: &[bool], claims: &mut Claims, now: Timestamp) {
+fn add_claims(coflow: &mut Coflow, responsive: &[bool], claims: &mut Claims, now: Timestamp) {
     coflow
         .live
         .retain(|&index| coflow.flows[index as usize].is_running());
-    let mut backlog = false;
+    let mut has_backlog = false;
     for &index in &coflow.live {
         let flow = &coflow.flows[index as usize];
-        let (source, destination) = (
-            flow.route.source.0 as usize,
-            flow.route.destination.0 as usize,
-        );
-        if flow.drained || source == destination || !responsive[source] || !responsive[destination]
-        {
+        let can_move = index < coflow.announced
+            && flow.uses_ports()
+            && !flow.sent_last_byte
+            && responsive[flow.route.source.0 as usize]
+            && responsive[flow.route.destination.0 as usize];
+        if can_move {
+            has_backlog |= flow.demand.is_none();
+            claims.push(Claim::new(index, flow));
+        }
+    }
+    claims.end_coflow();
+    if has_backlog {
+        coflow.observe_backlog(now);
+    }
+}
+
+/// Gives each of a coflow's running flows the rate of its claim, or none if it made no claim.
+fn grant(coflow: &mut Coflow, claims: &[Claim], hosts: &mut Registry, totals: &mut [HostTotals]) {
+    let id = coflow.header.id;
+    let place = (id, coflow.history.queue());
+    let mut claims = claims.iter().peekable();
+    for &index in coflow
+        .live
+        .iter()
+        .filter(|&&index| index < coflow.announced)
+    {
+        let claim = claims.next_if(|claim| claim.index == index);
+        let rate = claim.map_or(0.0, |claim| claim.rate);
+        let flow = &mut coflow.flows[index as usize];
+
+        totals[flow.route.destination.0 as usize].granted.downlink.0 += rate;
+        let sender = &mut totals[flow.route.source.0 as usize];
+        sender.granted.uplink.0 += rate;
+        if sender.order.last() != Some(&place) {
+            sender.order.push(place);
+        }
+
+        if flow.grant.is_some_and(|old| is_much_the_same(old.0, rate)) {
             continue;
         }
-        backlog |= flow.demand.is_none();
-        claims.push(Claim {
-            index,
-            flow: Flow {
-                route: flow.route,
-                sent: flow.sent - flow.forgiven,
-                size: flow.size,
-            },
-            demand: flow.demand.map(|rate| rate.0),
-            floored: flow.payload.is_stream() || flow.demand.is_some(),
-            rate: 0.0,
-        });
+        flow.grant = Some(Rate(rate));
+        if !flow.grant_queued {
+            flow.grant_queued = true;
+            hosts.tell(flow.route.source, |outbox| {
+                outbox.grants.push(id.flow(index))
+            });
+        }
     }
-    claims.next_coflow();
-    if backlog {
-        coflow.observe_backlog(now);
+}
+
+fn is_much_the_same(old: f64, new: f64) -> bool {
+    (old * (1.0 - NOTICEABLE_FALL)..=old * (1.0 + NOTICEABLE_RISE)).contains(&new)
+}
+
+/// Records each host's totals, and has those told whose order has changed.
+fn publish(totals: Vec<HostTotals>, hosts: &mut Registry) {
+    for (id, HostTotals { granted, order }) in hosts.ids().zip(totals) {
+        let host = &mut hosts[id];
+        host.granted = granted;
+        let Some(session) = &mut host.session else {
+            continue;
+        };
+        let order_changed = session.order != order;
+        let must_hear = (order_changed || session.handed_over) && !order.is_empty();
+        session.reflects = session.last_report;
+        session.handed_over = false;
+        session.outbox.order_changed |= order_changed;
+        session.order = order;
+        if must_hear {
+            hosts.wake(id);
+        }
     }
 }

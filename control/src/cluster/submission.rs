@@ -1,13 +1,16 @@
 //! Coflows and flows being accepted.
 
-use std::time::Duration;
-
 use convoy_scheduler::{Route, Timestamp};
 
-use super::{Cluster, coflow::Coflow};
+use super::{AfterWrite, Cluster, coflow::Coflow};
 use crate::{
-    Batch, CoflowId, CoflowSpec, FlowSpec, Header, Record, Refusal, Status, Token, limits,
-    spec::{check_flows, check_text, fingerprint},
+    Batch, CoflowId, CoflowSpec, Failure, FailureCode, FlowSpec, Header, HostState, Refusal,
+    Status, Token, features,
+    hosts::QueuedAssignment,
+    keys::{Key, key_for},
+    limits,
+    log::Entry,
+    spec::{QUOTED_CHARS, check_flows, check_text, printable},
 };
 
 /// Where accepted flows went.
@@ -18,9 +21,15 @@ pub struct Receipt {
     pub first: u32,
 }
 
-type Key = Option<(String, u64)>;
+impl Receipt {
+    /// For the flows that a coflow was submitted with.
+    pub(super) fn of_first_flows(coflow: CoflowId) -> Self {
+        Self { coflow, first: 0 }
+    }
+}
 
 impl Cluster {
+    /// Starts a coflow or, for shared flows, adds them to the running coflow of that name.
     pub fn submit(
         &mut self,
         spec: CoflowSpec,
@@ -29,7 +38,7 @@ impl Cluster {
     ) -> Result<Receipt, Refusal> {
         check_text("the coflow's name", &spec.name)?;
         let key = key_for(spec.key, &spec.flows)?;
-        if let Some(receipt) = self.repeated(&key)? {
+        if let Some(receipt) = self.keys.repeated(key.as_ref())? {
             return Ok(receipt);
         }
         if spec.flows.is_empty() && spec.lease.is_none() {
@@ -37,24 +46,25 @@ impl Cluster {
                 "a coflow needs at least one flow, unless it is open".into(),
             ));
         }
-        if let Some(id) = self
-            .joinable(&spec.name, spec.flows.len())
-            .filter(|_| spec.shared)
+        if spec.shared
+            && let Some(id) = self.coflow_to_join(&spec.name, spec.flows.len())
         {
-            let routes = self.routes(&spec.flows, 0)?;
-            return Ok(self.accept(id, spec.flows, routes, key, now));
+            return self.extend(id, spec.flows, key);
         }
         if self.running.len() >= limits::RUNNING_COFLOWS {
-            let limit = limits::RUNNING_COFLOWS;
             return Err(Refusal::Limit(format!(
-                "the cluster is at its limit of {limit} running coflows"
+                "the cluster is at its limit of {} running coflows",
+                limits::RUNNING_COFLOWS
             )));
         }
         let routes = self.routes(&spec.flows, 0)?;
 
-        self.last_id.0 += 1;
+        let id = CoflowId(self.numbers.next());
+        if spec.shared && !spec.name.is_empty() {
+            self.joinable.insert(spec.name.clone(), id);
+        }
         let header = Header {
-            id: self.last_id,
+            id,
             name: spec.name,
             token,
             submitted: now.0,
@@ -64,11 +74,22 @@ impl Cluster {
             wide: false,
             key,
         };
-        self.record(Record::Coflow(header.clone()));
-        self.open(header, now);
-        Ok(self.accept(self.last_id, spec.flows, routes, None, now))
+        self.log.append(Entry::Coflow(header.clone()));
+        self.insert_coflow(header, now);
+        let batch = Batch {
+            first: 0,
+            key: None,
+            flows: spec.flows,
+        };
+        self.insert_flows(id, &batch, &routes);
+        self.log.append(Entry::Flows(id, batch));
+        // The flows start while the write is under way. If it is lost, their token goes with it,
+        // so they cannot be taken for a later coflow's.
+        self.announce(id, routes.len() as u32, now);
+        Ok(Receipt::of_first_flows(id))
     }
 
+    /// Adds flows to an open coflow, and renews its lease. They start once they are on disk.
     pub fn add_flows(
         &mut self,
         id: CoflowId,
@@ -77,25 +98,23 @@ impl Cluster {
         now: Timestamp,
     ) -> Result<Receipt, Refusal> {
         let key = key_for(key, &flows)?;
-        if let Some(receipt) = self.repeated(&key)? {
-            if receipt.coflow != id {
-                return Err(Refusal::Invalid(format!(
-                    "that key was used for coflow {}",
-                    receipt.coflow
-                )));
+        match self.keys.repeated(key.as_ref())? {
+            Some(receipt) if receipt.coflow == id => Ok(receipt),
+            Some(receipt) => Err(Refusal::Invalid(format!(
+                "that key was used for coflow {}",
+                receipt.coflow
+            ))),
+            None => {
+                self.renew(id, now)?;
+                self.extend(id, flows, key)
             }
-            return Ok(receipt);
         }
-        self.renew(id, now)?;
-        let routes = self.routes(&flows, self.running[&id].flows.len())?;
-        Ok(self.accept(id, flows, routes, key, now))
     }
 
     /// Extends an open coflow's lease.
-    pub fn renew(&mut self, id: CoflowId, now: Timestamp) -> Result<(), Refusal> {
-        let open = |coflow: &&mut Coflow| coflow.result.is_none() && coflow.header.lease.is_some();
-        if let Some(coflow) = self.running.get_mut(&id).filter(open) {
-            coflow.renewed = now;
+    pub fn renew(&mut self, id: CoflowId, _now: Timestamp) -> Result<(), Refusal> {
+        if let Some(coflow) = self.running.get_mut(&id).filter(|coflow| coflow.is_open()) {
+            coflow.lease_renewed = self.clock.now();
             return Ok(());
         }
         let summary = self.summary(id)?;
@@ -108,139 +127,153 @@ impl Cluster {
 
     /// Says that no more flows will join. Closing a closed coflow changes nothing.
     pub fn close(&mut self, id: CoflowId, now: Timestamp) -> Result<(), Refusal> {
-        let Some(coflow) = self.running.get_mut(&id) else {
-            return self.summary(id).map(drop);
-        };
-        if coflow.result.is_none() && coflow.header.lease.take().is_some() {
-            let header = coflow.header.clone();
-            self.record(Record::Coflow(header));
+        self.submitted(id)?;
+        if let Some(coflow) = self.running.get_mut(&id).filter(|coflow| coflow.is_open()) {
+            coflow.header.lease = None;
+            self.log.append(Entry::Coflow(coflow.header.clone()));
             self.end_if_done(id, now);
         }
         Ok(())
     }
 
-    pub(super) fn patrol_leases(&mut self, now: Timestamp) {
-        let lapsed = |coflow: &Coflow| {
-            let lease = coflow
-                .header
-                .lease
-                .filter(|&lease| now - coflow.renewed > lease)?;
-            Some((coflow.header.id, lease))
-        };
-        let lapsed: Vec<(CoflowId, Duration)> = self.running.values().filter_map(lapsed).collect();
+    /// Whether a request for these flows should wait, because one of their hosts has lost its
+    /// connection only through the coordinator's absence.
+    #[doc(hidden)]
+    pub fn awaits_hosts(&self, flows: &[FlowSpec], now: Timestamp) -> bool {
+        let is_down = |name| self.hosts.state(name) == HostState::Down;
+        self.clock.hosts_are_reconnecting(now) && host_names(flows).any(is_down)
+    }
+
+    /// Refuses flows that need a feature which this coordinator or one of their daemons lacks.
+    #[doc(hidden)]
+    pub fn check_features(&self, required: &[String], flows: &[FlowSpec]) -> Result<(), Refusal> {
+        if required.is_empty() {
+            return Ok(());
+        }
+        if let Some(feature) = features::first_missing(required, features::FEATURES) {
+            let feature = printable(feature, QUOTED_CHARS);
+            return Err(Refusal::Conflict(features::lacking(
+                "the coordinator",
+                &feature,
+            )));
+        }
+        let hosts = host_names(flows).filter_map(|name| self.hosts.get(name));
+        for host in hosts.filter(|host| host.has_joined) {
+            if let Some(feature) = features::first_missing(required, &host.features) {
+                let daemon = format!("the daemon on host {:?}", host.name);
+                return Err(Refusal::Conflict(features::lacking(&daemon, feature)));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_leases(&mut self, now: Timestamp) {
+        let mut lapsed = Vec::new();
+        for (&id, coflow) in &self.running {
+            let silence = self.clock.now() - coflow.lease_renewed;
+            if let Some(lease) = coflow.header.lease.filter(|&lease| silence > lease) {
+                lapsed.push((id, lease));
+            }
+        }
         for (id, lease) in lapsed {
             let reason =
                 format!("its client left it open and has not been heard from for {lease:?}");
-            self.end(id, Status::Failed, reason, now);
+            self.end(
+                id,
+                Err(Failure::new(FailureCode::LeaseExpired, reason)),
+                now,
+            );
         }
     }
 
-    fn repeated(&self, key: &Key) -> Result<Option<Receipt>, Refusal> {
-        let Some((key, print)) = key else {
-            return Ok(None);
-        };
-        match self.keys.get(key) {
-            Some((first_print, receipt)) if first_print != print => Err(Refusal::Invalid(format!(
-                "the key {key:?} was used for other flows, in coflow {}",
-                receipt.coflow
-            ))),
-            seen => Ok(seen.map(|&(_, receipt)| receipt)),
-        }
+    fn coflow_to_join(&self, name: &str, more_flows: usize) -> Option<CoflowId> {
+        let id = *self.joinable.get(name)?;
+        let flows = self.running.get(&id)?.flows.len() + more_flows;
+        (flows <= limits::SHARED_FLOWS).then_some(id)
     }
 
-    fn joinable(&self, name: &str, more: usize) -> Option<CoflowId> {
-        let id = self.shared.get(name)?;
-        (self.running.get(id)?.flows.len() + more <= limits::SHARED_FLOWS).then_some(*id)
-    }
-
-    /// Checks flows that are to join `present` others.
+    /// Checks flows that are to join `present` others, and finds their hosts.
     fn routes(&self, flows: &[FlowSpec], present: usize) -> Result<Vec<Route>, Refusal> {
-        for (count, limit, place) in [
-            (present, limits::FLOWS_PER_COFLOW, "in a coflow"),
-            (
-                self.running_flows,
-                limits::RUNNING_FLOWS,
-                "in running coflows",
-            ),
-        ] {
-            if count + flows.len() > limit {
-                return Err(Refusal::Limit(format!(
-                    "that would pass the limit of {limit} flows {place}"
-                )));
-            }
+        let past = |limit, place| {
+            Refusal::Limit(format!(
+                "that would pass the limit of {limit} flows {place}"
+            ))
+        };
+        if present + flows.len() > limits::FLOWS_PER_COFLOW {
+            return Err(past(limits::FLOWS_PER_COFLOW, "in a coflow"));
+        }
+        if self.running_flows + flows.len() > limits::RUNNING_FLOWS {
+            return Err(past(limits::RUNNING_FLOWS, "in running coflows"));
         }
         check_flows(flows)?;
         let route = |flow: &FlowSpec| {
             Ok(Route {
-                source: self.available(&flow.source)?,
-                destination: self.available(&flow.destination)?,
+                source: self.hosts.available(&flow.source)?,
+                destination: self.hosts.available(&flow.destination)?,
             })
         };
         flows.iter().map(route).collect()
     }
 
-    pub(super) fn open(&mut self, header: Header, now: Timestamp) {
-        self.remember_key(
-            &header.key,
-            Receipt {
-                coflow: header.id,
-                first: 0,
-            },
-        );
-        if header.shared && !header.name.is_empty() {
-            self.shared.insert(header.name.clone(), header.id);
-        }
-        self.running.insert(header.id, Coflow::new(header, now));
-    }
-
-    pub(super) fn remember_key(&mut self, key: &Key, receipt: Receipt) {
-        if let Some((key, print)) = key {
-            self.keys.insert(key.clone(), (*print, receipt));
-        }
-    }
-
-    fn accept(
+    /// Adds flows to a running coflow. They share its token, so if daemons heard of them and the
+    /// write were lost, later flows would be taken for them. They are announced after the write.
+    fn extend(
         &mut self,
         id: CoflowId,
         flows: Vec<FlowSpec>,
-        routes: Vec<Route>,
-        key: Key,
-        now: Timestamp,
-    ) -> Receipt {
-        let first = self
-            .running
-            .get(&id)
-            .map_or(0, |coflow| coflow.flows.len() as u32);
+        key: Option<Key>,
+    ) -> Result<Receipt, Refusal> {
+        let first = self.running.get(&id).map_or(0, Coflow::flow_count);
+        let routes = self.routes(&flows, first as usize)?;
         let batch = Batch { first, key, flows };
-        self.extend(id, &batch, &routes);
-        for (index, route) in (first..).zip(routes) {
-            // The receiver comes first, so that it usually knows of the flow when the data arrives.
-            let sender = Some(route.source).filter(|&source| source != route.destination);
-            for host in [route.destination].into_iter().chain(sender) {
-                self.hosts[host.0 as usize].tell(&mut self.effects, |line| {
-                    line.assignments.push_back((id.flow(index), true))
-                });
-            }
-        }
-        self.record(Record::Flows(id, batch));
-        self.cadence.hurry(now);
-        Receipt { coflow: id, first }
+        self.insert_flows(id, &batch, &routes);
+        self.log.append(Entry::Flows(id, batch));
+        self.once_written(AfterWrite::Announce(id, first + routes.len() as u32));
+        Ok(Receipt { coflow: id, first })
     }
 
-    pub(super) fn extend(&mut self, id: CoflowId, batch: &Batch, routes: &[Route]) {
-        self.remember_key(
-            &batch.key,
-            Receipt {
-                coflow: id,
-                first: batch.first,
-            },
-        );
+    /// Tells daemons of those of a coflow's first `count` flows that they have not heard of.
+    pub(super) fn announce(&mut self, id: CoflowId, count: u32, now: Timestamp) {
         let Some(coflow) = self.running.get_mut(&id) else {
             return;
         };
-        coflow
-            .keys
-            .extend(batch.key.iter().map(|(key, _)| key.clone()));
+        for index in coflow.announced..count {
+            let assignment = QueuedAssignment {
+                flow: id.flow(index),
+                fresh: true,
+            };
+            // The receiver comes first, so that it usually knows of the flow when the data arrives.
+            for host in coflow.flows[index as usize].hosts() {
+                self.hosts
+                    .tell(host, |outbox| outbox.assignments.push_back(assignment));
+            }
+        }
+        coflow.announced = count;
+        self.cadence.hurry(now);
+    }
+
+    pub(super) fn insert_coflow(&mut self, header: Header, now: Timestamp) {
+        if let Some(key) = &header.key {
+            self.keys.insert(key, Receipt::of_first_flows(header.id));
+        }
+        self.running
+            .insert(header.id, Coflow::new(header, self.clock.now(), now));
+    }
+
+    pub(super) fn insert_flows(&mut self, id: CoflowId, batch: &Batch, routes: &[Route]) {
+        let Some(coflow) = self.running.get_mut(&id) else {
+            return;
+        };
+        if let Some(key @ (text, _)) = &batch.key {
+            self.keys.insert(
+                key,
+                Receipt {
+                    coflow: id,
+                    first: batch.first,
+                },
+            );
+            coflow.later_keys.push(text.clone());
+        }
         coflow.flows.reserve(routes.len());
         for (flow, &route) in batch.flows.iter().zip(routes) {
             coflow.push(route, flow.payload.clone());
@@ -249,7 +282,8 @@ impl Cluster {
     }
 }
 
-fn key_for(key: String, flows: &[FlowSpec]) -> Result<Key, Refusal> {
-    check_text("the idempotency key", &key)?;
-    Ok((!key.is_empty()).then(|| (key, fingerprint(flows))))
+fn host_names(flows: &[FlowSpec]) -> impl Iterator<Item = &str> {
+    flows
+        .iter()
+        .flat_map(|flow| [&*flow.source, &*flow.destination])
 }

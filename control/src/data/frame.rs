@@ -8,7 +8,7 @@
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use twox_hash::XxHash3_64;
 
-use crate::{FlowId, Token};
+use crate::{Failure, FlowId, Token};
 
 /// The length of a frame's header.
 pub const HEADER: usize = 29;
@@ -188,6 +188,27 @@ impl RawFrame {
         let checksum = checksum(&header[..CHECKED], &self.body);
         header[CHECKED..].copy_from_slice(&checksum.to_be_bytes());
         (header, self.body)
+    }
+
+    /// A [`Frame::Fail`] with the failure's code as its value, which older peers ignore.
+    pub fn of_failure(failure: Failure) -> Self {
+        let value = failure.code as u64;
+        Self {
+            value,
+            ..Frame::Fail {
+                reason: failure.reason,
+            }
+            .into()
+        }
+    }
+
+    /// The failure that a [`Frame::Fail`] tells of.
+    pub fn failure(&self) -> Option<Failure> {
+        if self.kind != kind::FAIL {
+            return None;
+        }
+        let code = i32::try_from(self.value).unwrap_or_default();
+        Some(Failure::from_wire(code, self.text().ok()?.to_owned()))
     }
 
     fn token(&self) -> Result<Token, FrameError> {

@@ -1,4 +1,5 @@
-//! Phrases in daemons' reasons for a failure, by which clients tell those failures apart.
+//! Phrases in daemons' reasons for a failure. Clients that know no failure codes tell those
+//! failures apart by them, so they must stay.
 
 /// The target is not on the daemon's list.
 pub const NOT_ALLOWED: &str = "may not connect to";

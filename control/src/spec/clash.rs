@@ -4,56 +4,89 @@ use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf};
 
 use crate::{FlowSpec, Payload, Refusal};
 
+/// Where one copy writes. Paths sort by component, so whatever lies under one comes straight
+/// after it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Footprint<'a> {
+    destination: &'a str,
+    /// The path at or under which it writes everything.
+    top: PathBuf,
+    source: &'a str,
+    from: &'a [u8],
+}
+
+impl<'a> Footprint<'a> {
+    fn of(flow: &'a FlowSpec) -> Option<Self> {
+        let Payload::Files {
+            from,
+            to,
+            into_directory,
+        } = &flow.payload
+        else {
+            return None;
+        };
+        Some(Self {
+            destination: &flow.destination,
+            top: top(from, to, *into_directory),
+            source: &flow.source,
+            from,
+        })
+    }
+
+    fn contains(&self, other: &Self) -> bool {
+        self.destination == other.destination && other.top.starts_with(&self.top)
+    }
+
+    /// The copy's source, as `convoy cp` names it.
+    fn label(&self) -> String {
+        format!("{}:{}", self.source, String::from_utf8_lossy(self.from))
+    }
+}
+
 /// Only the hosts know what a tree holds or whether a target exists, so any overlap is refused.
 pub(super) fn check(flows: &[FlowSpec]) -> Result<(), Refusal> {
-    let mut written: Vec<_> = (flows.iter())
-        .filter_map(|flow| match &flow.payload {
-            Payload::Files {
-                from,
-                to,
-                into_directory,
-            } => Some((
-                &flow.destination,
-                top(from, to, *into_directory),
-                &flow.source,
-                from,
-            )),
-            _ => None,
-        })
-        .collect();
-    // Paths sort by component, so whatever lies under one comes straight after it.
-    written.sort_unstable();
-    let clash = written
+    let mut footprints: Vec<Footprint> = flows.iter().filter_map(Footprint::of).collect();
+    footprints.sort_unstable();
+    let clash = footprints
         .array_windows()
-        .find(|[one, other]| one.0 == other.0 && other.1.starts_with(&one.1));
-    let Some([one, other @ (host, path, ..)]) = clash else {
+        .find(|[outer, inner]| outer.contains(inner));
+    let Some([outer, inner]) = clash else {
         return Ok(());
     };
-    let [one, other] = [one, other]
-        .map(|(.., source, from)| format!("{source}:{}", String::from_utf8_lossy(from)));
+    let host = inner.destination;
     Err(Refusal::Invalid(format!(
-        "{one:?} and {other:?} could both write {path:?} on host {host:?}; give each a place of its own \
-         (in `convoy cp`, a target such as {host}:gathered/{{host}}/ has a directory for each sending host)"
+        "{:?} and {:?} could both write {:?} on host {host:?}; give each a place of its own (in \
+         `convoy cp`, a target such as {host}:gathered/{{host}}/ has a directory for each sending \
+         host)",
+        outer.label(),
+        inner.label(),
+        inner.top,
     )))
 }
 
-/// The path at or under which a copy writes everything.
 fn top(from: &[u8], to: &[u8], into_directory: bool) -> PathBuf {
-    let parts = |path| <[u8]>::split(path, |&byte| byte == b'/');
-    let plain = |name: &&[u8]| !matches!(*name, b"" | b"." | b"..");
-    let into = into_directory || !parts(to).next_back().is_some_and(|name| plain(&name));
-    let name = parts(from)
-        .rfind(|name| !name.is_empty())
-        .filter(|name| into && plain(name));
+    let target_has_name = components(to).next_back().is_some_and(is_name);
+    let goes_inside = into_directory || !target_has_name;
+    let source_name = components(from).rfind(|component| !component.is_empty());
+    let appended = source_name.filter(|name| goes_inside && is_name(name));
+
     let mut top = PathBuf::new();
-    for part in parts(to).chain(name) {
-        if plain(&part) {
-            top.push(OsStr::from_bytes(part));
-        } else if part == b".." {
+    for component in components(to).chain(appended) {
+        if is_name(component) {
+            top.push(OsStr::from_bytes(component));
+        } else if component == b".." {
             top.pop();
         }
     }
     top
+}
+
+fn components(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    path.split(|&byte| byte == b'/')
+}
+
+fn is_name(component: &[u8]) -> bool {
+    !matches!(component, b"" | b"." | b"..")
 }
 
 #[cfg(test)]

@@ -4,13 +4,17 @@ use std::{
     io::{self, IoSlice},
     net::SocketAddr,
     pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     task::{Context, Poll, ready},
     time::Duration,
 };
 
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
-    sync::OwnedSemaphorePermit,
+    net::TcpStream,
     time::{Instant, Sleep},
 };
 
@@ -23,33 +27,69 @@ pub struct Peer {
     pub identity: Option<Identity>,
 }
 
-trait Io: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+/// A TCP socket, with or without TLS on it.
+pub(super) trait Io: AsyncRead + AsyncWrite + Send + Sync + Unpin + 'static {
+    fn socket(&self) -> &TcpStream;
+}
 
-impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Io for T {}
+impl Io for TcpStream {
+    fn socket(&self) -> &TcpStream {
+        self
+    }
+}
+
+impl Io for tokio_rustls::client::TlsStream<TcpStream> {
+    fn socket(&self) -> &TcpStream {
+        self.get_ref().0
+    }
+}
+
+impl Io for tokio_rustls::server::TlsStream<TcpStream> {
+    fn socket(&self) -> &TcpStream {
+        self.get_ref().0
+    }
+}
 
 pub struct Connection {
     io: Box<dyn Io>,
     peer: Peer,
     silence: Option<Silence>,
+    /// Set whenever bytes arrive.
+    heard: Option<Arc<AtomicBool>>,
     /// Its place among a listener's connections.
-    pub(super) place: Option<OwnedSemaphorePermit>,
+    #[cfg(feature = "server")]
+    pub(super) place: Option<tokio::sync::OwnedSemaphorePermit>,
 }
 
 struct Silence {
     limit: Duration,
-    heard: Instant,
+    last_heard: Instant,
     timer: Pin<Box<Sleep>>,
 }
 
+impl Silence {
+    /// Ready once the peer has been silent for the limit. The timer is set again only when it
+    /// fires, so that a read costs no more than a look at the clock.
+    fn poll_exceeded(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        loop {
+            ready!(self.timer.as_mut().poll(cx));
+            let deadline = self.last_heard + self.limit;
+            if deadline <= Instant::now() {
+                return Poll::Ready(());
+            }
+            self.timer.as_mut().reset(deadline);
+        }
+    }
+}
+
 impl Connection {
-    pub(super) fn new(
-        io: impl AsyncRead + AsyncWrite + Send + Sync + Unpin + 'static,
-        peer: Peer,
-    ) -> Self {
+    pub(super) fn new(io: impl Io, peer: Peer) -> Self {
         Self {
             io: Box::new(io),
             peer,
             silence: None,
+            heard: None,
+            #[cfg(feature = "server")]
             place: None,
         }
     }
@@ -58,13 +98,26 @@ impl Connection {
         &self.peer
     }
 
+    /// The socket underneath, for its options and errors.
+    #[doc(hidden)]
+    pub fn socket(&self) -> &TcpStream {
+        self.io.socket()
+    }
+
     /// Makes reads fail once the peer has sent nothing for `limit`.
     pub fn limit_silence(mut self, limit: Duration) -> Self {
         self.silence = Some(Silence {
             limit,
-            heard: Instant::now(),
+            last_heard: Instant::now(),
             timer: Box::pin(tokio::time::sleep(limit)),
         });
+        self
+    }
+
+    /// Has `flag` set whenever bytes arrive.
+    #[doc(hidden)]
+    pub fn flag_when_heard(mut self, flag: Arc<AtomicBool>) -> Self {
+        self.heard = Some(flag);
         self
     }
 }
@@ -75,22 +128,23 @@ impl AsyncRead for Connection {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let read = Pin::new(&mut self.io).poll_read(cx, buf);
-        let Some(silence) = &mut self.silence else {
-            return read;
+        let filled_before = buf.filled().len();
+        let Poll::Ready(read) = Pin::new(&mut self.io).poll_read(cx, buf) else {
+            let Some(silence) = &mut self.silence else {
+                return Poll::Pending;
+            };
+            ready!(silence.poll_exceeded(cx));
+            return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
         };
-        if read.is_ready() {
-            silence.heard = Instant::now();
-            return read;
+        if let Some(silence) = &mut self.silence {
+            silence.last_heard = Instant::now();
         }
-        loop {
-            ready!(silence.timer.as_mut().poll(cx));
-            let deadline = silence.heard + silence.limit;
-            if deadline <= Instant::now() {
-                return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
-            }
-            silence.timer.as_mut().reset(deadline);
+        if let Some(heard) = &self.heard
+            && buf.filled().len() > filled_before
+        {
+            heard.store(true, Ordering::Relaxed);
         }
+        Poll::Ready(read)
     }
 }
 

@@ -1,123 +1,168 @@
 //! Finds every coflow's bottleneck under the grants in force, in one pass over the flows.
 //!
-//! A coflow's bottleneck is the port where its unsent bytes would take longest, given what other coflows leave
-//! free. Where a size is unknown, each of the coflow's flows counts the same.
+//! A coflow's bottleneck is the port where its unsent bytes would take longest, given what other
+//! coflows leave free. Where a size is unknown, each of the coflow's flows counts the same.
 
 use std::ops::Range;
+
+use convoy_scheduler::PortId;
 
 use super::Port;
 use crate::{
     CoflowId,
-    cluster::{coflow::Coflow, host::Host},
+    cluster::{coflow::Coflow, flow::Flow},
+    hosts::Registry,
 };
 
 /// How many of a port's largest holders a sample names.
 const HOLDERS: usize = 4;
-/// A port counts as having this much free, so that full ports are told apart by what waits at them.
+/// A port counts as having this share free, so that full ports are told apart by what waits there.
 const LEAST_FREE: f64 = 1e-3;
 
-/// How a coflow's bottleneck is shared out.
+/// How a coflow's bottleneck is shared out at one moment. Shares are of the port's usable rate.
 #[derive(Clone)]
-pub(super) struct Hold {
+pub(super) struct Sample {
     pub(super) port: Port,
-    pub(super) own: f64,
-    pub(super) others: f64,
+    pub(super) own_share: f64,
+    pub(super) others_share: f64,
     pub(super) holders: Vec<(CoflowId, f64)>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Use {
-    /// Twice the host's index, plus one for the downlink.
-    port: usize,
+/// One coflow's use of one port.
+#[derive(Clone, Copy)]
+struct PortUse {
+    port: PortId,
     rate: f64,
+    /// Bytes that could use more of the port, or else the number of such flows.
     waiting: f64,
 }
 
+/// All coflows' use of one port.
 #[derive(Clone, Copy, Default)]
-struct Total {
+struct PortTotal {
     rate: f64,
     largest: [(CoflowId, f64); HOLDERS],
     /// Where the port was last listed among the uses.
-    listed: Option<usize>,
+    last_use: Option<usize>,
+}
+
+struct Tally<'a> {
+    hosts: &'a Registry,
+    /// By [`PortId::index`].
+    totals: Vec<PortTotal>,
+    /// Those of each coflow in turn.
+    uses: Vec<PortUse>,
 }
 
 /// For each coflow in turn: nothing if none of its flows could use more of a port.
-pub(super) fn holds(coflows: &[&Coflow], hosts: &[Host]) -> Vec<Option<Hold>> {
-    let mut totals = vec![Total::default(); 2 * hosts.len()];
-    let mut uses = Vec::new();
-    let spans: Vec<_> = coflows
-        .iter()
-        .map(|coflow| tally(coflow, hosts, &mut totals, &mut uses))
-        .collect();
-    let holds = coflows.iter().zip(spans).map(|(coflow, span)| {
-        let usable = |at: &Use| hosts[at.port / 2].usable.0;
-        let others = |at: &Use| (totals[at.port].rate - at.rate).max(0.0) / usable(at);
-        let time = |at: &Use| at.waiting / (usable(at) * (1.0 - others(at)).max(LEAST_FREE));
-        let waited_for = uses[span].iter().filter(|at| at.waiting > 0.0);
-        let worst = waited_for.max_by(|a, b| time(a).total_cmp(&time(b)))?;
-        let holders = totals[worst.port].largest.into_iter();
-        Some(Hold {
-            port: Port {
-                host: hosts[worst.port / 2].name.clone(),
-                uplink: worst.port % 2 == 0,
-            },
-            own: worst.rate / usable(worst),
-            others: others(worst),
-            holders: (holders.filter(|&(id, rate)| rate > 0.0 && id != coflow.header.id))
-                .map(|(id, rate)| (id, rate / usable(worst)))
-                .collect(),
-        })
-    });
-    holds.collect()
+pub(super) fn bottlenecks(coflows: &[&Coflow], hosts: &Registry) -> Vec<Option<Sample>> {
+    let mut tally = Tally {
+        hosts,
+        totals: vec![PortTotal::default(); PortId::count(hosts.slots().len())],
+        uses: Vec::new(),
+    };
+    let mut spans = Vec::with_capacity(coflows.len());
+    for coflow in coflows {
+        spans.push(tally.add(coflow));
+    }
+    let coflows = coflows.iter().zip(spans);
+    coflows
+        .map(|(coflow, span)| tally.bottleneck(coflow.header.id, span))
+        .collect()
 }
 
-/// Lists a coflow's use of each of its ports, adds that to the totals, and says where in `uses` it is.
-fn tally(
-    coflow: &Coflow,
-    hosts: &[Host],
-    totals: &mut [Total],
-    uses: &mut Vec<Use>,
-) -> Range<usize> {
-    let flows = || {
-        let live = coflow
-            .live
-            .iter()
-            .map(|&index| &coflow.flows[index as usize]);
-        live.filter(|flow| flow.is_running() && flow.route.source != flow.route.destination)
-    };
-    let (first, sized) = (uses.len(), flows().all(|flow| flow.size.is_some()));
-    for flow in flows() {
-        let ends = [flow.route.source, flow.route.destination].map(|host| host.0 as usize);
-        let wanting = !flow.drained
+impl Tally<'_> {
+    /// Lists a coflow's use of each of its ports, and says where among the uses it is.
+    fn add(&mut self, coflow: &Coflow) -> Range<usize> {
+        let flows = || {
+            coflow
+                .running_flows()
+                .map(|(_, flow)| flow)
+                .filter(|flow| flow.uses_ports())
+        };
+        let first = self.uses.len();
+        let all_sized = flows().all(|flow| flow.size.is_some());
+        for flow in flows() {
+            let waiting = match flow.size {
+                _ if !self.could_use_more(flow) => 0.0,
+                Some(size) if all_sized => (size - flow.sent).0 as f64,
+                _ => 1.0,
+            };
+            for port in flow.route.ports() {
+                let port_use = self.use_of(port, first);
+                port_use.rate += flow.rate().0;
+                port_use.waiting += waiting;
+            }
+        }
+        for port_use in &self.uses[first..] {
+            self.totals[port_use.port.index()].add(coflow.header.id, port_use.rate);
+        }
+        first..self.uses.len()
+    }
+
+    fn could_use_more(&self, flow: &Flow) -> bool {
+        !flow.sent_last_byte
             && flow.demand.is_none()
-            && ends.iter().all(|&end| hosts[end].is_responsive());
-        let unsent = flow
-            .size
-            .filter(|_| sized)
-            .map_or(1.0, |size| (size - flow.sent).0 as f64);
-        for port in [2 * ends[0], 2 * ends[1] + 1] {
-            let at = totals[port]
-                .listed
-                .filter(|&at| at >= first)
-                .unwrap_or_else(|| {
-                    uses.push(Use {
-                        port,
-                        ..Use::default()
-                    });
-                    uses.len() - 1
-                });
-            totals[port].listed = Some(at);
-            uses[at].rate += flow.rate().0;
-            uses[at].waiting += if wanting { unsent } else { 0.0 };
+            && flow.hosts().all(|host| self.hosts[host].is_responsive())
+    }
+
+    /// The use of `port` by the coflow whose uses start at `first`.
+    fn use_of(&mut self, port: PortId, first: usize) -> &mut PortUse {
+        let total = &mut self.totals[port.index()];
+        if let Some(at) = total.last_use.filter(|&at| at >= first) {
+            return &mut self.uses[at];
+        }
+        total.last_use = Some(self.uses.len());
+        self.uses.push_mut(PortUse {
+            port,
+            rate: 0.0,
+            waiting: 0.0,
+        })
+    }
+
+    fn bottleneck(&self, id: CoflowId, uses: Range<usize>) -> Option<Sample> {
+        let waited_for = self.uses[uses]
+            .iter()
+            .filter(|port_use| port_use.waiting > 0.0);
+        let worst =
+            waited_for.max_by(|a, b| self.time_needed(a).total_cmp(&self.time_needed(b)))?;
+        let usable = self.usable(worst);
+        let largest = self.totals[worst.port.index()].largest.into_iter();
+        let holders = largest.filter(|&(holder, rate)| rate > 0.0 && holder != id);
+        Some(Sample {
+            port: Port {
+                host: self.hosts[worst.port.host()].name.clone(),
+                uplink: worst.port.is_uplink(),
+            },
+            own_share: worst.rate / usable,
+            others_share: self.others_share(worst),
+            holders: holders
+                .map(|(holder, rate)| (holder, rate / usable))
+                .collect(),
+        })
+    }
+
+    fn usable(&self, port_use: &PortUse) -> f64 {
+        self.hosts[port_use.port.host()].usable.0
+    }
+
+    fn others_share(&self, port_use: &PortUse) -> f64 {
+        let total = self.totals[port_use.port.index()].rate;
+        (total - port_use.rate).max(0.0) / self.usable(port_use)
+    }
+
+    fn time_needed(&self, port_use: &PortUse) -> f64 {
+        let free_share = (1.0 - self.others_share(port_use)).max(LEAST_FREE);
+        port_use.waiting / (self.usable(port_use) * free_share)
+    }
+}
+
+impl PortTotal {
+    fn add(&mut self, coflow: CoflowId, rate: f64) {
+        self.rate += rate;
+        if let Some(place) = self.largest.iter().position(|&(_, held)| held < rate) {
+            self.largest[place..].rotate_right(1);
+            self.largest[place] = (coflow, rate);
         }
     }
-    for &Use { port, rate, .. } in &uses[first..] {
-        let total = &mut totals[port];
-        total.rate += rate;
-        if let Some(place) = total.largest.iter().position(|&(_, held)| held < rate) {
-            total.largest[place..].rotate_right(1);
-            total.largest[place] = (coflow.header.id, rate);
-        }
-    }
-    first..uses.len()
 }

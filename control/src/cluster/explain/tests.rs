@@ -1,6 +1,6 @@
 use convoy_scheduler::{Policy, Rate, Settings};
 
-use super::{story::KEPT, *};
+use super::{profile::KEPT, *};
 use crate::{
     CoflowSpec, Config, FlowSpec, Hello, PROTOCOL, Payload, Progress, Report, Saved, Session, Token,
 };
@@ -147,7 +147,7 @@ fn what_is_kept_is_bounded() {
         let id = submit(&mut cluster, &[("c", "b")], now(0));
         stop(&mut cluster, id, now(500));
     }
-    assert_eq!(cluster.stories.by_coflow.len(), ENDED + 1);
+    assert_eq!(cluster.profiles.by_coflow.len(), ENDED + 1);
     assert_eq!(cluster.explain(CoflowId(2), at(1100)).unwrap().samples, 0);
     assert_eq!(
         cluster.explain(long, at(1100)).unwrap().bottlenecks[0]

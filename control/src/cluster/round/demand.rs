@@ -1,33 +1,64 @@
 //! Fits any policy's rates to what flows can use.
 //!
-//! Policies take every flow to be bottomless. A flow that is offered more than its demand keeps its demand and
-//! steps out, and the policy runs again on what is left. So a slow flow keeps its priority and wastes nothing.
+//! Policies take every flow to be bottomless. A flow that is offered more than its demand keeps its
+//! demand and steps out, and the policy runs again on what is left. So a slow flow keeps its
+//! priority and wastes nothing.
 
-use convoy_scheduler::{
-    Active, Allocation, Fabric, Flow, History, Rate, Route, Scheduler, Timestamp,
-};
+use convoy_scheduler::{Active, Allocation, Fabric, History, Rate, Route, Scheduler, Timestamp};
 
-use crate::message::FLOOR;
+use crate::{cluster::flow::Flow, sync::FLOOR};
 
 /// The most of a port that floors may take together.
 const FLOOR_SHARE: f64 = 0.05;
-/// The last run sets every remaining flow's demand aside, so that the work is bounded.
-const RUNS: usize = 4;
+/// The most times that the policy runs again. Before the last, every flow with a demand steps out,
+/// so that the work is bounded.
+const RERUNS: usize = 3;
+/// What is left of a full port. With nothing at all its host would count as absent, and every
+/// coflow would look wider.
+const LEAST_CAPACITY: f64 = 1e-3;
 
+/// One flow's wish for bandwidth. Rates are bytes a second.
 pub(super) struct Claim {
     /// The flow's index in its coflow.
     pub(super) index: u32,
-    pub(super) flow: Flow,
-    pub(super) demand: Option<f64>,
-    /// It gets a small rate whatever its priority.
-    pub(super) floored: bool,
+    /// What it has been given so far.
     pub(super) rate: f64,
+    flow: convoy_scheduler::Flow,
+    demand: Option<f64>,
+    /// It gets a small rate whatever its priority.
+    has_floor: bool,
+}
+
+impl Claim {
+    pub(super) fn new(index: u32, flow: &Flow) -> Self {
+        Self {
+            index,
+            rate: 0.0,
+            flow: convoy_scheduler::Flow {
+                route: flow.route,
+                sent: flow.sent_in_burst(),
+                size: flow.size,
+            },
+            demand: flow.demand.map(|rate| rate.0),
+            has_floor: flow.payload.is_stream() || flow.demand.is_some(),
+        }
+    }
+
+    fn wants_more_than_floor(&self) -> bool {
+        self.demand.is_none_or(|demand| demand > FLOOR.0)
+    }
+
+    /// What it lacks of its demand, if it has one.
+    fn need(&self) -> Option<f64> {
+        self.demand.map(|demand| (demand - self.rate).max(0.0))
+    }
 }
 
 /// The claims of each coflow in turn.
 #[derive(Default)]
 pub(super) struct Claims {
     all: Vec<Claim>,
+    /// Where each coflow's claims end.
     ends: Vec<usize>,
 }
 
@@ -36,106 +67,129 @@ impl Claims {
         self.all.push(claim);
     }
 
-    pub(super) fn next_coflow(&mut self) {
+    pub(super) fn end_coflow(&mut self) {
         self.ends.push(self.all.len());
     }
 
-    pub(super) fn of(&self, coflow: usize) -> impl Iterator<Item = &Claim> {
-        let start = coflow.checked_sub(1).map_or(0, |before| self.ends[before]);
-        self.all[start..self.ends[coflow]].iter()
+    /// The claims of the coflow at `position`.
+    pub(super) fn of(&self, position: usize) -> &[Claim] {
+        let start = position
+            .checked_sub(1)
+            .map_or(0, |before| self.ends[before]);
+        &self.all[start..self.ends[position]]
     }
 
     /// Sets every claim's rate. The result holds the order of the first run, which saw all flows.
     pub(super) fn allocate(
         &mut self,
         scheduler: &mut Scheduler,
-        now: Timestamp,
         mut fabric: Fabric,
         mut histories: Vec<&mut History>,
+        now: Timestamp,
     ) -> Allocation {
         self.grant_floors(&mut fabric);
-        let wanting = |claim: &Claim| claim.demand.is_none_or(|demand| demand > FLOOR.0);
         let mut contenders: Vec<usize> = (0..self.all.len())
-            .filter(|&at| wanting(&self.all[at]))
+            .filter(|&at| self.all[at].wants_more_than_floor())
             .collect();
-        let first = self.run(scheduler, now, &fabric, &mut histories, &contenders);
-        let mut rerun = None;
-        for run in 2..=RUNS {
-            let before = contenders.len();
-            let mut offers = rerun.as_ref().unwrap_or(&first.rates).iter();
-            contenders.retain(|&at| {
-                let (claim, offer) = (&mut self.all[at], offers.next().map_or(0.0, |rate| rate.0));
-                let need = claim.demand.map(|demand| (demand - claim.rate).max(0.0));
-                let Some(need) = need.filter(|&need| need < offer || run == RUNS) else {
-                    return true;
-                };
-                claim.rate += need.min(offer);
-                take(&mut fabric, claim.flow.route, need.min(offer));
-                false
-            });
-            if contenders.len() == before {
+        let mut allocation = self.run_policy(scheduler, &fabric, &mut histories, &contenders, now);
+        for rerun in 1..=RERUNS {
+            let count = contenders.len();
+            self.satisfy(
+                &mut contenders,
+                &allocation.rates,
+                &mut fabric,
+                rerun == RERUNS,
+            );
+            if contenders.len() == count {
                 break;
             }
-            rerun = Some(
-                self.run(scheduler, now, &fabric, &mut histories, &contenders)
-                    .rates,
-            );
+            allocation.rates = self
+                .run_policy(scheduler, &fabric, &mut histories, &contenders, now)
+                .rates;
         }
-        for (&at, rate) in contenders
-            .iter()
-            .zip(rerun.as_ref().unwrap_or(&first.rates))
-        {
-            self.all[at].rate += rate.0;
+        for (&at, offer) in contenders.iter().zip(&allocation.rates) {
+            self.all[at].rate += offer.0;
         }
-        first
+        allocation
+    }
+
+    /// Takes out of `contenders` those whose offer covers their need or, if this is the last
+    /// chance, all that have a demand. What they keep comes out of `fabric`.
+    fn satisfy(
+        &mut self,
+        contenders: &mut Vec<usize>,
+        offers: &[Rate],
+        fabric: &mut Fabric,
+        last_chance: bool,
+    ) {
+        let mut remaining = 0;
+        for (position, offer) in offers.iter().enumerate() {
+            let at = contenders[position];
+            let claim = &mut self.all[at];
+            match claim.need() {
+                Some(need) if need < offer.0 || last_chance => {
+                    let kept = need.min(offer.0);
+                    claim.rate += kept;
+                    reserve(fabric, claim.flow.route, kept);
+                }
+                _ => {
+                    contenders[remaining] = at;
+                    remaining += 1;
+                }
+            }
+        }
+        contenders.truncate(remaining);
     }
 
     fn grant_floors(&mut self, fabric: &mut Fabric) {
-        if !self.all.iter().any(|claim| claim.floored) {
+        if !self.all.iter().any(|claim| claim.has_floor) {
             return;
         }
-        let mut counts = vec![(0.0, 0.0); fabric.uplinks.len()];
-        for Claim { flow, .. } in self.all.iter().filter(|claim| claim.floored) {
-            counts[flow.route.source.0 as usize].0 += 1.0;
-            counts[flow.route.destination.0 as usize].1 += 1.0;
+        let mut on_uplink = vec![0.0; fabric.uplinks.len()];
+        let mut on_downlink = vec![0.0; fabric.downlinks.len()];
+        for claim in self.all.iter().filter(|claim| claim.has_floor) {
+            on_uplink[claim.flow.route.source.0 as usize] += 1.0;
+            on_downlink[claim.flow.route.destination.0 as usize] += 1.0;
         }
         let whole = fabric.clone();
-        for claim in self.all.iter_mut().filter(|claim| claim.floored) {
+        for claim in self.all.iter_mut().filter(|claim| claim.has_floor) {
             let route = claim.flow.route;
-            let (up, down) = (route.source.0 as usize, route.destination.0 as usize);
-            let tightest =
-                (whole.uplinks[up].0 / counts[up].0).min(whole.downlinks[down].0 / counts[down].1);
-            claim.rate = FLOOR.0.min(FLOOR_SHARE * tightest);
-            take(fabric, route, claim.rate);
+            let source = route.source.0 as usize;
+            let destination = route.destination.0 as usize;
+            let uplink_share = whole.uplinks[source].0 / on_uplink[source];
+            let downlink_share = whole.downlinks[destination].0 / on_downlink[destination];
+            claim.rate = FLOOR.0.min(FLOOR_SHARE * uplink_share.min(downlink_share));
+            reserve(fabric, route, claim.rate);
         }
     }
 
-    fn run(
+    fn run_policy(
         &self,
         scheduler: &mut Scheduler,
-        now: Timestamp,
         fabric: &Fabric,
         histories: &mut [&mut History],
         contenders: &[usize],
+        now: Timestamp,
     ) -> Allocation {
-        let flows: Vec<Flow> = contenders.iter().map(|&at| self.all[at].flow).collect();
+        let flows: Vec<_> = contenders.iter().map(|&at| self.all[at].flow).collect();
+        let mut coflows = Vec::with_capacity(histories.len());
         let mut start = 0;
-        let mut active: Vec<Active> = (histories.iter_mut().zip(&self.ends))
-            .map(|(history, &end)| {
-                let end = contenders.partition_point(|&at| at < end);
-                Active {
-                    history,
-                    flows: &flows[std::mem::replace(&mut start, end)..end],
-                }
-            })
-            .collect();
-        scheduler.allocate(now, fabric, &mut active)
+        for (history, &claims_end) in histories.iter_mut().zip(&self.ends) {
+            let end = contenders.partition_point(|&at| at < claims_end);
+            coflows.push(Active {
+                history,
+                flows: &flows[start..end],
+            });
+            start = end;
+        }
+        scheduler.allocate(now, fabric, &mut coflows)
     }
 }
 
-fn take(fabric: &mut Fabric, route: Route, rate: f64) {
-    // A host with no capacity at all would count as absent, and make every coflow look wider.
-    let less = |port: &mut Rate| port.0 = (port.0 - rate).max(1e-3);
-    less(&mut fabric.uplinks[route.source.0 as usize]);
-    less(&mut fabric.downlinks[route.destination.0 as usize]);
+fn reserve(fabric: &mut Fabric, route: Route, rate: f64) {
+    let uplink = &mut fabric.uplinks[route.source.0 as usize];
+    let downlink = &mut fabric.downlinks[route.destination.0 as usize];
+    for port in [uplink, downlink] {
+        port.0 = (port.0 - rate).max(LEAST_CAPACITY);
+    }
 }

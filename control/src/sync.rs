@@ -1,22 +1,26 @@
 //! What a daemon and the coordinator tell each other.
 //!
-//! Messages hold only what changed, and are numbered from 1 within a session. A repeat is ignored. A gap
-//! ends the session, and the next one starts by telling everything again.
+//! Messages hold only what changed, and are numbered from 1 within a session. A repeat is ignored.
+//! A gap ends the session, and the next one starts by telling everything again.
 
 use std::{sync::Arc, time::Duration};
 
 use convoy_scheduler::{Bytes, Rate};
 
-use crate::{CoflowId, FlowId, Payload, Token};
+use crate::{CoflowId, Failure, FlowId, Outcome, Payload, Token};
 
 /// The version of these messages and of the data frames.
 pub const PROTOCOL: u32 = 1;
 
-/// Reports that a daemon may send ahead of the coordinator's acknowledgement. This bounds every queue between them.
+/// Reports that a daemon may send ahead of the coordinator's acknowledgement. This bounds what can
+/// wait between them.
 pub(crate) const REPORT_WINDOW: u64 = 8;
 
 /// The least rate of an open stream, and of any flow that has given its grant back.
 pub(crate) const FLOOR: Rate = Rate(16_000.0);
+
+/// A demand that grows by this factor is granted at once. A smaller rise waits for the next round.
+pub(crate) const URGENT_RISE: f64 = 2.0;
 
 /// A message was lost, or its session has been replaced.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -35,7 +39,7 @@ pub(crate) fn advance(last: &mut u64, number: u64) -> Result<bool, OutOfStep> {
     }
 }
 
-/// How a daemon opens a session.
+/// Who a daemon is.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Hello {
     pub name: String,
@@ -52,6 +56,25 @@ pub struct Hello {
     pub file_limit: u64,
 }
 
+/// How a daemon opens a session: who it is, and what it remembers of earlier sessions.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Join {
+    pub hello: Hello,
+    /// See [`crate::features`].
+    pub features: Vec<String>,
+    pub last_numbers: LastNumbers,
+    /// For each coflow that it has a part in, the last of its flows and the coflow's token.
+    pub held: Vec<(FlowId, Token)>,
+}
+
+/// The highest numbers given out so far. Daemons remember them, so that a coordinator whose store
+/// has gone back in time does not give them out again.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct LastNumbers {
+    pub coflow: CoflowId,
+    pub job: u64,
+}
+
 /// A daemon's news.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Report {
@@ -59,12 +82,15 @@ pub struct Report {
     /// It has bytes to send, and so will report often.
     pub sending: bool,
     /// It is shutting down, and takes no new flows.
-    pub draining: bool,
+    pub shutting_down: bool,
     pub round_trip: Option<Duration>,
     pub progress: Vec<Progress>,
-    /// Flows that arrived whole, with their length.
+    /// Flows that arrived here whole, with their length.
     pub received: Vec<(FlowId, Bytes)>,
-    pub failed: Vec<(FlowId, String)>,
+    /// Flows sent from here that are known to have arrived whole. They are listed only when the
+    /// coordinator may not know, since their receivers may have restarted or gone by then.
+    pub delivered: Vec<FlowId>,
+    pub failed: Vec<(FlowId, Failure)>,
 }
 
 /// The state of a flow at its sender. Counts are cumulative.
@@ -82,7 +108,7 @@ pub struct Progress {
     pub shortfall: Bytes,
 }
 
-/// The coordinator's orders for one host.
+/// What the coordinator tells one host.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Schedule {
     pub number: u64,
@@ -101,16 +127,17 @@ pub struct Schedule {
     /// False under the `tcp` policy.
     pub paced: bool,
     pub alpha: f64,
-    /// In a session's first schedule, every coflow that the host has a part in. All others are over.
+    pub last_numbers: LastNumbers,
+    /// In a session's first schedule, every coflow that the host has a part in. Others are over.
     pub keep: Vec<(CoflowId, Token)>,
     pub assignments: Vec<Assignment>,
     pub grants: Vec<(FlowId, Rate)>,
     /// The coflows that the host sends for, most urgent first, each with its queue.
     pub order: Option<Vec<(CoflowId, u8)>>,
-    /// Flows that are over while their coflow goes on, each with the reason if it failed.
-    pub stopped: Vec<(FlowId, String)>,
-    /// Coflows to forget, each with the reason if it did not complete.
-    pub ended: Vec<(CoflowId, String)>,
+    /// Flows that are over while their coflow goes on.
+    pub stopped: Vec<(FlowId, Outcome)>,
+    /// Coflows to forget.
+    pub ended: Vec<(CoflowId, Outcome)>,
 }
 
 /// A flow that the host sends, receives or both.
@@ -123,7 +150,7 @@ pub struct Assignment {
     /// The destination's data port.
     pub address: Arc<str>,
     pub payload: Payload,
-    /// No byte of it can have been sent yet, so there is no need to ask the receiver where to start.
+    /// No byte of it can have been sent yet, so the receiver need not be asked where to start.
     pub fresh: bool,
     pub unpaced: bool,
 }

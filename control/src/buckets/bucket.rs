@@ -7,7 +7,10 @@ use convoy_scheduler::{Rate, Timestamp};
 /// Every flow of a daemon is woken on this grid, so that one timer serves them all.
 const TICK: Duration = Duration::from_millis(4);
 /// A bucket holds this much of its rate, which lets a flow make up for a late wake-up.
-const DEPTH: Duration = Duration::from_millis(20);
+pub(super) const DEPTH: Duration = Duration::from_millis(20);
+/// A flow sends once it has earned this much of its rate. Being less than a tick, it is there at
+/// every tick, however late the one before was.
+const QUANTUM: Duration = Duration::from_millis(2);
 /// One TCP segment: the least that is worth sending, and what a new flow may send at once.
 const SEGMENT: f64 = 1448.0;
 
@@ -22,12 +25,15 @@ pub enum Permit {
     Paused,
 }
 
+/// Tokens are bytes, and rates are bytes a second.
 #[derive(Debug)]
 pub(super) struct Bucket {
     rate: f64,
+    /// Below zero after a burst on credit.
     tokens: f64,
     least_depth: f64,
-    filled: Timestamp,
+    last_filled: Timestamp,
+    /// Tokens that found the bucket full.
     spilled: f64,
 }
 
@@ -37,7 +43,7 @@ impl Bucket {
             rate: 0.0,
             tokens: SEGMENT,
             least_depth,
-            filled: now,
+            last_filled: now,
             spilled: 0.0,
         }
     }
@@ -50,18 +56,30 @@ impl Bucket {
         (rate * DEPTH.as_secs_f64()).max(self.least_depth)
     }
 
-    fn fill(&mut self, now: Timestamp) {
-        let earned = self.rate * (now - self.filled).as_secs_f64();
-        let kept = earned.min((self.depth(self.rate) - self.tokens).max(0.0));
-        self.tokens += kept;
-        self.spilled += earned - kept;
-        self.filled = self.filled.max(now);
+    fn credit(&self) -> f64 {
+        self.rate * DEPTH.as_secs_f64()
     }
 
-    /// Keeps what was earned at the old rate: dropping it at every sync would lose much of the link.
+    /// The tokens that it lacks to pay for `bytes`.
+    pub(super) fn lacks(&self, bytes: u64) -> f64 {
+        bytes as f64 - self.tokens
+    }
+
+    fn fill(&mut self, now: Timestamp) {
+        let earned = self.rate * (now - self.last_filled).as_secs_f64();
+        let room = (self.depth(self.rate) - self.tokens).max(0.0);
+        let kept = earned.min(room);
+        self.tokens += kept;
+        self.spilled += earned - kept;
+        self.last_filled = self.last_filled.max(now);
+    }
+
+    /// Keeps what was earned at the old rate: dropping it at every sync would lose much of the
+    /// link. A debt is cut to what the new rate repays in [`DEPTH`], so that it stalls no flow.
     pub(super) fn set_rate(&mut self, rate: Rate, now: Timestamp) {
         self.fill(now);
         self.rate = rate.0;
+        self.tokens = self.tokens.max(-self.credit());
     }
 
     /// Drops the tokens that a flow able to use only `rate` has no claim to.
@@ -69,7 +87,7 @@ impl Bucket {
         self.tokens = self.tokens.min(self.depth(rate.0));
     }
 
-    /// Tokens that found the bucket full since the last call.
+    /// The tokens that have found the bucket full since the last call.
     pub(super) fn take_spilled(&mut self, now: Timestamp) -> f64 {
         self.fill(now);
         std::mem::take(&mut self.spilled)
@@ -78,27 +96,46 @@ impl Bucket {
     /// Pays for up to `most` of the `ready` bytes, if enough has been earned to be worth a write.
     pub(super) fn take(&mut self, ready: u64, most: u64, now: Timestamp) -> Permit {
         self.fill(now);
-        let (ready, quantum) = (
-            ready as f64,
-            (self.rate * TICK.as_secs_f64() / 2.0).max(SEGMENT),
-        );
-        let all_covered = self.tokens >= ready;
-        if all_covered || (self.rate > 0.0 && self.tokens >= quantum) {
-            let bytes = (self.tokens.min(ready) as u64).min(most);
-            self.tokens -= bytes as f64;
-            return Permit::Send(bytes);
+        let ready = ready as f64;
+        let quantum = (self.rate * QUANTUM.as_secs_f64()).max(SEGMENT);
+        if self.tokens >= ready || (self.rate > 0.0 && self.tokens >= quantum) {
+            return self.spend((self.tokens.min(ready) as u64).min(most));
         }
-        let earned_by = |bytes: f64| {
-            let wait = Duration::try_from_secs_f64((bytes - self.tokens) / self.rate).ok()?;
-            Some(now + wait + Duration::from_nanos(1))
-        };
-        let Some(soonest) = earned_by(quantum.min(ready)).filter(|_| self.rate > 0.0) else {
+        let Some(worthwhile) = self.earned_by(quantum.min(ready), now) else {
             return Permit::Paused;
         };
-        let past_tick = (soonest.0.as_nanos() % TICK.as_nanos()) as u64;
-        let tick = soonest + (TICK - Duration::from_nanos(past_tick));
-        Permit::WaitUntil(earned_by(ready).map_or(tick, |last_byte| last_byte.min(tick)))
+        let tick = next_tick(worthwhile);
+        // The last bytes do not wait for the grid.
+        let all_earned = self.earned_by(ready, now);
+        Permit::WaitUntil(all_earned.map_or(tick, |then| then.min(tick)))
     }
+
+    /// Like [`Self::take`], but a burst that the rate pays for within [`DEPTH`] goes at once. It
+    /// then takes its time on the wire, while the flow's average stays what was granted.
+    pub(super) fn take_on_credit(&mut self, ready: u64, most: u64, now: Timestamp) -> Permit {
+        self.fill(now);
+        if self.lacks(ready) <= self.credit() {
+            return self.spend(ready.min(most));
+        }
+        self.take(ready, most, now)
+    }
+
+    fn spend(&mut self, bytes: u64) -> Permit {
+        self.tokens -= bytes as f64;
+        Permit::Send(bytes)
+    }
+
+    /// When the bucket will hold `bytes`, if ever.
+    fn earned_by(&self, bytes: f64, now: Timestamp) -> Option<Timestamp> {
+        let wait = Duration::try_from_secs_f64((bytes - self.tokens) / self.rate).ok()?;
+        // The wait was rounded to a nanosecond, perhaps down.
+        Some(now + wait + Duration::from_nanos(1))
+    }
+}
+
+fn next_tick(after: Timestamp) -> Timestamp {
+    let past_tick = (after.0.as_nanos() % TICK.as_nanos()) as u64;
+    after + (TICK - Duration::from_nanos(past_tick))
 }
 
 #[cfg(test)]
@@ -167,6 +204,24 @@ mod tests {
         assert_eq!(
             Bucket::new(4096.0, ms(0)).take(1, 1 << 18, ms(0)),
             Permit::Send(1)
+        );
+    }
+
+    #[test]
+    fn credit_covers_one_depth_and_is_paid_back() {
+        let mut bucket = Bucket::new(4096.0, ms(0));
+        bucket.set_rate(Rate(1e6), ms(0));
+        assert_eq!(
+            bucket.take_on_credit(20_000, 1 << 18, ms(0)),
+            Permit::Send(20_000)
+        );
+        assert_ne!(
+            bucket.take_on_credit(20_000, 1 << 18, ms(10)),
+            Permit::Send(20_000)
+        );
+        assert_eq!(
+            bucket.take_on_credit(20_000, 1 << 18, ms(20)),
+            Permit::Send(20_000)
         );
     }
 }

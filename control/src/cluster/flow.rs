@@ -1,0 +1,87 @@
+//! What the coordinator knows of one flow.
+
+use convoy_scheduler::{Bytes, HostId, Rate, Route};
+
+use crate::{Payload, Status};
+
+/// One direction of a connection often carries only a request or acknowledgements. Up to this
+/// much, its ports are not counted, or each connection in a small cluster would be a wide coflow.
+const CHATTER: Bytes = Bytes(64 * 1024);
+
+pub(super) struct Flow {
+    pub(super) route: Route,
+    pub(super) payload: Payload,
+    pub(super) status: Status,
+    pub(super) size: Option<Bytes>,
+    pub(super) sent: Bytes,
+    /// What it had sent when its coflow last started afresh.
+    pub(super) sent_before_burst: Bytes,
+    pub(super) shortfall: Bytes,
+    pub(super) demand: Option<Rate>,
+    pub(super) sent_last_byte: bool,
+    /// The rate that its sender has been, or is about to be, told.
+    pub(super) grant: Option<Rate>,
+    /// It is in its sender's list of grants to send.
+    pub(super) grant_queued: bool,
+    /// Its sender's session has reached its assignment, so grants for it mean something.
+    pub(super) assigned: bool,
+}
+
+impl Flow {
+    pub(super) fn new(route: Route, payload: Payload) -> Self {
+        Self {
+            route,
+            size: payload.size(),
+            payload,
+            status: Status::Running,
+            sent: Bytes(0),
+            sent_before_burst: Bytes(0),
+            shortfall: Bytes(0),
+            demand: None,
+            sent_last_byte: false,
+            grant: None,
+            grant_queued: false,
+            assigned: false,
+        }
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.status == Status::Running
+    }
+
+    pub(super) fn touches(&self, host: HostId) -> bool {
+        self.route.source == host || self.route.destination == host
+    }
+
+    /// Its receiver and then, if that is another host, its sender.
+    pub(super) fn hosts(&self) -> impl Iterator<Item = HostId> + use<> {
+        let sender = self.uses_ports().then_some(self.route.source);
+        std::iter::once(self.route.destination).chain(sender)
+    }
+
+    /// A flow to its own host does not.
+    pub(super) fn uses_ports(&self) -> bool {
+        self.route.source != self.route.destination
+    }
+
+    pub(super) fn sent_in_burst(&self) -> Bytes {
+        self.sent - self.sent_before_burst
+    }
+
+    /// Whether the policy is told of the flow, so that its ports count toward occupancy.
+    pub(super) fn counts_toward_occupancy(&self) -> bool {
+        let is_chatter = self.payload.is_connection() && self.sent_in_burst() <= CHATTER;
+        self.uses_ports() && !is_chatter
+    }
+
+    pub(super) fn rate(&self) -> Rate {
+        self.grant.filter(|_| self.is_running()).unwrap_or_default()
+    }
+
+    /// Forgets what its sender was told, because that sender has a new session.
+    pub(super) fn forget_grant(&mut self) {
+        self.grant = None;
+        self.grant_queued = false;
+        self.assigned = false;
+    }
+}

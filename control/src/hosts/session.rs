@@ -1,0 +1,77 @@
+//! One connection of a daemon, and what is yet to be said over it.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use convoy_scheduler::{HostId, Timestamp};
+
+use super::HostLoad;
+use crate::{CoflowId, FlowId, Outcome};
+
+/// One connection of one daemon. It means nothing once another has taken its place.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Session {
+    pub host: HostId,
+    pub(crate) serial: u64,
+}
+
+/// A call that a daemon makes beside its session, to report its load or to take workers. It ends
+/// with the session, or when a later call of its kind replaces it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Call {
+    pub host: HostId,
+    pub(crate) serial: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct SessionState {
+    pub(crate) serial: u64,
+    /// The host counts as silent unless it reports before then.
+    pub(crate) report_due: Timestamp,
+    pub(crate) silent: bool,
+    pub(crate) shutting_down: bool,
+    pub(crate) round_trip: Option<Duration>,
+
+    pub(crate) last_report: u64,
+    /// The last report that the daemon has been told was received.
+    pub(crate) acknowledged: u64,
+    /// The last report that the grants take into account.
+    pub(crate) reflects: u64,
+    /// The daemon has handed a finished flow's rate to another, and must hear when the grants
+    /// allow for that.
+    pub(crate) handed_over: bool,
+    pub(crate) last_schedule: u64,
+    pub(crate) last_schedule_at: Timestamp,
+    /// The coflows that the host sends for, most urgent first, each with its queue.
+    pub(crate) order: Vec<(CoflowId, u8)>,
+    pub(crate) outbox: Outbox,
+
+    pub(crate) load: Option<(Call, Arc<HostLoad>)>,
+    pub(crate) workers: Option<WorkerCall>,
+}
+
+/// What goes into a host's next schedule.
+#[derive(Default)]
+pub(crate) struct Outbox {
+    /// A schedule should be sent, even if all else here is empty.
+    pub(crate) is_due: bool,
+    pub(crate) assignments: VecDeque<QueuedAssignment>,
+    /// Flows whose grants have changed.
+    pub(crate) grants: Vec<FlowId>,
+    pub(crate) order_changed: bool,
+    pub(crate) stopped: Vec<(FlowId, Outcome)>,
+    pub(crate) ended: Vec<(CoflowId, Outcome)>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct QueuedAssignment {
+    pub(crate) flow: FlowId,
+    /// No byte of it can have been sent yet.
+    pub(crate) fresh: bool,
+}
+
+/// The call over which a daemon takes orders for workers.
+pub(crate) struct WorkerCall {
+    pub(crate) call: Call,
+    /// It runs users' own commands.
+    pub(crate) allow_exec: bool,
+}

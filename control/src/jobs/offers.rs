@@ -1,0 +1,171 @@
+//! What the live hosts have to offer to jobs.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use convoy_placement::{BatchHost, Node};
+use convoy_scheduler::Timestamp;
+
+use super::{JobId, Jobs, Reservation};
+use crate::{
+    Cluster, HostState, Refusal,
+    hosts::{Host, HostLoad, NO_HOSTS},
+};
+
+/// How long placement waits for daemons that are just joining, as all are after a restart.
+pub const JOINING: Duration = Duration::from_millis(1250);
+/// The workers that a host with no `--slots` takes, so that weightless tasks cannot flood it with
+/// processes.
+const DEFAULT_SLOTS: usize = 256;
+/// Placement counts links in MB/s, and divides by them.
+const BYTES_PER_MEGABYTE: f64 = 1e6;
+const SLOWEST_LINK: f64 = 1e-6;
+
+/// A host that is up and takes workers.
+pub(super) struct Offer<'a> {
+    host: &'a Host,
+    load: &'a HostLoad,
+    allow_exec: bool,
+    commitments: Commitments,
+}
+
+/// What running jobs hold of one host.
+#[derive(Clone, Copy, Default)]
+struct Commitments {
+    /// By all jobs but the one being placed.
+    others: Reservation,
+    /// The cores that those jobs would take if they could.
+    others_want: f64,
+    /// The cores of the job being placed, which count as free.
+    own_cores: f64,
+}
+
+impl<'a> Offer<'a> {
+    fn of(host: &'a Host) -> Option<Self> {
+        if host.state() != HostState::Up {
+            return None;
+        }
+        Some(Self {
+            host,
+            load: host.load()?,
+            allow_exec: host.worker_call()?.allow_exec,
+            commitments: Commitments::default(),
+        })
+    }
+
+    pub(super) fn suits(&self, needs_exec: bool) -> bool {
+        self.allow_exec || !needs_exec
+    }
+
+    /// Its free capacity and slots.
+    pub(super) fn free(&self) -> Node {
+        self.without(self.commitments.others)
+    }
+
+    /// Its capacity and slots if nothing ran there.
+    pub(super) fn whole(&self) -> Node {
+        self.without(Reservation::default())
+    }
+
+    fn without(&self, reserved: Reservation) -> Node {
+        let slots = self
+            .load
+            .slots
+            .map_or(DEFAULT_SLOTS, |slots| slots as usize);
+        let mut node = Node::new(&self.load.name, (self.load.cores - reserved.cores).max(0.0));
+        node.slots = Some(slots.saturating_sub(reserved.workers));
+        node
+    }
+
+    pub(super) fn for_batch(&self) -> BatchHost {
+        BatchHost {
+            node: self.free(),
+            running: self.commitments.others_want,
+            window: self.load.background_window(),
+        }
+    }
+
+    fn for_stream_job(&self) -> Node {
+        let Commitments {
+            others, own_cores, ..
+        } = self.commitments;
+        let rank = self.load.rank_beside(others.cores, own_cores);
+        let mut node = self.free();
+        node.link = Some((self.host.usable.0 / BYTES_PER_MEGABYTE).max(SLOWEST_LINK));
+        node.rank = Some(rank.rank);
+        node.erratic = rank.erratic;
+        node
+    }
+}
+
+impl Jobs {
+    /// In order of name. What job `own` holds counts as free.
+    pub(super) fn offers<'a>(&self, own: Option<JobId>, cluster: &'a Cluster) -> Vec<Offer<'a>> {
+        let commitments = self.commitments(own);
+        let mut offers: Vec<Offer> = cluster.hosts.listed().filter_map(Offer::of).collect();
+        for offer in &mut offers {
+            offer.commitments = commitments
+                .get(&*offer.host.name)
+                .copied()
+                .unwrap_or_default();
+        }
+        offers
+    }
+
+    fn commitments(&self, own: Option<JobId>) -> BTreeMap<&str, Commitments> {
+        let mut by_host: BTreeMap<&str, Commitments> = BTreeMap::new();
+        for job in self.table.running() {
+            for (host, &reservation) in &job.progress.reserved {
+                let commitments = by_host.entry(host).or_default();
+                if Some(job.id) == own {
+                    commitments.own_cores = reservation.cores;
+                    continue;
+                }
+                commitments.others.add(reservation);
+                commitments.others_want += if job.spec.is_batch() {
+                    BatchHost::wanted(reservation.workers, reservation.cores)
+                } else {
+                    reservation.cores
+                };
+            }
+        }
+        by_host
+    }
+
+    /// The nodes for a stream job. With `needs_exec`, only those that run users' commands.
+    pub(crate) fn nodes(
+        &self,
+        own: Option<JobId>,
+        needs_exec: bool,
+        cluster: &Cluster,
+    ) -> Vec<Node> {
+        let offers = self.offers(own, cluster);
+        let suitable = offers.iter().filter(|offer| offer.suits(needs_exec));
+        suitable.map(Offer::for_stream_job).collect()
+    }
+
+    /// Refuses if no host would take such a job's workers.
+    pub(crate) fn check_hosts(&self, needs_exec: bool, cluster: &Cluster) -> Result<(), Refusal> {
+        let offers = || cluster.hosts.listed().filter_map(Offer::of);
+        if offers().next().is_none() {
+            return Err(Refusal::HostAbsent(NO_HOSTS.into()));
+        }
+        if !offers().any(|offer| offer.suits(needs_exec)) {
+            return Err(Refusal::Conflict(
+                "the job has a command, but no connected daemon was started with --allow-exec"
+                    .into(),
+            ));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn hosts_are_joining(cluster: &Cluster, now: Timestamp) -> bool {
+        let is_expected = |host: &&Host| match host.state() {
+            HostState::Up => true,
+            HostState::Down | HostState::Silent => cluster.clock.hosts_are_reconnecting(now),
+            HostState::Draining => false,
+        };
+        let expected = cluster.hosts.listed().filter(is_expected).count();
+        let offering = cluster.hosts.listed().filter_map(Offer::of).count();
+        offering < expected.max(1)
+    }
+}

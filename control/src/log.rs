@@ -1,0 +1,88 @@
+//! The coordinator's one log: every change that must outlast it, in order.
+
+use convoy_scheduler::{Bytes, Settings};
+
+use crate::{
+    Batch, CoflowId, CoflowView, Header, HostRecord, Status, jobs::JobChange, keys::RetainedKey,
+};
+
+/// One change to the store.
+#[derive(Debug, Clone)]
+pub enum Entry {
+    /// A coflow is new, or its header has changed.
+    Coflow(Header),
+    Flows(CoflowId, Batch),
+    /// A coflow's result, and what each of its flows came to.
+    Ended(CoflowView, Vec<(Bytes, Status)>),
+    /// A result has dropped out of the history.
+    Expired(CoflowId),
+    Key(RetainedKey),
+    KeyExpired(String),
+    Host(HostRecord),
+    HostForgotten(String),
+    Settings(Settings),
+    Job(JobChange),
+}
+
+/// What a store holds of coflows and hosts.
+#[derive(Debug, Clone, Default)]
+pub struct Stored {
+    /// The highest number ever given to a coflow.
+    pub last_id: CoflowId,
+    pub hosts: Vec<HostRecord>,
+    pub running: Vec<(Header, Vec<Batch>)>,
+    pub ended: Vec<(Header, CoflowView)>,
+    pub keys: Vec<RetainedKey>,
+}
+
+/// A place in the log: the number of entries before it, since the coordinator started.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position(pub u64);
+
+/// Entries to be written all together or not at all.
+#[derive(Debug, Default)]
+pub struct Transaction {
+    pub entries: Vec<Entry>,
+    /// The end of the log once they are written.
+    pub end: Position,
+}
+
+pub(crate) struct Log {
+    untaken: Vec<Entry>,
+    end: Position,
+    /// The kinds of entry that the store can hold. Others are left out.
+    can_store: fn(&Entry) -> bool,
+}
+
+impl Log {
+    pub(crate) fn new(can_store: fn(&Entry) -> bool) -> Self {
+        Self {
+            untaken: Vec::new(),
+            end: Position::default(),
+            can_store,
+        }
+    }
+
+    pub(crate) fn append(&mut self, entry: Entry) {
+        if (self.can_store)(&entry) {
+            self.untaken.push(entry);
+            self.end.0 += 1;
+        }
+    }
+
+    /// Every change so far is safe once the log is written up to here.
+    pub(crate) fn end(&self) -> Position {
+        self.end
+    }
+
+    pub(crate) fn has_untaken(&self) -> bool {
+        !self.untaken.is_empty()
+    }
+
+    pub(crate) fn take(&mut self) -> Transaction {
+        Transaction {
+            entries: std::mem::take(&mut self.untaken),
+            end: self.end,
+        }
+    }
+}
