@@ -10,7 +10,12 @@ use convoy_transport::{
 };
 use tonic::{Response, Status, transport::Channel};
 
-use crate::{Cluster, Error, Settings, SettingsChange, error::is_transient};
+use crate::{Cluster, Error, Settings, SettingsChange, error::is_transient, submitted::Submitted};
+
+/// The pauses between tries at a call. They stay short, so that it goes through soon after the
+/// coordinator is back.
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 /// How to connect.
 #[derive(Debug, Clone)]
@@ -39,6 +44,8 @@ impl Default for Options {
 pub struct Client {
     pub(crate) address: Arc<str>,
     pub(crate) security: Security,
+    pub(crate) coflows: Submitted,
+    pub(crate) jobs: Submitted,
     channel: Channel,
     patience: Duration,
 }
@@ -63,6 +70,8 @@ impl Client {
         let client = Self {
             address: address.into(),
             security,
+            coflows: Submitted::default(),
+            jobs: Submitted::default(),
             channel,
             patience: options.connect_wait,
         };
@@ -91,8 +100,8 @@ impl Client {
         F: Future<Output = Result<Response<T>, Status>>,
     {
         let backoff = ExponentialBuilder::new()
-            .with_min_delay(Duration::from_millis(20))
-            .with_max_delay(Duration::from_millis(200))
+            .with_min_delay(FIRST_PAUSE)
+            .with_max_delay(LONGEST_PAUSE)
             .without_max_times();
         let began = std::time::Instant::now();
         let outcome = (|| call(self.channel.clone()))

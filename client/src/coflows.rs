@@ -2,39 +2,46 @@
 
 use std::time::Duration;
 
-use convoy_control::limits;
-use convoy_proto::v1::{self, coflows_client::CoflowsClient};
+use convoy_control::{features, keys::GENERATED_PREFIX, limits};
+use convoy_proto::v1::{self, inspect_client::InspectClient};
 
 use crate::{Accepted, Client, Coflow, Error, FlowState, Status, Submission, error::is_transient};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+/// Stands for no progress at all: a result is never delayed.
+const RESULT_ONLY: Duration = Duration::from_hours(1);
+/// The pause before a watch that has broken is taken up again.
+pub(crate) const REWATCH_PAUSE: Duration = Duration::from_millis(100);
 
-/// Makes a call of the `Coflows` service through [`Client::call`].
+/// Makes a call of the `Coflows` service through [`Client::call`]. The request is worked out anew
+/// for each try.
 macro_rules! rpc {
     ($client:expr, $method:ident, $request:expr) => {{
-        let request = &$request;
-        $client
-            .call(|channel| async move {
-                CoflowsClient::new(channel)
-                    .$method(Clone::clone(request))
-                    .await
-            })
-            .await
+        let call = |channel| {
+            let request = $request;
+            let mut service = convoy_proto::v1::coflows_client::CoflowsClient::new(channel);
+            async move { service.$method(request).await }
+        };
+        $client.call(call).await
     }};
 }
 pub(crate) use rpc;
 
 /// An idempotency key that nobody else has.
 pub(crate) fn fresh_key() -> Result<String, Error> {
-    let half =
-        || getrandom::u64().map_err(|error| Error::Refused(format!("no randomness: {error}")));
-    Ok(format!("{:016x}{:016x}", half()?, half()?))
+    let mut bytes = [0; size_of::<u128>()];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| Error::Refused(format!("no randomness: {error}")))?;
+    Ok(format!(
+        "{GENERATED_PREFIX}{:032x}",
+        u128::from_le_bytes(bytes)
+    ))
 }
 
 impl Client {
     /// Starts a coflow, and returns once the coordinator has it on disk.
     pub async fn submit(&self, submission: Submission) -> Result<Accepted, Error> {
-        let mut request = submission.0;
+        let Submission(mut request) = submission;
         if request.flows.len() > limits::FLOWS_PER_COFLOW {
             return Err(Error::Invalid(format!(
                 "that is past the limit of {} flows in a coflow",
@@ -44,21 +51,55 @@ impl Client {
         if request.idempotency_key.is_empty() {
             request.idempotency_key = fresh_key()?;
         }
-        rpc!(self, submit, request).map(Accepted::read)
+        self.check_features(&request.requires).await?;
+        let accepted = rpc!(self, submit, request.clone())?;
+        self.coflows.remember(accepted.id, accepted.submitted_ns);
+        Ok(Accepted::read(accepted))
+    }
+
+    /// A coordinator that has any feature checks its daemons' too. One that has none would ignore
+    /// the request for them, so it is asked first.
+    async fn check_features(&self, required: &[String]) -> Result<(), Error> {
+        if required.is_empty() {
+            return Ok(());
+        }
+        let ask = async |channel| {
+            InspectClient::new(channel)
+                .get_diagnostics(v1::GetDiagnosticsRequest {})
+                .await
+        };
+        let offered = self.call(ask).await?.features;
+        match features::first_missing(required, &offered) {
+            Some(feature) => Err(Error::Refused(features::lacking(
+                "the coordinator",
+                feature,
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn coflow_request(&self, id: u64) -> v1::CoflowRequest {
+        v1::CoflowRequest {
+            id,
+            submitted_ns: self.coflows.time_of(id),
+            known_flows: 0,
+        }
     }
 
     pub async fn get(&self, id: u64) -> Result<Coflow, Error> {
-        rpc!(self, get, v1::CoflowRequest { id }).map(Coflow::read)
+        let request = self.coflow_request(id);
+        rpc!(self, get, request).map(Coflow::read)
     }
 
     /// Stops a coflow. One that has already ended keeps its result.
     pub async fn cancel(&self, id: u64) -> Result<Coflow, Error> {
-        rpc!(self, cancel, v1::CoflowRequest { id }).map(Coflow::read)
+        let request = self.coflow_request(id);
+        rpc!(self, cancel, request).map(Coflow::read)
     }
 
     /// Waits for a coflow to end, however it does, through restarts of the coordinator too.
     pub async fn wait(&self, id: u64) -> Result<Coflow, Error> {
-        self.follow(id, Duration::from_secs(3600), |_| ()).await
+        self.follow(id, RESULT_ONLY, |_| ()).await
     }
 
     /// Like [`Self::wait`], and shows `progress` each state on the way.
@@ -72,76 +113,77 @@ impl Client {
         interval: Duration,
         mut progress: impl FnMut(&Coflow),
     ) -> Result<Coflow, Error> {
+        let mut request = v1::WatchRequest {
+            id,
+            interval_ms: interval.as_millis() as u32,
+            submitted_ns: self.coflows.time_of(id),
+        };
         loop {
-            let mut states = rpc!(
-                self,
-                watch,
-                v1::WatchRequest {
-                    id,
-                    interval_ms: interval.as_millis() as u32
-                }
-            )?;
+            let mut states = rpc!(self, watch, request)?;
             loop {
-                let coflow = match states.message().await {
-                    Ok(Some(state)) => Coflow::read(state),
+                let state = match states.message().await {
+                    Ok(Some(state)) => state,
                     Err(status) if !is_transient(&status) => {
                         return Err(Error::from_status(&self.address, &status));
                     }
                     Ok(None) | Err(_) => break,
                 };
+                // From here on the watch keeps to this coflow, whoever submitted it.
+                request.submitted_ns = state.submitted_ns;
+                let coflow = Coflow::read(state);
                 progress(&coflow);
                 if coflow.status != Status::Running {
-                    // Reading to the end spares the connection a reset, of which servers tolerate only so many.
+                    // Reading to the end spares the connection a reset, of which servers tolerate
+                    // only so many.
                     let _ = states.message().await;
                     return Ok(coflow);
                 }
             }
-            tokio::time::sleep(PROGRESS_INTERVAL).await;
+            tokio::time::sleep(REWATCH_PAUSE).await;
         }
     }
 
     /// Every running coflow, newest first.
     pub async fn running(&self) -> Result<Vec<Coflow>, Error> {
-        self.pages(true, usize::MAX).await
+        let running = v1::ListRequest {
+            running_only: true,
+            ..Default::default()
+        };
+        self.pages(running, usize::MAX).await
     }
 
     /// The newest `most` coflows, running or ended.
     pub async fn list(&self, most: usize) -> Result<Vec<Coflow>, Error> {
-        self.pages(false, most).await
+        self.pages(v1::ListRequest::default(), most).await
     }
 
-    async fn pages(&self, running_only: bool, most: usize) -> Result<Vec<Coflow>, Error> {
-        let (mut coflows, mut before) = (Vec::new(), 0);
+    async fn pages(&self, mut request: v1::ListRequest, most: usize) -> Result<Vec<Coflow>, Error> {
+        let mut coflows = Vec::new();
         while coflows.len() < most {
-            let page_size = (most - coflows.len()).try_into().unwrap_or(0);
-            let page = rpc!(
-                self,
-                list,
-                v1::ListRequest {
-                    running_only,
-                    page_size,
-                    before
-                }
-            )?;
+            request.page_size = (most - coflows.len()).try_into().unwrap_or(u32::MAX);
+            let page = rpc!(self, list, request)?;
             coflows.extend(page.coflows.into_iter().map(Coflow::read));
-            before = page.next_before;
-            if before == 0 {
+            if page.next_before == 0 {
                 break;
             }
+            request.before = page.next_before;
         }
         Ok(coflows)
     }
 
     /// All of a coflow's flows, in order.
     pub async fn flows(&self, id: u64) -> Result<Vec<FlowState>, Error> {
+        let submitted_ns = self.coflows.time_of(id);
         let mut flows = Vec::new();
         loop {
+            let first = flows.len() as u32;
             let page = rpc!(
                 self,
                 list_flows,
                 v1::ListFlowsRequest {
                     id,
-                    first: flows.len() as u32
+                    first,
+                    submitted_ns
                 }
             )?;
             if page.flows.is_empty() {

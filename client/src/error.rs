@@ -1,5 +1,6 @@
 //! Why a call failed.
 
+use convoy_control::{Failure, FailureCode};
 use convoy_transport::describe;
 use tonic::Code;
 
@@ -22,13 +23,28 @@ pub enum Error {
     Stream(#[from] std::io::Error),
 }
 
-/// Whether the same call may succeed later. An answer from the coordinator has no source; a broken connection does.
+/// Whether the same call may succeed later. An answer from the coordinator has no source; a broken
+/// connection does. A call that has timed out, which older coordinators report as cancelled, may
+/// have taken effect, and only a repeat can tell.
 pub(crate) fn is_transient(status: &tonic::Status) -> bool {
-    std::error::Error::source(status).is_some()
-        || matches!(status.code(), Code::Unavailable | Code::ResourceExhausted)
+    let is_worth_repeating = matches!(
+        status.code(),
+        Code::Unavailable | Code::ResourceExhausted | Code::Cancelled | Code::DeadlineExceeded
+    );
+    is_worth_repeating || std::error::Error::source(status).is_some()
 }
 
 impl Error {
+    /// The kind of failure, if a daemon has said why a stream failed. An error from reading or
+    /// writing a stream can be asked too, as `Error::from(error).code()`.
+    pub fn code(&self) -> Option<FailureCode> {
+        let Self::Stream(error) = self else {
+            return None;
+        };
+        let failure: &Failure = error.get_ref()?.downcast_ref()?;
+        Some(failure.code)
+    }
+
     pub(crate) fn from_status(address: &str, status: &tonic::Status) -> Self {
         let cause = describe(status);
         match status.code() {
@@ -39,6 +55,22 @@ impl Error {
             },
             Code::InvalidArgument | Code::NotFound | Code::OutOfRange => Self::Invalid(cause),
             _ => Self::Refused(cause),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_is_no_refusal() {
+        for code in [Code::Cancelled, Code::DeadlineExceeded, Code::Unavailable] {
+            let error = Error::from_status("a:1", &tonic::Status::new(code, "late"));
+            assert!(
+                matches!(error, Error::Unreachable { .. }),
+                "{code:?}: {error:?}"
+            );
         }
     }
 }

@@ -11,7 +11,10 @@ use convoy_proto::{
 };
 
 pub use self::state::{JobEvent, JobState, JobStatus, TaskState, WorkerLog, WorkerState};
-use crate::{Client, Error, coflows::fresh_key};
+use crate::{
+    Client, Error,
+    coflows::{REWATCH_PAUSE, fresh_key},
+};
 
 /// Makes a call of the `Placement` service through [`Client::call`].
 macro_rules! rpc {
@@ -96,12 +99,21 @@ impl Client {
                 .filter(|key| !key.is_empty())
                 .map_or_else(fresh_key, Ok)?,
         };
-        Ok(rpc!(self, run_job, request)?.id)
+        let job = rpc!(self, run_job, request)?;
+        self.jobs.remember(job.id, job.submitted_ns);
+        Ok(job.id)
+    }
+
+    fn job_request(&self, id: u64) -> v1::JobRequest {
+        v1::JobRequest {
+            id,
+            submitted_ns: self.jobs.time_of(id),
+        }
     }
 
     /// A job, with its workers.
     pub async fn job(&self, id: u64) -> Result<JobState, Error> {
-        rpc!(self, get_job, v1::JobRequest { id }).map(JobState::read)
+        rpc!(self, get_job, self.job_request(id)).map(JobState::read)
     }
 
     /// The newest `most` jobs, or running jobs, without their workers, events and counts.
@@ -132,8 +144,13 @@ impl Client {
 
     /// Waits for a job to end, however it does, through restarts of the coordinator too.
     pub async fn wait_job(&self, id: u64) -> Result<JobState, Error> {
+        let mut request = self.job_request(id);
+        if request.submitted_ns == 0 {
+            // The wait must not pass to another job that is given this number after a restore.
+            request.submitted_ns = rpc!(self, get_job, request)?.submitted_ns;
+        }
         loop {
-            let mut states = rpc!(self, watch_job, v1::JobRequest { id })?;
+            let mut states = rpc!(self, watch_job, request)?;
             match states.message().await {
                 Ok(Some(state)) => {
                     // Reading to the end spares the connection a reset.
@@ -143,20 +160,20 @@ impl Client {
                 Err(status) if !crate::error::is_transient(&status) => {
                     return Err(Error::from_status(&self.address, &status));
                 }
-                Ok(None) | Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+                Ok(None) | Err(_) => tokio::time::sleep(REWATCH_PAUSE).await,
             }
         }
     }
 
     /// Stops a job, and returns once its workers have gone. One that has already ended keeps its result.
     pub async fn stop_job(&self, id: u64) -> Result<JobState, Error> {
-        rpc!(self, stop_job, v1::JobRequest { id })?;
+        rpc!(self, stop_job, self.job_request(id))?;
         self.wait_job(id).await
     }
 
     /// The end of each worker's output, in the order that they started.
     pub async fn job_logs(&self, id: u64) -> Result<Vec<WorkerLog>, Error> {
-        Ok(rpc!(self, get_job_logs, v1::JobRequest { id })?
+        Ok(rpc!(self, get_job_logs, self.job_request(id))?
             .logs
             .into_iter()
             .map(WorkerLog::read)

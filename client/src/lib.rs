@@ -39,8 +39,10 @@ mod record;
 mod request;
 mod state;
 mod stream;
+mod submitted;
 
 pub use client::{Client, Options};
+pub use convoy_control::FailureCode;
 pub use error::Error;
 pub use jobs::{JobEvent, JobOptions, JobState, JobStatus, TaskState, WorkerLog, WorkerState};
 pub use loads::HostLoad;

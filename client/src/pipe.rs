@@ -2,11 +2,13 @@
 
 use std::{io, time::Duration};
 
-use convoy_control::data::reasons;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
-use crate::{Client, Coflow, Error, Flow, FlowKind, Status, StreamId, StreamReader, Submission};
+use crate::{
+    Client, Coflow, Error, FailureCode, Flow, FlowKind, Status, StreamId, StreamReader, Submission,
+};
 
+/// How often a receiver looks for its stream.
 const POLL: Duration = Duration::from_millis(50);
 
 impl Client {
@@ -18,7 +20,7 @@ impl Client {
         destination: &str,
         mut input: impl AsyncRead + Unpin,
     ) -> Result<Coflow, Error> {
-        // The lease ends the coflow if this process dies while the daemon is not reading from it.
+        // The lease ends the coflow if this machine dies, which resets no connection.
         let coflow = self
             .open(Submission::new([Flow::stream(source, destination)]).name(name))
             .await?;
@@ -58,21 +60,23 @@ impl Client {
 
     /// Nothing if the coflow is not a stream, or is another reader's.
     async fn try_reader(&self, coflow: u64) -> Result<Option<StreamReader>, Error> {
-        let unread = || async {
-            let flow = self.flows(coflow).await?.into_iter().next();
-            Ok::<_, Error>(flow.is_some_and(|flow| {
-                flow.kind == FlowKind::Stream && flow.status != Status::Completed
-            }))
-        };
-        if !unread().await? {
+        if !self.is_unread_stream(coflow).await? {
             return Ok(None);
         }
-        match self.reader(StreamId { coflow, flow: 0 }).await {
-            Err(error) if error.to_string().contains(reasons::TAKEN) || !unread().await? => {
-                Ok(None)
-            }
-            reader => reader.map(Some),
-        }
+        let error = match self.reader(StreamId { coflow, flow: 0 }).await {
+            Ok(reader) => return Ok(Some(reader)),
+            Err(error) => error,
+        };
+        let is_anothers = error.code() == Some(FailureCode::StreamTaken)
+            || !self.is_unread_stream(coflow).await?;
+        if is_anothers { Ok(None) } else { Err(error) }
+    }
+
+    async fn is_unread_stream(&self, coflow: u64) -> Result<bool, Error> {
+        let flows = self.flows(coflow).await?;
+        Ok(flows
+            .first()
+            .is_some_and(|flow| flow.kind == FlowKind::Stream && flow.status != Status::Completed))
     }
 
     /// The number of the newest coflow, or 0.
@@ -82,14 +86,16 @@ impl Client {
 
     /// The coflows numbered above `id`, newest first.
     pub(crate) async fn newer_than(&self, id: u64) -> Result<Vec<Coflow>, Error> {
-        let mut most = 4;
+        /// The first page's size, and the factor by which each try at a larger one grows.
+        const GROWTH: usize = 4;
+        let mut most = GROWTH;
         loop {
             let mut coflows = self.list(most).await?;
             coflows.retain(|coflow| coflow.id > id);
             if coflows.len() < most {
                 return Ok(coflows);
             }
-            most *= 4;
+            most *= GROWTH;
         }
     }
 }

@@ -89,6 +89,13 @@ impl Submission {
         self
     }
 
+    /// Has the coflow refused, before anything moves, unless the coordinator and every daemon of its
+    /// flows have that feature. The manual's page on upgrading lists them.
+    pub fn requires(mut self, feature: impl Into<String>) -> Self {
+        self.0.requires.push(feature.into());
+        self
+    }
+
     /// Sends as fast as TCP allows, outside the schedule. For measuring links.
     pub fn unpaced(mut self) -> Self {
         self.0.unpaced = true;

@@ -6,7 +6,7 @@ use convoy_proto::v1::{self, flow::Payload};
 use convoy_scheduler::Rate;
 use serde::Serialize;
 
-use crate::StreamId;
+use crate::{FailureCode, StreamId};
 
 /// Where submitted flows went.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,6 +70,8 @@ pub struct Coflow {
     pub status: Status,
     /// Why it did not complete. In a running shared coflow, why a flow last failed.
     pub reason: Option<String>,
+    /// The kind of failure that `reason` tells of.
+    pub failure: Option<FailureCode>,
     pub open: bool,
     /// Since the Unix epoch, on the coordinator's clock.
     pub submitted_ms: f64,
@@ -93,8 +95,11 @@ pub struct Coflow {
 
 impl Coflow {
     pub(crate) fn read(coflow: v1::Coflow) -> Self {
+        let has_failure = !coflow.reason.is_empty();
+        let code = FailureCode::from_repr(coflow.failure).unwrap_or(FailureCode::Other);
         Self {
             id: coflow.id,
+            failure: has_failure.then_some(code),
             status: Status::read(coflow.status()),
             name: coflow.name,
             reason: Some(coflow.reason).filter(|reason| !reason.is_empty()),

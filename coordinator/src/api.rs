@@ -2,9 +2,11 @@
 
 mod cluster;
 mod coflows;
+mod daemons;
 mod gate;
 mod inspect;
-mod sync;
+mod jobs;
+mod ranking;
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -17,80 +19,136 @@ use convoy_proto::{
         placement_server::PlacementServer, ranking_server::RankingServer,
     },
 };
-use convoy_transport::security::Listener;
-use futures_util::stream;
-use tonic::transport::Server;
-use tower::{ServiceBuilder, limit::GlobalConcurrencyLimitLayer};
+use convoy_transport::{
+    CONNECTION_WINDOW,
+    security::{Connection, Listener},
+};
+use futures_util::{Stream, stream};
+use tonic::{Response, Status, service::Routes, transport::Server};
+use tower::{
+    BoxError, ServiceBuilder, limit::GlobalConcurrencyLimitLayer, timeout::error::Elapsed,
+};
 
-use self::{gate::GateLayer, inspect::Strangers};
-use crate::{engine::Engine, jobs::Jobs, loads::Loads};
+use self::gate::GateLayer;
+use crate::{
+    contact::{Contacts, origin_of},
+    driver::StateHandle,
+    store::Store,
+};
 
 /// Calls being answered at once; more are refused. A stream counts only until its first message.
 const CONCURRENT_CALLS: usize = 10_000;
+/// Enough to watch every running coflow twice over.
 const STREAMS_PER_CONNECTION: u32 = 200_000;
 /// As large as a job file may be.
 const JOB_MESSAGE_LIMIT: usize = 32 << 20;
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const PING: Duration = Duration::from_secs(10);
+/// Any HTTP/2 client answers pings, so one that is silent for three is dead or is no such thing.
+const SILENCE: Duration = PING.saturating_mul(3);
+/// How often a request that waits for hosts to reconnect looks whether they have.
+const HOST_POLL: Duration = Duration::from_millis(10);
 
-/// Every service is a view of the one engine.
+type Reply<T> = Result<Response<T>, Status>;
+
+/// Every service is a view of the one state.
 #[derive(Clone)]
 struct Api {
-    engine: Arc<Engine>,
-    strangers: Arc<Strangers>,
+    state: StateHandle,
+    store: Arc<dyn Store>,
 }
 
 pub(crate) async fn serve(
     listener: Listener,
-    engine: Arc<Engine>,
-    loads: Loads,
-    jobs: Jobs,
+    state: StateHandle,
+    store: Arc<dyn Store>,
     request_rate: u32,
 ) -> io::Result<()> {
-    let api = Api {
-        engine,
-        strangers: Arc::default(),
-    };
+    let connections = connections(listener, state.contacts.clone());
+    let guards = ServiceBuilder::new()
+        .layer(GateLayer::new(request_rate))
+        .map_err(explain_timeout as fn(BoxError) -> BoxError)
+        .timeout(CALL_TIMEOUT)
+        .load_shed()
+        .layer(GlobalConcurrencyLimitLayer::new(CONCURRENT_CALLS));
+    Server::builder()
+        .http2_keepalive_interval(Some(PING))
+        .http2_keepalive_timeout(Some(PING))
+        .max_concurrent_streams(STREAMS_PER_CONNECTION)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        // By default, h2 ends a connection on which 20 calls are cancelled before they are read, or
+        // 1,024 are refused unread over its whole life.
+        .http2_max_pending_accept_reset_streams(Some(CONCURRENT_CALLS))
+        .http2_max_local_error_reset_streams(None)
+        .layer(guards)
+        .add_routes(services(Api { state, store }).await?)
+        .serve_with_incoming(connections)
+        .await
+        .map_err(io::Error::other)
+}
+
+async fn services(api: Api) -> io::Result<Routes> {
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<CoflowsServer<Api>>().await;
     health.set_serving::<ClusterServer<Api>>().await;
-    health.set_serving::<PlacementServer<Jobs>>().await;
+    health.set_serving::<PlacementServer<Api>>().await;
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let guards = ServiceBuilder::new()
-        .layer(GateLayer::new(request_rate))
-        .load_shed()
-        .layer(GlobalConcurrencyLimitLayer::new(CONCURRENT_CALLS));
-    // Any HTTP/2 client answers pings, so one that is silent for several is dead or is no such thing.
-    let incoming = stream::unfold(listener, |mut listener| async {
-        Some((
-            io::Result::Ok(listener.next().await.limit_silence(PING * 3)),
-            listener,
-        ))
-    });
-    Server::builder()
-        .http2_keepalive_interval(Some(PING))
-        .http2_keepalive_timeout(Some(PING))
-        .max_concurrent_streams(STREAMS_PER_CONNECTION)
-        .timeout(CALL_TIMEOUT)
-        .layer(guards)
-        .add_service(health_service)
+    Ok(Routes::new(health_service)
         .add_service(reflection().build_v1().map_err(io::Error::other)?)
         .add_service(reflection().build_v1alpha().map_err(io::Error::other)?)
         .add_service(CoflowsServer::new(api.clone()).max_decoding_message_size(MESSAGE_LIMIT))
         .add_service(ClusterServer::new(api.clone()))
         .add_service(InspectServer::new(api.clone()))
-        .add_service(RankingServer::new(loads.clone()))
-        .add_service(DaemonLoadsServer::new(loads))
+        .add_service(RankingServer::new(api.clone()))
+        .add_service(PlacementServer::new(api.clone()).max_decoding_message_size(JOB_MESSAGE_LIMIT))
+        .add_service(DaemonLoadsServer::new(api.clone()))
         .add_service(
-            PlacementServer::new(jobs.clone()).max_decoding_message_size(JOB_MESSAGE_LIMIT),
+            DaemonWorkersServer::new(api.clone()).max_decoding_message_size(JOB_MESSAGE_LIMIT),
         )
-        .add_service(DaemonWorkersServer::new(jobs).max_decoding_message_size(JOB_MESSAGE_LIMIT))
-        .add_service(DaemonSyncServer::new(api).max_decoding_message_size(MESSAGE_LIMIT))
-        .serve_with_incoming(incoming)
-        .await
-        .map_err(io::Error::other)
+        .add_service(DaemonSyncServer::new(api).max_decoding_message_size(MESSAGE_LIMIT)))
+}
+
+fn connections(
+    listener: Listener,
+    contacts: Contacts,
+) -> impl Stream<Item = io::Result<Connection>> {
+    stream::unfold(listener, move |mut listener| {
+        let contacts = contacts.clone();
+        async move {
+            let connection = listener.next().await;
+            let heard = contacts
+                .flag(origin_of(connection.peer().address.ip()))
+                .clone();
+            Some((
+                Ok(connection.limit_silence(SILENCE).flag_when_heard(heard)),
+                listener,
+            ))
+        }
+    })
+}
+
+/// A call that has timed out may still take effect, so its client must repeat it. tonic's own
+/// timeout answers CANCELLED, which clients take for a refusal.
+fn explain_timeout(error: BoxError) -> BoxError {
+    if !error.is::<Elapsed>() {
+        return error;
+    }
+    let message =
+        format!("no answer within {CALL_TIMEOUT:?}; repeat the call with the same idempotency key");
+    Box::new(Status::unavailable(message))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_that_times_out_is_one_to_repeat() {
+        let status = Status::from_error(explain_timeout(Box::new(Elapsed::new())));
+        assert_eq!(status.code(), tonic::Code::Unavailable);
+    }
 }

@@ -2,68 +2,69 @@
 
 mod page;
 
-use std::sync::Arc;
-
 use askama::Template;
 use axum::{
     Router,
     extract::State,
     http::{StatusCode, header::CONTENT_TYPE},
-    response::{Html, IntoResponse, Response},
+    response::{Html, Response},
     routing::get,
 };
 use convoy_transport::web;
+use tokio::task::spawn_blocking;
 
 use self::page::Page;
-use crate::{engine::Engine, jobs::Jobs, loads::Loads, metrics};
+use crate::{driver::StateHandle, metrics};
 
-pub(crate) fn routes(engine: Arc<Engine>, loads: Loads, jobs: Jobs) -> Router {
+const STYLE: &str = include_str!("http/live.css");
+const SCRIPT: &str = include_str!("http/live.js");
+
+pub(crate) fn routes(state: StateHandle) -> Router {
     Router::new()
-        .route("/", get(page).with_state((engine.clone(), loads, jobs)))
+        .route("/", get(page))
         .route(
             "/live.css",
-            get(async || ([(CONTENT_TYPE, "text/css")], include_str!("http/live.css"))),
+            get(async || ([(CONTENT_TYPE, "text/css")], STYLE)),
         )
         .route(
             "/live.js",
-            get(async || {
-                (
-                    [(CONTENT_TYPE, "text/javascript")],
-                    include_str!("http/live.js"),
-                )
-            }),
+            get(async || ([(CONTENT_TYPE, "text/javascript")], SCRIPT)),
         )
         .route("/metrics", get(scrape))
-        .route(web::READY, get(async || "ok\n"))
-        .with_state(engine)
+        .route(web::READY, get(ready))
+        .with_state(state)
 }
 
-async fn page(
-    State((engine, loads, jobs)): State<(Arc<Engine>, Loads, Jobs)>,
-) -> Result<Html<String>, StatusCode> {
-    let page =
-        tokio::task::spawn_blocking(move || Page::read(&engine, &loads, &jobs).render().ok());
-    page.await
-        .ok()
-        .flatten()
-        .map(Html)
-        .ok_or(StatusCode::INTERNAL_SERVER_ERROR)
+fn failed<E>(_: E) -> StatusCode {
+    StatusCode::INTERNAL_SERVER_ERROR
 }
 
-async fn scrape(State(engine): State<Arc<Engine>>) -> Response {
-    let (mut registry, hosts) = engine.read(|cluster| {
-        (
-            engine.metrics.registry(cluster),
+/// Answers once the state's thread has.
+async fn ready(State(state): State<StateHandle>) -> Result<&'static str, StatusCode> {
+    state.call(|_, _| Ok("ok\n")).await.map_err(failed)
+}
+
+async fn page(State(state): State<StateHandle>) -> Result<Html<String>, StatusCode> {
+    let read = state.call(|driver, now| Ok((Page::read(&driver.state, now), driver.state.loads())));
+    let (page, loads) = read.await.map_err(failed)?;
+    // Ranking thousands of hosts would hold up other calls.
+    let rendered = spawn_blocking(move || page.with_ranks(loads).render());
+    rendered.await.map_err(failed)?.map(Html).map_err(failed)
+}
+
+async fn scrape(State(state): State<StateHandle>) -> Result<Response, StatusCode> {
+    let read = state.call(|driver, _| {
+        let cluster = &driver.state.cluster;
+        Ok((
+            driver.metrics.registry(cluster),
             cluster.hosts().collect::<Vec<_>>(),
-        )
+        ))
     });
-    // With thousands of hosts, this would hold up several rounds.
-    let encoded = tokio::task::spawn_blocking(move || {
+    let (mut registry, hosts) = read.await.map_err(failed)?;
+    // Encoding thousands of hosts would hold up other calls.
+    let encoded = spawn_blocking(move || {
         metrics::add_hosts(&mut registry, &hosts);
         web::metrics(&registry)
     });
-    encoded
-        .await
-        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
-        .into_response()
+    encoded.await.map_err(failed)
 }

@@ -1,16 +1,19 @@
-//! The Convoy coordinator: the sync loop, the gRPC services and the durable state.
+//! The Convoy coordinator: the driver of its state machine, the gRPC services and the store.
+//!
+//! One thread owns the state and takes inputs in batches. gRPC and HTTP run on the caller's
+//! runtime, and reach the state through a queue. The store is written on a thread of its own.
 
 mod api;
-mod engine;
+mod clock;
+mod contact;
+mod driver;
 mod http;
-mod jobs;
-mod loads;
 mod metrics;
 mod store;
 
 use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
 
-use convoy_control::Cluster;
+use convoy_control::{coordinator::CoordinatorState, limits};
 use convoy_scheduler::Settings;
 use convoy_transport::{
     security::{Identity, Listener, Security},
@@ -20,14 +23,13 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::store::StoreError;
 use self::{
-    engine::{Clock, Engine},
-    jobs::Jobs,
-    loads::Loads,
-    store::Store,
+    clock::Clock,
+    store::{RedbFile, Store},
 };
 
 /// The most connections at once: one for each host at the limit, and as many again for clients.
-const CONNECTIONS: usize = 2 * convoy_control::limits::HOSTS;
+const CONNECTIONS: usize = 2 * limits::HOSTS;
+const DEFAULT_REQUEST_RATE: u32 = 20_000;
 
 #[non_exhaustive]
 pub struct Config {
@@ -52,7 +54,7 @@ impl Config {
             security: Security::default(),
             cluster: convoy_control::Config::default(),
             settings: Settings::default(),
-            request_rate: 20_000,
+            request_rate: DEFAULT_REQUEST_RATE,
         }
     }
 }
@@ -72,45 +74,52 @@ pub enum Error {
 pub struct Coordinator {
     listener: Listener,
     web: Option<Web>,
-    engine: Arc<Engine>,
-    loads: Loads,
-    jobs: Jobs,
+    state: CoordinatorState,
+    store: Arc<dyn Store>,
+    clock: Clock,
     request_rate: u32,
 }
 
 impl Coordinator {
     pub fn open(config: Config) -> Result<Self, Error> {
         check(&config).map_err(|error| Error::Config(error.to_string()))?;
-        let (store, saved, changed) = Store::open(&config.state_dir, config.settings.clone())?;
+        let (store, contents) = RedbFile::open(&config.state_dir, config.settings.clone())?;
         let listener = Listener::bind(config.listen, &config.security, CONNECTIONS)?;
         let web = config
             .http
             .map(|address| Web::bind(address, &config.security))
             .transpose()?;
-        if changed
-            .as_ref()
-            .is_some_and(|changed| *changed != config.settings)
+
+        let mut settings = config.settings;
+        if let Some(changed) = contents
+            .changed_settings
+            .filter(|changed| *changed != settings)
         {
             tracing::info!("using the policy settings that were changed at run time");
+            settings = changed;
         }
-        let (clock, settings) = (Clock::start(), changed.unwrap_or(config.settings));
         tracing::info!(
             address = %listener.address(),
             policy = %settings.policy,
             state = %config.state_dir.display(),
-            restored = saved.running.len(),
+            restored = contents.coflows.running.len(),
             "coordinator listening"
         );
-        let cluster = Cluster::new(config.cluster, settings, saved, clock.now());
-        let engine = Arc::new(Engine::new(cluster, store, clock));
-        let loads = Loads::new(engine.clone());
-        let jobs = Jobs::open(engine.clone(), loads.clone())?;
+        let clock = Clock::start();
+        let state = CoordinatorState::restore(
+            config.cluster,
+            settings,
+            contents.coflows,
+            contents.jobs,
+            random_bytes()?,
+            clock.now(),
+        );
         Ok(Self {
             listener,
             web,
-            engine,
-            loads,
-            jobs,
+            state,
+            store: Arc::new(store),
+            clock,
             request_rate: config.request_rate,
         })
     }
@@ -127,23 +136,17 @@ impl Coordinator {
     ///
     /// It gives up if a write fails, because it could no longer keep what it accepts.
     pub async fn run(self, stop: CancellationToken) -> Result<(), Error> {
-        let web = Web::serve(
-            self.web,
-            http::routes(self.engine.clone(), self.loads.clone(), self.jobs.clone()),
-        );
-        let serve = api::serve(
-            self.listener,
-            self.engine.clone(),
-            self.loads,
-            self.jobs.clone(),
-            self.request_rate,
-        );
+        let (state, mut driver) = driver::start(self.state, self.store.clone(), self.clock)?;
+        let web = Web::serve(self.web, http::routes(state.clone()));
+        let api = api::serve(self.listener, state, self.store, self.request_rate);
         tokio::select! {
-            outcome = self.engine.run(stop) => Ok(outcome?),
-            error = self.jobs.run() => Err(error.into()),
-            outcome = serve => Ok(outcome?),
-            outcome = web => Ok(outcome?),
+            () = stop.cancelled() => {}
+            outcome = driver.finished() => return outcome,
+            outcome = api => outcome?,
+            outcome = web => outcome?,
         }
+        driver.stop();
+        driver.finished().await
     }
 }
 
@@ -151,12 +154,19 @@ fn check(config: &Config) -> Result<(), Box<dyn std::error::Error>> {
     config.settings.validate()?;
     config.cluster.validate()?;
     config.security.check_listen(config.listen)?;
-    config
-        .http
-        .map_or(Ok(()), |address| config.security.check_listen(address))?;
+    if let Some(http) = config.http {
+        config.security.check_listen(http)?;
+    }
     config.security.expect(&Identity::Coordinator)?;
     if config.request_rate == 0 {
         return Err("the request rate must be at least 1".into());
     }
     Ok(())
+}
+
+/// Bytes that nobody can guess.
+fn random_bytes<const N: usize>() -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(bytes)
 }

@@ -1,4 +1,5 @@
-//! Prometheus metrics. No label holds a coflow's name or number, so series grow only with hosts and queues.
+//! Prometheus metrics. No label holds a coflow's name or number, so series grow only with hosts and
+//! queues.
 
 use std::{sync::atomic::AtomicU64, time::Duration};
 
@@ -15,6 +16,30 @@ use prometheus_client::{
 };
 
 type Labels = Vec<(&'static str, String)>;
+type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
+
+/// A histogram's buckets, each twice as long as the one before.
+struct Buckets {
+    first_seconds: f64,
+    count: u16,
+}
+
+/// From 10 µs to 0.7 s.
+const ROUND_BUCKETS: Buckets = Buckets {
+    first_seconds: 1e-5,
+    count: 17,
+};
+/// From 1 ms to 70 minutes.
+const CCT_BUCKETS: Buckets = Buckets {
+    first_seconds: 1e-3,
+    count: 23,
+};
+
+impl Buckets {
+    fn histogram(self) -> Histogram {
+        Histogram::new(exponential_buckets(self.first_seconds, 2.0, self.count))
+    }
+}
 
 /// What is counted as it happens.
 pub(crate) struct Metrics {
@@ -30,11 +55,11 @@ impl Default for Metrics {
         let ended = Family::<Labels, Counter>::default();
         // A series that starts at zero lets an alert see the first failure.
         for status in [Status::Completed, Status::Failed, Status::Cancelled] {
-            drop(ended.get_or_create(&vec![("status", status.to_string())]));
+            ended.get_or_create(&label("status", status)).inc_by(0);
         }
         Self {
-            rounds: Histogram::new(exponential_buckets(1e-5, 2.0, 17)),
-            ccts: Histogram::new(exponential_buckets(1e-3, 2.0, 23)),
+            rounds: ROUND_BUCKETS.histogram(),
+            ccts: CCT_BUCKETS.histogram(),
             ended,
             bytes: Counter::default(),
             shortfall: Counter::default(),
@@ -49,7 +74,7 @@ impl Metrics {
 
     pub(crate) fn ended(&self, result: &Summary) {
         self.ended
-            .get_or_create(&vec![("status", result.status.to_string())])
+            .get_or_create(&label("status", result.status))
             .inc();
         self.bytes.inc_by(result.sent.0);
         self.shortfall.inc_by(result.shortfall.0);
@@ -58,7 +83,7 @@ impl Metrics {
         }
     }
 
-    /// All but the hosts' metrics, which [`add_hosts`] can work out away from the loop.
+    /// All but the hosts' metrics, which [`add_hosts`] can work out away from the state's thread.
     pub(crate) fn registry(&self, cluster: &Cluster) -> Registry {
         let mut registry = Registry::with_prefix("convoy");
         let build = [
@@ -90,107 +115,100 @@ impl Metrics {
             "Sent by coflows that have ended",
             self.bytes.clone(),
         );
-        let help = "Granted to coflows that have ended, but not sent for want of CPU";
-        registry.register("coflow_shortfall_bytes", help, self.shortfall.clone());
-        for (name, help, value) in [
-            (
-                "sync_configured_seconds",
-                "The sync interval asked for",
-                cluster.config().sync.as_secs_f64(),
-            ),
-            (
-                "sync_interval_seconds",
-                "The sync interval in force, longer under overload",
-                cluster.interval().as_secs_f64(),
-            ),
-            (
-                "fair_queue_share_ratio",
-                "The fair queue's guaranteed share",
-                cluster.alpha(),
-            ),
-        ] {
-            registry.register(name, help, ConstGauge::new(value));
-        }
-        let queues = cluster.queue_lengths();
-        let each = |pick: fn(&(usize, usize)) -> usize| {
-            gauges((1..).zip(&queues).map(|(queue, lengths): (u32, _)| {
-                (vec![("queue", queue.to_string())], pick(lengths) as f64)
-            }))
-        };
         registry.register(
-            "coflows_running",
-            "Running coflows in each queue",
-            each(|lengths| lengths.0),
+            "coflow_shortfall_bytes",
+            "Granted to coflows that have ended, but not sent for want of CPU",
+            self.shortfall.clone(),
         );
         registry.register(
-            "flows_running",
-            "Unfinished flows in each queue",
-            each(|lengths| lengths.1),
+            "sync_configured_seconds",
+            "The sync interval asked for",
+            ConstGauge::new(cluster.config().sync.as_secs_f64()),
         );
+        registry.register(
+            "sync_interval_seconds",
+            "The sync interval in force, longer under overload",
+            ConstGauge::new(cluster.interval().as_secs_f64()),
+        );
+        registry.register(
+            "fair_queue_share_ratio",
+            "The fair queue's guaranteed share",
+            ConstGauge::new(cluster.alpha()),
+        );
+        add_queues(&mut registry, cluster);
         registry
     }
 }
 
+fn add_queues(registry: &mut Registry, cluster: &Cluster) {
+    let coflows = Gauges::default();
+    let flows = Gauges::default();
+    for (number, queue) in (1_u32..).zip(cluster.queues()) {
+        let labels = label("queue", number);
+        coflows.get_or_create(&labels).set(queue.coflows as f64);
+        flows
+            .get_or_create(&labels)
+            .set(queue.unfinished_flows as f64);
+    }
+    registry.register("coflows_running", "Running coflows in each queue", coflows);
+    registry.register("flows_running", "Unfinished flows in each queue", flows);
+}
+
 pub(crate) fn add_hosts(registry: &mut Registry, hosts: &[HostView]) {
-    let states = [
+    let states = Gauges::default();
+    for state in [
         HostState::Up,
         HostState::Draining,
         HostState::Silent,
         HostState::Down,
-    ]
-    .map(|state| {
-        (
-            vec![("state", state.to_string())],
-            hosts.iter().filter(|host| host.state == state).count() as f64,
-        )
-    });
-    registry.register("hosts", "Hosts in each state", gauges(states));
-    let each = |value: fn(&HostView) -> Option<f64>| {
-        gauges(
-            hosts
-                .iter()
-                .filter_map(|host| Some((vec![("host", host.name.clone())], value(host)?))),
-        )
-    };
-    let up = each(|host| Some(f64::from(host.state == HostState::Up)));
+    ] {
+        let count = hosts.iter().filter(|host| host.state == state).count();
+        states
+            .get_or_create(&label("state", state))
+            .set(count as f64);
+    }
+    let up = Gauges::default();
+    let round_trips = Gauges::default();
+    let usable = Gauges::default();
+    let granted = Gauges::default();
+    for host in hosts {
+        let labels = label("host", &host.name);
+        up.get_or_create(&labels)
+            .set(f64::from(host.state == HostState::Up));
+        usable.get_or_create(&labels).set(host.usable.0);
+        if let Some(round_trip) = host.round_trip {
+            round_trips
+                .get_or_create(&labels)
+                .set(round_trip.as_secs_f64());
+        }
+        for (port, rate) in [("uplink", host.sending), ("downlink", host.receiving)] {
+            let labels = [labels.clone(), label("port", port)].concat();
+            granted.get_or_create(&labels).set(rate.0);
+        }
+    }
+    registry.register("hosts", "Hosts in each state", states);
     registry.register(
         "host_up",
         "Whether the host takes new flows and reports on time",
         up,
     );
-    let round_trips = each(|host| host.round_trip.map(|time| time.as_secs_f64()));
     registry.register(
         "host_round_trip_seconds",
         "From the last idle heartbeat to its answer",
         round_trips,
     );
-    let usable = each(|host| Some(host.usable.0));
     registry.register(
         "port_usable_bytes_per_second",
         "What is handed out of each of the host's ports",
         usable,
     );
-    let granted = hosts.iter().flat_map(|host| {
-        [("uplink", host.sending), ("downlink", host.receiving)].map(|(port, rate)| {
-            (
-                vec![("host", host.name.clone()), ("port", port.into())],
-                rate.0,
-            )
-        })
-    });
     registry.register(
         "port_granted_bytes_per_second",
         "Granted in the last round",
-        gauges(granted),
+        granted,
     );
 }
 
-fn gauges(
-    values: impl IntoIterator<Item = (Labels, f64)>,
-) -> Family<Labels, Gauge<f64, AtomicU64>> {
-    let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
-    for (labels, value) in values {
-        family.get_or_create(&labels).set(value);
-    }
-    family
+fn label(name: &'static str, value: impl ToString) -> Labels {
+    vec![(name, value.to_string())]
 }

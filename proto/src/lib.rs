@@ -3,7 +3,15 @@
 //! This crate is a part of Convoy's own programs. Applications use `convoy-client`, or stubs generated from
 //! the .proto files.
 
+#[cfg(feature = "server")]
+mod codec;
 pub mod convert;
+
+#[cfg(not(feature = "server"))]
+use tonic_prost::ProstCodec as Codec;
+
+#[cfg(feature = "server")]
+use self::codec::Codec;
 
 #[cfg(feature = "transport")]
 pub use convoy_transport::{channel, check_address, describe, security, web};

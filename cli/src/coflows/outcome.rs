@@ -19,13 +19,19 @@ pub(crate) struct Labels {
     /// Running the command again with the same key gives the same coflow, and not a second one
     #[arg(long, visible_alias = "idempotency-key")]
     key: Option<String>,
+    /// Refuse the coflow unless the coordinator and all its daemons have this feature; may be repeated
+    #[arg(long, value_name = "FEATURE")]
+    require: Vec<String>,
 }
 
 impl Labels {
     pub(crate) fn apply(self, submission: Submission) -> Submission {
-        submission
+        let labelled = submission
             .name(self.name.unwrap_or_default())
-            .idempotency_key(self.key.unwrap_or_default())
+            .idempotency_key(self.key.unwrap_or_default());
+        self.require
+            .into_iter()
+            .fold(labelled, Submission::requires)
     }
 }
 

@@ -2,12 +2,11 @@
 
 use std::{io, time::Duration};
 
-use convoy_control::data::reasons;
 use http::StatusCode;
 use socket2::SockRef;
 use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 
-use crate::Error;
+use crate::{Error, FailureCode};
 
 /// How long a client may go on sending after the last reply. Closing a socket that has unread
 /// bytes resets it, which could take that reply from the client.
@@ -27,15 +26,15 @@ pub(super) enum SocksReply {
 
 /// A failure as each protocol reports it.
 pub(super) fn codes(failure: &Error) -> (SocksReply, StatusCode) {
-    let reason = failure.to_string();
-    if reason.contains(reasons::NOT_ALLOWED) {
-        (SocksReply::NotAllowed, StatusCode::FORBIDDEN)
-    } else if reason.contains(reasons::REFUSED) {
-        (SocksReply::ConnectionRefused, StatusCode::BAD_GATEWAY)
-    } else if matches!(failure, Error::Invalid(_) | Error::Stream(_)) {
-        (SocksReply::HostUnreachable, StatusCode::BAD_GATEWAY)
-    } else {
-        (SocksReply::GeneralFailure, StatusCode::SERVICE_UNAVAILABLE)
+    match (failure.code(), failure) {
+        (Some(FailureCode::TargetNotAllowed), _) => (SocksReply::NotAllowed, StatusCode::FORBIDDEN),
+        (Some(FailureCode::TargetRefused), _) => {
+            (SocksReply::ConnectionRefused, StatusCode::BAD_GATEWAY)
+        }
+        (_, Error::Invalid(_) | Error::Stream(_)) => {
+            (SocksReply::HostUnreachable, StatusCode::BAD_GATEWAY)
+        }
+        _ => (SocksReply::GeneralFailure, StatusCode::SERVICE_UNAVAILABLE),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Decides, before its body is read, whether a call may be made: by the caller's role, and by its rate.
+//! Decides whether a call may be made, before its body is read: by the caller's role and rate.
 
 use std::{
     future::{Ready, ready},
@@ -26,7 +26,8 @@ enum Access {
     Daemon,
 }
 
-/// A call is taken to change something unless its name says otherwise, so a new one is safe by default.
+/// A call is taken to change something unless its name says otherwise, so a new one is safe by
+/// default.
 fn access(path: &str) -> Access {
     let (service, method) = path.rsplit_once('/').unwrap_or_default();
     if service.starts_with("/grpc.") {

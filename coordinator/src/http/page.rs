@@ -1,24 +1,25 @@
 //! What the live page shows. The template escapes all text.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use askama::Template;
-use convoy_control::{CoflowId, HostState, HostView, Summary};
-use convoy_placement::{Formula, Rank};
-use convoy_proto::v1::{JobState, JobStatus};
-use convoy_scheduler::{Policy, Rate};
-
-use crate::{
-    engine::Engine,
-    jobs::Jobs,
-    loads::{HostLoad, Loads},
+use convoy_control::{
+    CoflowId, HostState, HostView, Summary,
+    coordinator::{CoordinatorState, HostLoad, QueueLength},
+    jobs::{JobId, JobRecord},
 };
+use convoy_placement::{Formula, Rank};
+use convoy_proto::{
+    convert::job_summary,
+    v1::{JobState, JobStatus},
+};
+use convoy_scheduler::{Policy, Rate, Timestamp};
 
 /// The most rows in a table.
 const ROWS: usize = 50;
 const RESULTS: usize = 12;
 /// A job with more tasks than this shows only the cores that it holds on each host.
-const TASKS: u32 = 200;
+const TASKS_SHOWN: usize = 200;
 
 #[derive(Template)]
 #[template(path = "live.html")]
@@ -31,48 +32,44 @@ pub(super) struct Page {
     granted: Rate,
     /// Those in trouble and the busiest, if there are too many to show.
     hosts: Vec<HostView>,
-    /// Coflows and flows in each.
-    queues: Vec<(usize, usize)>,
+    queues: Vec<QueueLength>,
     running_count: usize,
     running: Vec<Summary>,
     results: Vec<Summary>,
     /// The best first.
-    ranks: Vec<(HostLoad, Rank)>,
+    ranks: Vec<(Arc<HostLoad>, Rank)>,
     placements: Vec<Placement>,
 }
 
 /// A job that has not ended.
 struct Placement {
     job: JobState,
-    /// The cores that it holds on each host, and the tasks that run there.
-    hosts: BTreeMap<String, (f64, Vec<String>)>,
+    hosts: BTreeMap<String, Share>,
+}
+
+/// What a job has on one host.
+#[derive(Default)]
+struct Share {
+    cores: f64,
+    tasks: Vec<String>,
 }
 
 impl Placement {
-    fn read(job: JobState, jobs: &Jobs) -> Self {
-        let detailed = (job.tasks <= TASKS)
-            .then(|| jobs.list(job.id + 1, 1, true, true).pop())
-            .flatten();
-        let mut job = detailed
-            .filter(|detailed| detailed.id == job.id)
-            .unwrap_or(job);
-        let mut hosts: BTreeMap<_, _> = job
-            .reserved
-            .iter()
-            .map(|(host, &cores)| (host.clone(), (cores, vec![])))
-            .collect();
-        for worker in job
-            .workers
-            .drain(..)
-            .filter(|worker| worker.exit.is_empty())
-        {
-            hosts
-                .entry(worker.host)
-                .or_default()
-                .1
-                .extend(worker.tasks.into_iter().map(|task| task.name));
+    fn read(job: &JobRecord, now: Timestamp) -> Self {
+        let mut hosts: BTreeMap<String, Share> = BTreeMap::new();
+        for (host, reservation) in &job.progress.reserved {
+            hosts.entry(host.clone()).or_default().cores = reservation.cores;
         }
-        Self { job, hosts }
+        if job.spec.task_count() <= TASKS_SHOWN {
+            for worker in job.current_workers().filter(|worker| worker.exit.is_none()) {
+                let share = hosts.entry(worker.seat.node.clone()).or_default();
+                share.tasks.extend_from_slice(&worker.tasks);
+            }
+        }
+        Self {
+            job: job_summary(job, now),
+            hosts,
+        }
     }
 
     fn is_waiting(&self) -> bool {
@@ -81,51 +78,56 @@ impl Placement {
 }
 
 impl Page {
-    pub(super) fn read(engine: &Engine, loads: &Loads, jobs: &Jobs) -> Self {
-        let running = jobs.list(u64::MAX, ROWS, true, false);
-        let placements = running
-            .into_iter()
-            .map(|job| Placement::read(job, jobs))
-            .collect();
-        let mut ranks: Vec<_> = loads
-            .live()
-            .into_iter()
-            .map(|host| (host.clone(), host.rank(Formula::default())))
-            .collect();
-        ranks.sort_by(|a, b| b.1.rank.total_cmp(&a.1.rank));
-        ranks.truncate(ROWS);
-        engine.read(|cluster| {
-            let (hosts, queues) = (cluster.hosts().collect::<Vec<_>>(), cluster.queue_lengths());
-            let newest = CoflowId(u64::MAX);
-            Self {
-                policy: cluster.settings().policy,
-                sync_ms: cluster.config().sync.as_secs_f64() * 1e3,
-                interval_ms: cluster.interval().as_secs_f64() * 1e3,
-                host_count: hosts.len(),
-                hosts_up: hosts
-                    .iter()
-                    .filter(|host| host.state == HostState::Up)
-                    .count(),
-                granted: Rate(hosts.iter().fold(0.0, |sum, host| sum + host.sending.0)),
-                hosts: notable(hosts),
-                running_count: queues.iter().map(|queue| queue.0).sum(),
-                queues,
-                running: cluster.running(newest).take(ROWS).collect(),
-                results: cluster.results(newest).take(RESULTS).cloned().collect(),
-                ranks,
-                placements,
-            }
-        })
+    /// All but the ranks.
+    pub(super) fn read(state: &CoordinatorState, now: Timestamp) -> Self {
+        let cluster = &state.cluster;
+        let hosts: Vec<HostView> = cluster.hosts().collect();
+        let queues = cluster.queues();
+        let newest = CoflowId(u64::MAX);
+        let jobs = state.jobs(JobId::MAX).filter(|job| !job.has_ended());
+        Self {
+            policy: cluster.settings().policy,
+            sync_ms: cluster.config().sync.as_secs_f64() * 1e3,
+            interval_ms: cluster.interval().as_secs_f64() * 1e3,
+            host_count: hosts.len(),
+            hosts_up: hosts
+                .iter()
+                .filter(|host| host.state == HostState::Up)
+                .count(),
+            // The sum of no floats would be -0.
+            granted: Rate(hosts.iter().fold(0.0, |sum, host| sum + host.sending.0)),
+            hosts: most_notable(hosts),
+            running_count: queues.iter().map(|queue| queue.coflows).sum(),
+            queues,
+            running: cluster.running(newest).take(ROWS).collect(),
+            results: cluster.results(newest).take(RESULTS).cloned().collect(),
+            ranks: Vec::new(),
+            placements: jobs
+                .take(ROWS)
+                .map(|job| Placement::read(job, now))
+                .collect(),
+        }
+    }
+
+    pub(super) fn with_ranks(mut self, loads: Vec<Arc<HostLoad>>) -> Self {
+        for load in loads {
+            let rank = load.rank(Formula::default());
+            self.ranks.push((load, rank));
+        }
+        self.ranks
+            .sort_by(|(_, a), (_, b)| b.rank.total_cmp(&a.rank));
+        self.ranks.truncate(ROWS);
+        self
     }
 }
 
-fn notable(mut hosts: Vec<HostView>) -> Vec<HostView> {
+fn most_notable(mut hosts: Vec<HostView>) -> Vec<HostView> {
     if hosts.len() > ROWS {
-        let note = |host: &HostView| match host.state {
+        let notability = |host: &HostView| match host.state {
             HostState::Up => host.sending.0.max(host.receiving.0) / host.usable.0,
             _ => f64::INFINITY,
         };
-        hosts.sort_by(|a, b| note(b).total_cmp(&note(a)));
+        hosts.sort_by(|a, b| notability(b).total_cmp(&notability(a)));
         hosts.truncate(ROWS);
         hosts.sort_by(|a, b| a.name.cmp(&b.name));
     }

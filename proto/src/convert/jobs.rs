@@ -1,9 +1,13 @@
 //! Jobs and nodes.
 
+use std::time::Duration;
+
+use convoy_control::{Refusal, jobs::JobSpec};
 use convoy_placement::{Error, Grouping, Job, Node, Operator, Stream};
 
 use crate::v1;
 
+/// A count too large for this machine stays too large for any limit.
 fn count(value: u64) -> usize {
     value.try_into().unwrap_or(usize::MAX)
 }
@@ -39,49 +43,67 @@ impl TryFrom<v1::Job> for Job {
     type Error = Error;
 
     fn try_from(given: v1::Job) -> Result<Self, Error> {
-        let operators = given.operators.into_iter().map(|given| {
-            let mut operator = Operator::new(given.name, count(given.tasks), given.load);
-            (operator.actual_load, operator.work) = (given.actual_load, given.work);
-            operator
-        });
-        let streams = given.streams.into_iter().map(|given| {
-            let mut stream = Stream::new(
-                given.from,
-                given.to,
-                Grouping::try_from(given.grouping)?,
-                given.rate,
-            );
-            stream.actual_rate = given.actual_rate;
-            Ok(stream)
-        });
-        let mut job = Self::new(operators.collect(), streams.collect::<Result<_, Error>>()?);
+        let operators = given.operators.into_iter().map(operator).collect();
+        let streams = given
+            .streams
+            .into_iter()
+            .map(stream)
+            .collect::<Result<_, _>>()?;
+        let mut job = Self::new(operators, streams);
         job.name = given.name;
         job.tasks_per_worker = given.tasks_per_worker.map_or(job.tasks_per_worker, count);
         job.command = Some(given.command).filter(|words| !words.is_empty());
         job.tuple_bytes = given.tuple_bytes.map(count);
-        job.validate().map(|()| job)
+        job.validate()?;
+        Ok(job)
+    }
+}
+
+fn operator(given: v1::job::Operator) -> Operator {
+    let mut operator = Operator::new(given.name, count(given.tasks), given.load);
+    operator.actual_load = given.actual_load;
+    operator.work = given.work;
+    operator
+}
+
+fn stream(given: v1::job::Stream) -> Result<Stream, Error> {
+    let grouping = Grouping::try_from(given.grouping)?;
+    let mut stream = Stream::new(given.from, given.to, grouping, given.rate);
+    stream.actual_rate = given.actual_rate;
+    Ok(stream)
+}
+
+impl TryFrom<v1::RunJobRequest> for JobSpec {
+    type Error = Refusal;
+
+    fn try_from(request: v1::RunJobRequest) -> Result<Self, Refusal> {
+        let mut spec = Self::new(request.job.unwrap_or_default().try_into()?);
+        if !request.strategy.is_empty() {
+            spec.strategy = request.strategy.parse()?;
+        }
+        if !request.chooser.is_empty() {
+            spec.chooser = request.chooser.parse()?;
+        }
+        if let Some(millis) = request.review_ms {
+            spec.review = (millis > 0).then(|| Duration::from_millis(millis.into()));
+        }
+        spec.threshold = request.threshold.unwrap_or(spec.threshold);
+        spec.flat_out = request.flat_out;
+        spec.key = request.idempotency_key;
+        spec.check()?;
+        Ok(spec)
     }
 }
 
 impl From<Node> for v1::Node {
-    fn from(
-        Node {
-            name,
-            capacity,
-            slots,
-            link,
-            rank,
-            erratic,
-            ..
-        }: Node,
-    ) -> Self {
+    fn from(node: Node) -> Self {
         Self {
-            name,
-            capacity,
-            slots: slots.map(|slots| slots as u64),
-            link,
-            rank,
-            erratic,
+            name: node.name,
+            capacity: node.capacity,
+            slots: node.slots.map(|slots| slots as u64),
+            link: node.link,
+            rank: node.rank,
+            erratic: node.erratic,
         }
     }
 }
@@ -89,8 +111,10 @@ impl From<Node> for v1::Node {
 impl From<v1::Node> for Node {
     fn from(given: v1::Node) -> Self {
         let mut node = Self::new(given.name, given.capacity);
-        (node.slots, node.link) = (given.slots.map(count), given.link);
-        (node.rank, node.erratic) = (given.rank, given.erratic);
+        node.slots = given.slots.map(count);
+        node.link = given.link;
+        node.rank = given.rank;
+        node.erratic = given.erratic;
         node
     }
 }

@@ -2,42 +2,58 @@
 
 use std::time::Duration;
 
-use convoy_control::{Assignment, CoflowId, FlowId, FlowSpec, Hello, Progress, Report, Schedule};
+use convoy_control::{
+    Assignment, CoflowId, Failure, FlowId, FlowSpec, Hello, Outcome, Progress,
+    sync::{Join, LastNumbers, Report, Schedule},
+};
 use convoy_scheduler::{Bytes, Rate};
 use tonic::Status;
 
-use super::token;
-use crate::v1::{self, report, schedule, sync_request::Message};
+use super::{each, failure_number, token, try_each};
+use crate::v1::{self, hello, report, schedule, sync_request::Message};
 
 fn micros(duration: Duration) -> u64 {
     duration.as_micros().try_into().unwrap_or(u64::MAX)
 }
 
-fn each<A, B>(items: Vec<A>, convert: impl FnMut(A) -> B) -> Vec<B> {
-    items.into_iter().map(convert).collect()
+fn write_outcome(id: u64, outcome: Outcome) -> v1::Outcome {
+    let failure = outcome.err();
+    v1::Outcome {
+        id,
+        failure: failure_number(failure.as_ref().map(|failure| failure.code)),
+        reason: failure.map(|failure| failure.reason).unwrap_or_default(),
+    }
 }
 
-impl From<Hello> for v1::SyncRequest {
-    fn from(hello: Hello) -> Self {
-        let Hello {
-            name,
-            incarnation,
-            address,
-            link,
-            utilization,
-            version,
-            protocol,
-            file_limit,
-        } = hello;
+fn read_outcome(outcome: v1::Outcome) -> Outcome {
+    Failure::outcome_from_wire(outcome.failure, outcome.reason)
+}
+
+impl From<Join> for v1::SyncRequest {
+    fn from(
+        Join {
+            hello,
+            features,
+            last_numbers,
+            held,
+        }: Join,
+    ) -> Self {
         let hello = v1::Hello {
-            name,
-            incarnation,
-            address,
-            link: link.0,
-            utilization,
-            version,
-            protocol,
-            file_limit,
+            name: hello.name,
+            incarnation: hello.incarnation,
+            address: hello.address,
+            link: hello.link.0,
+            utilization: hello.utilization,
+            version: hello.version,
+            protocol: hello.protocol,
+            file_limit: hello.file_limit,
+            features,
+            last_coflow: last_numbers.coflow.0,
+            last_job: last_numbers.job,
+            held: each(held, |(flow, token)| hello::Held {
+                flow: flow.0,
+                token: token.0.into(),
+            }),
         };
         Self {
             message: Some(Message::Hello(hello)),
@@ -47,26 +63,34 @@ impl From<Hello> for v1::SyncRequest {
 
 impl From<v1::Hello> for Hello {
     fn from(hello: v1::Hello) -> Self {
-        let v1::Hello {
-            name,
-            incarnation,
-            address,
-            link,
-            utilization,
-            version,
-            protocol,
-            file_limit,
-        } = hello;
         Self {
-            name,
-            incarnation,
-            address,
-            link: Rate(link),
-            utilization,
-            version,
-            protocol,
-            file_limit,
+            name: hello.name,
+            incarnation: hello.incarnation,
+            address: hello.address,
+            link: Rate(hello.link),
+            utilization: hello.utilization,
+            version: hello.version,
+            protocol: hello.protocol,
+            file_limit: hello.file_limit,
         }
+    }
+}
+
+impl TryFrom<v1::Hello> for Join {
+    type Error = Status;
+
+    fn try_from(mut hello: v1::Hello) -> Result<Self, Status> {
+        let held = std::mem::take(&mut hello.held);
+        let features = std::mem::take(&mut hello.features);
+        Ok(Self {
+            features,
+            last_numbers: LastNumbers {
+                coflow: CoflowId(hello.last_coflow),
+                job: hello.last_job,
+            },
+            held: try_each(held, |held| Ok((FlowId(held.flow), token(&held.token)?)))?,
+            hello: hello.into(),
+        })
     }
 }
 
@@ -75,23 +99,16 @@ impl From<Report> for v1::SyncRequest {
         let report = v1::Report {
             number: report.number,
             sending: report.sending,
-            draining: report.draining,
+            draining: report.shutting_down,
             round_trip_us: report.round_trip.map(micros),
-            progress: each(report.progress, |progress| report::Progress {
-                flow: progress.flow.0,
-                sent: progress.sent.0,
-                size: progress.size.map(|size| size.0),
-                demand: progress.demand.map(|rate| rate.0),
-                drained: progress.drained,
-                shortfall: progress.shortfall.0,
-            }),
+            progress: each(report.progress, write_progress),
             received: each(report.received, |(flow, bytes)| report::Received {
                 flow: flow.0,
                 bytes: bytes.0,
             }),
-            failed: each(report.failed, |(flow, reason)| v1::Outcome {
-                id: flow.0,
-                reason,
+            delivered: each(report.delivered, |flow| flow.0),
+            failed: each(report.failed, |(flow, failure)| {
+                write_outcome(flow.0, Err(failure))
             }),
         };
         Self {
@@ -105,23 +122,42 @@ impl From<v1::Report> for Report {
         Self {
             number: report.number,
             sending: report.sending,
-            draining: report.draining,
+            shutting_down: report.draining,
             round_trip: report.round_trip_us.map(Duration::from_micros),
-            progress: each(report.progress, |progress| Progress {
-                flow: FlowId(progress.flow),
-                sent: Bytes(progress.sent),
-                size: progress.size.map(Bytes),
-                demand: progress.demand.map(Rate),
-                drained: progress.drained,
-                shortfall: Bytes(progress.shortfall),
-            }),
+            progress: each(report.progress, read_progress),
             received: each(report.received, |received| {
                 (FlowId(received.flow), Bytes(received.bytes))
             }),
-            failed: each(report.failed, |failure| {
-                (FlowId(failure.id), failure.reason)
+            delivered: each(report.delivered, FlowId),
+            failed: each(report.failed, |failed| {
+                (
+                    FlowId(failed.id),
+                    Failure::from_wire(failed.failure, failed.reason),
+                )
             }),
         }
+    }
+}
+
+fn write_progress(progress: Progress) -> report::Progress {
+    report::Progress {
+        flow: progress.flow.0,
+        sent: progress.sent.0,
+        size: progress.size.map(|size| size.0),
+        demand: progress.demand.map(|rate| rate.0),
+        drained: progress.drained,
+        shortfall: progress.shortfall.0,
+    }
+}
+
+fn read_progress(progress: report::Progress) -> Progress {
+    Progress {
+        flow: FlowId(progress.flow),
+        sent: Bytes(progress.sent),
+        size: progress.size.map(Bytes),
+        demand: progress.demand.map(Rate),
+        drained: progress.drained,
+        shortfall: Bytes(progress.shortfall),
     }
 }
 
@@ -137,6 +173,8 @@ impl From<Schedule> for v1::Schedule {
             uplink: schedule.uplink.0,
             paced: schedule.paced,
             alpha: schedule.alpha,
+            last_coflow: schedule.last_numbers.coflow.0,
+            last_job: schedule.last_numbers.job,
             keep: each(schedule.keep, |(id, token)| schedule::Kept {
                 coflow: id.0,
                 token: token.0.into(),
@@ -146,20 +184,12 @@ impl From<Schedule> for v1::Schedule {
                 flow: flow.0,
                 rate: rate.0,
             }),
-            order: schedule.order.map(|order| {
-                let (coflows, queues) = order
-                    .into_iter()
-                    .map(|(id, queue)| (id.0, u32::from(queue)))
-                    .unzip();
-                schedule::Order { coflows, queues }
+            order: schedule.order.map(write_order),
+            stopped: each(schedule.stopped, |(flow, outcome)| {
+                write_outcome(flow.0, outcome)
             }),
-            stopped: each(schedule.stopped, |(flow, reason)| v1::Outcome {
-                id: flow.0,
-                reason,
-            }),
-            ended: each(schedule.ended, |(coflow, reason)| v1::Outcome {
-                id: coflow.0,
-                reason,
+            ended: each(schedule.ended, |(coflow, outcome)| {
+                write_outcome(coflow.0, outcome)
             }),
         }
     }
@@ -174,10 +204,6 @@ impl TryFrom<v1::Schedule> for Schedule {
                 "a schedule has no uplink rate or no interval",
             ));
         }
-        let keep = schedule
-            .keep
-            .iter()
-            .map(|kept| Ok((CoflowId(kept.coflow), token(&kept.token)?)));
         Ok(Self {
             number: schedule.number,
             acknowledged: schedule.acknowledged,
@@ -188,35 +214,42 @@ impl TryFrom<v1::Schedule> for Schedule {
             uplink: Rate(schedule.uplink),
             paced: schedule.paced,
             alpha: schedule.alpha,
-            keep: keep.collect::<Result<_, Status>>()?,
-            assignments: schedule
-                .assignments
-                .into_iter()
-                .map(TryInto::try_into)
-                .collect::<Result<_, _>>()?,
+            last_numbers: LastNumbers {
+                coflow: CoflowId(schedule.last_coflow),
+                job: schedule.last_job,
+            },
+            keep: try_each(schedule.keep, |kept| {
+                Ok((CoflowId(kept.coflow), token(&kept.token)?))
+            })?,
+            assignments: try_each(schedule.assignments, Assignment::try_from)?,
             grants: each(schedule.grants, |grant| {
                 (FlowId(grant.flow), Rate(grant.rate))
             }),
-            order: schedule.order.map(|order| {
-                let queues = order
-                    .queues
-                    .into_iter()
-                    .map(|queue| queue.try_into().unwrap_or(u8::MAX));
-                order
-                    .coflows
-                    .into_iter()
-                    .map(CoflowId)
-                    .zip(queues)
-                    .collect()
-            }),
+            order: schedule.order.map(read_order),
             stopped: each(schedule.stopped, |outcome| {
-                (FlowId(outcome.id), outcome.reason)
+                (FlowId(outcome.id), read_outcome(outcome))
             }),
             ended: each(schedule.ended, |outcome| {
-                (CoflowId(outcome.id), outcome.reason)
+                (CoflowId(outcome.id), read_outcome(outcome))
             }),
         })
     }
+}
+
+fn write_order(order: Vec<(CoflowId, u8)>) -> schedule::Order {
+    schedule::Order {
+        coflows: order.iter().map(|(id, _)| id.0).collect(),
+        queues: order.iter().map(|&(_, queue)| queue.into()).collect(),
+    }
+}
+
+fn read_order(order: schedule::Order) -> Vec<(CoflowId, u8)> {
+    let coflows = order.coflows.into_iter().map(CoflowId);
+    let queues = order
+        .queues
+        .into_iter()
+        .map(|queue| queue.try_into().unwrap_or(u8::MAX));
+    coflows.zip(queues).collect()
 }
 
 impl From<Assignment> for schedule::Assignment {

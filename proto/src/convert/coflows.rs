@@ -1,25 +1,15 @@
-//! The messages that clients use.
+//! Coflows and their flows.
 
-use std::{fmt::Display, time::Duration};
+use std::time::Duration;
 
-use convoy_control::{self as control, CoflowSpec, FlowSpec, Payload, Refusal};
-use convoy_scheduler::{Bytes, Settings};
+use convoy_control::{self as control, CoflowSpec, CoflowView, FlowSpec, Payload};
+use convoy_scheduler::Bytes;
 use tonic::Status;
 
-use super::millis;
+use super::{failure_number, millis, nanos, try_each};
 use crate::v1::{self, flow};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(60);
-
-pub fn refused(refusal: Refusal) -> Status {
-    match refusal {
-        Refusal::Invalid(why) => Status::invalid_argument(why),
-        Refusal::NotFound(why) | Refusal::HostAbsent(why) => Status::not_found(why),
-        Refusal::Conflict(why) => Status::failed_precondition(why),
-        Refusal::NameTaken(why) => Status::already_exists(why),
-        Refusal::Limit(why) => Status::out_of_range(why),
-    }
-}
 
 impl TryFrom<v1::Flow> for FlowSpec {
     type Error = Status;
@@ -90,11 +80,7 @@ impl TryFrom<v1::SubmitRequest> for CoflowSpec {
         };
         Ok(Self {
             name: request.name,
-            flows: request
-                .flows
-                .into_iter()
-                .map(TryInto::try_into)
-                .collect::<Result<_, _>>()?,
+            flows: try_each(request.flows, FlowSpec::try_from)?,
             lease: request.open.then_some(lease),
             key: request.idempotency_key,
             shared: request.shared,
@@ -108,6 +94,7 @@ impl From<control::Receipt> for v1::Accepted {
         Self {
             id: receipt.coflow.0,
             first_flow: receipt.first,
+            submitted_ns: 0,
         }
     }
 }
@@ -142,6 +129,17 @@ impl From<control::Summary> for v1::Coflow {
             failed_flows: summary.failed_flows,
             queue: u32::from(summary.queue) + 1,
             restarts: summary.restarts,
+            failure: failure_number(None),
+            submitted_ns: nanos(summary.submitted),
+        }
+    }
+}
+
+impl From<CoflowView> for v1::Coflow {
+    fn from(view: CoflowView) -> Self {
+        Self {
+            failure: failure_number(view.failure),
+            ..view.summary.into()
         }
     }
 }
@@ -156,77 +154,4 @@ impl From<control::FlowView> for v1::FlowState {
             rate: view.rate.0,
         }
     }
-}
-
-impl From<control::HostView> for v1::Host {
-    fn from(host: control::HostView) -> Self {
-        let state = match host.state {
-            control::HostState::Up => v1::HostState::Up,
-            control::HostState::Draining => v1::HostState::Draining,
-            control::HostState::Silent => v1::HostState::Silent,
-            control::HostState::Down => v1::HostState::Down,
-        };
-        Self {
-            name: host.name,
-            state: state.into(),
-            address: host.address,
-            link: host.link.0,
-            usable: host.usable.0,
-            sending: host.sending.0,
-            receiving: host.receiving.0,
-            version: host.version,
-            file_limit: host.file_limit,
-            round_trip_ms: host.round_trip.map(millis),
-        }
-    }
-}
-
-impl From<&Settings> for v1::Settings {
-    fn from(settings: &Settings) -> Self {
-        Self {
-            policy: Some(settings.policy.to_string()),
-            alpha: Some(settings.alpha.to_string()),
-            beta: Some(settings.beta),
-            fair_queue: Some(settings.fair_queue.to_string()),
-            queues: Some(settings.queues.into()),
-            first_threshold: Some(settings.first_threshold.0),
-            threshold_factor: Some(settings.threshold_factor),
-        }
-    }
-}
-
-/// `settings` with the changes that are present.
-pub fn configured(mut settings: Settings, changes: v1::Settings) -> Result<Settings, Refusal> {
-    fn set<T>(field: &mut T, value: Option<Result<T, impl Display>>) -> Result<(), Refusal> {
-        if let Some(value) = value {
-            *field = value.map_err(|error| Refusal::Invalid(error.to_string()))?;
-        }
-        Ok(())
-    }
-    set(
-        &mut settings.policy,
-        changes.policy.map(|name| name.parse()),
-    )?;
-    set(
-        &mut settings.alpha,
-        changes.alpha.map(|alpha| alpha.parse()),
-    )?;
-    set(
-        &mut settings.fair_queue,
-        changes.fair_queue.map(|name| name.parse()),
-    )?;
-    set(
-        &mut settings.queues,
-        changes
-            .queues
-            .map(|count| count.try_into().or(Err("there can be at most 255 queues"))),
-    )?;
-    settings.beta = changes.beta.unwrap_or(settings.beta);
-    settings.first_threshold = changes
-        .first_threshold
-        .map_or(settings.first_threshold, Bytes);
-    settings.threshold_factor = changes
-        .threshold_factor
-        .unwrap_or(settings.threshold_factor);
-    Ok(settings)
 }

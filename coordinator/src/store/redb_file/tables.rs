@@ -1,13 +1,13 @@
 //! The stored format. Values are JSON, of the types named here.
 //!
-//! A change that an earlier release could not read, or that makes old files read differently, needs a new
-//! [`FORMAT`], a migration, and a fixture in `cli/tests/fixtures`.
+//! A change that an earlier release could not read, or that makes old files read differently, needs
+//! a new [`FORMAT`], a migration, and a fixture in `cli/tests/fixtures`.
 
 use convoy_scheduler::Settings;
 use redb::TableDefinition;
 use serde::{Deserialize, Serialize};
 
-pub(super) const FORMAT: u64 = 1;
+pub(crate) const FORMAT: u64 = 1;
 
 /// [`FORMAT_KEY`], [`LAST_ID_KEY`] and [`LAST_JOB_KEY`].
 pub(super) const COUNTERS: TableDefinition<&str, u64> = TableDefinition::new("counters");
@@ -21,22 +21,24 @@ pub(super) const SETTINGS: TableDefinition<(), &[u8]> = TableDefinition::new("se
 pub(super) const HOSTS: TableDefinition<&str, &[u8]> = TableDefinition::new("hosts");
 /// A `Header` by coflow.
 pub(super) const COFLOWS: TableDefinition<u64, &[u8]> = TableDefinition::new("coflows");
-/// A `Summary` by coflow.
+/// A `CoflowView` by coflow.
 pub(super) const RESULTS: TableDefinition<u64, &[u8]> = TableDefinition::new("results");
 /// A `Batch` of at most [`PAGE`] flows, by coflow and first index.
 pub(super) const FLOWS: TableDefinition<(u64, u32), &[u8]> = TableDefinition::new("flows");
 /// The bytes and status of [`PAGE`] flows of an ended coflow, by coflow and first index.
 pub(super) const OUTCOMES: TableDefinition<(u64, u32), &[u8]> = TableDefinition::new("outcomes");
+/// A `RetainedKey` by key. The table is absent until the first.
+pub(super) const KEYS: TableDefinition<&str, &[u8]> = TableDefinition::new("keys");
 
-/// A `Spec` by job. The three tables of jobs are absent until the first job.
+/// A `JobSpec` by job. The three tables of jobs are absent until the first job.
 pub(super) const JOBS: TableDefinition<u64, &[u8]> = TableDefinition::new("jobs");
-/// A `Progress` by job.
+/// A `JobProgress` by job.
 pub(super) const JOB_PROGRESS: TableDefinition<u64, &[u8]> = TableDefinition::new("job_progress");
 /// A `Worker` by job and its own number.
 pub(super) const WORKERS: TableDefinition<(u64, u64), &[u8]> = TableDefinition::new("workers");
 
 /// Flows are stored in pages so that listing some does not read them all.
-pub(super) const PAGE: usize = 1024;
+pub(super) const PAGE: u32 = 1024;
 
 /// Settings changed at run time, and those that the coordinator had been started with.
 #[derive(Serialize, Deserialize)]

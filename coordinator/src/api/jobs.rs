@@ -1,0 +1,218 @@
+//! The `Placement` service.
+
+use std::{sync::Arc, time::Instant};
+
+use convoy_control::{
+    Refusal,
+    coordinator::CoordinatorState,
+    jobs::{JOINING, JobRecord, JobSpec},
+};
+use convoy_placement::{Error, Job, Node, Problem, Strategy};
+use convoy_proto::{
+    convert::{job_logs, job_state, job_summary, nanos, refused, submitted},
+    v1::{self, place_response::Seat, placement_server::Placement},
+};
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use tonic::{Request, Response, Status};
+
+use super::{Api, HOST_POLL, Reply};
+
+const JOBS_PER_PAGE: usize = 1000;
+
+/// The job that a request is about, unless its number has come to stand for another.
+fn subject(state: &CoordinatorState, request: v1::JobRequest) -> Result<&JobRecord, Refusal> {
+    state.job(request.id, submitted(request.submitted_ns))
+}
+
+fn name_of(job: &JobRecord) -> v1::JobRequest {
+    v1::JobRequest {
+        id: job.id,
+        submitted_ns: nanos(job.progress.submitted),
+    }
+}
+
+impl Api {
+    /// Waits briefly for daemons that are about to offer their capacity.
+    async fn await_hosts(&self) -> Result<(), Status> {
+        let began = Instant::now();
+        loop {
+            let are_joining = self
+                .state
+                .call(|driver, now| Ok(driver.state.hosts_are_joining(now)));
+            if !are_joining.await? || began.elapsed() > JOINING {
+                return Ok(());
+            }
+            tokio::time::sleep(HOST_POLL).await;
+        }
+    }
+
+    async fn live_nodes(&self, needs_exec: bool) -> Result<Vec<Node>, Status> {
+        self.await_hosts().await?;
+        self.state
+            .call(move |driver, _| driver.state.nodes(needs_exec))
+            .await
+    }
+
+    /// A job's state. If it has ended, that is not told before it is on disk.
+    async fn job_state(&self, request: v1::JobRequest) -> Result<v1::JobState, Status> {
+        let read = self.state.call(move |driver, now| {
+            let job = subject(&driver.state, request)?;
+            Ok((job_state(job, now), job.has_ended()))
+        });
+        let (state, has_ended) = read.await?;
+        if has_ended {
+            self.state.commit(|_, _| Ok(())).await?;
+        }
+        Ok(state)
+    }
+
+    async fn job_result(self, request: v1::JobRequest) -> Result<v1::JobState, Status> {
+        let end = self.state.call(move |driver, _| {
+            let is_running = !subject(&driver.state, request)?.has_ended();
+            Ok(is_running.then(|| driver.waiters.job_end(request.id)))
+        });
+        if let Some(mut end) = end.await? {
+            // Nothing is ever sent: the channel closes.
+            let _ = end.changed().await;
+        }
+        self.job_state(request).await
+    }
+}
+
+#[tonic::async_trait]
+impl Placement for Api {
+    async fn place(&self, request: Request<v1::PlaceRequest>) -> Reply<v1::PlaceResponse> {
+        let v1::PlaceRequest {
+            job,
+            nodes,
+            strategy,
+        } = request.into_inner();
+        let job = job.unwrap_or_default();
+        let nodes = if nodes.is_empty() {
+            self.live_nodes(!job.command.is_empty()).await?
+        } else {
+            nodes.into_iter().map(Node::from).collect()
+        };
+        let placed = self
+            .state
+            .placer
+            .advise(move || place(job, &nodes, &strategy))
+            .await?;
+        placed
+            .map(Response::new)
+            .map_err(|error| refused(error.into()))
+    }
+
+    async fn list_nodes(&self, _: Request<v1::ListNodesRequest>) -> Reply<v1::ListNodesResponse> {
+        let nodes = self
+            .live_nodes(false)
+            .await?
+            .into_iter()
+            .map(Into::into)
+            .collect();
+        Ok(Response::new(v1::ListNodesResponse { nodes }))
+    }
+
+    async fn run_job(&self, request: Request<v1::RunJobRequest>) -> Reply<v1::JobRequest> {
+        let spec = Arc::new(JobSpec::try_from(request.into_inner()).map_err(refused)?);
+        self.await_hosts().await?;
+        let answer = self.state.call(|driver, now| {
+            let (request, answer) = driver.waiters.admission();
+            driver.state.run_job(request, spec, now);
+            Ok(answer)
+        });
+        let answer = answer
+            .await?
+            .await
+            .map_err(|_| Status::unavailable("shutting down"))?;
+        let id = answer.map_err(refused)?;
+        let written = self
+            .state
+            .commit(move |state, _| state.job(id, None).map(name_of));
+        written.await.map(Response::new)
+    }
+
+    async fn stop_job(&self, request: Request<v1::JobRequest>) -> Reply<v1::JobRequest> {
+        let request = request.into_inner();
+        let stopped = self.state.commit(move |state, now| {
+            let name = name_of(subject(state, request)?);
+            state.stop_job(name.id, now)?;
+            Ok(name)
+        });
+        stopped.await.map(Response::new)
+    }
+
+    async fn get_job(&self, request: Request<v1::JobRequest>) -> Reply<v1::JobState> {
+        self.job_state(request.into_inner())
+            .await
+            .map(Response::new)
+    }
+
+    type WatchJobStream = BoxStream<'static, Result<v1::JobState, Status>>;
+
+    async fn watch_job(&self, request: Request<v1::JobRequest>) -> Reply<Self::WatchJobStream> {
+        let result = self.clone().job_result(request.into_inner());
+        Ok(Response::new(stream::once(result).boxed()))
+    }
+
+    async fn list_jobs(
+        &self,
+        request: Request<v1::ListJobsRequest>,
+    ) -> Reply<v1::ListJobsResponse> {
+        let v1::ListJobsRequest {
+            page_size,
+            before,
+            running_only,
+        } = request.into_inner();
+        let before = if before == 0 { u64::MAX } else { before };
+        let size = match page_size as usize {
+            0 => JOBS_PER_PAGE,
+            size => size.min(JOBS_PER_PAGE),
+        };
+        let listed = self.state.call(move |driver, now| {
+            let jobs = driver
+                .state
+                .jobs(before)
+                .filter(|job| !(running_only && job.has_ended()));
+            Ok(jobs.take(size).map(|job| job_summary(job, now)).collect())
+        });
+        Ok(Response::new(v1::ListJobsResponse {
+            jobs: listed.await?,
+        }))
+    }
+
+    async fn get_job_logs(&self, request: Request<v1::JobRequest>) -> Reply<v1::JobLogs> {
+        let request = request.into_inner();
+        let logs = self
+            .state
+            .call(move |driver, _| subject(&driver.state, request).map(job_logs));
+        logs.await.map(Response::new)
+    }
+}
+
+fn place(job: v1::Job, nodes: &[Node], strategy: &str) -> Result<v1::PlaceResponse, Error> {
+    let problem = Problem::new(&Job::try_from(job)?, nodes)?;
+    let strategy = match strategy {
+        "" => Strategy::default(),
+        name => name.parse()?,
+    };
+    let assignment = problem.place(strategy)?;
+    let evaluation = problem.evaluate(&assignment)?;
+    let seats = assignment.into_iter().map(|(task, seat)| {
+        (
+            task,
+            Seat {
+                node: seat.node,
+                worker: seat.worker as u32,
+            },
+        )
+    });
+    Ok(v1::PlaceResponse {
+        cost: evaluation.cut,
+        busiest_link: evaluation.busiest_link,
+        assignment: seats.collect(),
+    })
+}
