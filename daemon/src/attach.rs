@@ -1,116 +1,193 @@
-//! Clients that attach to write or read a stream.
+//! The task of a client that has attached to write or read a stream.
 
 use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use convoy_control::data::Frame;
-use convoy_control::{Assignment, FlowId, Payload, Token};
-use convoy_transport::security::{HANDSHAKE_TIMEOUT, within};
+use convoy_control::{
+    Failure, FailureCode, FlowId, Token,
+    daemon::Role,
+    data::{Frame, Piece, RawFrame},
+};
+use convoy_transport::{
+    Codec,
+    security::{Connection, HANDSHAKE_TIMEOUT, within},
+};
 use futures_util::{SinkExt, StreamExt};
-use tokio::time::timeout;
+use tokio::{io::Interest, time::timeout};
+use tokio_util::codec::Framed;
 
 use crate::{
-    host::Host,
-    receive::{Drain, Frames, Piece},
-    send::Spout,
-    streams::Fate,
+    endpoint::{Handle, Sink, Source},
+    state::State,
 };
 
-/// How long a stream waits for the client that made it.
-const MAKER_WAIT: Duration = Duration::from_secs(30);
-/// How long a stream waits for its reader, whom a person may have to start.
-const READER_WAIT: Duration = Duration::from_secs(600);
+/// How long a client that is here before the coordinator's word of its stream waits for that word.
+/// It is well within the client's own timeout, so that the client hears why.
+const ASSIGNMENT_WAIT: Duration = Duration::from_millis(2500);
 
-/// Hands a client's connection to the end of the stream that it asks for.
+type Frames = Framed<Connection, Codec>;
+
+/// Why a client's stream did not end well.
+enum Error {
+    /// The flow has failed elsewhere.
+    Flow(Failure),
+    Client(io::Error),
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::Flow(failure)
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Client(error)
+    }
+}
+
+impl From<io::ErrorKind> for Error {
+    fn from(kind: io::ErrorKind) -> Self {
+        Self::Client(kind.into())
+    }
+}
+
+/// Serves a client at one end of a stream. If either fails, the other is told why.
 pub(crate) async fn attach(
-    host: &Host,
+    state: &Arc<State>,
     flow: FlowId,
     token: Token,
-    writing: bool,
+    role: Role,
     mut frames: Frames,
 ) -> io::Result<()> {
-    let claimed = timeout(
-        HANDSHAKE_TIMEOUT / 2,
-        host.streams.claim(flow, token, writing),
-    )
-    .await;
-    let reason = match claimed {
-        Ok(Ok(dock)) => match dock.send(frames) {
-            Ok(()) => return Ok(()),
-            Err(refused) => {
-                frames = refused;
-                format!("stream {flow} is over")
-            }
-        },
-        Ok(Err(reason)) => reason,
-        Err(_) => format!("stream {flow} is over, or is not on this host"),
+    let handle = match claim(state, flow, token, role).await {
+        Ok(handle) => handle,
+        Err(refusal) => return send_failure(&mut frames, refusal).await,
     };
-    frames.send(Frame::Fail { reason }).await
-}
-
-pub(crate) fn await_writer(host: &Arc<Host>, flow: FlowId, token: Token, spout: Spout) {
-    serve(host, flow, token, MAKER_WAIT, End::Writer(spout));
-}
-
-pub(crate) fn await_reader(host: &Arc<Host>, assignment: &Assignment, drain: Drain) {
-    let wait = if assignment.payload == Payload::Reply {
-        MAKER_WAIT
-    } else {
-        READER_WAIT
+    let work = async {
+        frames.send(Frame::Welcome).await?;
+        match role {
+            Role::Writer => serve_writer(&mut frames, Source(handle.clone())).await,
+            Role::Reader => serve_reader(&mut frames, Sink(handle.clone())).await,
+        }
     };
-    serve(
-        host,
-        assignment.flow,
-        assignment.token,
-        wait,
-        End::Reader(drain),
-    );
+    let outcome = tokio::select! {
+        biased;
+        failure = handle.failure() => Err(Error::Flow(failure)),
+        outcome = work => outcome,
+    };
+    let failure = match outcome {
+        Ok(()) => return Ok(()),
+        Err(Error::Flow(failure)) => failure,
+        Err(Error::Client(error)) => {
+            let reason = format!("its {role} went away before the end ({error})");
+            let failure = Failure::new(FailureCode::ClientGone, reason);
+            handle.fail(failure.clone());
+            failure
+        }
+    };
+    // Closing with the client's bytes unread would reset the connection, and could lose the reason.
+    let close = async {
+        send_failure(&mut frames, failure).await?;
+        while frames.next().await.transpose()?.is_some() {}
+        Ok(())
+    };
+    within(HANDSHAKE_TIMEOUT, close).await
 }
 
-enum End {
-    Writer(Spout),
-    Reader(Drain),
-}
-
-async fn take_from_writer(
-    frames: &mut Frames,
+async fn claim(
+    state: &Arc<State>,
     flow: FlowId,
-    spout: Spout,
-    mut fate: Fate,
-) -> io::Result<()> {
-    // The far end of a connection dials its target on this sign of life. A failure shows at the next piece.
-    let _ = spout.pour(Bytes::new()).await;
+    token: Token,
+    role: Role,
+) -> Result<Handle, Failure> {
+    let ask = async {
+        loop {
+            let assigned = state.next_assignment();
+            if let Some(answer) = state.attach(flow, token, role) {
+                return answer;
+            }
+            assigned.await;
+        }
+    };
+    let Ok(answer) = timeout(ASSIGNMENT_WAIT, ask).await else {
+        let reason = format!("stream {flow} is over, or is not on this host");
+        return Err(Failure::new(FailureCode::StreamOver, reason));
+    };
+    Ok(Handle::new(state, answer?))
+}
+
+async fn send_failure(frames: &mut Frames, failure: Failure) -> io::Result<()> {
+    let (header, body) = RawFrame::of_failure(failure).into_parts();
+    frames.write_buffer_mut().extend_from_slice(&header);
+    frames.write_buffer_mut().extend_from_slice(&body);
+    frames.flush().await
+}
+
+async fn serve_writer(frames: &mut Frames, mut source: Source) -> Result<(), Error> {
+    // The far end of a connection dials its target on this sign of life.
+    source.supply(Bytes::new());
     let mut offset = 0;
     loop {
-        let poured = match frames.next().await.ok_or(io::ErrorKind::UnexpectedEof)?? {
+        unless_reset(frames, source.room()).await?;
+        match frames.next().await.ok_or(io::ErrorKind::UnexpectedEof)?? {
             Frame::Data { bytes, .. } => {
                 offset += bytes.len() as u64;
-                spout.pour(bytes).await
+                source.supply(bytes);
             }
             Frame::End { length, .. } if length == offset => break,
-            Frame::Fail { reason } => return Err(io::Error::other(reason)),
+            Frame::Fail { reason } => return Err(io::Error::other(reason).into()),
             _ => return Err(io::ErrorKind::InvalidData.into()),
-        };
-        if poured.is_err() {
-            return Err(io::Error::other(fate.failure().await));
         }
     }
-    let _ = spout.finish().await;
-    fate.wait().await.map_err(io::Error::other)?;
-    // The flow has arrived, whether or not the client stays to hear it.
-    let _ = frames.send(Frame::Done { flow }).await;
+    // What a dead writer sent can still be read, its end included.
+    if let Some(reset) = frames.get_ref().socket().take_error()? {
+        return Err(reset.into());
+    }
+    source.finish();
+    unless_reset(frames, source.0.outcome()).await?;
+    // The flow has arrived, whether or not the client has stayed to hear it.
+    let _ = frames
+        .send(Frame::Done {
+            flow: source.0.endpoint().flow,
+        })
+        .await;
     Ok(())
 }
 
-async fn give_to_reader(frames: &mut Frames, flow: FlowId, mut drain: Drain) -> io::Result<()> {
+/// Waits for `work`, unless the writer's connection is reset first.
+///
+/// Convoy's writers have their connections reset when they die. That is seen at once, even behind
+/// bytes that have not been read, and tells a dead writer from one that has ended its stream and
+/// left in good order.
+async fn unless_reset<T>(
+    frames: &Frames,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Error> {
+    let socket = frames.get_ref().socket();
+    let take_error = || {
+        socket
+            .take_error()?
+            .ok_or(io::Error::from(io::ErrorKind::WouldBlock))
+    };
+    tokio::select! {
+        biased;
+        result = work => Ok(result?),
+        reset = socket.async_io(Interest::ERROR, take_error) => Err(reset?.into()),
+    }
+}
+
+async fn serve_reader(frames: &mut Frames, mut sink: Sink) -> Result<(), Error> {
+    let flow = sink.0.endpoint().flow;
     let mut offset = 0;
     loop {
         let piece = tokio::select! {
-            piece = drain.next() => piece,
+            piece = sink.next() => piece?,
+            // A reader has nothing to say before the end.
             _ = frames.next() => return Err(io::ErrorKind::UnexpectedEof.into()),
         };
         match piece {
-            Some(Piece::Data(bytes)) => {
+            Piece::Data(bytes) => {
                 let count = bytes.len();
                 frames
                     .send(Frame::Data {
@@ -120,11 +197,10 @@ async fn give_to_reader(frames: &mut Frames, flow: FlowId, mut drain: Drain) -> 
                     })
                     .await?;
                 offset += count as u64;
-                drain.consumed(count);
+                sink.consumed(count);
             }
-            Some(Piece::End) => break,
-            Some(Piece::Attempt { .. }) => {}
-            None => return Err(io::Error::other("the stream was stopped")),
+            Piece::End => break,
+            Piece::Attempt { .. } => {}
         }
     }
     frames
@@ -134,51 +210,9 @@ async fn give_to_reader(frames: &mut Frames, flow: FlowId, mut drain: Drain) -> 
         })
         .await?;
     // Socket buffers can hold megabytes, so only the reader can say when it has had the last byte.
-    match frames.next().await.transpose()? {
-        Some(Frame::Done { .. }) => drain.complete(offset),
-        _ => return Err(io::ErrorKind::UnexpectedEof.into()),
-    }
+    let Some(Frame::Done { .. }) = frames.next().await.transpose()? else {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    };
+    sink.complete(offset);
     Ok(())
-}
-
-/// Waits for the client at one end of a stream, and serves it. If either fails, the other is told why.
-fn serve(host: &Arc<Host>, flow: FlowId, token: Token, wait: Duration, end: End) {
-    let writing = matches!(end, End::Writer(_));
-    let (host, mut fate) = (host.clone(), host.streams.fate(flow));
-    let client = host.streams.dock(flow, token, writing);
-    let role = if writing { "writer" } else { "reader" };
-    tokio::spawn(async move {
-        let mut frames = tokio::select! {
-            _ = fate.wait() => return,
-            client = timeout(wait, client) => match client {
-                Ok(Ok(frames)) => frames,
-                _ => return host.fail(flow, format!("no {role} came within {wait:?}")),
-            },
-        };
-        let own_fate = fate.clone();
-        let work = async {
-            frames.send(Frame::Welcome).await?;
-            match end {
-                End::Writer(spout) => take_from_writer(&mut frames, flow, spout, own_fate).await,
-                End::Reader(drain) => give_to_reader(&mut frames, flow, drain).await,
-            }
-        };
-        let reason = tokio::select! {
-            biased;
-            reason = fate.failure() => reason,
-            outcome = work => {
-                let Err(error) = outcome else { return };
-                let reason = format!("its {role} went away before the end ({error})");
-                host.fail(flow, reason.clone());
-                reason
-            }
-        };
-        // Closing with the client's bytes unread would reset the connection, and could lose the reason.
-        let farewell = async {
-            frames.send(Frame::Fail { reason }).await?;
-            while frames.next().await.transpose()?.is_some() {}
-            Ok(())
-        };
-        let _ = within(HANDSHAKE_TIMEOUT, farewell).await;
-    });
 }

@@ -1,9 +1,8 @@
-//! The far end of a forwarded connection: this daemon's own connection to the target.
+//! The task of a forwarded connection's far end: this daemon's own connection to the target.
 
 use std::{
     io,
     ops::RangeInclusive,
-    str::FromStr,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -12,8 +11,11 @@ use std::{
 };
 
 use bytes::{Bytes, BytesMut};
-use convoy_control::data::reasons::{NOT_ALLOWED, REFUSED};
-use convoy_control::{FlowId, limits::RESET_GRACE};
+use convoy_control::{
+    Failure, FailureCode, Outcome,
+    data::{Piece, reasons},
+    limits::RESET_GRACE,
+};
 use convoy_transport::security::within;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
@@ -26,256 +28,183 @@ use tokio::{
 };
 
 use crate::{
-    host::Host,
-    receive::{Drain, Piece},
-    send::Spout,
+    allowed::permitted,
+    config::Config,
+    endpoint::{Handle, Sink, Source},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
-const LOOPBACK: [&str; 3] = ["127.0.0.1", "localhost", "[::1]"];
-const READ_SIZES: RangeInclusive<usize> = 16 * 1024..=256 * 1024;
+/// A read has room for at least this much. When it would not, a buffer of [`BUFFER_SIZES`] is made.
+const LEAST_READ: usize = 16 << 10;
+const BUFFER_SIZES: RangeInclusive<usize> = 64 << 10..=256 << 10;
 
-/// Targets that a daemon may connect to: `HOST:PORT`, or `HOST:FIRST-LAST` for a range of ports.
-///
-/// The host is matched as written, and not by what it resolves to, so a client cannot reach more by way of DNS.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Allowed {
-    host: String,
-    ports: RangeInclusive<u16>,
+pub(crate) struct Forwarding {
+    pub(crate) config: Arc<Config>,
+    pub(crate) target: Box<str>,
+    /// The sink of what the client sends.
+    pub(crate) request: Handle,
+    /// The source of what the target answers.
+    pub(crate) reply: Handle,
 }
 
-impl FromStr for Allowed {
-    type Err = String;
+impl Forwarding {
+    /// Delivers the request to the target, and sends back what that answers.
+    pub(crate) async fn run(self) {
+        if let Err(failure) = self.carry().await {
+            self.request.fail(failure.clone());
+            self.reply.fail(failure);
+        }
+    }
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let parse = || {
-            let (host, ports) = text.rsplit_once(':')?;
-            let (first, last) = ports.split_once('-').unwrap_or((ports, ports));
-            convoy_transport::check_address(&format!("{host}:{first}"))
-                .ok()
-                .filter(|_| !host.contains('*'))?;
-            let ports = first.parse().ok()?..=last.parse().ok()?;
-            (!ports.is_empty()).then(|| Self {
-                host: host.to_owned(),
-                ports,
-            })
+    async fn carry(&self) -> Outcome {
+        let mut request = Sink(self.request.clone());
+        // The target is not disturbed for a client that never comes, and one that does come hears
+        // of a refusal.
+        let first = tokio::select! {
+            biased;
+            failure = self.reply.failure() => return Err(failure),
+            first = request.next() => first?,
         };
-        parse().ok_or_else(|| {
-            format!("{text:?} is not a target; write HOST:PORT or HOST:FIRST-LAST, such as 127.0.0.1:873")
-        })
-    }
-}
+        let mut stream = self.dial().await?;
+        let (reader, writer) = stream.split();
+        let write_saw_reset = AtomicBool::new(false);
 
-impl Allowed {
-    fn covers(&self, target: &str) -> bool {
-        target.rsplit_once(':').is_some_and(|(host, port)| {
-            host.eq_ignore_ascii_case(&self.host)
-                && port.parse().is_ok_and(|port| self.ports.contains(&port))
-        })
-    }
-}
-
-/// The listed target that stands for `target`. A daemon's own name also stands for its loopback addresses.
-fn permitted(allowed: &[Allowed], own_name: &str, target: &str) -> Option<String> {
-    let own_port = target
-        .rsplit_once(':')
-        .filter(|(host, _)| host.eq_ignore_ascii_case(own_name));
-    let aliases = own_port
-        .into_iter()
-        .flat_map(|(_, port)| LOOPBACK.map(|host| format!("{host}:{port}")));
-    [target.to_owned()]
-        .into_iter()
-        .chain(aliases)
-        .find(|target| allowed.iter().any(|one| one.covers(target)))
-}
-
-/// Delivers the flow `request` to `target`, and sends back what it answers as the next flow.
-pub(crate) fn connect(host: &Arc<Host>, request: FlowId, target: &str, mut drain: Drain) {
-    let reply = request.coflow().flow(request.index() + 1);
-    let (mut request_fate, mut reply_fate) = (host.streams.fate(request), host.streams.fate(reply));
-    let (host, target, spout) = (
-        host.clone(),
-        target.to_owned(),
-        host.streams.await_reply(reply),
-    );
-    tokio::spawn(async move {
-        // Waiting for the reply flow first means that both are known here, so that both can be failed.
-        let Ok(spout) = spout.await else { return };
-        let carry = async {
-            // The target is not disturbed for a client that never comes, and one that does hears of a refusal.
-            let first = tokio::select! {
+        let up = async {
+            let delivered = tokio::select! {
                 biased;
-                reason = request_fate.failure() => return Err(reason),
-                reason = reply_fate.failure() => return Err(reason),
-                first = drain.next() => first,
+                failure = self.request.failure() => return Err(failure),
+                delivered = deliver(first, request, writer) => delivered?,
             };
-            let mut stream = dial(&host, &target).await?;
-            let (reader, writer) = stream.split();
-            let lost = |error: io::Error| format!("the connection to {target} broke: {error}");
-            let reset = AtomicBool::new(false);
-            let up = async {
-                tokio::select! {
-                    biased;
-                    reason = request_fate.failure() => return Err(reason),
-                    // A target may stop reading and still have more to say, so the reply goes on.
-                    outcome = deliver(first, drain, writer) => if let Err(error) = outcome {
-                        reset.store(error.kind() != io::ErrorKind::BrokenPipe, Relaxed);
-                        host.fail(request, lost(error));
-                    }
-                }
-                Ok(())
-            };
-            let down = async {
-                tokio::select! {
-                    biased;
-                    reason = reply_fate.failure() => return Err(reason),
-                    outcome = collect(reader, spout, &reset) => outcome.map_err(lost)?,
-                }
-                reply_fate.wait().await
-            };
-            tokio::try_join!(up, down)?;
-            SockRef::from(&stream).set_linger(None).map_err(lost)
+            // A target may stop reading and still have more to say, so the reply goes on.
+            if let Err(error) = delivered {
+                write_saw_reset.store(error.kind() != io::ErrorKind::BrokenPipe, Relaxed);
+                self.request.fail(self.broken(&error));
+            }
+            Ok(())
         };
-        if let Err(reason) = carry.await {
-            [request, reply]
-                .into_iter()
-                .for_each(|flow| host.fail(flow, reason.clone()));
-        }
-    });
+        let down = async {
+            let collected = tokio::select! {
+                biased;
+                failure = self.reply.failure() => return Err(failure),
+                collected = collect(reader, Source(self.reply.clone()), &write_saw_reset) => collected?,
+            };
+            collected.map_err(|error| self.broken(&error))?;
+            self.reply.outcome().await
+        };
+        tokio::try_join!(up, down)?;
+        SockRef::from(&stream)
+            .set_linger(None)
+            .map_err(|error| self.broken(&error))
+    }
+
+    async fn dial(&self) -> Result<TcpStream, Failure> {
+        let Self { config, target, .. } = self;
+        let name = &config.name;
+        let Some(listed) = permitted(&config.allow_forward, name, target) else {
+            let reason = format!(
+                "host {name:?} {} {target}; start its daemon with --allow-forward {target}",
+                reasons::NOT_ALLOWED
+            );
+            return Err(Failure::new(FailureCode::TargetNotAllowed, reason));
+        };
+        within(CONNECT_TIMEOUT, connect(&listed))
+            .await
+            .map_err(|error| {
+                let (code, cause) = match error.kind() {
+                    io::ErrorKind::ConnectionRefused => {
+                        (FailureCode::TargetRefused, reasons::REFUSED.into())
+                    }
+                    _ => (FailureCode::TargetUnreachable, error.to_string()),
+                };
+                Failure::new(
+                    code,
+                    format!("host {name:?} cannot connect to {target}: {cause}"),
+                )
+            })
+    }
+
+    fn broken(&self, error: &io::Error) -> Failure {
+        let reason = format!("the connection to {} broke: {error}", self.target);
+        Failure::new(FailureCode::TargetUnreachable, reason)
+    }
 }
 
-async fn dial(host: &Host, target: &str) -> Result<TcpStream, String> {
-    let name = &host.config.name;
-    let listed = permitted(&host.config.allow_forward, name, target).ok_or_else(|| {
-        format!(
-            "host {name:?} {NOT_ALLOWED} {target}; start its daemon with --allow-forward {target}"
-        )
-    })?;
-    let connect = async {
-        let stream = TcpStream::connect(listed).await?;
-        stream.set_nodelay(true)?;
-        SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
-        // Closing resets the connection, even if this process is killed, until it is known to have ended well.
-        // Otherwise the target could take a request cut short for a whole one.
-        SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
-        Ok(stream)
-    };
-    within(CONNECT_TIMEOUT, connect)
-        .await
-        .map_err(|error| match error.kind() {
-            io::ErrorKind::ConnectionRefused => {
-                format!("host {name:?} cannot connect to {target}: {REFUSED}")
-            }
-            _ => format!("host {name:?} cannot connect to {target}: {error}"),
-        })
+async fn connect(target: &str) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(target).await?;
+    stream.set_nodelay(true)?;
+    let socket = SockRef::from(&stream);
+    socket.set_tcp_keepalive(&KEEPALIVE)?;
+    // Closing resets the connection, even if this process is killed, until it is known to have
+    // ended well. Otherwise the target could take a request cut short for a whole one.
+    socket.set_linger(Some(Duration::ZERO))?;
+    Ok(stream)
 }
 
+/// Writes the request to the target. The outer error is the flow's, and the inner the socket's.
 async fn deliver(
-    mut next: Option<Piece>,
-    mut drain: Drain,
+    first: Piece,
+    mut request: Sink,
     mut writer: WriteHalf<'_>,
-) -> io::Result<()> {
+) -> Result<io::Result<()>, Failure> {
+    let mut piece = first;
     let mut length = 0;
-    while let Some(piece) = next {
-        match piece {
-            Piece::Data(bytes) => {
-                writer.write_all(&bytes).await?;
-                length += bytes.len() as u64;
-                drain.consumed(bytes.len());
+    while piece != Piece::End {
+        if let Piece::Data(bytes) = piece {
+            if let Err(error) = writer.write_all(&bytes).await {
+                return Ok(Err(error));
             }
-            Piece::End => {
-                // The target has every byte, even if it has closed without waiting to hear that there are no more.
-                let _ = writer.shutdown().await;
-                drain.complete(length);
-                break;
-            }
-            Piece::Attempt { .. } => {}
+            length += bytes.len() as u64;
+            request.consumed(bytes.len());
         }
-        next = drain.next().await;
+        piece = request.next().await?;
     }
-    Ok(())
+    // The target has every byte, even if it has closed without waiting to hear that there are no
+    // more.
+    let _ = writer.shutdown().await;
+    request.complete(length);
+    Ok(Ok(()))
 }
 
-/// A socket reports a reset once. If a write has seen it, as `reset` says, reading gives a false clean end.
-async fn collect(mut reader: ReadHalf<'_>, spout: Spout, reset: &AtomicBool) -> io::Result<()> {
-    let (mut buffer, mut piece) = (BytesMut::new(), Bytes::new());
-    while spout.pour(piece).await.is_ok() {
-        let poured = Instant::now();
-        reader.readable().await?;
-        if buffer.capacity() < *READ_SIZES.start() {
-            buffer.reserve(
-                spout
-                    .appetite()
-                    .clamp(4 * READ_SIZES.start(), *READ_SIZES.end()),
-            );
-        }
-        match reader.read_buf(&mut buffer).await {
-            Ok(1..) => piece = buffer.split().freeze(),
-            Ok(0) if !reset.load(Relaxed) => {
-                let _ = spout.finish().await;
-                break;
+/// Reads the target's reply. The outer error is the flow's, and the inner the socket's.
+async fn collect(
+    mut reader: ReadHalf<'_>,
+    mut reply: Source,
+    write_saw_reset: &AtomicBool,
+) -> Result<io::Result<()>, Failure> {
+    let mut buffer = BytesMut::new();
+    // This tells the client that the target has accepted the connection.
+    reply.supply(Bytes::new());
+    loop {
+        let wanted = reply.room().await?;
+        let last_supplied = Instant::now();
+        let error = match read(&mut reader, &mut buffer, wanted).await {
+            Ok(1..) => {
+                reply.supply(buffer.split().freeze());
+                continue;
             }
-            broken => {
-                sleep_until(poured + RESET_GRACE).await;
-                return Err(broken
-                    .err()
-                    .unwrap_or(io::ErrorKind::ConnectionReset.into()));
+            // A socket reports a reset once. After that, reading gives a false clean end.
+            Ok(0) if write_saw_reset.load(Relaxed) => io::ErrorKind::ConnectionReset.into(),
+            Ok(0) => {
+                reply.finish();
+                return Ok(Ok(()));
             }
-        }
+            Err(error) => error,
+        };
+        sleep_until(last_supplied + RESET_GRACE).await;
+        return Ok(Err(error));
     }
-    Ok(())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_listed_host_and_ports_are_covered() {
-        let allowed: Allowed = "Store:8000-8002".parse().unwrap();
-        for (target, expected) in [
-            ("store:8000", true),
-            ("STORE:8002", true),
-            ("store:8003", false),
-            ("store.other:8000", false),
-            ("store", false),
-            ("store:8000-8001", false),
-        ] {
-            assert_eq!(allowed.covers(target), expected, "{target}");
-        }
+/// A connection that has had nothing to read has no buffer.
+async fn read(
+    reader: &mut ReadHalf<'_>,
+    buffer: &mut BytesMut,
+    wanted: usize,
+) -> io::Result<usize> {
+    reader.readable().await?;
+    if buffer.capacity() < LEAST_READ {
+        buffer.reserve(wanted.clamp(*BUFFER_SIZES.start(), *BUFFER_SIZES.end()));
     }
-
-    #[test]
-    fn a_daemons_own_name_reaches_only_its_listed_loopback_ports() {
-        let allowed = ["127.0.0.1:80", "b:81", "other:82"].map(|text| text.parse().unwrap());
-        for (target, expected) in [
-            ("B:80", Some("127.0.0.1:80")),
-            ("b:81", Some("b:81")),
-            ("b:82", None),
-            ("c:80", None),
-        ] {
-            assert_eq!(
-                permitted(&allowed, "b", target).as_deref(),
-                expected,
-                "{target}"
-            );
-        }
-    }
-
-    #[test]
-    fn a_target_needs_a_host_and_ports() {
-        for text in [
-            "",
-            "store",
-            ":80",
-            "store:",
-            "store:0",
-            "store:9-8",
-            "store:70000",
-            "*:80",
-        ] {
-            assert!(text.parse::<Allowed>().is_err(), "{text}");
-        }
-    }
+    reader.read_buf(buffer).await
 }

@@ -2,98 +2,67 @@
 
 use std::sync::Arc;
 
-use axum::{Router, extract::State, http::StatusCode, response::Response, routing::get};
+use axum::{Router, extract, http::StatusCode, response::Response, routing::get};
 use convoy_transport::web;
 use prometheus_client::{
-    metrics::{counter::Counter, gauge::ConstGauge, info::Info},
+    metrics::{gauge::ConstGauge, info::Info},
     registry::Registry,
 };
 
-use crate::host::Host;
+use crate::{config::Config, state::State};
 
-/// What is counted as it happens.
-#[derive(Default)]
-pub(crate) struct Metrics {
-    pub(crate) sent: Counter,
-    pub(crate) received: Counter,
-    pub(crate) failures: Counter,
-    pub(crate) sessions: Counter,
+#[derive(Clone)]
+struct Served {
+    state: Arc<State>,
+    config: Arc<Config>,
 }
 
-pub(crate) fn routes(host: Arc<Host>) -> Router {
+impl Served {
+    fn is_scheduled(&self) -> bool {
+        self.state
+            .read(|machine| machine.is_scheduled(self.state.now()))
+    }
+}
+
+pub(crate) fn routes(state: Arc<State>, config: Arc<Config>) -> Router {
     Router::new()
         .route("/metrics", get(scrape))
         .route(web::READY, get(ready))
-        .with_state(host)
+        .with_state(Served { state, config })
 }
 
-fn is_scheduled(host: &Host) -> bool {
-    host.agent(|agent, now| !agent.is_adrift(now))
-}
-
-async fn ready(State(host): State<Arc<Host>>) -> (StatusCode, String) {
-    if is_scheduled(&host) {
+async fn ready(daemon: extract::State<Served>) -> (StatusCode, String) {
+    if daemon.is_scheduled() {
         return (StatusCode::OK, "ok\n".into());
     }
-    (
-        StatusCode::SERVICE_UNAVAILABLE,
-        format!(
-            "no schedule from the coordinator at {}\n",
-            host.config.coordinator
-        ),
-    )
+    let why = format!(
+        "no schedule from the coordinator at {}\n",
+        daemon.config.coordinator
+    );
+    (StatusCode::SERVICE_UNAVAILABLE, why)
 }
 
-async fn scrape(State(host): State<Arc<Host>>) -> Response {
+async fn scrape(daemon: extract::State<Served>) -> Response {
     let mut registry = Registry::with_prefix("convoy");
     let build = [
         ("version", env!("CARGO_PKG_VERSION").into()),
-        ("host", host.config.name.clone()),
+        ("host", daemon.config.name.clone()),
     ];
     registry.register(
         "daemon",
         "The release, and the host's name",
         Info::new(build),
     );
-    let Metrics {
-        sent,
-        received,
-        failures,
-        sessions,
-    } = &host.metrics;
-    for (name, help, counter) in [
-        ("daemon_sent_bytes", "Payload sent, repeats included", sent),
-        (
-            "daemon_received_bytes",
-            "Payload received, repeats included",
-            received,
-        ),
-        (
-            "daemon_flow_failures",
-            "Flows that this daemon gave up",
-            failures,
-        ),
-        (
-            "daemon_sessions",
-            "Times it has joined the coordinator",
-            sessions,
-        ),
-    ] {
-        registry.register(name, help, counter.clone());
-    }
-    for (name, help, value) in [
-        (
-            "daemon_link_bytes_per_second",
-            "The line rate that it was given",
-            host.config.link.0,
-        ),
-        (
-            "daemon_scheduled",
-            "Whether it has a schedule; if not, it shares its link evenly",
-            is_scheduled(&host).into(),
-        ),
-    ] {
-        registry.register(name, help, ConstGauge::new(value));
-    }
+    daemon.state.metrics.register(&mut registry);
+    registry.register(
+        "daemon_link_bytes_per_second",
+        "The line rate that it was given",
+        ConstGauge::new(daemon.config.link.0),
+    );
+    registry.register(
+        "daemon_scheduled",
+        "Whether it has a schedule; if not, it shares its link evenly",
+        ConstGauge::new(f64::from(daemon.is_scheduled())),
+    );
     web::metrics(&registry)
 }

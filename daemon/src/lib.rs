@@ -1,17 +1,33 @@
 //! The Convoy daemon: paces and carries one host's flows.
+//!
+//! What to send, when and to whom is decided by `convoy_control::daemon::DaemonState`. This crate
+//! drives it, and its modules import one way:
+//!
+//! ```text
+//! sync, tasks, data_port, http         run for as long as the daemon does
+//! send, receive, attach, forward, copy one task for each connection or flow
+//! endpoint                             a flow's source and sink
+//! state                                the state machine behind its lock
+//! ```
 
+mod allowed;
 mod attach;
+mod cap;
 mod config;
 mod copy;
+mod data_port;
+mod endpoint;
 mod forward;
-mod host;
 mod http;
+mod metrics;
 mod monitor;
 mod receive;
 mod send;
+mod socket;
 mod speed;
-mod streams;
+mod state;
 mod sync;
+mod tasks;
 mod workers;
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
@@ -22,13 +38,17 @@ use convoy_transport::{security::Listener, web::Web};
 use rustix::process::{Resource, getrlimit};
 use tokio_util::sync::CancellationToken;
 
-use self::host::Host;
 pub use self::{
-    config::Config, forward::Allowed, monitor::Cpu, speed::default_link, workers::WorkerConfig,
+    allowed::Allowed, config::Config, monitor::Cpu, speed::default_link, workers::WorkerConfig,
+};
+use self::{
+    copy::Files, monitor::Monitor, state::State, sync::ControlLoop, tasks::Tasks, workers::Workers,
 };
 
 /// The most connections to the data port at once.
 const CONNECTIONS: usize = 50_000;
+/// How often a daemon that is shutting down looks whether its work is done.
+const IDLE_POLL: Duration = Duration::from_millis(20);
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -44,7 +64,8 @@ pub enum Error {
 
 /// A daemon that has its port, and is ready to join its coordinator.
 pub struct Daemon {
-    host: Arc<Host>,
+    config: Arc<Config>,
+    files: Files,
     listener: Listener,
     web: Option<Web>,
     hello: Hello,
@@ -52,16 +73,12 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn open(config: Config) -> Result<Self, Error> {
-        let invalid = |error: &dyn std::error::Error| Error::Config(error.to_string());
-        config.check().map_err(|error| invalid(&*error))?;
-        let root = config
-            .root
-            .as_deref()
-            .map(Root::open)
-            .transpose()
-            .map_err(|error| invalid(&error))?;
-        let listener =
-            Listener::bind(config.listen, &config.security, CONNECTIONS)?.tuned(send::keep_alive);
+        config
+            .check()
+            .map_err(|error| Error::Config(error.to_string()))?;
+        let root = config.root.as_deref().map(Root::open).transpose();
+        let root = root.map_err(|error| Error::Config(error.to_string()))?;
+        let listener = Listener::bind(config.listen, &config.security, CONNECTIONS)?;
         let web = config
             .http
             .map(|address| Web::bind(address, &config.security))
@@ -76,10 +93,16 @@ impl Daemon {
             protocol: PROTOCOL,
             file_limit: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
         };
-        tracing::info!(name = config.name, address = %listener.address(), link = %config.link, "daemon listening");
+        tracing::info!(
+            name = config.name,
+            address = %listener.address(),
+            link = %config.link,
+            "daemon listening"
+        );
         Ok(Self {
-            host: Arc::new(Host::new(config, root)),
-            listener,
+            files: Files::new(&config.name, root),
+            config: Arc::new(config),
+            listener: listener.tuned(socket::keep_alive),
             web,
             hello,
         })
@@ -94,36 +117,58 @@ impl Daemon {
         self.web.as_ref().map(Web::address)
     }
 
-    /// Carries flows until `stop` is cancelled. Then it takes no new ones, and has until the drain deadline to
-    /// finish the rest. Its tasks end with the runtime.
+    /// Carries flows until `stop` is cancelled. Then it takes no new ones, and has until the drain
+    /// deadline to finish the rest. Its tasks end with the runtime.
     pub async fn run(self, stop: CancellationToken) -> Result<(), Error> {
         let Self {
-            host,
+            config,
+            files,
             listener,
             web,
             hello,
         } = self;
-        let address = listener.address();
-        let drain = async {
+        let (state, to_start) = State::new(&config.name);
+        let monitor = Arc::new(Monitor::new(&config.name, &config.cpu));
+        let workers = Workers::new(&config.name, &config.workers);
+        let tasks = Tasks::new(state.clone(), config.clone(), files.clone());
+        let control_loop = ControlLoop {
+            state: state.clone(),
+            config: config.clone(),
+            files,
+            monitor: monitor.clone(),
+            workers: workers.clone(),
+            hello,
+            data_port: listener.address(),
+            reports: Default::default(),
+        };
+        let shut_down = async {
             stop.cancelled().await;
-            host.agent(|agent, _| agent.drain());
-            let idle = async {
-                while !(host.agent(|agent, now| agent.is_idle(now)) && host.workers.is_idle()) {
-                    tokio::time::sleep(Duration::from_millis(20)).await;
-                }
-            };
-            if tokio::time::timeout(host.config.drain, idle).await.is_err() {
-                tracing::warn!(
-                    "stopping with flows or workers unfinished; files and generated flows resume if it restarts in time"
-                );
-            }
+            shut_down(&state, &workers, config.drain).await;
         };
         tokio::select! {
-            () = drain => Ok(()),
-            () = receive::accept(&host, listener) => Ok(()),
-            outcome = Web::serve(web, http::routes(host.clone())) => Ok(outcome?),
-            never = host.monitor.sample() => match never {},
-            error = sync::run(&host, hello, address) => Err(error),
+            () = shut_down => Ok(()),
+            () = tasks.run(to_start) => Ok(()),
+            reason = control_loop.run() => Err(Error::Refused(reason)),
+            outcome = Web::serve(web, http::routes(state.clone(), config.clone())) => Ok(outcome?),
+            never = data_port::serve(&state, &config.name, listener) => match never {},
+            never = monitor.sample() => match never {},
         }
+    }
+}
+
+/// Takes no new work, and waits up to `patience` for what is under way.
+async fn shut_down(state: &State, workers: &Workers, patience: Duration) {
+    state.update(|machine| machine.shut_down());
+    let is_idle = || state.read(|machine| machine.is_idle(state.now())) && workers.is_idle();
+    let idle = async {
+        while !is_idle() {
+            tokio::time::sleep(IDLE_POLL).await;
+        }
+    };
+    if tokio::time::timeout(patience, idle).await.is_err() {
+        tracing::warn!(
+            "stopping with flows or workers unfinished; files and generated flows resume if it \
+             restarts in time"
+        );
     }
 }

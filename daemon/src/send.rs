@@ -1,123 +1,161 @@
-//! Sending. Paced flows to one host share a connection, so open files do not grow with the number of flows.
+//! The task of one connection to another daemon: it writes the frames that the state machine has
+//! for it, and passes the replies back.
 
 mod batch;
-mod cap;
-mod feed;
-mod link;
-mod outgoing;
-mod socket;
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
+use std::{convert::Infallible, io, pin::pin, sync::Arc, time::Duration};
+
+use convoy_control::data::{Break, Frame, Outbound};
+use convoy_scheduler::Timestamp;
+use convoy_transport::{
+    Codec,
+    security::{Connection, Identity},
+};
+use futures_util::{FutureExt, StreamExt};
+use tokio::time::sleep;
+use tokio_util::codec::FramedRead;
+
+use self::batch::Batch;
+use crate::{
+    cap::{CELL, Cap},
+    config::Config,
+    socket,
+    state::{OutboundSignal, State},
 };
 
-use convoy_control::{Assignment, FlowId};
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+const DIAL_TIMEOUT: Duration = Duration::from_secs(4);
+/// After writing this much at once, the task lets others, the sync among them, have their turn.
+const YIELD_AFTER: usize = 256 << 10;
 
-pub(crate) use self::{cap::Cap, feed::Spout, socket::keep_alive};
-use self::{
-    feed::Feed,
-    link::{Command, Link, Mailbox},
-};
-use crate::host::Host;
-
-/// Which link carries each outgoing flow.
-#[derive(Default)]
-pub(crate) struct Outbox(Mutex<Routes>);
-
-#[derive(Default)]
-struct Routes {
-    /// Nothing once the receiver has confirmed the flow.
-    flows: FxHashMap<FlowId, Option<Arc<Mailbox>>>,
-    /// The shared link to each destination.
-    links: HashMap<Arc<str>, Arc<Mailbox>>,
-    /// The address at which each destination has been reached.
-    reached: HashSet<(Arc<str>, Arc<str>)>,
+pub(crate) struct Sending {
+    pub(crate) state: Arc<State>,
+    pub(crate) config: Arc<Config>,
+    pub(crate) cap: Arc<Cap>,
+    pub(crate) connection: Outbound,
+    pub(crate) signal: Arc<OutboundSignal>,
 }
 
-impl Outbox {
-    /// Starts a flow. For a stream, returns where its bytes go in.
-    pub(crate) fn send(&self, host: &Arc<Host>, assignment: Assignment) -> Option<Spout> {
-        let paced = host.agent(|agent, _| agent.is_paced());
-        let mut routes = self.0.lock();
-        let link = routes.link_for(host, &assignment, paced);
-        let (spout, feed) = assignment
-            .payload
-            .is_stream()
-            .then(|| Feed::new(link.clone(), true))
-            .unzip();
-        routes.flows.insert(assignment.flow, Some(link.clone()));
-        link.post(Command::Send(Box::new(assignment), feed));
-        spout
-    }
+/// What a connection has yet to write.
+#[derive(Default)]
+struct Output {
+    /// Kept only for its memory.
+    frames: Vec<Frame>,
+    batch: Batch,
+    /// Paced bytes in the batch that are not yet paid for at the host's cap.
+    owed: usize,
+}
 
-    pub(crate) fn resend(&self, host: &Arc<Host>, assignment: Assignment) {
-        let paced = host.agent(|agent, _| agent.is_paced());
-        let mut routes = self.0.lock();
-        let link = match routes.flows.get(&assignment.flow) {
-            Some(Some(link)) => link.clone(),
-            Some(None) if !assignment.payload.is_stream() => {
-                routes.link_for(host, &assignment, paced)
+/// What a connection does next.
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    Write,
+    WaitUntil(Timestamp),
+    /// Until the state machine has something for it.
+    Wait,
+}
+
+impl Sending {
+    /// Dials and sends, until the connection breaks or the state machine hangs up.
+    pub(crate) async fn run(self, peer: Arc<str>, address: Arc<str>, paced: bool) {
+        let carry = async {
+            let identity = Identity::Host(peer.to_string());
+            let tune = |socket: socket2::SockRef<'_>| socket::tune(socket, &self.config, paced);
+            let socket = match self
+                .config
+                .security
+                .dial(&address, &identity, DIAL_TIMEOUT, tune)
+                .await
+            {
+                Ok(socket) => socket,
+                Err(error) => return Break::Failed(error.to_string()),
+            };
+            let Err(error) = self.carry(socket).await;
+            match error.kind() {
+                io::ErrorKind::TimedOut => Break::Stalled,
+                _ => Break::Failed(error.to_string()),
             }
-            _ => return,
         };
-        link.post(Command::Send(Box::new(assignment), None));
-    }
-
-    pub(crate) fn stop(&self, flow: FlowId) {
-        if let Some(Some(link)) = self.0.lock().flows.remove(&flow) {
-            link.post(Command::Stop(flow));
+        if let Some(cause) = self.signal.hang_up.run_until_cancelled(carry).await {
+            tracing::debug!(peer = &*peer, "data connection failed: {cause}");
+            let now = self.state.now();
+            self.state
+                .update(|machine| machine.broke(self.connection, &cause, now));
         }
     }
 
-    pub(crate) fn rates_changed(&self, flows: &[FlowId]) {
-        if flows.is_empty() {
-            return;
+    async fn carry(&self, socket: Connection) -> io::Result<Infallible> {
+        let (reader, mut writer) = tokio::io::split(socket);
+        let mut replies = FramedRead::new(reader, Codec);
+        let mut output = Output::default();
+        let mut timer = pin!(sleep(Duration::ZERO));
+        let mut step = Step::Wait;
+        loop {
+            if step != Step::Write {
+                step = self.prepare(&mut output);
+            }
+            if let Step::WaitUntil(then) = step {
+                timer.as_mut().reset(self.state.instant(then));
+            }
+            let is_large = output.batch.size() >= YIELD_AFTER;
+            tokio::select! {
+                biased;
+                first = replies.next() => {
+                    // All that have arrived are taken before anything more is sent.
+                    let mut next = Some(first);
+                    while let Some(reply) = next {
+                        self.pass_on(reply.ok_or(io::ErrorKind::UnexpectedEof)??);
+                        next = replies.next().now_or_never();
+                    }
+                }
+                written = output.batch.write_to(&mut writer), if step == Step::Write => {
+                    written?;
+                    step = Step::Wait;
+                    if is_large {
+                        tokio::task::yield_now().await;
+                    }
+                }
+                () = self.signal.transmit.notified() => {}
+                () = &mut timer, if matches!(step, Step::WaitUntil(_)) => {}
+            }
         }
-        let routes = self.0.lock();
-        flows
-            .iter()
-            .filter_map(|flow| routes.flows.get(flow)?.as_ref())
-            .for_each(|link| link.rates_changed());
     }
 
-    /// Notes which link has a flow. Says no if the flow has been stopped meanwhile.
-    fn route(&self, flow: FlowId, link: Option<&Arc<Mailbox>>) -> bool {
-        self.0
-            .lock()
-            .flows
-            .get_mut(&flow)
-            .map(|route| *route = link.cloned())
-            .is_some()
+    fn pass_on(&self, reply: Frame) {
+        let now = self.state.now();
+        self.state
+            .update(|machine| machine.receive_reply(self.connection, reply, now));
     }
 
-    /// Lets a link with nothing to carry end, unless work has just reached it.
-    fn retire(&self, destination: &str, link: &Arc<Mailbox>) -> bool {
-        let mut routes = self.0.lock();
-        let idle = link.is_empty();
-        if idle
-            && routes
-                .links
-                .get(destination)
-                .is_some_and(|shared| Arc::ptr_eq(shared, link))
-        {
-            routes.links.remove(destination);
+    /// Fills the batch, and pays for it at the host's cap.
+    fn prepare(&self, output: &mut Output) -> Step {
+        let now = self.state.now();
+        // While the cap holds a batch back, no more is added to it.
+        let is_held_back = output.owed >= CELL;
+        let due = if is_held_back {
+            Some(now)
+        } else {
+            self.fill(output, now)
+        };
+        match self.cap.pay(&mut output.owed) {
+            Err(wait) => Step::WaitUntil(now + wait),
+            Ok(()) if output.batch.size() > 0 => Step::Write,
+            Ok(()) => due.map_or(Step::Wait, Step::WaitUntil),
         }
-        idle
     }
-}
 
-impl Routes {
-    /// Under the `tcp` policy each flow has a connection of its own, as it would without Convoy.
-    fn link_for(&mut self, host: &Arc<Host>, assignment: &Assignment, paced: bool) -> Arc<Mailbox> {
-        if !paced || assignment.unpaced {
-            return Link::spawn(host, assignment, false);
+    /// Adds the next frames, and returns when there will be more.
+    fn fill(&self, output: &mut Output, now: Timestamp) -> Option<Timestamp> {
+        let most_paced = self.cap.largest_charge();
+        let transmitted = self.state.update(|machine| {
+            machine.transmit(self.connection, most_paced, &mut output.frames, now)
+        });
+        for frame in output.frames.drain(..) {
+            output.batch.push(frame);
         }
-        self.links
-            .entry(assignment.destination.clone())
-            .or_insert_with(|| Link::spawn(host, assignment, true))
-            .clone()
+        self.state.metrics.sent.inc_by(transmitted.bytes as u64);
+        if transmitted.paced {
+            output.owed += transmitted.bytes;
+        }
+        transmitted.due
     }
 }

@@ -1,9 +1,9 @@
-//! The daemon's side of the control loop.
+//! The daemon's connection to the coordinator: reports go up it, and schedules come down.
 
 use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use convoy_control::{Hello, Schedule};
+use convoy_control::{Hello, sync::Schedule};
 use convoy_proto::{
     MESSAGE_LIMIT,
     v1::{self, daemon_sync_client::DaemonSyncClient},
@@ -12,136 +12,169 @@ use convoy_transport::{channel, describe};
 use parking_lot::Mutex;
 use tokio::{sync::mpsc, task::JoinSet, time::timeout};
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Code, Status};
+use tonic::{Code, Status, Streaming, transport::Channel};
 
-use crate::{Error, copy, host::Host};
+use crate::{config::Config, copy::Files, monitor::Monitor, state::State, workers::Workers};
 
 /// How long the coordinator has for its first answer, when many daemons may be joining at once.
 const FIRST_ANSWER: Duration = Duration::from_secs(10);
 /// A session is given up when this many schedule lifetimes pass in silence.
 const SILENT_LIFETIMES: u32 = 3;
-/// How often to hear that the name is taken before believing it, which takes some seconds. The holder may be dead,
-/// and the coordinator yet to notice.
+/// How often to hear that the name is taken before believing it, which takes some seconds. Its
+/// holder may be dead, and the coordinator yet to notice.
 const NAME_REFUSALS: u32 = 20;
-/// Short, so that scheduling is back soon after the coordinator is.
-const LONGEST_BACKOFF: Duration = Duration::from_millis(150);
+/// The longest pause is short, so that scheduling is back soon after the coordinator is.
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(150);
 
-/// Where reports go during a session. The state machine's window bounds what can wait in it.
-type Reports = Mutex<Option<mpsc::UnboundedSender<v1::SyncRequest>>>;
+pub(crate) struct ControlLoop {
+    pub(crate) state: Arc<State>,
+    pub(crate) config: Arc<Config>,
+    pub(crate) files: Files,
+    pub(crate) monitor: Arc<Monitor>,
+    pub(crate) workers: Arc<Workers>,
+    /// All but its address, which is worked out for each session.
+    pub(crate) hello: Hello,
+    pub(crate) data_port: SocketAddr,
+    /// Where reports go during a session. The state machine's window bounds what can wait in it.
+    pub(crate) reports: Mutex<Option<mpsc::UnboundedSender<v1::SyncRequest>>>,
+}
 
-/// Keeps a session with the coordinator, and returns only if it refuses this daemon for good.
-pub(crate) async fn run(host: &Arc<Host>, hello: Hello, bound: SocketAddr) -> Error {
-    let reports = Reports::default();
-    tokio::select! {
-        never = tick(host, &reports) => match never {},
-        error = reconnect(host, hello, bound, &reports) => error,
+/// What has come of the tries since the last session.
+struct Tries {
+    pauses: backon::ExponentialBackoff,
+    name_refusals: u32,
+    /// So that the same cause is logged once.
+    last_cause: String,
+}
+
+impl Tries {
+    fn new() -> Self {
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(FIRST_PAUSE)
+            .with_max_delay(LONGEST_PAUSE)
+            .with_jitter()
+            .without_max_times();
+        Self {
+            pauses: backoff.build(),
+            name_refusals: 0,
+            last_cause: String::new(),
+        }
     }
 }
 
-/// Runs with or without a session: a daemon that has lost its coordinator still shares out its link.
-async fn tick(host: &Host, reports: &Reports) -> Infallible {
-    loop {
-        let (report, due) = host.agent(|agent, now| (agent.tick(now), agent.due()));
-        if let Some((report, reports)) = report.zip(reports.lock().as_ref()) {
-            tracing::trace!(target: "convoy_daemon::reported", number = report.number, "sending a report");
-            // If the session has just broken, the next one tells everything again.
-            let _ = reports.send(report.into());
+impl ControlLoop {
+    /// Keeps a session with the coordinator. Returns only if that refuses this daemon for good,
+    /// with its reason.
+    pub(crate) async fn run(&self) -> String {
+        tokio::select! {
+            never = self.tick() => match never {},
+            reason = self.keep_session() => reason,
         }
-        match due {
-            Some(due) => {
-                drop(tokio::time::timeout_at(host.instant(due), host.alarm.notified()).await)
+    }
+
+    /// Runs with or without a session: a daemon that has lost its coordinator still shares out its
+    /// link.
+    async fn tick(&self) -> Infallible {
+        loop {
+            if let Some(report) = self.state.next_tick().await
+                && let Some(reports) = &*self.reports.lock()
+            {
+                tracing::trace!(target: "convoy_daemon::reported", number = report.number, "sending a report");
+                // If the session has just broken, the next one tells everything again.
+                let _ = reports.send(report.into());
             }
-            None => host.alarm.notified().await,
+        }
+    }
+
+    async fn keep_session(&self) -> String {
+        let sessions = &self.state.metrics.sessions;
+        let mut tries = Tries::new();
+        loop {
+            let sessions_before = sessions.get();
+            let Err(status) = self.session().await;
+            *self.reports.lock() = None;
+            self.state.update(|machine| machine.disconnect());
+            if sessions.get() > sessions_before {
+                tries = Tries::new();
+            }
+
+            let cause = describe(&status);
+            match status.code() {
+                Code::AlreadyExists if tries.name_refusals < NAME_REFUSALS => {
+                    tries.name_refusals += 1
+                }
+                Code::AlreadyExists | Code::InvalidArgument | Code::PermissionDenied => {
+                    return cause;
+                }
+                _ => {}
+            }
+            if cause != tries.last_cause {
+                let coordinator = &self.config.coordinator;
+                tracing::warn!(
+                    "no session with the coordinator at {coordinator}: {cause}; trying again"
+                );
+                tries.last_cause = cause;
+            }
+            tokio::time::sleep(tries.pauses.next().unwrap_or(LONGEST_PAUSE)).await;
+        }
+    }
+
+    async fn session(&self) -> Result<Infallible, Status> {
+        let channel = channel(&self.config.coordinator, &self.config.security);
+        let mut schedules = self.join(channel.clone()).await?;
+
+        // What else the daemon has to say shares the connection, and ends with the session.
+        let mut calls = JoinSet::new();
+        calls.spawn(self.workers.clone().serve(channel.clone(), self.data_port));
+        let monitor = self.monitor.clone();
+        calls.spawn(async move { monitor.report(channel).await });
+
+        let mut patience = FIRST_ANSWER;
+        loop {
+            let message = timeout(patience, schedules.message())
+                .await
+                .map_err(gone_quiet)??;
+            let message = message.ok_or_else(|| Status::unavailable("it ended the session"))?;
+            let schedule = Schedule::try_from(message)?;
+            patience = schedule.lifetime.saturating_mul(SILENT_LIFETIMES);
+            if schedule.number == 1 {
+                self.joined(&schedule);
+            }
+            let now = self.state.now();
+            let applied = self.state.update(|machine| machine.apply(schedule, now));
+            applied.map_err(|error| Status::aborted(error.to_string()))?;
+        }
+    }
+
+    async fn join(&self, channel: Channel) -> Result<Streaming<v1::Schedule>, Status> {
+        let address = self.config.advertised(self.data_port).await;
+        let address = address.map_err(|error| Status::unavailable(error.to_string()))?;
+        let hello = Hello {
+            address,
+            ..self.hello.clone()
+        };
+        let join = self.state.read(|machine| machine.join(hello));
+
+        let (reports, requests) = mpsc::unbounded_channel();
+        // This cannot fail while `requests` is here.
+        let _ = reports.send(join.into());
+        *self.reports.lock() = Some(reports);
+        let mut client = DaemonSyncClient::new(channel).max_decoding_message_size(MESSAGE_LIMIT);
+        let call = client.sync(UnboundedReceiverStream::new(requests));
+        let answer = timeout(FIRST_ANSWER, call).await.map_err(gone_quiet)??;
+        Ok(answer.into_inner())
+    }
+
+    fn joined(&self, first: &Schedule) {
+        tracing::info!("joined the coordinator at {}", self.config.coordinator);
+        let earlier_sessions = self.state.metrics.sessions.inc();
+        if earlier_sessions == 0 {
+            self.files.sweep(&first.keep, self.state.clone());
         }
     }
 }
 
-async fn reconnect(host: &Arc<Host>, hello: Hello, bound: SocketAddr, reports: &Reports) -> Error {
-    let backoff = ExponentialBuilder::new()
-        .with_min_delay(Duration::from_millis(10))
-        .with_max_delay(LONGEST_BACKOFF)
-        .with_jitter()
-        .without_max_times();
-    let (mut delays, mut complaint) = (backoff.build(), String::new());
-    let (mut sessions, mut name_taken) = (0, 0);
-    loop {
-        let before = sessions;
-        let Err(status) = session(host, hello.clone(), bound, reports, &mut sessions).await;
-        *reports.lock() = None;
-        host.agent(|agent, _| agent.disconnect());
-        let cause = describe(&status);
-        match status.code() {
-            Code::AlreadyExists if name_taken < NAME_REFUSALS => name_taken += 1,
-            Code::AlreadyExists | Code::InvalidArgument | Code::PermissionDenied => {
-                return Error::Refused(cause);
-            }
-            _ => {}
-        }
-        if sessions > before {
-            (delays, complaint, name_taken) = (backoff.build(), String::new(), 0);
-        }
-        if complaint != cause {
-            tracing::warn!(
-                "no session with the coordinator at {}: {cause}; trying again",
-                host.config.coordinator
-            );
-            complaint = cause;
-        }
-        tokio::time::sleep(delays.next().unwrap_or(LONGEST_BACKOFF)).await;
-    }
-}
-
-async fn session(
-    host: &Arc<Host>,
-    mut hello: Hello,
-    bound: SocketAddr,
-    reports: &Reports,
-    sessions: &mut u64,
-) -> Result<Infallible, Status> {
-    let silent = |_| Status::unavailable("it has gone quiet");
-    hello.address = host
-        .config
-        .advertised(bound)
-        .await
-        .map_err(|error| Status::unavailable(error.to_string()))?;
-    let (sender, requests) = mpsc::unbounded_channel();
-    let _ = sender.send(hello.into());
-    *reports.lock() = Some(sender);
-    let channel = channel(&host.config.coordinator, &host.config.security);
-    let mut client =
-        DaemonSyncClient::new(channel.clone()).max_decoding_message_size(MESSAGE_LIMIT);
-    let call = client.sync(UnboundedReceiverStream::new(requests));
-    let mut schedules = timeout(FIRST_ANSWER, call)
-        .await
-        .map_err(silent)??
-        .into_inner();
-    // What else the daemon has to say shares the connection, and ends with the session.
-    let mut calls = JoinSet::new();
-    let (reporter, shared) = (host.clone(), channel.clone());
-    calls.spawn(async move { reporter.monitor.report(shared).await });
-    calls.spawn(host.workers.clone().serve(channel, bound));
-
-    let mut patience = FIRST_ANSWER;
-    loop {
-        let message = timeout(patience, schedules.message())
-            .await
-            .map_err(silent)??;
-        let schedule = Schedule::try_from(
-            message.ok_or_else(|| Status::unavailable("it ended the session"))?,
-        )?;
-        patience = schedule.lifetime.saturating_mul(SILENT_LIFETIMES);
-        *host.patience.lock() = schedule.patience;
-        if schedule.number == 1 {
-            tracing::info!("joined the coordinator at {}", host.config.coordinator);
-            if *sessions == 0 {
-                copy::sweep(host, &schedule.keep);
-            }
-            *sessions += 1;
-            host.metrics.sessions.inc();
-        }
-        let actions = host.agent(|agent, now| agent.apply(schedule, now));
-        for action in actions.map_err(|error| Status::aborted(error.to_string()))? {
-            host.act(action);
-        }
-    }
+fn gone_quiet(_: tokio::time::error::Elapsed) -> Status {
+    Status::unavailable("it has gone quiet")
 }

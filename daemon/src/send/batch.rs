@@ -11,11 +11,13 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 /// A smaller body is cheaper to copy than to give a slice of its own.
 const COPY_BELOW: usize = 4096;
+/// The most slices in one write. A batch of large frames has no more.
 const SLICES: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Batch {
     parts: VecDeque<Bytes>,
+    /// Small pieces that follow `parts`, gathered into one.
     tail: BytesMut,
     /// Bytes pushed since the batch was last written out.
     size: usize,
@@ -26,6 +28,7 @@ impl Batch {
         self.size
     }
 
+    /// Works out the frame's checksum, and queues it.
     pub(super) fn push(&mut self, frame: Frame) {
         let (header, body) = frame.into_parts();
         self.size += header.len() + body.len();
@@ -33,7 +36,8 @@ impl Batch {
         if body.len() < COPY_BELOW {
             self.tail.extend_from_slice(&body);
         } else {
-            self.parts.extend([self.tail.split().freeze(), body]);
+            self.parts.push_back(self.tail.split().freeze());
+            self.parts.push_back(body);
         }
     }
 

@@ -1,0 +1,83 @@
+//! The data port: who has connected, and whether they may.
+
+use std::{convert::Infallible, io, sync::Arc};
+
+use convoy_control::{PROTOCOL, daemon::Role, data::Frame};
+use convoy_transport::{
+    Codec,
+    security::{Connection, HANDSHAKE_TIMEOUT, Identity, Listener, within},
+};
+use futures_util::{SinkExt, StreamExt};
+use tokio_util::codec::Framed;
+
+use crate::{attach::attach, receive::receive, state::State};
+
+pub(crate) async fn serve(
+    state: &Arc<State>,
+    own_name: &str,
+    mut listener: Listener,
+) -> Infallible {
+    let own_name: Arc<str> = own_name.into();
+    loop {
+        let connection = listener.next().await;
+        let state = state.clone();
+        let own_name = own_name.clone();
+        tokio::spawn(async move {
+            let peer = connection.peer().address;
+            if let Err(error) = serve_one(&state, &own_name, connection).await {
+                tracing::debug!(%peer, "closed a data connection: {error}");
+            }
+        });
+    }
+}
+
+async fn serve_one(state: &Arc<State>, own_name: &str, connection: Connection) -> io::Result<()> {
+    let identity = connection.peer().identity.clone();
+    let mut frames = Framed::new(connection, Codec);
+    let first = within(HANDSHAKE_TIMEOUT, async { frames.next().await.transpose() }).await?;
+    let Some(first) = first else {
+        return Ok(());
+    };
+    let reason = match (refusal(&first, own_name, identity), first) {
+        (Some(reason), _) => reason,
+        (None, Frame::Hello { from, .. }) => return receive(state, &from, frames).await,
+        (
+            None,
+            Frame::Attach {
+                flow,
+                token,
+                writing,
+            },
+        ) => {
+            let role = if writing { Role::Writer } else { Role::Reader };
+            return attach(state, flow, token, role, frames).await;
+        }
+        (None, _) => "a connection must start with Hello or Attach".into(),
+    };
+    frames
+        .send(Frame::Fail {
+            reason: reason.clone(),
+        })
+        .await?;
+    Err(io::Error::other(reason))
+}
+
+/// Why a peer may not open its connection with that frame. Without TLS it has no `identity`.
+fn refusal(first: &Frame, own_name: &str, identity: Option<Identity>) -> Option<String> {
+    let is_allowed = match first {
+        Frame::Hello { protocol, .. } if *protocol != u64::from(PROTOCOL) => {
+            return Some(format!("it speaks protocol {PROTOCOL}, not {protocol}"));
+        }
+        Frame::Hello { to, .. } if to != own_name => {
+            return Some("another daemon answers there".into());
+        }
+        Frame::Hello { from, .. } => {
+            matches!(&identity, Some(Identity::Host(name)) if name == from)
+        }
+        // A worker attaches with its host's certificate.
+        Frame::Attach { .. } => matches!(identity, Some(Identity::Client(_) | Identity::Host(_))),
+        _ => true,
+    };
+    let refused = identity.filter(|_| !is_allowed)?;
+    Some(format!("the certificate of {refused} does not allow that"))
+}

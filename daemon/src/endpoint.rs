@@ -1,0 +1,160 @@
+//! A flow's source and its sink, as the tasks that serve them see them.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use convoy_control::{
+    Failure, FailureCode, Outcome,
+    daemon::DaemonState,
+    data::{Endpoint, Piece},
+};
+use convoy_scheduler as units;
+
+use crate::state::{EndpointSignal, State};
+
+/// What a source and a sink have in common. Clones stand for the same endpoint.
+#[derive(Clone)]
+pub(crate) struct Handle {
+    state: Arc<State>,
+    endpoint: Endpoint,
+    signal: EndpointSignal,
+}
+
+impl Handle {
+    pub(crate) fn new(state: &Arc<State>, (endpoint, signal): (Endpoint, EndpointSignal)) -> Self {
+        Self {
+            state: state.clone(),
+            endpoint,
+            signal,
+        }
+    }
+
+    pub(crate) fn endpoint(&self) -> Endpoint {
+        self.endpoint
+    }
+
+    /// Waits for the endpoint to end. It ends well when its flow has arrived whole.
+    pub(crate) async fn outcome(&self) -> Outcome {
+        let mut signal = self.signal.clone();
+        let ended = signal.wait_for(Option::is_some).await;
+        let outcome = ended.ok().and_then(|outcome| outcome.clone());
+        outcome.unwrap_or_else(|| Err(over(self.endpoint)))
+    }
+
+    /// Never returns for an endpoint that ends well.
+    pub(crate) async fn failure(&self) -> Failure {
+        match self.outcome().await {
+            Ok(()) => std::future::pending().await,
+            Err(failure) => failure,
+        }
+    }
+
+    /// Fails the flow, unless the endpoint has ended.
+    pub(crate) fn fail(&self, failure: Failure) {
+        let now = self.state.now();
+        self.state
+            .update(|machine| machine.fail(self.endpoint, failure, now));
+    }
+
+    /// Asks the state machine each time that the endpoint is woken, until it has an answer. An
+    /// endpoint that ends first has been cut short, even if its flow has arrived by other means.
+    async fn ask<T>(
+        &mut self,
+        question: fn(&mut DaemonState, Endpoint) -> Option<T>,
+    ) -> Result<T, Failure> {
+        loop {
+            if let Some(outcome) = &*self.signal.borrow_and_update() {
+                return Err(outcome.clone().err().unwrap_or_else(|| over(self.endpoint)));
+            }
+            if let Some(answer) = self
+                .state
+                .update(|machine| question(machine, self.endpoint))
+            {
+                return Ok(answer);
+            }
+            self.signal
+                .changed()
+                .await
+                .map_err(|_| over(self.endpoint))?;
+        }
+    }
+}
+
+fn over(endpoint: Endpoint) -> Failure {
+    Failure::new(
+        FailureCode::StreamOver,
+        format!("stream {} is over", endpoint.flow),
+    )
+}
+
+/// Where a flow's bytes go in.
+pub(crate) struct Source(pub(crate) Handle);
+
+impl Source {
+    /// Waits for room, and says how many bytes are worth supplying.
+    pub(crate) async fn room(&mut self) -> Result<usize, Failure> {
+        self.0.ask(DaemonState::room).await
+    }
+
+    /// The first bytes, even if there are none, tell the far end that a connection is live.
+    pub(crate) fn supply(&self, bytes: Bytes) {
+        self.0
+            .state
+            .update(|machine| machine.supply(self.0.endpoint, bytes));
+    }
+
+    /// Says that there are no more bytes.
+    pub(crate) fn finish(&self) {
+        self.0
+            .state
+            .update(|machine| machine.finish(self.0.endpoint));
+    }
+
+    /// Says how many bytes the files have, and how many of those the receiver holds.
+    pub(crate) fn listed_files(&self, total: u64, held: u64) {
+        let Handle {
+            state, endpoint, ..
+        } = &self.0;
+        let now = state.now();
+        state.update(|machine| {
+            machine.listed_files(*endpoint, units::Bytes(total), units::Bytes(held), now)
+        });
+    }
+}
+
+/// Where a flow's bytes come out. The sender's window bounds what can wait there.
+pub(crate) struct Sink(pub(crate) Handle);
+
+impl Sink {
+    pub(crate) async fn next(&mut self) -> Result<Piece, Failure> {
+        self.0.ask(DaemonState::next_piece).await
+    }
+
+    /// Makes room for so many more bytes.
+    pub(crate) fn consumed(&self, count: usize) {
+        self.0
+            .state
+            .update(|machine| machine.consumed(self.0.endpoint, count));
+    }
+
+    /// Tells a sender of files what is already held.
+    pub(crate) fn resume_files(&self, held: Bytes) {
+        self.0
+            .state
+            .update(|machine| machine.resume_files(self.0.endpoint, held));
+    }
+
+    /// Has a sender of files begin a new attempt.
+    pub(crate) fn retry_files(&self) {
+        self.0
+            .state
+            .update(|machine| machine.retry_files(self.0.endpoint));
+    }
+
+    /// Confirms the flow: all `length` bytes are where they belong.
+    pub(crate) fn complete(&self, length: u64) {
+        self.0
+            .state
+            .update(|machine| machine.complete(self.0.endpoint, units::Bytes(length)));
+    }
+}
