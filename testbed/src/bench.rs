@@ -54,7 +54,7 @@ pub const ALL: &[Benchmark] = &[
     Benchmark { name: "overload", about: "A coordinator with 1,000 daemons, all of them busy", run: |setup| Box::pin(scale::overload(setup)) },
     Benchmark { name: "soak", about: "Memory and open files over 100,000 coflows", run: |setup| Box::pin(soak::run(setup)) },
     Benchmark { name: "recovery", about: "How soon a copy goes on after a daemon or the coordinator is killed", run: |setup| Box::pin(recovery::run(setup)) },
-    Benchmark { name: "chaos", about: "File copies under kills, freezes and partitions", run: |setup| Box::pin(chaos::run(setup)) },
+    Benchmark { name: "chaos", about: "Copies, streams and connections under kills, pauses, partitions and lost writes", run: |setup| Box::pin(chaos::run(setup)) },
     Benchmark { name: "copy", about: "convoy cp beside rsync, for one large file and 10,000 small ones", run: |setup| Box::pin(copy::run(setup)) },
     Benchmark { name: "downloads", about: "1 MB downloads beside four bulk rsyncs, with and without Convoy", run: |setup| Box::pin(downloads::run(setup)) },
     Benchmark { name: "ranking", about: "π queries on unequal hosts, one of them noisy, under each chooser", run: |setup| Box::pin(ranking::run(setup)) },
