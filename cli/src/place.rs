@@ -5,6 +5,7 @@ mod kubernetes;
 mod placement;
 mod rank;
 mod stability;
+mod workers;
 
 use std::{
     fmt::Display,
@@ -37,7 +38,8 @@ impl Command {
 /// Reads a user's file. Any failure is bad input, and names the file.
 fn read<T, E: Display>(path: &Path, parse: impl FnOnce(File) -> Result<T, E>) -> anyhow::Result<T> {
     let fault = |cause: &dyn Display| bad_input(format_args!("{}: {cause}", path.display()));
-    parse(File::open(path).map_err(|error| fault(&error))?).map_err(|error| fault(&error))
+    let file = File::open(path).map_err(|error| fault(&error))?;
+    parse(file).map_err(|error| fault(&error))
 }
 
 fn write_svg(path: &Path, svg: &str) -> anyhow::Result<()> {

@@ -1,15 +1,19 @@
 //! The commands that work on traces and results, with no cluster.
 
+mod experiment;
 mod report;
 mod settings;
 mod sim;
 mod sweep;
 mod trace;
 
-use convoy_simulator::Error;
-pub(crate) use settings::SettingsArgs;
+use std::{fs, io, path::Path};
 
-use crate::exit;
+use convoy_simulator::{Error, Results, Trace};
+use serde_json::json;
+
+pub(crate) use self::settings::SettingsArgs;
+use crate::{exit, output};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -35,5 +39,30 @@ pub(crate) fn failure(error: Error) -> anyhow::Error {
     match error {
         Error::Input(_) => exit::bad_input(error),
         _ => error.into(),
+    }
+}
+
+/// Reads a trace, and multiplies its arrival times by `stretch`.
+pub(crate) fn read_trace(path: &Path, stretch: f64) -> anyhow::Result<Trace> {
+    let mut trace = Trace::read(path).map_err(failure)?;
+    trace.stretch(stretch).map_err(failure)?;
+    Ok(trace)
+}
+
+/// Makes the folder for results before the work, so that the work is not lost to a bad path.
+pub(crate) fn make_folder(path: &Path) -> anyhow::Result<()> {
+    fs::create_dir_all(path).map_err(|cause| cannot_make(path, &cause))
+}
+
+fn cannot_make(path: &Path, cause: &io::Error) -> anyhow::Error {
+    exit::bad_input(format!("cannot make {}: {cause}", path.display()))
+}
+
+/// Prints each policy's summary, of a simulation or of a replay.
+pub(crate) fn print_results(results: &Results, as_json: bool) -> anyhow::Result<()> {
+    if as_json {
+        output::json(&json!({ "run": results.run, "policies": results.summaries() }))
+    } else {
+        output::line(results.summary_table())
     }
 }

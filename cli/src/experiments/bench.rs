@@ -3,16 +3,17 @@
 use anyhow::{bail, ensure};
 use convoy_testbed::bench::{ALL, Benchmark, Hardware, Outcome, Row, Setup};
 use serde::Serialize;
+use serde_json::json;
 
 use crate::{exit, output, process};
 
 /// Measure Convoy on this machine, beside baselines
 ///
-/// Starts its own clusters. Exits with 1 if a benchmark could not finish; a missed target or a skipped
-/// benchmark is only reported.
+/// Starts its own clusters. Exits with 1 if a benchmark could not finish; a missed target or a
+/// skipped benchmark is only reported.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  convoy bench cpu latency --repeats 5")]
-pub(crate) struct Bench {
+pub(crate) struct Args {
     /// The benchmarks to run [default: all]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
@@ -46,16 +47,9 @@ struct Finished {
     outcome: Outcome,
 }
 
-impl Bench {
+impl Args {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let chosen: Vec<_> = if self.names.is_empty() {
-            ALL.iter().collect()
-        } else {
-            self.names
-                .iter()
-                .map(|name| named(name))
-                .collect::<Result<_, _>>()?
-        };
+        let chosen = self.chosen()?;
         if self.list {
             self.print_list(&chosen)
         } else {
@@ -63,27 +57,27 @@ impl Bench {
         }
     }
 
+    fn chosen(&self) -> anyhow::Result<Vec<&'static Benchmark>> {
+        if self.names.is_empty() {
+            return Ok(ALL.iter().collect());
+        }
+        self.names.iter().map(|name| named(name)).collect()
+    }
+
     fn print_list(&self, chosen: &[&Benchmark]) -> anyhow::Result<()> {
         if self.json {
-            let entries = chosen
-                .iter()
-                .map(|one| serde_json::json!({"name": one.name, "about": one.about}));
-            return output::json(&entries.collect::<Vec<_>>());
+            let entry = |one: &&Benchmark| json!({ "name": one.name, "about": one.about });
+            return output::json(&chosen.iter().map(entry).collect::<Vec<_>>());
         }
         let mut table = output::table(["NAME", "MEASURES"]);
-        output::line(
-            table
-                .add_rows(chosen.iter().map(|one| [one.name, one.about]))
-                .trim_fmt(),
-        )
+        table.add_rows(chosen.iter().map(|one| [one.name, one.about]));
+        output::line(table.trim_fmt())
     }
 
     async fn measure(&self, chosen: &[&Benchmark]) -> anyhow::Result<()> {
         let stop = process::stop_signal()?;
-        let repeats = self
-            .repeats
-            .unwrap_or(if self.quick { 1 } else { 3 })
-            .into();
+        let default_repeats = if self.quick { 1 } else { 3 };
+        let repeats = usize::from(self.repeats.unwrap_or(default_repeats));
         let setup = Setup::new(std::env::current_exe()?, repeats, self.quick);
         let mut report = Report {
             hardware: Hardware::of_this_machine()?,
@@ -116,29 +110,33 @@ impl Bench {
         if self.json {
             output::json(&report)?;
         }
-        let failed = report
-            .benchmarks
-            .iter()
-            .filter_map(|finished| match &finished.outcome {
-                Outcome::Failed { reason } => Some(format!("{} failed: {reason}", finished.name)),
-                _ => None,
-            });
-        let failed: Vec<_> = failed.collect();
-        ensure!(failed.is_empty(), failed.join("; "));
+        report.check()
+    }
+}
+
+impl Report {
+    /// Fails if any benchmark did.
+    fn check(&self) -> anyhow::Result<()> {
+        let mut failures = Vec::new();
+        for Finished { name, outcome } in &self.benchmarks {
+            if let Outcome::Failed { reason } = outcome {
+                failures.push(format!("{name} failed: {reason}"));
+            }
+        }
+        ensure!(failures.is_empty(), failures.join("; "));
         Ok(())
     }
 }
 
 fn named(name: &str) -> anyhow::Result<&'static Benchmark> {
-    ALL.iter()
-        .find(|benchmark| benchmark.name.eq_ignore_ascii_case(name))
-        .ok_or_else(|| {
-            let names: Vec<_> = ALL.iter().map(|benchmark| benchmark.name).collect();
-            exit::bad_input(format!(
-                "no benchmark is named {name:?}; the benchmarks are {}",
-                names.join(", ")
-            ))
-        })
+    if let Some(found) = ALL.iter().find(|one| one.name.eq_ignore_ascii_case(name)) {
+        return Ok(found);
+    }
+    let names: Vec<_> = ALL.iter().map(|one| one.name).collect();
+    Err(exit::bad_input(format!(
+        "no benchmark is named {name:?}; the benchmarks are {}",
+        names.join(", ")
+    )))
 }
 
 fn print(outcome: &Outcome) -> anyhow::Result<()> {
@@ -146,7 +144,8 @@ fn print(outcome: &Outcome) -> anyhow::Result<()> {
         Outcome::Measured { rows } => {
             let mut table =
                 output::table(["WHAT", "MEDIAN", "RANGE", "SAMPLES", "RATIO", "TARGET"]);
-            output::line(table.add_rows(rows.iter().map(cells)).trim_fmt())
+            table.add_rows(rows.iter().map(cells));
+            output::line(table.trim_fmt())
         }
         Outcome::Skipped { reason } => output::line(format_args!(" skipped: {reason}")),
         Outcome::Failed { reason } => output::line(format_args!(" failed: {reason}")),
@@ -154,25 +153,25 @@ fn print(outcome: &Outcome) -> anyhow::Result<()> {
 }
 
 fn cells(row: &Row) -> [String; 6] {
-    let ratio = row.ratio.zip(row.baseline.as_ref());
-    let times = if ratio.is_some() { "×" } else { "" };
-    let verdict = if row.met == Some(true) {
-        "met"
-    } else {
-        "MISSED"
-    };
     [
         row.what.clone(),
         format!("{} {}", rounded(row.median), row.unit),
         format!("{} to {}", rounded(row.min), rounded(row.max)),
         row.samples.len().to_string(),
-        ratio
-            .map(|(ratio, baseline)| format!("{}× {baseline}", rounded(ratio)))
-            .unwrap_or_default(),
-        row.target
-            .map(|target| format!("{target}{times}: {verdict}"))
-            .unwrap_or_default(),
+        ratio_cell(row).unwrap_or_default(),
+        target_cell(row).unwrap_or_default(),
     ]
+}
+
+fn ratio_cell(row: &Row) -> Option<String> {
+    let baseline = row.baseline.as_ref()?;
+    Some(format!("{}× {baseline}", rounded(row.ratio?)))
+}
+
+fn target_cell(row: &Row) -> Option<String> {
+    let times = if row.ratio.is_some() { "×" } else { "" };
+    let verdict = if row.met? { "met" } else { "MISSED" };
+    Some(format!("{}{times}: {verdict}", row.target?))
 }
 
 /// Four significant digits, and no decimals on a whole number.

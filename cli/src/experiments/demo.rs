@@ -3,7 +3,7 @@
 use convoy_simulator::Results;
 use convoy_testbed::Demo;
 
-use super::replay::{Output, failure};
+use super::{failure, output::Output};
 use crate::{output, process};
 
 /// Compare policies on a built-in workload, over real sockets
@@ -18,26 +18,27 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let Demo {
-            trace,
-            link,
-            replay,
-            ..
-        } = Demo::new(&std::env::current_exe()?).map_err(failure)?;
-        let (coflows, bytes, hosts) = (trace.coflows().len(), trace.bytes(), trace.hosts().len());
+        let demo = Demo::new(&std::env::current_exe()?).map_err(failure)?;
         if !self.output.json {
-            output::line(format_args!(
-                "Sending {coflows} coflows ({bytes}) among {hosts} daemons with {link} links, once under each policy.\n\
-                 A coflow's time runs from its submission until its last byte has arrived.\n"
-            ))?;
+            introduce(&demo)?;
         }
-        let results = process::block_on(self.output.replay(&replay, &trace))?;
-        if self.output.json {
-            Ok(())
-        } else {
-            compare(&results)
+        let results = process::block_on(self.output.replay(&demo.replay, &demo.trace))?;
+        if !self.output.json {
+            compare(&results)?;
         }
+        Ok(())
     }
+}
+
+fn introduce(demo: &Demo) -> anyhow::Result<()> {
+    output::line(format_args!(
+        "Sending {} coflows ({}) among {} daemons with {} links, once under each policy.\n\
+         A coflow's time runs from its submission until its last byte has arrived.\n",
+        demo.trace.coflows().len(),
+        demo.trace.bytes(),
+        demo.trace.hosts().len(),
+        demo.link,
+    ))
 }
 
 /// Sets each policy beside the first.
@@ -48,17 +49,16 @@ fn compare(results: &Results) -> anyhow::Result<()> {
     };
     output::line("")?;
     for summary in others {
-        let speed = |theirs: Option<f64>, ours: Option<f64>| {
-            theirs.zip(ours).map_or(f64::NAN, |(a, b)| a / b)
-        };
-        let (mean, median) = (
-            speed(baseline.mean_ms, summary.mean_ms),
-            speed(baseline.p50_ms, summary.p50_ms),
-        );
+        let mean = speedup(baseline.mean_ms, summary.mean_ms);
+        let median = speedup(baseline.p50_ms, summary.p50_ms);
         output::line(format_args!(
             "{} was {mean:.1}× as fast as {} on average, and {median:.1}× at the median.",
             summary.policy, baseline.policy
         ))?;
     }
     Ok(())
+}
+
+fn speedup(baseline_ms: Option<f64>, ms: Option<f64>) -> f64 {
+    baseline_ms.unwrap_or(f64::NAN) / ms.unwrap_or(f64::NAN)
 }

@@ -1,19 +1,21 @@
 //! `convoy replay`.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::ensure;
 use convoy_scheduler::{Policy, Rate};
-use convoy_simulator::{Results, Status, Trace};
-use convoy_testbed::{Error, Fresh, Net, Progress, Replay, Venue};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use convoy_testbed::{Fresh, Net, Replay, Venue};
 
+use super::output::Output;
 use crate::{
     connect::Connect,
     exit::bad_input,
-    output, process,
-    simulate::{self, SettingsArgs},
+    process,
+    simulate::{SettingsArgs, read_trace},
 };
+
+/// These flags have no default for clap, so that their use with a running cluster can be seen.
+const DEFAULT_LINK: Rate = Rate::mbit(1000.0);
+const DEFAULT_QUEUE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum NetName {
@@ -30,13 +32,14 @@ enum NetName {
 /// Exits with 1 if a coflow did not complete. Its row is written all the same.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  convoy replay 200-0.9-FB-UPWS.txt --policy ostb,fair --link 250Mbit --stretch 4 --out results"
+    after_help = "Example:\n  convoy replay 200-0.9-FB-UPWS.txt --policy ostb,fair \
+                  --link 250Mbit --stretch 4 --out results"
 )]
 pub(crate) struct Args {
     /// A trace in the Coflow-Benchmark, Sincronia or CSV format
     trace: PathBuf,
-    /// Any of ostb, forecast, tcp, fair, fifo, aalo, nc-drf, ps-p, drf, sebf, sincronia, utopia [default: ostb, or
-    /// the running cluster's]
+    /// Any of ostb, forecast, tcp, fair, fifo, aalo, nc-drf, ps-p, drf, sebf, sincronia, utopia
+    /// [default: ostb, or the running cluster's]
     #[arg(long, value_delimiter = ',', value_name = "P[,P...]")]
     policy: Vec<Policy>,
     /// Where the daemons run
@@ -46,7 +49,12 @@ pub(crate) struct Args {
     #[arg(long, default_value_t = 1.0, value_name = "X")]
     stretch: f64,
     /// How often to run each policy
-    #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1000))]
+    #[arg(
+        long,
+        default_value_t = 1,
+        value_name = "N",
+        value_parser = clap::value_parser!(u64).range(1..=1000)
+    )]
     repeats: u64,
     #[command(flatten)]
     settings: SettingsArgs,
@@ -78,11 +86,8 @@ struct OwnCluster {
 
 impl OwnCluster {
     fn describe(&self, net: Net) -> anyhow::Result<Fresh> {
-        let mut fresh = Fresh::new(
-            std::env::current_exe()?,
-            net,
-            self.link.unwrap_or(Rate::mbit(1000.0)),
-        );
+        let link = self.link.unwrap_or(DEFAULT_LINK);
+        let mut fresh = Fresh::new(std::env::current_exe()?, net, link);
         fresh.utilization = self.utilization.unwrap_or(fresh.utilization);
         fresh.sync = self.sync.unwrap_or(fresh.sync);
         fresh.congestion = self.congestion.as_deref().map(str::to_lowercase);
@@ -92,20 +97,20 @@ impl OwnCluster {
 
 impl Args {
     pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let mut trace = Trace::read(&self.trace).map_err(simulate::failure)?;
-        trace.stretch(self.stretch).map_err(simulate::failure)?;
+        let trace = read_trace(&self.trace, self.stretch)?;
         process::block_on(async {
             let mut replay = Replay::new(self.venue(connect).await?, &self.policy);
             replay.repeats = self.repeats;
             replay.settings = self.settings.change();
-            self.output.replay(&replay, &trace).await.map(drop)
+            self.output.replay(&replay, &trace).await?;
+            Ok(())
         })
     }
 
     async fn venue(&self, connect: &Connect) -> anyhow::Result<Venue> {
         let net = match self.net {
             NetName::Netns => Net::Emulated {
-                queue: self.own.queue.unwrap_or(Duration::from_millis(10)),
+                queue: self.own.queue.unwrap_or(DEFAULT_QUEUE),
             },
             NetName::Loopback if self.own.queue.is_some() => {
                 return Err(bad_input(
@@ -116,88 +121,13 @@ impl Args {
             NetName::Cluster => {
                 if self.own != OwnCluster::default() {
                     tracing::warn!(
-                        "a running cluster keeps its own --link, --utilization, --sync, --congestion and --queue"
+                        "a running cluster keeps its own --link, --utilization, --sync, \
+                         --congestion and --queue"
                     );
                 }
                 return Ok(Venue::Running(connect.client().await?));
             }
         };
         Ok(Venue::Fresh(self.own.describe(net)?))
-    }
-}
-
-/// The flags that `replay` and `demo` share.
-#[derive(clap::Args)]
-pub(super) struct Output {
-    /// Folder for cct.csv and run.json
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// Print one JSON document
-    #[arg(long)]
-    pub(super) json: bool,
-}
-
-impl Output {
-    /// Replays, then prints and writes what came of it. Fails unless every coflow completed.
-    pub(super) async fn replay(&self, replay: &Replay, trace: &Trace) -> anyhow::Result<Results> {
-        if let Some(out) = &self.out {
-            fs::create_dir_all(out)
-                .map_err(|cause| bad_input(format!("cannot make {}: {cause}", out.display())))?;
-        }
-        let stop = process::stop_signal()?;
-        let results = {
-            let style =
-                ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} coflows, {elapsed}")?;
-            let bar = ProgressBar::new(trace.coflows().len() as u64)
-                .with_style(style)
-                .with_finish(ProgressFinish::AndClear);
-            let progress = |Progress {
-                                policy,
-                                repeat,
-                                ended,
-                                ..
-                            }| {
-                if ended == 0 {
-                    let turn = if replay.repeats > 1 {
-                        format!(" {repeat}/{}", replay.repeats)
-                    } else {
-                        String::new()
-                    };
-                    bar.set_message(format!("{policy}{turn}"));
-                    bar.enable_steady_tick(Duration::from_millis(500));
-                }
-                bar.set_position(ended as u64);
-            };
-            replay.run(trace, &stop, progress).await.map_err(failure)?
-        };
-        let written = self.out.as_ref().map(|out| results.write(out)).transpose();
-        if self.json {
-            output::json(
-                &serde_json::json!({ "run": results.run, "policies": results.summaries() }),
-            )?;
-        } else {
-            output::line(results.summary_table())?;
-        }
-        written?;
-        ensure!(!stop.is_cancelled(), "interrupted");
-        let unfinished = results
-            .rows
-            .iter()
-            .filter(|row| row.status != Status::Completed)
-            .count();
-        ensure!(
-            unfinished == 0,
-            "{unfinished} of {} coflows did not complete",
-            results.rows.len()
-        );
-        Ok(results)
-    }
-}
-
-pub(super) fn failure(error: Error) -> anyhow::Error {
-    match error {
-        Error::Invalid(_) => bad_input(error),
-        Error::Client(error) => error.into(),
-        _ => error.into(),
     }
 }

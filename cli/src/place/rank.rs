@@ -31,19 +31,16 @@ struct Host {
 }
 
 async fn live_windows(connect: &Connect) -> anyhow::Result<BTreeMap<String, Window>> {
-    let loads = connect.client().await?.loads().await?.into_iter();
-    Ok(loads
-        .map(|load| {
-            (
-                load.name,
-                Window {
-                    cores: load.cores,
-                    ghz: load.ghz,
-                    samples: load.utilization,
-                },
-            )
-        })
-        .collect())
+    let mut windows = BTreeMap::new();
+    for load in connect.client().await?.loads().await? {
+        let window = Window {
+            cores: load.cores,
+            ghz: load.ghz,
+            samples: load.utilization,
+        };
+        windows.insert(load.name, window);
+    }
+    Ok(windows)
 }
 
 impl Args {
@@ -59,35 +56,48 @@ impl Args {
         let mut hosts: Vec<Host> = ranked.collect();
         hosts.sort_by(|a, b| b.factors.rank.total_cmp(&a.factors.rank));
         if self.json {
-            return output::json(&json!({ "formula": self.formula, "hosts": hosts }));
+            output::json(&json!({ "formula": self.formula, "hosts": hosts }))
+        } else if hosts.is_empty() {
+            output::line("no host is up; start one with `convoy daemon`")
+        } else {
+            print(hosts)
         }
-        if hosts.is_empty() {
-            return output::line("no host is up; start one with `convoy daemon`");
-        }
-        let mut table = output::table([
-            "host", "rank", "cores", "GHz", "in use", "entropy", "swing", "samples", "",
-        ]);
-        for Host { name, factors } in hosts {
-            let remarks = [
-                factors.erratic.then_some("erratic"),
-                factors.ghz_assumed.then_some("GHz assumed"),
-                factors.entropy_assumed.then_some("too few samples"),
-            ];
-            table.add_row([
-                name,
-                format!("{:.3}", factors.rank),
-                format!("{:.2}", factors.cores),
-                format!("{:.2}", factors.ghz),
-                format!("{:.1}%", 100.0 * factors.utilization),
-                format!("{:.3}", factors.entropy),
-                format!("{:.3}", factors.swing),
-                factors.samples.to_string(),
-                remarks.into_iter().flatten().collect::<Vec<_>>().join(", "),
-            ]);
-        }
-        output::line(format_args!(
-            "{}\n\nrank = cores × GHz × (1 − in use) × (1 − entropy × swing)",
-            table.trim_fmt()
-        ))
     }
+}
+
+fn print(hosts: Vec<Host>) -> anyhow::Result<()> {
+    let mut table = output::table([
+        "host", "rank", "cores", "GHz", "in use", "entropy", "swing", "samples", "",
+    ]);
+    for Host { name, factors } in hosts {
+        table.add_row([
+            name,
+            format!("{:.3}", factors.rank),
+            format!("{:.2}", factors.cores),
+            format!("{:.2}", factors.ghz),
+            format!("{:.1}%", 100.0 * factors.utilization),
+            format!("{:.3}", factors.entropy),
+            format!("{:.3}", factors.swing),
+            factors.samples.to_string(),
+            remarks(&factors),
+        ]);
+    }
+    output::line(format_args!(
+        "{}\n\nrank = cores × GHz × (1 − in use) × (1 − entropy × swing)",
+        table.trim_fmt()
+    ))
+}
+
+fn remarks(rank: &Rank) -> String {
+    let mut remarks = Vec::new();
+    if rank.erratic {
+        remarks.push("erratic");
+    }
+    if rank.ghz_assumed {
+        remarks.push("GHz assumed");
+    }
+    if rank.entropy_assumed {
+        remarks.push("too few samples");
+    }
+    remarks.join(", ")
 }

@@ -12,7 +12,10 @@ use crate::{exit::bad_input, output};
 #[command(after_help = "Example:\n  convoy stability --hosts 4-12 --svg stability.svg")]
 pub(crate) struct Args {
     /// Measured rows of hosts,complexity,runtime; without it, the runs are simulated
-    #[arg(value_name = "RUNS.csv", conflicts_with_all = ["workflow", "hosts", "complexity", "runs", "seed"])]
+    #[arg(
+        value_name = "RUNS.csv",
+        conflicts_with_all = ["workflow", "hosts", "complexity", "runs", "seed"]
+    )]
     measured: Option<PathBuf>,
     /// Simulate these rows of job,runtime,after instead of the built-in Montage shape
     #[arg(long, value_name = "FILE.csv")]
@@ -38,10 +41,10 @@ pub(crate) struct Args {
 }
 
 fn parse_range(text: &str) -> Result<RangeInclusive<usize>, &'static str> {
-    let range = text
-        .split_once('-')
-        .and_then(|(from, to)| Some(from.trim().parse().ok()?..=to.trim().parse().ok()?));
-    range.ok_or("expected FROM-TO, such as 5-15")
+    const EXPECTED: &str = "expected FROM-TO, such as 5-15";
+    let count = |text: &str| text.trim().parse().or(Err(EXPECTED));
+    let (from, to) = text.split_once('-').ok_or(EXPECTED)?;
+    Ok(count(from)?..=count(to)?)
 }
 
 impl Args {
@@ -66,12 +69,12 @@ impl Args {
             None => Workflow::montage(),
         };
         let mut study = Study::default();
-        (study.hosts, study.complexities) = (self.hosts.clone(), self.complexity.clone());
-        (study.runs, study.seed) = (self.runs, self.seed);
-        study
-            .simulate(&workflow)
-            .and_then(|runs| analyse(&runs))
-            .map_err(bad_input)
+        study.hosts = self.hosts.clone();
+        study.complexities = self.complexity.clone();
+        study.runs = self.runs;
+        study.seed = self.seed;
+        let runs = study.simulate(&workflow).map_err(bad_input)?;
+        analyse(&runs).map_err(bad_input)
     }
 }
 
@@ -84,13 +87,13 @@ fn print(report: &Report) -> anyhow::Result<()> {
             State::Chaos => "Chaos",
             State::Unknown => "-",
         };
-        let numbers = [Some(count.runtime), count.sigma_avg, count.sigma_std].map(number);
-        table.add_row(
-            [count.hosts.to_string()]
-                .into_iter()
-                .chain(numbers)
-                .chain([state.into()]),
-        );
+        table.add_row([
+            count.hosts.to_string(),
+            number(Some(count.runtime)),
+            number(count.sigma_avg),
+            number(count.sigma_std),
+            state.into(),
+        ]);
     }
     table.add_row([
         "mean".into(),

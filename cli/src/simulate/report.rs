@@ -25,14 +25,12 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let read = |folder: &PathBuf| Ok((folder.display().to_string(), Results::read(folder)?));
-        let report = Report::new(
-            self.folders
-                .iter()
-                .map(read)
-                .collect::<Result<Vec<_>, _>>()
-                .map_err(failure)?,
-        );
+        let mut runs = Vec::new();
+        for folder in &self.folders {
+            let results = Results::read(folder).map_err(failure)?;
+            runs.push((folder.display().to_string(), results));
+        }
+        let report = Report::new(runs);
         if let Some(path) = &self.html {
             fs::write(path, report.html()?)
                 .with_context(|| format!("cannot write {}", path.display()))?;

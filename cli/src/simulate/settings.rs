@@ -5,7 +5,8 @@ use convoy_scheduler::{Alpha, Bytes, FairQueue, Settings};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub(crate) struct SettingsArgs {
-    /// Share of each port guaranteed to OSTB's fair queue, or `auto` to follow the load [default: 0.3]
+    /// Share of each port guaranteed to OSTB's fair queue, or `auto` to follow the load [default:
+    /// 0.3]
     #[arg(long, value_name = "SHARE")]
     alpha: Option<Alpha>,
     /// Share of all ports above which a coflow goes to OSTB's fair queue [default: 0.7]

@@ -5,17 +5,14 @@ use std::{path::PathBuf, time::Duration};
 use convoy_scheduler::Alpha;
 use convoy_simulator::Sweep;
 
-use super::{
-    failure,
-    settings::QueueArgs,
-    sim::{Experiment, prepare},
-};
+use super::{experiment::Experiment, failure, make_folder, settings::QueueArgs};
 use crate::{exit, output};
 
 /// Simulate a trace at every combination of alpha, beta, sync interval and load
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  convoy sweep trace.txt --alpha 0.1,0.3,0.5,auto --load 0.4,0.8 --out sweep"
+    after_help = "Example:\n  convoy sweep trace.txt --alpha 0.1,0.3,0.5,auto --load 0.4,0.8 \
+                  --out sweep"
 )]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -27,7 +24,12 @@ pub(crate) struct Args {
     #[arg(long, value_delimiter = ',', value_name = "B[,B...]")]
     beta: Vec<f64>,
     /// Sync intervals [default: 10ms]
-    #[arg(long, value_delimiter = ',', value_name = "T[,T...]", value_parser = humantime::parse_duration)]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        value_name = "T[,T...]",
+        value_parser = humantime::parse_duration
+    )]
     sync: Vec<Duration>,
     /// Loads, reached by stretching arrivals [default: the trace's own]
     #[arg(
@@ -58,22 +60,18 @@ impl Args {
                 "nothing to sweep; list values for --alpha, --beta, --sync or --load",
             ));
         }
-        let (trace, mut base) = self.experiment.load()?;
+        let trace = self.experiment.read_trace()?;
+        let mut base = self.experiment.simulation();
         self.queues.apply(&mut base.settings);
-        prepare(self.out.as_ref())?;
-        let Self {
-            alpha: alphas,
-            beta: betas,
-            sync: syncs,
-            load: loads,
-            ..
-        } = self;
+        if let Some(out) = &self.out {
+            make_folder(out)?;
+        }
         let sweep = Sweep {
             policies: self.experiment.policy,
-            alphas,
-            betas,
-            syncs,
-            loads,
+            alphas: self.alpha,
+            betas: self.beta,
+            syncs: self.sync,
+            loads: self.load,
         };
         let results = sweep.run(&trace, &base).map_err(failure)?;
         if let Some(out) = &self.out {
