@@ -1,8 +1,11 @@
 //! Benchmarks, each measured beside its baseline in one run.
 //!
-//! A benchmark is a module with `async fn run(setup: &Setup) -> Result<Vec<Row>, Error>` and a line in [`ALL`].
+//! A benchmark is a module with `async fn run(setup: &Setup) -> Result<Vec<Row>, Error>` and an
+//! entry in [`ALL`].
 
+mod all;
 mod chaos;
+mod command;
 mod copy;
 mod cpu;
 mod downloads;
@@ -24,46 +27,17 @@ mod soak;
 mod timing;
 mod topologies;
 mod usage;
+mod wait;
 
 use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 
 pub use self::{
+    all::ALL,
     hardware::Hardware,
     row::{Row, Target},
     setup::{Error, Setup},
 };
-
-/// Every benchmark, in the order in which they run.
-#[rustfmt::skip]
-pub const ALL: &[Benchmark] = &[
-    Benchmark { name: "pacing", about: "23 MB over 100Mbit links, alone and two into one host", run: |setup| Box::pin(pacing::run(setup)) },
-    Benchmark { name: "trace", about: "A public trace on shaped links, beside plain TCP and the simulator", run: |setup| Box::pin(network::trace::run(setup)) },
-    Benchmark { name: "trace-tcp", about: "That trace under bbr, and on deep queues", run: |setup| Box::pin(network::trace::baselines(setup)) },
-    Benchmark { name: "shuffle", about: "A 4×4 shuffle beside a bulk all-to-all on shaped links", run: |setup| Box::pin(network::shuffle::run(setup)) },
-    Benchmark { name: "preempt", about: "How soon a preempted bulk flow leaves a shaped link", run: |setup| Box::pin(network::preempt::run(setup)) },
-    Benchmark { name: "lone", about: "A lone transfer's share of a shaped link", run: |setup| Box::pin(network::rates::lone(setup)) },
-    Benchmark { name: "rates", about: "Steady rates from 1 Mbit/s to 1 Gbit/s on shaped links", run: |setup| Box::pin(network::rates::steady(setup)) },
-    Benchmark { name: "cpu", about: "CPU time per GB of one fast flow, beside iperf3 and with TLS", run: |setup| Box::pin(cpu::run(setup)) },
-    Benchmark { name: "ceiling", about: "One flow on a link too fast for the CPU", run: |setup| Box::pin(cpu::ceiling(setup)) },
-    Benchmark { name: "latency", about: "A one-byte coflow on an idle cluster", run: |setup| Box::pin(latency::run(setup)) },
-    Benchmark { name: "idle", about: "An idle daemon's CPU and memory", run: |setup| Box::pin(idle::run(setup)) },
-    Benchmark { name: "open-files", about: "10,000 flows at a daemon that may open 1,024 files", run: |setup| Box::pin(open_files::run(setup)) },
-    Benchmark { name: "scheduling", about: "Rates for 100,000 flows on 150 hosts, and for ten times as many", run: |setup| Box::pin(scheduling::run(setup)) },
-    Benchmark { name: "scale", about: "A coordinator with 1,000 daemons, 150 of them busy", run: |setup| Box::pin(scale::run(setup)) },
-    Benchmark { name: "overload", about: "A coordinator with 1,000 daemons, all of them busy", run: |setup| Box::pin(scale::overload(setup)) },
-    Benchmark { name: "soak", about: "Memory and open files over 100,000 coflows", run: |setup| Box::pin(soak::run(setup)) },
-    Benchmark { name: "recovery", about: "How soon a copy goes on after a daemon or the coordinator is killed", run: |setup| Box::pin(recovery::run(setup)) },
-    Benchmark { name: "chaos", about: "Copies, streams and connections under kills, pauses, partitions and lost writes", run: |setup| Box::pin(chaos::run(setup)) },
-    Benchmark { name: "copy", about: "convoy cp beside rsync, for one large file and 10,000 small ones", run: |setup| Box::pin(copy::run(setup)) },
-    Benchmark { name: "downloads", about: "1 MB downloads beside four bulk rsyncs, with and without Convoy", run: |setup| Box::pin(downloads::run(setup)) },
-    Benchmark { name: "ranking", about: "π queries on unequal hosts, one of them noisy, under each chooser", run: |setup| Box::pin(ranking::run(setup)) },
-    Benchmark { name: "ranking-control", about: "The same with no noise", run: |setup| Box::pin(ranking::control(setup)) },
-    Benchmark { name: "placement-speed", about: "Placing 60 and 5,000 tasks with each strategy", run: |setup| Box::pin(placing::speed(setup)) },
-    Benchmark { name: "placement-sync", about: "The sync loop while the coordinator places 5,000 tasks", run: |setup| Box::pin(placing::beside_sync(setup)) },
-    Benchmark { name: "placement-links", about: "Tuples a second under each strategy, where links are the limit", run: |setup| Box::pin(topologies::run(setup, topologies::Limit::Links)) },
-    Benchmark { name: "placement-cpu", about: "Tuples a second under each strategy, where the CPU is the limit", run: |setup| Box::pin(topologies::run(setup, topologies::Limit::Cpu)) },
-];
 
 /// One named measurement.
 pub struct Benchmark {

@@ -1,4 +1,8 @@
 //! Live replay, emulated networks and benchmarks for Convoy.
+//!
+//! A [`LocalCluster`] is real `convoy` processes, on loopback or on an emulated [`Network`]. A
+//! [`Replay`] sends a trace through a cluster, and each of the [`bench`](mod@bench) module's
+//! benchmarks starts its own.
 
 pub mod bench;
 mod cluster;

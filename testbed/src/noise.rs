@@ -2,9 +2,12 @@
 
 use std::{io, process::Command};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Signal, kill_process};
 
-use crate::{CpuQuota, process::Process};
+use crate::{
+    CpuQuota,
+    process::{Process, to_pid},
+};
 
 /// It waits for a line, so that it never spins unless the quota would end it with this process.
 const SPINNER: &str = "read -r _ && while :; do :; done";
@@ -15,13 +18,13 @@ pub struct Noise(Vec<Process>);
 impl Noise {
     /// Starts `most` processes, all at rest.
     pub fn new(quota: &CpuQuota, most: usize) -> io::Result<Self> {
-        let start = |_| {
+        let mut noise = Self(Vec::new());
+        for _ in 0..most {
             let mut spinner = Process::spawn(Command::new("/bin/sh").args(["-c", SPINNER]))?;
             quota.adopt(spinner.id())?;
-            spinner.tell("go")?;
-            Ok(spinner)
-        };
-        let noise = Self((0..most).map(start).collect::<io::Result<_>>()?);
+            spinner.write_line("go")?;
+            noise.0.push(spinner);
+        }
         noise.set(0)?;
         Ok(noise)
     }
@@ -29,15 +32,12 @@ impl Noise {
     /// Lets `busy` of them run, and stops the rest.
     pub fn set(&self, busy: usize) -> io::Result<()> {
         for (index, spinner) in self.0.iter().enumerate() {
-            let pid = Pid::from_raw(spinner.id().cast_signed()).ok_or(io::ErrorKind::NotFound)?;
-            kill_process(
-                pid,
-                if index < busy {
-                    Signal::CONT
-                } else {
-                    Signal::STOP
-                },
-            )?;
+            let signal = if index < busy {
+                Signal::CONT
+            } else {
+                Signal::STOP
+            };
+            kill_process(to_pid(spinner.id())?, signal)?;
         }
         Ok(())
     }

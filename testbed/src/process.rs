@@ -6,13 +6,16 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-/// A child that is killed when this is dropped. Its stdin is a pipe that closes however this process dies, which
-/// the child must take as the order to exit.
+use rustix::process::Pid;
+
+/// A child that is killed when this is dropped. Its stdin is a pipe that closes however this
+/// process dies, which the child must take as the order to exit.
 pub(crate) struct Process(Child);
 
 impl Process {
     pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
-        // In a group of its own it misses the terminal's Ctrl-C, so this process decides the order of stopping.
+        // In a group of its own it misses the terminal's Ctrl-C, so this process decides the order
+        // of stopping.
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -34,12 +37,16 @@ impl Process {
         Ok(line.trim().to_owned())
     }
 
+    /// Waits for a `convoy` server to say where it listens. `None` if it ends without doing so.
+    pub(crate) fn listening_address(&mut self) -> io::Result<Option<String>> {
+        let line = self.first_line()?;
+        Ok(line.strip_prefix("listening on ").map(String::from))
+    }
+
     /// Writes a line to its stdin.
-    pub(crate) fn tell(&mut self, line: &str) -> io::Result<()> {
-        writeln!(
-            self.0.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?,
-            "{line}"
-        )
+    pub(crate) fn write_line(&mut self, line: &str) -> io::Result<()> {
+        let stdin = self.0.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
+        writeln!(stdin, "{line}")
     }
 
     pub(crate) fn has_ended(&mut self) -> bool {
@@ -53,4 +60,9 @@ impl Drop for Process {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
+}
+
+/// A process's id, as system calls take it.
+pub(crate) fn to_pid(id: u32) -> io::Result<Pid> {
+    Pid::from_raw(id.cast_signed()).ok_or(io::ErrorKind::NotFound.into())
 }

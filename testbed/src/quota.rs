@@ -11,8 +11,9 @@ use std::{
 const CGROUPS: &str = "/sys/fs/cgroup";
 /// A fifth of the usual, so that a quota feels like a slower CPU and less like a stutter.
 const PERIOD_MICROS: f64 = 20_000.0;
-/// When its stdin closes, it ends the members of the cgroups named, and removes those.
-const JANITOR: &str = r#"cat >/dev/null
+/// A script that waits for its stdin to close. It then ends the members of the cgroups named, and
+/// removes those.
+const CLEANER: &str = r#"cat >/dev/null
 for group; do
     for _ in $(seq 100); do
         [ -d "$group" ] || break
@@ -20,42 +21,34 @@ for group; do
     done
 done"#;
 
+/// How many quotas this process has made, which keeps their names apart.
 static MADE: AtomicU32 = AtomicU32::new(0);
 
 /// A limit on the CPU of the processes put under it. They are killed when it goes.
 pub struct CpuQuota {
     /// Under cgroup v1, one limits and another counts.
     folders: Vec<PathBuf>,
-    janitor: Child,
+    cleaner: Child,
 }
 
 impl CpuQuota {
     /// It needs root, and the `cpu` controller under /sys/fs/cgroup.
     pub fn new(cores: f64) -> io::Result<Self> {
-        let name = format!(
-            "convoy-{}-{}",
-            process::id(),
-            MADE.fetch_add(1, Ordering::Relaxed)
-        );
-        let unified = Path::new(CGROUPS).join("cgroup.controllers").exists();
-        let hierarchies: &[&str] = if unified { &[""] } else { &["cpu", "cpuacct"] };
-        let folders: Vec<_> = hierarchies
-            .iter()
-            .map(|kind| Path::new(CGROUPS).join(kind).join(&name))
-            .collect();
-
-        let mut janitor = Command::new("/bin/sh");
-        janitor
-            .args(["-c", JANITOR, "sh"])
-            .args(&folders)
-            .env("PATH", "/usr/bin:/bin")
-            .process_group(0);
-        let janitor = janitor
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()?;
-        let quota = Self { folders, janitor };
+        let number = MADE.fetch_add(1, Ordering::Relaxed);
+        let name = format!("convoy-{}-{number}", process::id());
+        let cgroups = Path::new(CGROUPS);
+        let is_v2 = cgroups.join("cgroup.controllers").exists();
+        let folders = if is_v2 {
+            vec![cgroups.join(&name)]
+        } else {
+            vec![
+                cgroups.join("cpu").join(&name),
+                cgroups.join("cpuacct").join(&name),
+            ]
+        };
+        // The cleaner starts first, so that no cgroup is ever without one.
+        let cleaner = spawn_cleaner(&folders)?;
+        let quota = Self { folders, cleaner };
         for folder in &quota.folders {
             // The two v1 controllers often share a hierarchy.
             if !folder.is_dir() {
@@ -64,7 +57,7 @@ impl CpuQuota {
         }
         let set = |file, value: String| fs::write(quota.folders[0].join(file), value);
         let micros = cores * PERIOD_MICROS;
-        if unified {
+        if is_v2 {
             set("cpu.max", format!("{micros:.0} {PERIOD_MICROS}"))?;
         } else {
             set("cpu.cfs_period_us", PERIOD_MICROS.to_string())?;
@@ -75,15 +68,28 @@ impl CpuQuota {
 
     /// Puts a process, and all that it starts from now on, under the quota.
     pub fn adopt(&self, pid: u32) -> io::Result<()> {
-        self.folders
-            .iter()
-            .try_for_each(|folder| fs::write(folder.join("cgroup.procs"), pid.to_string()))
+        for folder in &self.folders {
+            fs::write(folder.join("cgroup.procs"), pid.to_string())?;
+        }
+        Ok(())
     }
+}
+
+fn spawn_cleaner(folders: &[PathBuf]) -> io::Result<Child> {
+    Command::new("/bin/sh")
+        .args(["-c", CLEANER, "sh"])
+        .args(folders)
+        .env("PATH", "/usr/bin:/bin")
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
 }
 
 impl Drop for CpuQuota {
     fn drop(&mut self) {
         // Waiting closes its stdin first.
-        let _ = self.janitor.wait();
+        let _ = self.cleaner.wait();
     }
 }

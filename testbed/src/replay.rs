@@ -1,101 +1,31 @@
-//! Replays a trace over real sockets.
+//! Replays a trace over real sockets, in a trial for each policy and repeat.
 
+mod bottleneck;
+mod conditions;
 mod demo;
+mod fresh;
 mod hosts;
-mod play;
 mod settings;
-mod strain;
-
-use std::{path::PathBuf, time::Duration};
+mod trial;
 
 use convoy_client::{Client, SettingsChange};
-use convoy_scheduler::{Bytes, Policy, Rate, Settings};
-use convoy_simulator::{Results, Run, Simulation, Source, Trace};
+use convoy_scheduler::{Bytes, Policy, Rate};
+use convoy_simulator::{Results, Trace};
+use indexmap::IndexSet;
 use tokio_util::sync::CancellationToken;
 
-pub use self::demo::Demo;
 pub(crate) use self::demo::workload;
 use self::{
-    play::{Played, Round},
-    settings::{changed, undo},
+    conditions::Conditions,
+    trial::{Trial, TrialResults},
 };
-use crate::{Error, LocalCluster, Net, Node, Plan, network};
+pub use self::{demo::Demo, fresh::Fresh};
+use crate::{Error, LocalCluster, Node};
 
-/// Each host is a process, with a connection to and from each of its peers.
-const MOST_LOOPBACK_HOSTS: usize = 500;
-const LONGEST: Duration = Duration::from_secs(7 * 86_400);
-
-/// A cluster that is started afresh for each policy and repeat, with a daemon for each host of the trace.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Fresh {
-    /// The `convoy` binary.
-    pub binary: PathBuf,
-    pub net: Net,
-    /// Every host's line rate.
-    pub link: Rate,
-    /// The share of it that is handed out.
-    pub utilization: f64,
-    pub sync: Duration,
-    /// TCP congestion control for data, in place of the daemons' default.
-    pub congestion: Option<String>,
-}
-
-impl Fresh {
-    pub fn new(binary: impl Into<PathBuf>, net: Net, link: Rate) -> Self {
-        let convoy_control::Config {
-            sync, utilization, ..
-        } = Default::default();
-        Self {
-            binary: binary.into(),
-            net,
-            link,
-            utilization,
-            sync,
-            congestion: None,
-        }
-    }
-
-    fn check(&self, trace: &Trace) -> Result<(), Error> {
-        let config = convoy_control::Config {
-            sync: self.sync,
-            utilization: self.utilization,
-            ..Default::default()
-        };
-        config.validate().map_err(Error::invalid)?;
-        let most = if self.net == Net::Loopback {
-            MOST_LOOPBACK_HOSTS
-        } else {
-            network::MOST_HOSTS
-        };
-        match trace.hosts().len() {
-            hosts if hosts > most => Err(Error::Invalid(format!(
-                "the trace's {hosts} hosts are past the limit of {most} on one machine; fold it with `convoy trace fit`"
-            ))),
-            _ => Ok(()),
-        }
-    }
-
-    fn plan(&self, trace: &Trace) -> Plan {
-        let (sync, history) = (
-            format!("{}ns", self.sync.as_nanos()),
-            trace.coflows().len().to_string(),
-        );
-        let flags = [
-            "--sync",
-            &sync,
-            "--utilization",
-            &self.utilization.to_string(),
-            "--history",
-            &history,
-        ];
-        let plan =
-            Plan::new(&self.binary, self.net, trace.hosts().len(), self.link).coordinator(&flags);
-        self.congestion
-            .iter()
-            .fold(plan, |plan, name| plan.daemons(&["--congestion", name]))
-    }
-}
+/// A trial that must take longer than this is surely a mistake.
+const MAX_DAYS: f64 = 7.0;
+/// The user is warned of a trial that must take longer than this.
+const LONG_MINUTES: f64 = 10.0;
 
 /// Where a trace is replayed.
 #[derive(Clone)]
@@ -129,13 +59,6 @@ pub struct Replay {
     pub settings: SettingsChange,
 }
 
-/// What is known of the cluster before the first round.
-struct Stage {
-    /// By the trace's host number.
-    hosts: Vec<String>,
-    run: Run,
-}
-
 impl Replay {
     pub fn new(venue: Venue, policies: &[Policy]) -> Self {
         Self {
@@ -146,7 +69,8 @@ impl Replay {
         }
     }
 
-    /// Gives a row for each coflow of each round that began. `stop` cancels the running coflows and ends it early.
+    /// Gives a row for each coflow of each trial that began. `stop` cancels the running coflows and
+    /// ends it early.
     pub async fn run(
         &self,
         trace: &Trace,
@@ -156,27 +80,18 @@ impl Replay {
         let mut results = match &self.venue {
             Venue::Fresh(fresh) => {
                 fresh.check(trace)?;
-                self.rounds(trace, self.fresh_stage(fresh, trace)?, stop, &progress)
-                    .await?
+                let conditions = Conditions::of_fresh(self, fresh, trace)?;
+                self.run_trials(trace, conditions, stop, &progress).await?
             }
             Venue::Running(client) => {
                 let cluster = client.cluster().await?;
-                let stage = self.running_stage(client, &cluster, trace).await?;
-                let results = self.rounds(trace, stage, stop, &progress).await;
-                if let Err(cause) = client.configure(undo(&cluster.settings)).await {
-                    tracing::warn!(
-                        "the policy could not be put back to {}: {cause}",
-                        cluster.settings.policy
-                    );
-                }
+                let conditions = Conditions::of_running(self, client, &cluster, trace).await?;
+                let results = self.run_trials(trace, conditions, stop, &progress).await;
+                settings::restore(client, &cluster.settings).await;
                 results?
             }
         };
-        let local = trace.coflows().iter().flat_map(|coflow| coflow.flows());
-        let local: Bytes = local
-            .filter(|(route, _)| route.source == route.destination)
-            .map(|(_, size)| size)
-            .sum();
+        let local = local_bytes(trace);
         if local > Bytes(0) {
             results.run.notes.push(format!(
                 "{local} stayed on their own hosts and used no link; sim charges them to one"
@@ -190,187 +105,104 @@ impl Replay {
         Ok(results)
     }
 
-    fn fresh_stage(&self, fresh: &Fresh, trace: &Trace) -> Result<Stage, Error> {
-        let link = Rate(fresh.link.0 * fresh.utilization);
-        let settings = changed(Settings::default(), &self.settings)?;
-        let mut run = Run::new(
-            Source::Live,
-            trace,
-            &Simulation {
-                link,
-                sync: fresh.sync,
-                settings,
-                ..Default::default()
-            },
-        );
-        let mut detail = |key: &str, value| run.details.insert(key.into(), value);
-        detail(
-            "net",
-            if fresh.net == Net::Loopback {
-                "loopback"
-            } else {
-                "netns"
-            }
-            .to_owned(),
-        );
-        detail("line rate", fresh.link.to_string());
-        detail(
-            "congestion",
-            fresh.congestion.clone().unwrap_or("default".into()),
-        );
-        if let Net::Emulated { queue } = fresh.net {
-            detail("queue", format!("{queue:?}"));
-        } else if self.policies.contains(&Policy::Tcp) {
-            run.notes
-                .push("on loopback only the CPU limits tcp; compare with it on --net netns".into());
-        }
-        Ok(Stage {
-            hosts: fresh
-                .plan(trace)
-                .hosts
-                .into_iter()
-                .map(|host| host.name)
-                .collect(),
-            run,
-        })
-    }
-
-    async fn running_stage(
-        &self,
-        client: &Client,
-        cluster: &convoy_client::Cluster,
-        trace: &Trace,
-    ) -> Result<Stage, Error> {
-        let up = || {
-            cluster
-                .hosts
-                .iter()
-                .filter(|host| host.state == convoy_client::HostState::Up)
-        };
-        let hosts = hosts::assign(
-            trace.hosts(),
-            &up().map(|host| host.name.as_str()).collect::<Vec<_>>(),
-        )?;
-        let used = up()
-            .filter(|host| hosts.contains(&host.name))
-            .map(|host| host.usable_mbit);
-        let (slowest, fastest) = (
-            used.clone().fold(f64::MAX, f64::min),
-            used.fold(0.0, f64::max),
-        );
-        let conditions = Simulation {
-            link: Rate::mbit(slowest),
-            sync: Duration::try_from_secs_f64(cluster.sync_ms / 1e3).unwrap_or_default(),
-            settings: changed(
-                changed(Settings::default(), &undo(&cluster.settings))?,
-                &self.settings,
-            )?,
-            ..Default::default()
-        };
-        let mut run = Run::new(Source::Live, trace, &conditions);
-        run.details.extend([
-            ("net".into(), "cluster".into()),
-            ("hosts".into(), hosts.join(",")),
-        ]);
-        if slowest < fastest {
-            run.notes
-                .push("the hosts' links differ; drf is simulated with the slowest".into());
-        }
-        if !client.running().await?.is_empty() {
-            run.notes
-                .push("other coflows were running on the cluster".into());
-        }
-        Ok(Stage { hosts, run })
-    }
-
-    /// Policies take turns within each repeat, so that a change in the machine's load falls on all alike.
-    async fn rounds(
+    /// Policies take turns within each repeat, so that a change in the machine's load falls on all
+    /// alike.
+    async fn run_trials(
         &self,
         trace: &Trace,
-        Stage { hosts, run }: Stage,
+        Conditions { hosts, run }: Conditions,
         stop: &CancellationToken,
         progress: &impl Fn(Progress),
     ) -> Result<Results, Error> {
         check_length(trace, run.link)?;
-        let mut policies = Vec::new();
-        for &policy in self
-            .policies
-            .iter()
-            .chain(self.policies.is_empty().then_some(&run.settings.policy))
-        {
-            if !policies.contains(&policy) {
-                policies.push(policy);
-            }
+        let mut policies: IndexSet<Policy> = self.policies.iter().copied().collect();
+        if policies.is_empty() {
+            policies.insert(run.settings.policy);
         }
         let mut results = Results::new(run);
-        let turns = (1..=self.repeats)
-            .flat_map(|repeat| policies.iter().map(move |&policy| (policy, repeat)));
-        for (policy, repeat) in turns.take_while(|_| !stop.is_cancelled()) {
-            let round = Round {
-                trace,
-                hosts: &hosts,
-                policy,
-                repeat,
-                stop,
-                progress,
-            };
-            let played = match self.round(&round).await {
-                Err(error) if results.rows.is_empty() => return Err(error),
-                played => played.unwrap_or_else(|error| round.abandoned(&error)),
-            };
-            let turn = if self.repeats > 1 {
-                format!("{policy}, repeat {repeat}")
-            } else {
-                policy.to_string()
-            };
-            results
-                .run
-                .notes
-                .extend(played.notes.iter().map(|note| format!("{turn}: {note}")));
-            results.rows.extend(played.rows);
+        for repeat in 1..=self.repeats {
+            for &policy in &policies {
+                if stop.is_cancelled() {
+                    return Ok(results);
+                }
+                let trial = Trial {
+                    trace,
+                    hosts: &hosts,
+                    policy,
+                    repeat,
+                    stop,
+                    progress,
+                };
+                let TrialResults { rows, notes } = match self.run_trial(&trial).await {
+                    Ok(finished) => finished,
+                    Err(error) if results.rows.is_empty() => return Err(error),
+                    // What the earlier trials measured is worth keeping.
+                    Err(error) => trial.abandoned(&error),
+                };
+                results.rows.extend(rows);
+                for note in notes {
+                    let label = self.label(&trial);
+                    results.run.notes.push(format!("{label}: {note}"));
+                }
+            }
         }
         Ok(results)
     }
 
-    async fn round(&self, round: &Round<'_>) -> Result<Played, Error> {
+    async fn run_trial(&self, trial: &Trial<'_>) -> Result<TrialResults, Error> {
         let mut change = self.settings.clone();
-        change.policy = Some(round.policy.to_string());
+        change.policy = Some(trial.policy.to_string());
         match &self.venue {
             Venue::Running(client) => {
                 client.configure(change).await?;
-                round.play(client, None, || true).await
+                trial.run(client, None, || true).await
             }
             Venue::Fresh(fresh) => {
-                let mut cluster = LocalCluster::start(fresh.plan(round.trace)).await?;
+                let mut cluster = LocalCluster::start(fresh.plan(trial.trace)).await?;
                 let client = cluster.client().clone();
                 client.configure(change).await?;
-                round
-                    .play(&client, Some(fresh.net), || {
-                        cluster.is_running(Node::Coordinator)
-                    })
-                    .await
+                let is_alive = || cluster.is_running(Node::Coordinator);
+                trial.run(&client, Some(fresh.net), is_alive).await
             }
+        }
+    }
+
+    /// What a note calls the trial.
+    fn label(&self, trial: &Trial) -> String {
+        if self.repeats > 1 {
+            format!("{}, repeat {}", trial.policy, trial.repeat)
+        } else {
+            trial.policy.to_string()
         }
     }
 }
 
-fn check_length(trace: &Trace, link: Rate) -> Result<(), Error> {
-    let first = trace
+/// The bytes of the flows from a host to itself.
+fn local_bytes(trace: &Trace) -> Bytes {
+    trace
         .coflows()
-        .first()
-        .map_or(0.0, |coflow| coflow.arrival().as_secs_f64());
-    let seconds = trace.info(link, 1.0).replay_s - first;
-    let advice = "shrink the trace with `convoy trace fit`";
-    if seconds > LONGEST.as_secs_f64() {
-        let days = seconds / 86_400.0;
+        .iter()
+        .flat_map(|coflow| coflow.flows())
+        .filter(|(route, _)| route.source == route.destination)
+        .map(|(_, size)| size)
+        .sum()
+}
+
+/// Refuses a trace that would take days under any policy, and warns of one that would take long.
+fn check_length(trace: &Trace, link: Rate) -> Result<(), Error> {
+    const ADVICE: &str = "shrink the trace with `convoy trace fit`";
+    let first_arrival = trace.coflows()[0].arrival().as_secs_f64();
+    let seconds = trace.info(link, 1.0).replay_s - first_arrival;
+    let days = seconds / 86_400.0;
+    if days > MAX_DAYS {
         return Err(Error::Invalid(format!(
-            "this would take {days:.0} days, past the limit of 7; {advice}"
+            "this would take {days:.0} days, past the limit of {MAX_DAYS}; {ADVICE}"
         )));
     }
-    if seconds > 600.0 {
+    let minutes = seconds / 60.0;
+    if minutes > LONG_MINUTES {
         tracing::warn!(
-            "each policy will take at least {:.0} minutes; to be quicker, {advice}",
-            seconds / 60.0
+            "each policy will take at least {minutes:.0} minutes; to be quicker, {ADVICE}"
         );
     }
     Ok(())

@@ -10,97 +10,101 @@ use convoy_scheduler::Rate;
 
 use super::{
     Error, Row, Setup, Target,
-    rsync::{FAR, NEAR, Pair, RSYNC_PORT, run as run_command},
+    command::run_command,
+    rsync::{FAR, NEAR, Pair, RSYNC_PORT},
     usage::Usage,
 };
 
-/// rsync may fill the link, of which Convoy hands out 92%.
+/// How much longer Convoy may take: rsync may fill the link, of which Convoy hands out 92%.
 const ALLOWANCE: f64 = 1.087;
-const SMALL_FILE: u64 = 4096;
+const SMALL_FILE_BYTES: u64 = 4096;
+const FILES_IN_A_FOLDER: u64 = 100;
+
+#[derive(Clone, Copy)]
+enum Tool {
+    Convoy,
+    Rsync,
+}
 
 pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     setup.need_program("diff")?;
     let pair = Pair::start(setup, Rate::mbit(1000.0)).await?;
-    let (large, small_files) = (setup.size(500_000_000, 5_000_000), setup.size(10_000, 100));
+    let large_bytes = setup.size(500_000_000, 5_000_000);
+    let small_files = setup.size(10_000, 100);
     let source = pair.root(NEAR);
-    random_file(&source.join("fifth"), large / 5)?;
-    random_file(&source.join("large"), large)?;
+    random_file(&source.join("fifth"), large_bytes / 5)?;
+    random_file(&source.join("large"), large_bytes)?;
     for number in 0..small_files {
-        let folder = source.join(format!("small/{}", number / 100));
+        let folder = source.join(format!("small/{}", number / FILES_IN_A_FOLDER));
         fs::create_dir_all(&folder)?;
-        random_file(&folder.join(number.to_string()), SMALL_FILE)?;
+        random_file(&folder.join(number.to_string()), SMALL_FILE_BYTES)?;
     }
 
-    let mut rows = Vec::new();
-    timed_copy(&pair, "fifth", true).await?;
-    let before = peak_mb(&pair, large / 5)?;
-    for (name, what) in [
-        ("large", format!("{} MB", large / 1_000_000)),
-        ("small", format!("{small_files} files")),
-    ] {
-        let (mut theirs, mut ours) = (Vec::new(), Vec::new());
-        for _ in 0..setup.repeats {
-            theirs.push(timed_copy(&pair, name, false).await?);
-            ours.push(timed_copy(&pair, name, true).await?);
-        }
-        let theirs = Row::new(format!("{what}, rsync and sync"), "s", theirs);
-        let ours = Row::new(format!("{what}, convoy cp"), "s", ours).against(&theirs);
-        rows.extend([theirs, ours.target(Target::AtMost(ALLOWANCE))]);
-        if name == "large" {
-            let after = peak_mb(&pair, large)?.against(&before);
-            rows.extend([before.clone(), after]);
-        }
-    }
+    // Memory is read after two sizes of file, to show whether it grows with the size.
+    timed_copy(&pair, "fifth", Tool::Convoy).await?;
+    let memory_before = peak_memory(&pair, large_bytes / 5)?;
+    let large = format!("{} MB", large_bytes / 1_000_000);
+    let mut rows = Vec::from(compare(setup, &pair, "large", &large).await?);
+    let memory_after = peak_memory(&pair, large_bytes)?.against(&memory_before);
+    rows.extend([memory_before, memory_after]);
+    let small = format!("{small_files} files");
+    rows.extend(compare(setup, &pair, "small", &small).await?);
     Ok(rows)
 }
 
 fn random_file(path: &Path, size: u64) -> io::Result<u64> {
-    io::copy(
-        &mut File::open("/dev/urandom")?.take(size),
-        &mut File::create(path)?,
-    )
+    let mut random = File::open("/dev/urandom")?.take(size);
+    io::copy(&mut random, &mut File::create(path)?)
 }
 
-fn peak_mb(pair: &Pair, size: u64) -> Result<Row, Error> {
+fn peak_memory(pair: &Pair, copied_bytes: u64) -> Result<Row, Error> {
     let peak = Usage::of(&pair.cluster, NEAR)?.peak_mb + Usage::of(&pair.cluster, FAR)?.peak_mb;
-    Ok(Row::new(
-        format!("both daemons' peak memory after {} MB", size / 1_000_000),
-        "MB",
-        [peak],
-    ))
+    let megabytes = copied_bytes / 1_000_000;
+    let what = format!("both daemons' peak memory after {megabytes} MB");
+    Ok(Row::new(what, "MB", [peak]))
 }
 
-/// The seconds until a new copy of `name` is on the far host's disk. The copy is then checked and removed.
-async fn timed_copy(pair: &Pair, name: &str, with_convoy: bool) -> Result<f64, Error> {
-    let sync = async || {
-        Ok::<_, Error>(
-            run_command(pair.command(FAR, "sync")?, &["-f", "."])
-                .await?
-                .0,
-        )
+/// Copies `name` with each tool in turn. The rows call it `what`.
+async fn compare(setup: &Setup, pair: &Pair, name: &str, what: &str) -> Result<[Row; 2], Error> {
+    let mut rsync = Vec::new();
+    let mut convoy = Vec::new();
+    for _ in 0..setup.repeats {
+        rsync.push(timed_copy(pair, name, Tool::Rsync).await?);
+        convoy.push(timed_copy(pair, name, Tool::Convoy).await?);
+    }
+    let rsync = Row::new(format!("{what}, rsync and sync"), "s", rsync);
+    let convoy = Row::new(format!("{what}, convoy cp"), "s", convoy)
+        .against(&rsync)
+        .target(Target::AtMost(ALLOWANCE));
+    Ok([rsync, convoy])
+}
+
+/// The seconds until a new copy of `name` is on the far host's disk. The copy is then checked and
+/// removed.
+async fn timed_copy(pair: &Pair, name: &str, tool: Tool) -> Result<f64, Error> {
+    sync_far_disk(pair).await?;
+    let seconds = match tool {
+        Tool::Convoy => {
+            let arguments = ["cp", &format!("h0:{name}"), "h1:copy/"];
+            let copy = run_command(pair.cluster.command(NEAR), &arguments).await?;
+            copy.seconds
+        }
+        Tool::Rsync => {
+            let target = format!("rsync://{}/root/copy/", pair.far_address(RSYNC_PORT)?);
+            let copy = pair.run(NEAR, "rsync", &["-a", name, &target]).await?;
+            // One sync at the end costs less than rsync's own --fsync, which syncs each file.
+            copy.seconds + sync_far_disk(pair).await?
+        }
     };
-    sync().await?;
-    let seconds = if with_convoy {
-        run_command(
-            pair.cluster.command(NEAR),
-            &["cp", &format!("h0:{name}"), "h1:copy/"],
-        )
-        .await?
-        .0
-    } else {
-        // One sync at the end costs less than rsync's own --fsync, which syncs each file.
-        let target = format!("rsync://{}/root/copy/", pair.far(RSYNC_PORT));
-        run_command(pair.command(NEAR, "rsync")?, &["-a", name, &target])
-            .await?
-            .0
-            + sync().await?
-    };
-    let copy = pair.root(FAR).join("copy");
-    run_command(
-        pair.command(NEAR, "diff")?,
-        &["-rq", name, &copy.join(name).to_string_lossy()],
-    )
-    .await?;
-    fs::remove_dir_all(copy)?;
+    let folder = pair.root(FAR).join("copy");
+    let copy = folder.join(name);
+    pair.run(NEAR, "diff", &["-rq", name, &copy.to_string_lossy()])
+        .await?;
+    fs::remove_dir_all(folder)?;
     Ok(seconds)
+}
+
+/// Returns the seconds that it took.
+async fn sync_far_disk(pair: &Pair) -> Result<f64, Error> {
+    Ok(pair.run(FAR, "sync", &["-f", "."]).await?.seconds)
 }

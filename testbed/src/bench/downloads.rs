@@ -2,150 +2,195 @@
 
 use std::{
     fs::{self, File},
+    path::Path,
     time::{Duration, Instant},
 };
 
 use convoy_scheduler::Rate;
+use rustix::process::{Signal, kill_process_group};
 
 use super::{
     Error, Row, Setup, Target,
-    rsync::{FAR, NEAR, Pair, RSYNC_PORT, run as run_command},
+    command::run_command,
+    network::network_of,
+    rsync::{FAR, NEAR, Pair, RSYNC_PORT},
 };
-use crate::process::Process;
+use crate::process::{Process, to_pid};
 
 const HTTP_PORT: u16 = 80;
-const DOWNLOAD: usize = 1_000_000;
+const DOWNLOAD_BYTES: usize = 1_000_000;
 const BULK_TRANSFERS: usize = 4;
+/// More than any run can copy. The file is sparse.
+const BULK_BYTES: u64 = 100_000_000_000;
 /// Time for the bulk transfers to fill the link, and to outgrow the top queue.
 const HEAD_START: Duration = Duration::from_millis(2500);
+
+/// Where the near host's clients connect to.
+struct Addresses {
+    http: String,
+    rsync: String,
+}
+
+/// One way to reach the servers, and what was measured with it.
+struct Scheme<'a> {
+    name: &'static str,
+    congestion: &'static str,
+    addresses: &'a Addresses,
+    samples: Vec<Sample>,
+}
+
+struct Sample {
+    /// For all of the downloads.
+    seconds: f64,
+    /// All that reached the near host meanwhile.
+    mbit: f64,
+}
 
 pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     setup.need_program("curl")?;
     setup.need_program("python3")?;
     let pair = Pair::start(setup, Rate::mbit(250.0)).await?;
-    fs::write(pair.root(FAR).join("page"), vec![b'x'; DOWNLOAD])?;
-    File::create(pair.root(FAR).join("bulk"))?.set_len(100_000_000_000)?;
-    let _http = Process::spawn(pair.command(FAR, "python3")?.args([
-        "-m",
-        "http.server",
-        &HTTP_PORT.to_string(),
-    ]))?;
-    let direct = [pair.far(HTTP_PORT), pair.far(RSYNC_PORT)];
-    pair.await_success("curl", &["-f", "--noproxy", "*", &direct[0]])
-        .await?;
-    let ((_web, web), (_bulk, bulk)) = (forward(&pair, HTTP_PORT)?, forward(&pair, RSYNC_PORT)?);
-    let forwarded = [web, bulk];
+    fs::write(pair.root(FAR).join("page"), vec![b'x'; DOWNLOAD_BYTES])?;
+    File::create(pair.root(FAR).join("bulk"))?.set_len(BULK_BYTES)?;
+    let _http_server = start_http_server(&pair).await?;
+    let direct = Addresses {
+        http: pair.far_address(HTTP_PORT)?,
+        rsync: pair.far_address(RSYNC_PORT)?,
+    };
+    let (_http_forwarder, http) = forward(&pair, HTTP_PORT)?;
+    let (_rsync_forwarder, rsync) = forward(&pair, RSYNC_PORT)?;
+    let forwarded = Addresses { http, rsync };
 
-    let count = setup.size(10, 2);
-    let mut ways = vec![
-        ("Convoy", "cubic", &forwarded, Vec::new()),
-        ("cubic", "cubic", &direct, Vec::new()),
+    let mut schemes = vec![
+        Scheme::new("Convoy", "cubic", &forwarded),
+        Scheme::new("cubic", "cubic", &direct),
     ];
-    if pair.use_congestion("bbr").await.is_ok() {
-        ways.push(("bbr", "bbr", &direct, Vec::new()));
+    let has_bbr = pair.use_congestion("bbr").await.is_ok();
+    if has_bbr {
+        schemes.push(Scheme::new("bbr", "bbr", &direct));
     }
+    let downloads = setup.size(10, 2);
     for _ in 0..setup.repeats {
-        for (_, congestion, [web, bulk], rounds) in &mut ways {
-            pair.use_congestion(congestion).await?;
-            rounds.push(round(&pair, web, bulk, count).await?);
+        for scheme in &mut schemes {
+            pair.use_congestion(scheme.congestion).await?;
+            let sample = measure(&pair, scheme.addresses, downloads).await?;
+            scheme.samples.push(sample);
         }
     }
-    let (mut times, links): (Vec<Row>, Vec<Row>) = (ways.iter())
-        .map(|(way, .., rounds)| {
-            let column = |index: usize| rounds.iter().map(move |round| round[index]);
-            let time = Row::new(format!("{count} downloads, {way}"), "s", column(0));
-            (
-                time,
-                Row::new(format!("all traffic meanwhile, {way}"), "Mbit/s", column(1)),
-            )
-        })
-        .unzip();
-    if let Some(best) = times[1..]
-        .iter()
-        .min_by(|one, other| one.median.total_cmp(&other.median))
+
+    let mut rows: Vec<Row> = schemes.iter().map(|one| one.time(downloads)).collect();
+    if let [convoy, plain @ ..] = rows.as_mut_slice()
+        && let Some(best) = plain.iter().min_by(|a, b| a.median.total_cmp(&b.median))
     {
-        times[0] = times[0].clone().against(best).target(Target::AtMost(0.5));
+        *convoy = convoy.clone().against(best).target(Target::AtMost(0.5));
     }
-    Ok([times, links].concat())
+    rows.extend(schemes.iter().map(Scheme::traffic));
+    Ok(rows)
 }
 
-/// Each connection is a coflow of its own, so Convoy is told nothing about which is urgent.
+impl<'a> Scheme<'a> {
+    fn new(name: &'static str, congestion: &'static str, addresses: &'a Addresses) -> Self {
+        Self {
+            name,
+            congestion,
+            addresses,
+            samples: Vec::new(),
+        }
+    }
+
+    fn time(&self, downloads: usize) -> Row {
+        let what = format!("{downloads} downloads, {}", self.name);
+        Row::of(what, "s", &self.samples, |sample| sample.seconds)
+    }
+
+    fn traffic(&self) -> Row {
+        let what = format!("all traffic meanwhile, {}", self.name);
+        Row::of(what, "Mbit/s", &self.samples, |sample| sample.mbit)
+    }
+}
+
+async fn start_http_server(pair: &Pair) -> Result<Process, Error> {
+    let mut python = pair.command(FAR, "python3")?;
+    python.args(["-m", "http.server", &HTTP_PORT.to_string()]);
+    let server = Process::spawn(&mut python)?;
+    let address = pair.far_address(HTTP_PORT)?;
+    pair.await_server("curl", &["-f", "--noproxy", "*", &address])
+        .await?;
+    Ok(server)
+}
+
+/// Starts a forwarder to a port of the far host, and gives the address that it listens on. Each
+/// connection is a coflow of its own, so Convoy is told nothing about which is urgent.
 fn forward(pair: &Pair, port: u16) -> Result<(Process, String), Error> {
     let mut command = pair.cluster.command(NEAR);
-    command.args([
-        "forward",
-        "--exit-with-stdin",
-        "--from",
-        "h0",
-        "--listen",
-        "127.0.0.1:0",
-        "--to",
-        "h1",
-    ]);
-    let mut process = Process::spawn(command.args(["--target", &format!("127.0.0.1:{port}")]))?;
-    let address = process
-        .first_line()?
-        .strip_prefix("listening on ")
-        .map(String::from);
-    Ok((
-        process,
-        address.ok_or_else(|| Error::Failed("convoy forward did not start".into()))?,
-    ))
+    command
+        .args(["forward", "--exit-with-stdin"])
+        .args(["--from", "h0", "--listen", "127.0.0.1:0"])
+        .args(["--to", "h1", "--target", &format!("127.0.0.1:{port}")]);
+    let mut process = Process::spawn(&mut command)?;
+    match process.listening_address()? {
+        Some(address) => Ok((process, address)),
+        None => Err(Error::Failed("convoy forward did not start".into())),
+    }
 }
 
-/// The seconds that the downloads took, and the Mbit/s that reached the near host meanwhile.
-async fn round(pair: &Pair, web: &str, bulk: &str, count: usize) -> Result<[f64; 2], Error> {
+async fn measure(pair: &Pair, addresses: &Addresses, downloads: usize) -> Result<Sample, Error> {
     let folder = tempfile::tempdir_in(pair.root(NEAR))?;
-    let pull = |number: usize| {
-        let mut rsync = pair.command(NEAR, "rsync")?;
-        rsync
-            .arg("--inplace")
-            .arg(format!("rsync://{bulk}/root/bulk"))
-            .arg(folder.path().join(number.to_string()));
-        Ok(Group(Process::spawn(&mut rsync)?))
-    };
-    let mut pulls = (0..BULK_TRANSFERS)
-        .map(pull)
-        .collect::<Result<Vec<_>, Error>>()?;
+    let mut bulk = Vec::new();
+    for number in 0..BULK_TRANSFERS {
+        let copy = folder.path().join(number.to_string());
+        bulk.push(BulkTransfer::start(pair, &addresses.rsync, &copy)?);
+    }
     tokio::time::sleep(HEAD_START).await;
 
-    let received = || {
-        pair.cluster.network().map_or(Ok(0), |network| {
-            network.counters(NEAR).map(|link| link.received)
-        })
-    };
-    let (before, began) = (received()?, Instant::now());
-    let url = format!("http://{web}/page?[1-{count}]");
-    let flags = [
-        "-fsS",
-        "--noproxy",
-        "*",
-        "-o",
-        "/dev/null",
-        "-w",
-        "%{size_download}\n",
-        &url,
-    ];
-    let (seconds, sizes) = run_command(pair.command(NEAR, "curl")?, &flags).await?;
-    let mbit = (received()? - before) as f64 * 8e-6 / began.elapsed().as_secs_f64();
-    if sizes != format!("{DOWNLOAD}\n").repeat(count)
-        || pulls.iter_mut().any(|pull| pull.0.has_ended())
-    {
+    let url = format!("http://{}/page?[1-{downloads}]", addresses.http);
+    let mut curl = pair.command(NEAR, "curl")?;
+    curl.args(["-fsS", "--noproxy", "*"])
+        .args(["-o", "/dev/null"])
+        .args(["-w", "%{size_download}\n"]);
+    let network = network_of(&pair.cluster)?;
+    let received_before = network.counters(NEAR)?.received;
+    let began = Instant::now();
+    let curl = run_command(curl, &[&url]).await?;
+    let received = network.counters(NEAR)?.received - received_before;
+    let mbit = Rate(received as f64 / began.elapsed().as_secs_f64()).as_mbit();
+
+    let all_sizes = format!("{DOWNLOAD_BYTES}\n").repeat(downloads);
+    if curl.stdout != all_sizes || bulk.iter_mut().any(BulkTransfer::has_ended) {
         return Err(Error::Failed(
             "a download was short, or a bulk transfer ended early".into(),
         ));
     }
-    Ok([seconds, mbit])
+    Ok(Sample {
+        seconds: curl.seconds,
+        mbit,
+    })
 }
 
-/// rsync forks the process that receives, which must end with it.
-struct Group(Process);
+/// An rsync that pulls the bulk file until it is dropped.
+struct BulkTransfer(Process);
 
-impl Drop for Group {
+impl BulkTransfer {
+    fn start(pair: &Pair, server: &str, copy: &Path) -> Result<Self, Error> {
+        let mut rsync = pair.command(NEAR, "rsync")?;
+        rsync
+            .arg("--inplace")
+            .arg(format!("rsync://{server}/root/bulk"))
+            .arg(copy);
+        Ok(Self(Process::spawn(&mut rsync)?))
+    }
+
+    fn has_ended(&mut self) -> bool {
+        self.0.has_ended()
+    }
+}
+
+impl Drop for BulkTransfer {
+    /// rsync forks the process that receives, which must end with it.
     fn drop(&mut self) {
-        if let Some(leader) = rustix::process::Pid::from_raw(self.0.id().cast_signed()) {
+        if let Ok(leader) = to_pid(self.0.id()) {
             // This fails only if they have all gone.
-            let _ = rustix::process::kill_process_group(leader, rustix::process::Signal::KILL);
+            let _ = kill_process_group(leader, Signal::KILL);
         }
     }
 }

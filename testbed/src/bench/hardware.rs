@@ -17,18 +17,13 @@ pub struct Hardware {
 
 impl Hardware {
     pub fn of_this_machine() -> io::Result<Self> {
-        let system = System::new_with_specifics(
-            RefreshKind::nothing()
-                .with_cpu(CpuRefreshKind::nothing())
-                .with_memory(MemoryRefreshKind::nothing().with_ram()),
-        )
-        .map_err(io::Error::other)?;
+        let wanted = RefreshKind::nothing()
+            .with_cpu(CpuRefreshKind::nothing())
+            .with_memory(MemoryRefreshKind::nothing().with_ram());
+        let system = System::new_with_specifics(wanted).map_err(io::Error::other)?;
+        let brand = system.cpus().first().map(|cpu| cpu.brand().trim());
         Ok(Self {
-            cpu: system
-                .cpus()
-                .first()
-                .map_or("unknown CPU", |cpu| cpu.brand().trim())
-                .to_owned(),
+            cpu: brand.unwrap_or("unknown CPU").to_owned(),
             cpus: thread::available_parallelism().map_or(1, NonZero::get),
             memory_bytes: system.total_memory(),
             kernel: System::kernel_long_version().map_err(io::Error::other)?,
@@ -38,16 +33,11 @@ impl Hardware {
 
 impl fmt::Display for Hardware {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            cpu,
-            cpus,
-            memory_bytes,
-            kernel,
-        } = self;
+        let gigabytes = self.memory_bytes as f64 / 1e9;
         write!(
             f,
-            "{cpus} CPUs ({cpu}), {:.1} GB, {kernel}",
-            *memory_bytes as f64 / 1e9
+            "{} CPUs ({}), {gigabytes:.1} GB, {}",
+            self.cpus, self.cpu, self.kernel
         )
     }
 }

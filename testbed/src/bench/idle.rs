@@ -6,7 +6,7 @@ use convoy_scheduler::Rate;
 use tokio::time::sleep;
 
 use super::{Error, Row, Setup, Target, usage::Usage};
-use crate::{LocalCluster, Net, Node, Plan};
+use crate::{LocalCluster, Net, Plan};
 
 /// The kernel shows CPU time in coarse steps, so it is averaged over several daemons.
 const DAEMONS: usize = 10;
@@ -14,29 +14,25 @@ const DAEMONS: usize = 10;
 pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     let plan = Plan::new(&setup.program, Net::Loopback, DAEMONS, Rate::mbit(1000.0));
     let cluster = LocalCluster::start(plan).await?;
-    let look = || {
-        (0..DAEMONS)
-            .map(|host| Usage::of(&cluster, Node::Host(host)))
-            .collect::<Result<Vec<_>, _>>()
-    };
-    let cpu = |daemons: &[Usage]| {
-        daemons.iter().map(|usage| usage.cpu_seconds).sum::<f64>() / DAEMONS as f64
-    };
-    let (mut percents, mut memory) = (Vec::new(), Vec::new());
+    let mut percents = Vec::new();
+    let mut memory = Vec::new();
     for _ in 0..setup.repeats {
-        let (before, began) = (look()?, Instant::now());
+        let before = Usage::of_daemons(&cluster, DAEMONS)?;
+        let began = Instant::now();
         sleep(Duration::from_millis(setup.size(10_000, 300))).await;
-        let after = look()?;
-        percents.push(100.0 * (cpu(&after) - cpu(&before)) / began.elapsed().as_secs_f64());
-        memory.push(
-            after
-                .iter()
-                .map(|usage| usage.resident_mb)
-                .fold(0.0, f64::max),
-        );
+        let after = Usage::of_daemons(&cluster, DAEMONS)?;
+        let cpu_seconds = mean_cpu_seconds(&after) - mean_cpu_seconds(&before);
+        percents.push(100.0 * cpu_seconds / began.elapsed().as_secs_f64());
+        let resident = after.iter().map(|daemon| daemon.resident_mb);
+        memory.push(resident.fold(0.0, f64::max));
     }
     Ok(vec![
         Row::new("CPU", "% of a core", percents).target(Target::AtMost(0.5)),
         Row::new("resident memory", "MB", memory).target(Target::AtMost(20.0)),
     ])
+}
+
+fn mean_cpu_seconds(daemons: &[Usage]) -> f64 {
+    let total: f64 = daemons.iter().map(|daemon| daemon.cpu_seconds).sum();
+    total / daemons.len() as f64
 }

@@ -9,25 +9,26 @@ use std::{fmt, time::Duration};
 
 use convoy_scheduler::{Policy, Rate};
 
-use super::{Error, Setup};
-use crate::{Net, Plan};
+use super::{Error, Row, Setup, Target};
+use crate::{LocalCluster, Net, Network, Plan};
 
+/// How long a packet may wait at a link.
 const SHALLOW: Duration = Duration::from_millis(10);
 const DEEP: Duration = Duration::from_millis(50);
-const SHAPED: Net = Net::Emulated { queue: SHALLOW };
+pub(super) const SHAPED: Net = Net::Emulated { queue: SHALLOW };
 
 /// A way to share the links, and their queues.
 #[derive(Clone, Copy)]
-struct Contender {
+struct Scheme {
     policy: Policy,
     congestion: &'static str,
     queue: Duration,
 }
 
-impl Contender {
-    /// The first is the one that targets are set against.
-    const BASELINES: [Self; 4] = [
-        Self::tcp("cubic", SHALLOW),
+impl Scheme {
+    /// The baseline that targets are set against.
+    const PLAIN_TCP: Self = Self::tcp("cubic", SHALLOW);
+    const OTHER_TCP: [Self; 3] = [
         Self::tcp("bbr", SHALLOW),
         Self::tcp("cubic", DEEP),
         Self::tcp("bbr", DEEP),
@@ -49,19 +50,27 @@ impl Contender {
         }
     }
 
+    fn net(self) -> Net {
+        Net::Emulated { queue: self.queue }
+    }
+
+    /// Plain TCP is only shown for comparison, and has no targets.
+    fn target_if_paced(self, row: Row, target: Target) -> Row {
+        if self.policy == Policy::Tcp {
+            row
+        } else {
+            row.target(target)
+        }
+    }
+
     fn plan(self, setup: &Setup, hosts: usize, link: Rate) -> Plan {
-        Plan::new(
-            &setup.program,
-            Net::Emulated { queue: self.queue },
-            hosts,
-            link,
-        )
-        .coordinator(&["--policy", self.policy.name()])
-        .daemons(&["--congestion", self.congestion])
+        Plan::new(&setup.program, self.net(), hosts, link)
+            .coordinator(&["--policy", self.policy.name()])
+            .daemons(&["--congestion", self.congestion])
     }
 }
 
-impl fmt::Display for Contender {
+impl fmt::Display for Scheme {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.policy {
             Policy::Tcp => write!(f, "tcp ({}, {:?} queues)", self.congestion, self.queue),
@@ -72,7 +81,14 @@ impl fmt::Display for Contender {
 
 fn need_network(setup: &Setup) -> Result<(), Error> {
     setup.need_root()?;
-    ["unshare", "nsenter", "ip", "tc"]
-        .into_iter()
-        .try_for_each(|name| setup.need_program(name).map(drop))
+    for program in ["unshare", "nsenter", "ip", "tc"] {
+        setup.need_program(program)?;
+    }
+    Ok(())
+}
+
+/// The network of a cluster that was started on one.
+pub(super) fn network_of(cluster: &LocalCluster) -> Result<&Network, Error> {
+    let network = cluster.network();
+    network.ok_or_else(|| Error::Failed("the cluster has no network".into()))
 }

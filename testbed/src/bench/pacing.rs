@@ -7,13 +7,8 @@ use super::{Error, Row, Setup, Target, timing::cct_ms};
 use crate::{LocalCluster, Net, Plan};
 
 pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
-    let cluster = LocalCluster::start(Plan::new(
-        &setup.program,
-        Net::Loopback,
-        3,
-        Rate::mbit(100.0),
-    ))
-    .await?;
+    let plan = Plan::new(&setup.program, Net::Loopback, 3, Rate::mbit(100.0));
+    let cluster = LocalCluster::start(plan).await?;
     let size = setup.size(23_000_000, 1_150_000);
     let usable = Rate::mbit(cluster.client().cluster().await?.hosts[0].usable_mbit);
     let mut rows = Vec::new();
@@ -28,11 +23,8 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
                 .map(|sender| Flow::generated(sender, "h0", size));
             seconds.push(cct_ms(cluster.client(), flows).await? / 1e3);
         }
-        let ideal = Row::new(
-            format!("{what}, in theory"),
-            "s",
-            [senders.len() as f64 * size as f64 / usable.0],
-        );
+        let ideal_seconds = senders.len() as f64 * size as f64 / usable.0;
+        let ideal = Row::new(format!("{what}, in theory"), "s", [ideal_seconds]);
         let measured = Row::new(what, "s", seconds)
             .against(&ideal)
             .target(Target::Between(0.98, 1.02));

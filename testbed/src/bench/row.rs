@@ -49,36 +49,39 @@ impl Row {
         }
     }
 
+    /// A row of one number from each of `samples`.
+    pub(super) fn of<T>(
+        what: impl Into<String>,
+        unit: &'static str,
+        samples: &[T],
+        pick: impl Fn(&T) -> f64,
+    ) -> Self {
+        Self::new(what, unit, samples.iter().map(pick))
+    }
+
     /// Compares this row with `baseline`, which the benchmark should return too.
     #[must_use]
-    pub fn against(self, baseline: &Row) -> Self {
-        let ratio = Some(self.median / baseline.median);
-        Self {
-            baseline: Some(baseline.what.clone()),
-            ratio,
-            ..self
-        }
-        .judged()
+    pub fn against(mut self, baseline: &Row) -> Self {
+        self.baseline = Some(baseline.what.clone());
+        self.ratio = Some(self.median / baseline.median);
+        self.judge();
+        self
     }
 
+    /// Sets the target, and with it whether that is met.
     #[must_use]
-    pub fn target(self, target: Target) -> Self {
-        Self {
-            target: Some(target),
-            ..self
-        }
-        .judged()
+    pub fn target(mut self, target: Target) -> Self {
+        self.target = Some(target);
+        self.judge();
+        self
     }
 
-    fn judged(self) -> Self {
-        Self {
-            met: self
-                .target
-                .map(|target| target.admits(self.ratio.unwrap_or(self.median))),
-            ..self
-        }
+    fn judge(&mut self) {
+        let value = self.ratio.unwrap_or(self.median);
+        self.met = self.target.map(|target| target.admits(value));
     }
 
+    /// Whether it has samples, all of them finite.
     pub(super) fn is_measured(&self) -> bool {
         self.min.is_finite() && self.max.is_finite()
     }

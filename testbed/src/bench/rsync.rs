@@ -2,23 +2,30 @@
 
 use std::{
     fs,
+    net::Ipv4Addr,
     path::PathBuf,
     process::{Command, Stdio},
     time::{Duration, Instant},
 };
 
+use backon::{ConstantBuilder, Retryable};
 use convoy_scheduler::Rate;
 
-use super::{Error, Setup};
-use crate::{LocalCluster, Net, Node, Plan, process::Process};
+use super::{
+    Error, Setup,
+    command::{Finished, run_command},
+    network::{SHAPED, network_of},
+};
+use crate::{LocalCluster, Node, Plan, process::Process};
 
 /// Runs the clients.
 pub(super) const NEAR: Node = Node::Host(0);
 /// Runs the servers.
 pub(super) const FAR: Node = Node::Host(1);
 pub(super) const RSYNC_PORT: u16 = 873;
-const QUEUE: Duration = Duration::from_millis(10);
+/// How long a server may take to answer at first, and how often it is tried.
 const START_WITHIN: Duration = Duration::from_secs(20);
+const RETRY_EVERY: Duration = Duration::from_millis(50);
 
 /// Both hosts serve files, and the far one has an rsync daemon whose module `root` is its root.
 pub(super) struct Pair {
@@ -31,72 +38,42 @@ impl Pair {
         setup.need_root()?;
         setup.need_program("rsync")?;
         setup.need_program("setpriv")?;
-        let plan = Plan::new(&setup.program, Net::Emulated { queue: QUEUE }, 2, link);
-        let mut plan = plan.daemons(&["--allow-forward", "127.0.0.1:1-1023"]);
-        plan.hosts.iter_mut().for_each(|host| host.files = true);
+        let plan = Plan::new(&setup.program, SHAPED, 2, link)
+            .daemons(&["--allow-forward", "127.0.0.1:1-1023"])
+            .serving_files();
         let cluster = LocalCluster::start(plan).await?;
-
-        let config = cluster.folder().join("rsyncd.conf");
-        let settings =
-            "use chroot = no\nuid = 0\ngid = 0\nreverse lookup = no\nlog file = /dev/null";
-        fs::write(
-            &config,
-            format!(
-                "{settings}\n[root]\npath = {}\nread only = no\n",
-                cluster.root(1).display()
-            ),
-        )?;
-        let mut rsync = command(&cluster, FAR, "rsync")?;
-        let _rsync = Process::spawn(
-            rsync
-                .args(["--daemon", "--no-detach", "--config"])
-                .arg(config),
-        )?;
-        let pair = Self { _rsync, cluster };
+        let pair = Self {
+            _rsync: start_rsync_daemon(&cluster)?,
+            cluster,
+        };
         pair.use_congestion("cubic").await?;
-        pair.await_success(
-            "rsync",
-            &[&format!("rsync://{}/root", pair.far(RSYNC_PORT))],
-        )
-        .await?;
+        let module = format!("rsync://{}/root", pair.far_address(RSYNC_PORT)?);
+        pair.await_server("rsync", &[&module]).await?;
         Ok(pair)
     }
 
-    /// Sets the congestion control of new connections between the hosts, whatever the machine's default is.
+    /// Sets the congestion control of new connections between the hosts, whatever the machine's
+    /// default is.
     pub(super) async fn use_congestion(&self, name: &str) -> Result<(), Error> {
         for (node, peer) in [(NEAR, FAR), (FAR, NEAR)] {
-            run(
-                self.command(node, "ip")?,
-                &[
-                    "route",
-                    "replace",
-                    self.ip(peer),
-                    "dev",
-                    "eth0",
-                    "congctl",
-                    name,
-                ],
-            )
-            .await?;
+            let peer = self.ip(peer)?.to_string();
+            let route = ["route", "replace", &peer, "dev", "eth0", "congctl", name];
+            self.run(node, "ip", &route).await?;
         }
         Ok(())
     }
 
-    fn ip(&self, node: Node) -> &str {
-        self.cluster
-            .address(node)
-            .rsplit_once(':')
-            .unwrap_or_default()
-            .0
+    /// A port of the far host, reached without Convoy.
+    pub(super) fn far_address(&self, port: u16) -> Result<String, Error> {
+        Ok(format!("{}:{port}", self.ip(FAR)?))
     }
 
-    /// A port of the far host, reached without Convoy.
-    pub(super) fn far(&self, port: u16) -> String {
-        format!("{}:{port}", self.ip(FAR))
+    fn ip(&self, node: Node) -> Result<Ipv4Addr, Error> {
+        Ok(network_of(&self.cluster)?.address(node))
     }
 
     pub(super) fn root(&self, node: Node) -> PathBuf {
-        self.cluster.root(usize::from(node == FAR))
+        self.cluster.root(if node == NEAR { 0 } else { 1 })
     }
 
     /// `program`, to run on `node` in its root.
@@ -106,55 +83,57 @@ impl Pair {
         Ok(command)
     }
 
-    /// Tries a client on the near host until its server answers.
-    pub(super) async fn await_success(
+    /// Runs such a command, which must succeed.
+    pub(super) async fn run(
         &self,
+        node: Node,
         program: &str,
         arguments: &[&str],
-    ) -> Result<(), Error> {
-        let began = Instant::now();
-        loop {
-            match run(self.command(NEAR, program)?, arguments).await {
-                Err(_) if began.elapsed() < START_WITHIN => {
-                    tokio::time::sleep(Duration::from_millis(50)).await
-                }
-                outcome => return outcome.map(drop),
-            }
-        }
+    ) -> Result<Finished, Error> {
+        run_command(self.command(node, program)?, arguments).await
     }
+
+    /// Tries a client on the near host until its server answers.
+    pub(super) async fn await_server(&self, client: &str, arguments: &[&str]) -> Result<(), Error> {
+        let began = Instant::now();
+        let pauses = ConstantBuilder::new()
+            .with_delay(RETRY_EVERY)
+            .without_max_times();
+        let attempt = || self.run(NEAR, client, arguments);
+        attempt
+            .retry(pauses)
+            .when(|_| began.elapsed() < START_WITHIN)
+            .await?;
+        Ok(())
+    }
+}
+
+fn start_rsync_daemon(cluster: &LocalCluster) -> Result<Process, Error> {
+    let settings = format!(
+        "use chroot = no\n\
+         uid = 0\n\
+         gid = 0\n\
+         reverse lookup = no\n\
+         log file = /dev/null\n\
+         [root]\n\
+         path = {}\n\
+         read only = no\n",
+        cluster.root(1).display()
+    );
+    let config = cluster.folder().join("rsyncd.conf");
+    fs::write(&config, settings)?;
+    let mut rsync = command(cluster, FAR, "rsync")?;
+    rsync
+        .args(["--daemon", "--no-detach", "--config"])
+        .arg(config);
+    Ok(Process::spawn(&mut rsync)?)
 }
 
 /// These programs do not watch their stdin, so the kernel ends them if this process dies.
 fn command(cluster: &LocalCluster, node: Node, program: &str) -> Result<Command, Error> {
-    let network = cluster
-        .network()
-        .ok_or_else(|| Error::Failed("the cluster has no network".into()))?;
-    let mut command = network.command(node, "setpriv");
+    let mut command = network_of(cluster)?.command(node, "setpriv");
     command
         .args(["--pdeathsig", "KILL", program])
         .stderr(Stdio::null());
     Ok(command)
-}
-
-/// Runs a command that must succeed, and returns the seconds that it took and its stdout.
-pub(super) async fn run(command: Command, arguments: &[&str]) -> Result<(f64, String), Error> {
-    let (mut command, began) = (tokio::process::Command::from(command), Instant::now());
-    let output = command
-        .args(arguments)
-        .stdin(Stdio::null())
-        .kill_on_drop(true)
-        .output()
-        .await?;
-    if !output.status.success() {
-        let stderr = String::from_utf8_lossy(&output.stderr);
-        return Err(Error::Failed(format!(
-            "{arguments:?} ended with {}: {}",
-            output.status,
-            stderr.trim()
-        )));
-    }
-    Ok((
-        began.elapsed().as_secs_f64(),
-        String::from_utf8_lossy(&output.stdout).into_owned(),
-    ))
 }

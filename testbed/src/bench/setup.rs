@@ -30,9 +30,10 @@ impl Setup {
 
     /// Skips the benchmark unless this process is root.
     pub fn need_root(&self) -> Result<(), Error> {
-        let root = rustix::process::geteuid().is_root();
-        root.then_some(())
-            .ok_or_else(|| Error::Skipped("needs root".into()))
+        if !rustix::process::geteuid().is_root() {
+            return Err(Error::Skipped("needs root".into()));
+        }
+        Ok(())
     }
 
     /// Finds a program on `PATH`, or skips the benchmark.
@@ -54,7 +55,10 @@ pub enum Error {
 
 impl<E: std::error::Error> From<E> for Error {
     fn from(error: E) -> Self {
-        let causes = iter::successors(error.source(), |cause| cause.source());
-        Self::Failed(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+        let mut text = error.to_string();
+        for cause in iter::successors(error.source(), |cause| cause.source()) {
+            text += &format!(": {cause}");
+        }
+        Self::Failed(text)
     }
 }

@@ -6,22 +6,28 @@ use convoy_client::{Client, Flow, Submission};
 
 use super::Error;
 
+/// The size of a flow that outlasts any benchmark.
+pub(super) const ENDLESS_BYTES: u64 = 1 << 40;
+
 /// Runs a coflow to its end, and returns its CCT in milliseconds.
 pub(super) async fn cct_ms(
     client: &Client,
     flows: impl IntoIterator<Item = Flow>,
 ) -> Result<f64, Error> {
-    let coflow = client
-        .wait(client.submit(Submission::new(flows)).await?.id)
-        .await?;
-    let reason = coflow.reason.unwrap_or_default();
-    coflow
-        .cct_ms
-        .ok_or_else(|| Error::Failed(format!("coflow {} {}: {reason}", coflow.id, coflow.status)))
+    let id = client.submit(Submission::new(flows)).await?.id;
+    let coflow = client.wait(id).await?;
+    coflow.cct_ms.ok_or_else(|| {
+        let reason = coflow.reason.unwrap_or_default();
+        Error::Failed(format!("coflow {id} {}: {reason}", coflow.status))
+    })
 }
 
 pub(super) fn ms(time: Duration) -> f64 {
     time.as_secs_f64() * 1e3
+}
+
+pub(super) fn median(values: &[f64]) -> f64 {
+    quantile(values, 0.5)
 }
 
 /// The least value that `share` of the values do not exceed; NaN if there are none.

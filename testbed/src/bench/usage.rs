@@ -2,6 +2,8 @@
 
 use std::{fs, io};
 
+use procfs::process::Process;
+
 use crate::{LocalCluster, Node};
 
 #[derive(Clone, Copy, Debug)]
@@ -16,40 +18,36 @@ pub(super) struct Usage {
 impl Usage {
     pub(super) fn of(cluster: &LocalCluster, node: Node) -> io::Result<Self> {
         let pid = cluster.pid(node).ok_or(io::ErrorKind::NotFound)?;
-        let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-        let megabytes = |name| {
-            let kibibytes = status
-                .lines()
-                .find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"));
-            io::Result::Ok(number(kibibytes)? * 1024.0 / 1e6)
-        };
+        let status = process(pid)?.status().map_err(io::Error::other)?;
         Ok(Self {
             cpu_seconds: cpu_seconds(pid)?,
-            resident_mb: megabytes("VmRSS:")?,
-            peak_mb: megabytes("VmHWM:")?,
+            resident_mb: megabytes(status.vmrss)?,
+            peak_mb: megabytes(status.vmhwm)?,
+            // Before Linux 6.2, procfs's own count takes in `.` and `..`.
             open_files: fs::read_dir(format!("/proc/{pid}/fd"))?.count() as f64,
         })
+    }
+
+    /// That of each of the first `hosts` daemons.
+    pub(super) fn of_daemons(cluster: &LocalCluster, hosts: usize) -> io::Result<Vec<Self>> {
+        (0..hosts)
+            .map(|host| Self::of(cluster, Node::Host(host)))
+            .collect()
     }
 }
 
 /// Works for a child that has ended, too, until it is waited for.
 pub(super) fn cpu_seconds(pid: u32) -> io::Result<f64> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
-    // The times are fields 14 and 15. Field 2 is the name, which may hold anything.
-    let mut times = stat
-        .rsplit(')')
-        .next()
-        .unwrap_or_default()
-        .split_whitespace()
-        .skip(11);
-    Ok((number(times.next())? + number(times.next())?)
-        / rustix::param::clock_ticks_per_second() as f64)
+    let stat = process(pid)?.stat().map_err(io::Error::other)?;
+    Ok((stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64)
 }
 
-fn number(field: Option<&str>) -> io::Result<f64> {
-    field
-        .ok_or_else(|| io::Error::other("a process has ended early"))?
-        .trim()
-        .parse()
-        .map_err(io::Error::other)
+fn process(pid: u32) -> io::Result<Process> {
+    Process::new(pid.cast_signed()).map_err(io::Error::other)
+}
+
+/// A process that has ended shows no memory.
+fn megabytes(kibibytes: Option<u64>) -> io::Result<f64> {
+    let kibibytes = kibibytes.ok_or_else(|| io::Error::other("a process has ended early"))?;
+    Ok(kibibytes as f64 * 1024.0 / 1e6)
 }

@@ -86,6 +86,14 @@ impl Plan {
         self
     }
 
+    /// Has every host serve its folder.
+    pub(crate) fn serving_files(mut self) -> Self {
+        for host in &mut self.hosts {
+            host.files = true;
+        }
+        self
+    }
+
     /// Adds flags for every daemon.
     pub fn daemons(mut self, flags: &[&str]) -> Self {
         for host in &mut self.hosts {

@@ -11,13 +11,18 @@ use std::{
 
 use tempfile::TempDir;
 
-/// Passes on what it reads, and removes the folder when the last writer has gone. Being in the background must
-/// not stop it from writing to the terminal, and a closed stderr must not end it early.
-const JANITOR: &str = r#"trap '' TTOU; cat >&2; cat >/dev/null; rm -rf -- "$0""#;
+/// A script that passes on what it reads, and removes the folder when the last writer has gone.
+/// Being in the background must not stop it from writing to the terminal, and a closed stderr must
+/// not end it early.
+const CLEANER: &str = r#"trap '' TTOU; cat >&2; cat >/dev/null; rm -rf -- "$0""#;
+/// Time for the cleaner to pass on what the servers logged last, and how often it is looked at.
+const CLEAN_WITHIN: Duration = Duration::from_secs(2);
+const CLEAN_POLL: Duration = Duration::from_millis(2);
 
 pub(super) struct Scratch {
     folder: TempDir,
-    janitor: Child,
+    cleaner: Child,
+    /// The cleaner's stdin, until this is dropped.
     log: Option<PipeWriter>,
 }
 
@@ -25,19 +30,17 @@ impl Scratch {
     pub(super) fn new() -> io::Result<Self> {
         let folder = TempDir::with_prefix("convoy-")?;
         let (reader, log) = io::pipe()?;
-        let mut command = Command::new("/bin/sh");
-        command
-            .args(["-c", JANITOR])
+        let cleaner = Command::new("/bin/sh")
+            .args(["-c", CLEANER])
             .arg(folder.path())
-            .env("PATH", "/usr/bin:/bin");
-        let janitor = command
+            .env("PATH", "/usr/bin:/bin")
             .stdin(reader)
             .stdout(Stdio::null())
             .process_group(0)
             .spawn()?;
         Ok(Self {
             folder,
-            janitor,
+            cleaner,
             log: Some(log),
         })
     }
@@ -58,12 +61,10 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         self.log = None;
-        // Time to pass on a server's last words. If something still holds the pipe, the janitor ends with that.
+        // If something still holds the pipe after the wait, the cleaner ends when that does.
         let began = Instant::now();
-        while matches!(self.janitor.try_wait(), Ok(None))
-            && began.elapsed() < Duration::from_secs(2)
-        {
-            thread::sleep(Duration::from_millis(2));
+        while matches!(self.cleaner.try_wait(), Ok(None)) && began.elapsed() < CLEAN_WITHIN {
+            thread::sleep(CLEAN_POLL);
         }
     }
 }

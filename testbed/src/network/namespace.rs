@@ -1,21 +1,28 @@
 //! A network namespace with no name, which the kernel removes with its last process.
 
 use std::{
+    collections::HashMap,
     ffi::OsStr,
-    fs::{self, File},
+    fs::File,
     io::{self, Write},
     os::fd::AsFd,
     process::{Command, Stdio},
 };
 
+use procfs::{
+    FromRead,
+    net::{DeviceStatus, InterfaceDeviceStatus},
+};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use crate::{Error, process::Process};
 
-const NEEDS: &str = "an emulated network needs root (CAP_SYS_ADMIN and CAP_NET_ADMIN), unshare and nsenter from \
-                     util-linux, ip and tc from iproute2, and nft from nftables to cut links";
+const NEEDS: &str = "an emulated network needs root (CAP_SYS_ADMIN and CAP_NET_ADMIN), unshare and \
+                     nsenter from util-linux, ip and tc from iproute2, and nft from nftables to \
+                     cut links";
 
 pub(super) struct Namespace {
+    /// Does nothing but be inside.
     holder: Process,
 }
 
@@ -51,8 +58,21 @@ impl Namespace {
         command
     }
 
-    /// Runs `program` inside, with `script` as its input.
-    pub(super) fn configure(&self, program: &str, flag: &str, script: &str) -> Result<(), Error> {
+    /// Runs a script of `ip` commands inside, as the next two methods do for `tc` and `nft`.
+    pub(super) fn ip(&self, script: &str) -> Result<(), Error> {
+        self.run_script("ip", "-batch", script)
+    }
+
+    pub(super) fn tc(&self, script: &str) -> Result<(), Error> {
+        self.run_script("tc", "-batch", script)
+    }
+
+    pub(super) fn nft(&self, script: &str) -> Result<(), Error> {
+        self.run_script("nft", "-f", script)
+    }
+
+    /// `flag` is the one by which `program` takes a file of commands.
+    fn run_script(&self, program: &str, flag: &str, script: &str) -> Result<(), Error> {
         let failed = |cause: &str| Error::Invalid(format!("{program} failed ({cause}); {NEEDS}"));
         let mut command = self.command(program);
         command
@@ -63,11 +83,10 @@ impl Namespace {
         let mut child = command
             .spawn()
             .map_err(|cause| failed(&format!("nsenter: {cause}")))?;
-        // If it stops reading, its exit status says why.
-        let _ = child
-            .stdin
-            .take()
-            .map(|mut stdin| stdin.write_all(script.as_bytes()));
+        if let Some(mut stdin) = child.stdin.take() {
+            // If it stops reading, its exit status says why.
+            let _ = stdin.write_all(script.as_bytes());
+        }
         let output = child.wait_with_output()?;
         if output.status.success() {
             Ok(())
@@ -76,19 +95,25 @@ impl Namespace {
         }
     }
 
-    /// A function that moves the thread that calls it inside.
-    pub(super) fn door(&self) -> io::Result<impl FnOnce() -> io::Result<()> + Send + use<>> {
-        let namespace = File::open(self.path())?;
-        Ok(move || {
-            Ok(move_into_link_name_space(
-                namespace.as_fd(),
-                Some(LinkNameSpaceType::Network),
-            )?)
-        })
+    pub(super) fn open(&self) -> io::Result<Handle> {
+        File::open(self.path()).map(Handle)
     }
 
-    /// The kernel's table of interface counters.
-    pub(super) fn interfaces(&self) -> io::Result<String> {
-        fs::read_to_string(format!("/proc/{}/net/dev", self.id()))
+    /// The counters of its interfaces, by name.
+    pub(super) fn interfaces(&self) -> io::Result<HashMap<String, DeviceStatus>> {
+        let path = format!("/proc/{}/net/dev", self.id());
+        let table = InterfaceDeviceStatus::from_file(path).map_err(io::Error::other)?;
+        Ok(table.0)
+    }
+}
+
+/// An open namespace, which another thread can enter.
+pub(super) struct Handle(File);
+
+impl Handle {
+    /// Moves the calling thread inside.
+    pub(super) fn enter(self) -> io::Result<()> {
+        move_into_link_name_space(self.0.as_fd(), Some(LinkNameSpaceType::Network))?;
+        Ok(())
     }
 }

@@ -13,7 +13,8 @@ const HOSTS: usize = 12;
 /// A tenth of the default, as the links are a tenth of the gigabit that it was chosen for.
 const FIRST_THRESHOLD: Bytes = Bytes(1_000_000);
 
-/// A seeded workload of a few seconds that a small machine can carry, and a replay of it that needs no root.
+/// A seeded workload of a few seconds that a small machine can carry, and a replay of it that needs
+/// no root.
 #[non_exhaustive]
 pub struct Demo {
     pub trace: Trace,
@@ -36,23 +37,20 @@ impl Demo {
 
 /// Coflows that arrive within `duration`, with as many bytes as all the links carry in that time.
 pub(crate) fn workload(link: Rate, duration: Duration) -> Result<Trace, Error> {
-    let trace = Workload {
+    let workload = Workload {
         hosts: HOSTS,
         coflows: 60,
         seed: 1,
         ..Workload::default()
-    }
-    .generate();
-    trace
-        .and_then(|trace| {
-            trace.fit(&Fit {
-                hosts: HOSTS,
-                link,
-                load: 1.0,
-                duration,
-            })
-        })
-        .map_err(Error::invalid)
+    };
+    let fit = Fit {
+        hosts: HOSTS,
+        link,
+        load: 1.0,
+        duration,
+    };
+    let trace = workload.generate().map_err(Error::invalid)?;
+    trace.fit(&fit).map_err(Error::invalid)
 }
 
 #[cfg(test)]

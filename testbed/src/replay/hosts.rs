@@ -1,14 +1,15 @@
-//! Which running host plays each host of a trace.
+//! Which running host stands for each host of a trace.
 
 use std::collections::HashSet;
 
 use crate::Error;
 
-/// A host that has a trace host's name plays it. The others are taken in order.
+/// A host that has a trace host's name stands for it. The others are taken in order.
 pub(super) fn assign(wanted: &[String], up: &[&str]) -> Result<Vec<String>, Error> {
     if up.len() < wanted.len() {
         return Err(Error::Invalid(format!(
-            "the trace has {} hosts, and the cluster has {} up; start more daemons, or fold the trace with `convoy trace fit`",
+            "the trace has {} hosts, and the cluster has {} up; start more daemons, or fold \
+             the trace with `convoy trace fit`",
             wanted.len(),
             up.len()
         )));
@@ -16,10 +17,15 @@ pub(super) fn assign(wanted: &[String], up: &[&str]) -> Result<Vec<String>, Erro
     let named: HashSet<&str> = wanted.iter().map(String::as_str).collect();
     let present: HashSet<&str> = up.iter().copied().collect();
     let mut spare = up.iter().copied().filter(|name| !named.contains(name));
-    let players = wanted
-        .iter()
-        .filter_map(|name| present.get(name.as_str()).copied().or_else(|| spare.next()));
-    Ok(players.map(Into::into).collect())
+    let mut assigned = Vec::new();
+    for name in wanted {
+        if present.contains(name.as_str()) {
+            assigned.push(name.clone());
+        } else {
+            assigned.extend(spare.next().map(String::from));
+        }
+    }
+    Ok(assigned)
 }
 
 #[cfg(test)]

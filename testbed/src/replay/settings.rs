@@ -1,12 +1,22 @@
 //! Between the scheduler's settings and the client's.
 
-use convoy_client::SettingsChange;
+use std::{fmt::Display, str::FromStr};
+
+use convoy_client::{Client, SettingsChange};
 use convoy_scheduler::{Bytes, Settings};
 
 use crate::Error;
 
-/// The change that leads back to `settings`.
-pub(super) fn undo(settings: &convoy_client::Settings) -> SettingsChange {
+/// Puts a running cluster's settings back. A failure is only logged, so that no results are lost.
+pub(super) async fn restore(client: &Client, settings: &convoy_client::Settings) {
+    if let Err(cause) = client.configure(change_to(settings)).await {
+        let policy = &settings.policy;
+        tracing::warn!("the policy could not be put back to {policy}: {cause}");
+    }
+}
+
+/// The change that leads to `settings`, from any others.
+pub(super) fn change_to(settings: &convoy_client::Settings) -> SettingsChange {
     let mut change = SettingsChange::policy(&settings.policy);
     change.alpha = Some(settings.alpha.clone());
     change.beta = Some(settings.beta);
@@ -17,26 +27,27 @@ pub(super) fn undo(settings: &convoy_client::Settings) -> SettingsChange {
     change
 }
 
-pub(super) fn changed(old: Settings, change: &SettingsChange) -> Result<Settings, Error> {
-    fn parsed<T: std::str::FromStr<Err: std::fmt::Display>>(
-        text: &Option<String>,
-        old: T,
-    ) -> Result<T, Error> {
-        text.as_ref()
-            .map_or(Ok(old), |text| text.parse().map_err(Error::invalid))
-    }
+/// The settings after a change, which must be valid.
+pub(super) fn apply(old: Settings, change: &SettingsChange) -> Result<Settings, Error> {
     let new = Settings {
-        policy: parsed(&change.policy, old.policy)?,
-        alpha: parsed(&change.alpha, old.alpha)?,
+        policy: parse_or(change.policy.as_deref(), old.policy)?,
+        alpha: parse_or(change.alpha.as_deref(), old.alpha)?,
         beta: change.beta.unwrap_or(old.beta),
-        fair_queue: parsed(&change.fair_queue, old.fair_queue)?,
-        queues: change
-            .queues
-            .map_or(Ok(old.queues), u8::try_from)
-            .map_err(Error::invalid)?,
+        fair_queue: parse_or(change.fair_queue.as_deref(), old.fair_queue)?,
+        queues: match change.queues {
+            Some(queues) => u8::try_from(queues).map_err(Error::invalid)?,
+            None => old.queues,
+        },
         first_threshold: change.first_threshold.map_or(old.first_threshold, Bytes),
         threshold_factor: change.threshold_factor.unwrap_or(old.threshold_factor),
     };
     new.validate().map_err(Error::invalid)?;
     Ok(new)
+}
+
+fn parse_or<T: FromStr<Err: Display>>(text: Option<&str>, old: T) -> Result<T, Error> {
+    match text {
+        Some(text) => text.parse().map_err(Error::invalid),
+        None => Ok(old),
+    }
 }

@@ -6,84 +6,88 @@ use convoy_client::{Flow, Submission};
 use convoy_scheduler::{Policy, Rate};
 use tokio::time::sleep;
 
-use super::{Contender, need_network};
+use super::{Scheme, need_network, network_of};
 use crate::{
-    Counters, LocalCluster, Node,
+    LocalCluster, Node,
     bench::{
         Error, Row, Setup, Target,
-        timing::{cct_ms, ms},
+        timing::{ENDLESS_BYTES, cct_ms, ms},
     },
 };
 
+/// It takes the bulk flow most of a second to leave the first queue.
+const HEAD_START: Duration = Duration::from_secs(1);
 /// Shorter than the urgent flow lasts. A bulk flow that never stops scores this.
 const WINDOW: Duration = Duration::from_millis(100);
-const URGENT: u64 = 2_000_000;
+const SAMPLE_INTERVAL: Duration = Duration::from_micros(100);
+const URGENT_BYTES: u64 = 2_000_000;
 /// Control messages are smaller than this.
-const SEGMENT: u64 = 1448;
+const SEGMENT_BYTES: u64 = 1448;
+/// More than control messages add up to in two windows.
+const RUNNING_BYTES: u64 = 20 * SEGMENT_BYTES;
 const TWO_SYNCS_MS: f64 = 20.0;
+
+/// Which end the urgent flow shares with the bulk flow, which runs from h0 to h1.
+#[derive(Clone, Copy)]
+enum Shared {
+    Sender,
+    Receiver,
+}
 
 pub(in crate::bench) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     need_network(setup)?;
     let mut rows = Vec::new();
-    for contender in [Contender::paced(Policy::Ostb), Contender::BASELINES[0]] {
-        let cluster = LocalCluster::start(contender.plan(setup, 3, Rate::mbit(100.0))).await?;
-        cluster
-            .client()
-            .submit(Submission::new([Flow::generated("h0", "h1", 1 << 40)]))
-            .await?;
-        // It takes the bulk flow most of a second to leave the first queue.
-        sleep(Duration::from_secs(1)).await;
-        let (mut uplink, mut downlink) = (Vec::new(), Vec::new());
-        // Each is watched at the end that the urgent flow does not share.
+    for scheme in [Scheme::paced(Policy::Ostb), Scheme::PLAIN_TCP] {
+        let cluster = LocalCluster::start(scheme.plan(setup, 3, Rate::mbit(100.0))).await?;
+        let bulk = Submission::new([Flow::generated("h0", "h1", ENDLESS_BYTES)]);
+        cluster.client().submit(bulk).await?;
+        sleep(HEAD_START).await;
+        let mut at_sender = Vec::new();
+        let mut at_receiver = Vec::new();
         for _ in 0..setup.repeats {
-            uplink.push(
-                last_seen(&cluster, ("h0", "h2"), Node::Host(1), |link| link.received).await?,
-            );
-            downlink
-                .push(last_seen(&cluster, ("h2", "h1"), Node::Host(0), |link| link.sent).await?);
+            at_sender.push(preempt(&cluster, Shared::Sender).await?);
+            at_receiver.push(preempt(&cluster, Shared::Receiver).await?);
         }
-        for (port, samples) in [("sender", uplink), ("receiver", downlink)] {
-            let row = Row::new(format!("same {port}, {contender}"), "ms", samples);
-            rows.push(if contender.policy == Policy::Tcp {
-                row
-            } else {
-                row.target(Target::AtMost(TWO_SYNCS_MS))
-            });
+        for (end, samples) in [("sender", at_sender), ("receiver", at_receiver)] {
+            let row = Row::new(format!("same {end}, {scheme}"), "ms", samples);
+            rows.push(scheme.target_if_paced(row, Target::AtMost(TWO_SYNCS_MS)));
         }
     }
     Ok(rows)
 }
 
-/// The time from the submission of an urgent flow until a counter last showed data.
-async fn last_seen(
-    cluster: &LocalCluster,
-    (from, to): (&str, &str),
-    node: Node,
-    counter: fn(Counters) -> u64,
-) -> Result<f64, Error> {
-    let network = cluster
-        .network()
-        .ok_or_else(|| Error::Failed("there is no network".into()))?;
-    let read = || network.counters(node).map(counter);
-    let before = read()?;
+/// The ms from the submission of an urgent flow until the bulk flow was last seen.
+async fn preempt(cluster: &LocalCluster, shared: Shared) -> Result<f64, Error> {
+    let network = network_of(cluster)?;
+    // The bulk flow is watched at its other end.
+    let bulk_bytes = || match shared {
+        Shared::Sender => network.counters(Node::Host(1)).map(|link| link.received),
+        Shared::Receiver => network.counters(Node::Host(0)).map(|link| link.sent),
+    };
+    let urgent = match shared {
+        Shared::Sender => Flow::generated("h0", "h2", URGENT_BYTES),
+        Shared::Receiver => Flow::generated("h2", "h1", URGENT_BYTES),
+    };
+
+    let before_pause = bulk_bytes()?;
     sleep(WINDOW * 2).await;
-    let (began, mut count, mut last) = (Instant::now(), read()?, Duration::ZERO);
-    if count - before < 20 * SEGMENT {
+    let began = Instant::now();
+    let mut previous = bulk_bytes()?;
+    if previous - before_pause < RUNNING_BYTES {
         return Err(Error::Failed("the bulk flow was not running".into()));
     }
     let watch = async {
+        let mut last_seen = Duration::ZERO;
         while began.elapsed() < WINDOW {
-            sleep(Duration::from_micros(100)).await;
-            let earlier = std::mem::replace(&mut count, read()?);
-            if count - earlier >= SEGMENT {
-                last = began.elapsed();
+            sleep(SAMPLE_INTERVAL).await;
+            let current = bulk_bytes()?;
+            if current - previous >= SEGMENT_BYTES {
+                last_seen = began.elapsed();
             }
+            previous = current;
         }
-        Ok(ms(last))
+        Ok(last_seen)
     };
-    Ok(tokio::try_join!(
-        cct_ms(cluster.client(), [Flow::generated(from, to, URGENT)]),
-        watch
-    )?
-    .1)
+    let (_, last_seen) = tokio::try_join!(cct_ms(cluster.client(), [urgent]), watch)?;
+    Ok(ms(last_seen))
 }

@@ -6,9 +6,9 @@ use convoy_scheduler::{Policy, Rate};
 use convoy_simulator::{Simulation, Summary, Trace};
 use tokio_util::sync::CancellationToken;
 
-use super::{Contender, need_network};
+use super::{Scheme, need_network};
 use crate::{
-    Fresh, Net, Replay, Venue,
+    Fresh, Replay, Venue,
     bench::{Error, Row, Setup, Target},
     replay::workload,
 };
@@ -16,45 +16,49 @@ use crate::{
 const LINK: Rate = Rate::mbit(250.0);
 const HANDED_OUT: Rate = Rate::mbit(230.0);
 const FILE: &str = "traces/200-0.9-FB-UPWS.txt";
+/// The trace was made for links four times as fast, and this keeps its load.
+const STRETCH: f64 = 4.0;
+
+/// One scheme's CCTs, with a sample for each repeat.
+struct Times {
+    mean: Row,
+    median: Row,
+}
 
 pub(in crate::bench) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     let trace = load(setup)?;
-    let contenders = [
-        Contender::BASELINES[0],
-        Contender::paced(Policy::Ostb),
-        Contender::paced(Policy::Forecast),
+    let schemes = [
+        Scheme::PLAIN_TCP,
+        Scheme::paced(Policy::Ostb),
+        Scheme::paced(Policy::Forecast),
     ];
-    let [[tcp_mean, tcp_median], ostb, forecast] = measure(setup, &trace, contenders).await?;
+    let [tcp, ostb, forecast] = measure(setup, &trace, schemes).await?;
+    let gain = |tcp: &Row, paced: &Row, at_least| {
+        tcp.clone().against(paced).target(Target::AtLeast(at_least))
+    };
     let mut rows = vec![
-        tcp_mean
-            .clone()
-            .against(&ostb[0])
-            .target(Target::AtLeast(1.4)),
-        tcp_mean.against(&forecast[0]).target(Target::AtLeast(2.0)),
-        tcp_median
-            .against(&forecast[1])
-            .target(Target::AtLeast(4.0)),
+        gain(&tcp.mean, &ostb.mean, 1.4),
+        gain(&tcp.mean, &forecast.mean, 2.0),
+        gain(&tcp.median, &forecast.median, 4.0),
     ];
-    for (policy, [mean, median]) in [(Policy::Ostb, ostb), (Policy::Forecast, forecast)] {
-        let ideal = simulated(&trace, policy)?;
-        rows.extend([
-            mean.against(&ideal).target(Target::Between(0.9, 1.1)),
-            median,
-            ideal,
-        ]);
+    for (policy, live) in [(Policy::Ostb, ostb), (Policy::Forecast, forecast)] {
+        let ideal = simulated_mean(&trace, policy)?;
+        let mean = live.mean.against(&ideal).target(Target::Between(0.9, 1.1));
+        rows.extend([mean, live.median, ideal]);
     }
     Ok(rows)
 }
 
 /// The other kinds of plain TCP, beside the fair sharing that they aim at.
 pub(in crate::bench) async fn baselines(setup: &Setup) -> Result<Vec<Row>, Error> {
-    let (trace, [_, others @ ..]) = (load(setup)?, Contender::BASELINES);
-    let ideal = simulated(&trace, Policy::Fair)?;
-    let measured = measure(setup, &trace, others).await?;
-    let rows = measured
-        .into_iter()
-        .flat_map(|[mean, median]| [mean.against(&ideal), median]);
-    Ok(rows.chain([ideal.clone()]).collect())
+    let trace = load(setup)?;
+    let ideal = simulated_mean(&trace, Policy::Fair)?;
+    let mut rows = Vec::new();
+    for live in measure(setup, &trace, Scheme::OTHER_TCP).await? {
+        rows.extend([live.mean.against(&ideal), live.median]);
+    }
+    rows.push(ideal);
+    Ok(rows)
 }
 
 fn load(setup: &Setup) -> Result<Trace, Error> {
@@ -62,26 +66,23 @@ fn load(setup: &Setup) -> Result<Trace, Error> {
     if setup.quick {
         return Ok(workload(LINK, Duration::from_millis(100))?);
     }
-    let folder = env::var_os("CONVOY_REFERENCE_DATA").ok_or_else(|| {
-        Error::Skipped(format!(
+    let Some(folder) = env::var_os("CONVOY_REFERENCE_DATA") else {
+        return Err(Error::Skipped(format!(
             "needs CONVOY_REFERENCE_DATA to name a folder with {FILE}"
-        ))
-    })?;
+        )));
+    };
     let mut trace = Trace::read(&Path::new(&folder).join(FILE))?;
-    trace.stretch(4.0)?;
+    trace.stretch(STRETCH)?;
     Ok(trace)
 }
 
-fn simulated(trace: &Trace, policy: Policy) -> Result<Row, Error> {
-    let results = Simulation {
+fn simulated_mean(trace: &Trace, policy: Policy) -> Result<Row, Error> {
+    let simulation = Simulation {
         link: HANDED_OUT,
         ..Simulation::default()
-    }
-    .run(trace, &[policy])?;
-    let means = results
-        .summaries()
-        .into_iter()
-        .filter_map(|summary| summary.mean_ms);
+    };
+    let summaries = simulation.run(trace, &[policy])?.summaries();
+    let means = summaries.iter().filter_map(|summary| summary.mean_ms);
     Ok(Row::new(
         format!("mean CCT, {policy} simulated"),
         "ms",
@@ -89,48 +90,36 @@ fn simulated(trace: &Trace, policy: Policy) -> Result<Row, Error> {
     ))
 }
 
-/// Each contender's mean and median.
-async fn measure(
-    setup: &Setup,
-    trace: &Trace,
-    contenders: [Contender; 3],
-) -> Result<[[Row; 2]; 3], Error> {
-    let mut measured = contenders.map(|contender| (contender, Vec::<Summary>::new()));
+/// The schemes take turns within each repeat.
+async fn measure(setup: &Setup, trace: &Trace, schemes: [Scheme; 3]) -> Result<[Times; 3], Error> {
+    let mut measured = schemes.map(|scheme| (scheme, Vec::new()));
     for _ in 0..setup.repeats {
-        for (contender, summaries) in &mut measured {
-            let mut fresh = Fresh::new(
-                &setup.program,
-                Net::Emulated {
-                    queue: contender.queue,
-                },
-                LINK,
-            );
-            fresh.congestion = Some(contender.congestion.into());
-            let replay = Replay::new(Venue::Fresh(fresh), &[contender.policy]);
-            let results = replay.run(trace, &CancellationToken::new(), |_| ()).await?;
-            summaries.extend(results.summaries());
-            if summaries.iter().any(|summary| summary.failed > 0) {
-                return Err(Error::Failed(results.run.notes.join("; ")));
-            }
-            results
-                .run
-                .notes
-                .iter()
-                .for_each(|note| tracing::warn!("{note}"));
+        for (scheme, summaries) in &mut measured {
+            summaries.extend(replay(setup, trace, *scheme).await?);
         }
     }
-    Ok(measured.map(|(contender, summaries)| {
-        [
-            Row::new(
-                format!("mean CCT, {contender}"),
-                "ms",
-                summaries.iter().filter_map(|one| one.mean_ms),
-            ),
-            Row::new(
-                format!("median CCT, {contender}"),
-                "ms",
-                summaries.iter().filter_map(|one| one.p50_ms),
-            ),
-        ]
+    Ok(measured.map(|(scheme, summaries)| {
+        let means = summaries.iter().filter_map(|summary| summary.mean_ms);
+        let medians = summaries.iter().filter_map(|summary| summary.p50_ms);
+        Times {
+            mean: Row::new(format!("mean CCT, {scheme}"), "ms", means),
+            median: Row::new(format!("median CCT, {scheme}"), "ms", medians),
+        }
     }))
+}
+
+/// Replays the trace once. Every coflow must complete.
+async fn replay(setup: &Setup, trace: &Trace, scheme: Scheme) -> Result<Vec<Summary>, Error> {
+    let mut fresh = Fresh::new(&setup.program, scheme.net(), LINK);
+    fresh.congestion = Some(scheme.congestion.into());
+    let replay = Replay::new(Venue::Fresh(fresh), &[scheme.policy]);
+    let results = replay.run(trace, &CancellationToken::new(), |_| ()).await?;
+    let summaries = results.summaries();
+    if summaries.iter().any(|summary| summary.failed > 0) {
+        return Err(Error::Failed(results.run.notes.join("; ")));
+    }
+    for note in &results.run.notes {
+        tracing::warn!("{note}");
+    }
+    Ok(summaries)
 }

@@ -22,7 +22,8 @@ pub(super) const TASK_LOAD: f64 = 0.03;
 /// A slower query counts as failed.
 pub(super) const DEADLINE: Duration = Duration::from_secs(5);
 
-/// Clients that each send a query as soon as their last is answered. The paper's figures are for 10.
+/// Clients that each send a query as soon as their last is answered. The paper's figures are for
+/// 10.
 pub(super) const CONCURRENCY: [usize; 3] = [1, 3, 10];
 /// The first is the baseline.
 pub(super) const CHOOSERS: [&str; 4] = ["random", "least-utilised", "paper", "scaled"];

@@ -10,10 +10,13 @@ use futures_util::future::try_join_all;
 use tokio::{process::Command, time::timeout};
 
 use super::scenario::DEADLINE;
-use crate::{LocalCluster, Node, bench::Error};
+use crate::{
+    LocalCluster, Node,
+    bench::{Error, timing::ms},
+};
 
 /// A query that takes this long would spoil the trials after it.
-const STUCK: Duration = Duration::from_secs(60);
+const GIVE_UP_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct Trial {
@@ -32,10 +35,9 @@ impl Trial {
         clients: usize,
         length: Duration,
     ) -> Result<Self, Error> {
+        let clients = (0..clients).map(|_| Self::client(cluster, job, chooser, length));
         let mut all = Self::default();
-        for one in
-            try_join_all((0..clients).map(|_| Self::client(cluster, job, chooser, length))).await?
-        {
+        for one in try_join_all(clients).await? {
             all.responses.extend(one.responses);
             all.throughput += one.throughput;
             all.failures += one.failures;
@@ -46,6 +48,7 @@ impl Trial {
         Ok(all)
     }
 
+    /// The part of one client, which sends a query as soon as its last is answered.
     async fn client(
         cluster: &LocalCluster,
         job: &Path,
@@ -55,29 +58,30 @@ impl Trial {
         let mut query = Command::from(cluster.command(Node::Coordinator));
         query
             .args(["job", "run", "--wait", "--chooser", chooser])
-            .arg(job);
-        query
+            .arg(job)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
             .kill_on_drop(true);
-        let (began, mut trial) = (Instant::now(), Self::default());
+        let mut trial = Self::default();
+        let began = Instant::now();
         while began.elapsed() < length {
             let sent = Instant::now();
-            let output = timeout(STUCK, query.spawn()?.wait_with_output()).await??;
+            let output = timeout(GIVE_UP_AFTER, query.spawn()?.wait_with_output()).await??;
             let response = sent.elapsed();
             if !output.status.success() {
-                tracing::warn!(
-                    "a query failed: {}",
-                    String::from_utf8_lossy(&output.stderr).trim()
-                );
+                let stderr = String::from_utf8_lossy(&output.stderr);
+                tracing::warn!("a query failed: {}", stderr.trim());
             }
-            trial.failures += usize::from(!output.status.success() || response > DEADLINE);
-            trial.responses.push(1e3 * response.as_secs_f64());
+            if !output.status.success() || response > DEADLINE {
+                trial.failures += 1;
+            }
+            trial.responses.push(ms(response));
         }
-        // Each client is timed to its own last answer, so that one straggler does not count as idleness for all.
-        trial.throughput =
-            (trial.responses.len() - trial.failures) as f64 / began.elapsed().as_secs_f64();
+        // Each client is timed to its own last answer, so that one straggler does not count as
+        // idleness for all.
+        let answered = trial.responses.len() - trial.failures;
+        trial.throughput = answered as f64 / began.elapsed().as_secs_f64();
         Ok(trial)
     }
 

@@ -1,6 +1,7 @@
 //! A coordinator in its own process, under a fleet of daemons.
 
 use std::{
+    io,
     net::SocketAddr,
     time::{Duration, Instant},
 };
@@ -8,78 +9,85 @@ use std::{
 use convoy_client::{Flow, HostState, Submission};
 use convoy_scheduler::Rate;
 use futures_util::future::try_join_all;
+use rustix::process::{Resource, getrlimit};
 use tokio::time::sleep;
 
 use super::{
-    fleet::{Cores, Fleet, name},
+    fleet::{Cores, Fleet, host_name},
     sockets::queued_bytes,
 };
 use crate::{
     LocalCluster, Net, Node, Plan,
-    bench::{Error, Setup, timing::ms, usage::Usage},
+    bench::{
+        Error, Setup,
+        timing::{ENDLESS_BYTES, ms},
+        usage::Usage,
+        wait::Poll,
+    },
 };
 
-/// The slowest link on which a flow sends in every sync interval, so that its daemon reports as on a fast one.
-const LINK_MBIT: f64 = 1.5;
+/// The slowest link on which a flow sends in every sync interval, so that its daemon reports as on
+/// a fast one.
+const LINK: Rate = Rate::mbit(1.5);
 /// The hosts of one background coflow, each of which sends to the next.
 const RING: usize = 10;
+
 const ARRIVAL_SENDERS: usize = 4;
 const ARRIVAL_FLOW_BYTES: u64 = 4000;
 /// No multiple of the sync interval, so that arrivals meet every phase of it.
 const ARRIVAL_GAP: Duration = Duration::from_micros(19_300);
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Each arrival's senders are this many hosts on from the last one's, so that all take turns.
+const ARRIVAL_STRIDE: usize = 7;
+
+const JOIN_POLL: Poll = Poll {
+    every: Duration::from_millis(100),
+    within: Duration::from_secs(60),
+};
+/// The daemons note the time themselves, so looking seldom costs no precision.
+const ARRIVAL_POLL: Duration = Duration::from_millis(50);
+const ARRIVAL_WITHIN: Duration = Duration::from_secs(60);
 
 /// What was seen in a stretch of time.
 pub(super) struct Window {
     /// For each arrival, from before the client's call until the last of its senders had its flow.
     pub(super) delays_ms: Vec<f64>,
+    /// The coordinator's CPU.
     pub(super) cores: f64,
     pub(super) reports_per_second: f64,
-    /// At the end, like those below.
+    /// The coordinator's. This and the rest are read at the window's end.
     pub(super) usage: Usage,
     pub(super) interval_ms: f64,
     pub(super) queued_kb: f64,
     pub(super) hosts_not_up: f64,
 }
 
-pub(super) struct Load {
+/// The running totals at one time.
+struct Reading {
+    usage: Usage,
+    reports: u64,
+    taken: Instant,
+}
+
+pub(super) struct Scenario {
     fleet: Fleet,
     cluster: LocalCluster,
+    /// How many of the first hosts are sending.
     busy: usize,
 }
 
-impl Load {
+impl Scenario {
     pub(super) async fn start(setup: &Setup, hosts: usize, cores: Cores) -> Result<Self, Error> {
-        // For each daemon: a listener, a session, and both ends of a data connection.
-        let needed = 4 * hosts as u64 + 100;
-        if rustix::process::getrlimit(rustix::process::Resource::Nofile)
-            .current
-            .is_some_and(|limit| limit < needed)
-        {
-            return Err(Error::Skipped(format!(
-                "needs a limit of {needed} open files (ulimit -n)"
-            )));
-        }
-        let link = Rate::mbit(LINK_MBIT);
-        let cluster =
-            LocalCluster::start(Plan::new(&setup.program, Net::Loopback, 0, link)).await?;
-        let fleet = Fleet::start(cluster.address(Node::Coordinator), hosts, link, cores)?;
-        let began = Instant::now();
-        while cluster
-            .client()
-            .cluster()
-            .await?
-            .hosts
-            .iter()
-            .filter(|host| host.state == HostState::Up)
-            .count()
-            < hosts
-        {
-            if began.elapsed() > PATIENCE {
-                return Err(Error::Failed(format!("not all of {hosts} daemons joined")));
-            }
-            sleep(Duration::from_millis(100)).await;
-        }
+        need_open_files(hosts)?;
+        let plan = Plan::new(&setup.program, Net::Loopback, 0, LINK);
+        let cluster = LocalCluster::start(plan).await?;
+        let fleet = Fleet::start(cluster.address(Node::Coordinator), hosts, LINK, cores)?;
+        let have_joined = async || {
+            let seen = cluster.client().cluster().await?.hosts;
+            let up = seen.iter().filter(|host| host.state == HostState::Up);
+            Ok(up.count() >= hosts)
+        };
+        let failure = format!("not all of {hosts} daemons joined");
+        JOIN_POLL.until(&failure, have_joined).await?;
         Ok(Self {
             fleet,
             cluster,
@@ -90,7 +98,7 @@ impl Load {
     /// Has the first `busy` hosts send and receive from now on.
     pub(super) async fn occupy(&mut self, busy: usize) -> Result<(), Error> {
         let rings = (self.busy..busy).step_by(RING).map(|first| {
-            let flows = (first..first + RING).map(|host| onward(host, 1 << 40));
+            let flows = (first..first + RING).map(|host| to_next_in_ring(host, ENDLESS_BYTES));
             self.cluster.client().submit(Submission::new(flows))
         });
         try_join_all(rings).await?;
@@ -98,73 +106,98 @@ impl Load {
         Ok(())
     }
 
-    /// Watches for `length`, while small coflows arrive at busy hosts without waiting for each other.
+    /// Watches for `length`, while small coflows arrive at busy hosts without waiting for each
+    /// other.
     pub(super) async fn watch(&self, length: Duration) -> Result<Window, Error> {
-        let (before, reports, began) = (self.usage()?, self.fleet.reports(), Instant::now());
-        let count = if self.busy == 0 {
+        let before = self.read_at_start()?;
+        let arrival_count = if self.busy == 0 {
             0
         } else {
             length.div_duration_f64(ARRIVAL_GAP) as u32
         };
-        let arrivals = try_join_all((0..count).map(|number| self.arrive(number)));
+        let arrivals = try_join_all((0..arrival_count).map(|number| self.arrive(number)));
         let end = async {
             sleep(length).await;
-            Ok((
-                began.elapsed().as_secs_f64(),
-                self.fleet.reports() - reports,
-                self.usage()?,
-            ))
+            Ok(self.read_at_end()?)
         };
-        let (delays_ms, (seconds, reports, usage)) = tokio::try_join!(arrivals, end)?;
-        let queued = queued_bytes(
-            self.cluster
-                .address(Node::Coordinator)
-                .parse::<SocketAddr>()?
-                .port(),
-        )?;
+        let (delays_ms, after) = tokio::try_join!(arrivals, end)?;
+
+        let seconds = (after.taken - before.taken).as_secs_f64();
+        let coordinator: SocketAddr = self.cluster.address(Node::Coordinator).parse()?;
+        let queued = queued_bytes(coordinator.port())?;
         let state = self.cluster.client().cluster().await?;
+        let not_up = state
+            .hosts
+            .iter()
+            .filter(|host| host.state != HostState::Up);
         Ok(Window {
             delays_ms,
-            cores: (usage.cpu_seconds - before.cpu_seconds) / seconds,
-            reports_per_second: reports as f64 / seconds,
-            usage,
+            cores: (after.usage.cpu_seconds - before.usage.cpu_seconds) / seconds,
+            reports_per_second: (after.reports - before.reports) as f64 / seconds,
+            usage: after.usage,
             interval_ms: state.interval_ms,
             queued_kb: queued as f64 / 1e3,
-            hosts_not_up: state
-                .hosts
-                .iter()
-                .filter(|host| host.state != HostState::Up)
-                .count() as f64,
+            hosts_not_up: not_up.count() as f64,
         })
     }
 
+    /// Submits a window's arrival of this number when it is due, and returns its delay in ms.
     async fn arrive(&self, number: u32) -> Result<f64, Error> {
         sleep(ARRIVAL_GAP * number).await;
-        let senders = (0..ARRIVAL_SENDERS)
-            .map(|nth| (7 * number as usize + nth * self.busy / ARRIVAL_SENDERS) % self.busy);
-        let submission = Submission::new(senders.map(|host| onward(host, ARRIVAL_FLOW_BYTES)));
+        let first_sender = ARRIVAL_STRIDE * number as usize;
+        let flows = (0..ARRIVAL_SENDERS).map(|nth| {
+            let sender = (first_sender + nth * self.busy / ARRIVAL_SENDERS) % self.busy;
+            to_next_in_ring(sender, ARRIVAL_FLOW_BYTES)
+        });
+        let submission = Submission::new(flows);
         let began = Instant::now();
         let id = self.cluster.client().submit(submission).await?.id;
-        while began.elapsed() < PATIENCE {
-            if let Some(&last) = self.fleet.told(id).get(ARRIVAL_SENDERS - 1) {
+        while began.elapsed() < ARRIVAL_WITHIN {
+            if let Some(&last) = self.fleet.events.told(id).get(ARRIVAL_SENDERS - 1) {
                 return Ok(ms(last - began));
             }
-            sleep(Duration::from_millis(50)).await;
+            sleep(ARRIVAL_POLL).await;
         }
         Err(Error::Failed(format!(
             "coflow {id} did not reach its senders"
         )))
     }
 
-    fn usage(&self) -> std::io::Result<Usage> {
-        Usage::of(&self.cluster, Node::Coordinator)
+    /// Reading /proc takes time, so at both ends of a window that is done outside it.
+    fn read_at_start(&self) -> io::Result<Reading> {
+        Ok(Reading {
+            usage: Usage::of(&self.cluster, Node::Coordinator)?,
+            reports: self.fleet.events.reports(),
+            taken: Instant::now(),
+        })
+    }
+
+    fn read_at_end(&self) -> io::Result<Reading> {
+        Ok(Reading {
+            taken: Instant::now(),
+            reports: self.fleet.events.reports(),
+            usage: Usage::of(&self.cluster, Node::Coordinator)?,
+        })
     }
 }
 
-fn onward(host: usize, bytes: u64) -> Flow {
-    Flow::generated(
-        &name(host),
-        &name(host - host % RING + (host + 1) % RING),
-        bytes,
-    )
+/// Skips the benchmark unless this process may open enough files for so many daemons.
+fn need_open_files(hosts: usize) -> Result<(), Error> {
+    /// A listener, a session, and both ends of a data connection.
+    const PER_DAEMON: u64 = 4;
+    const SPARE: u64 = 100;
+    let needed = PER_DAEMON * hosts as u64 + SPARE;
+    let limit = getrlimit(Resource::Nofile).current;
+    if limit.is_some_and(|limit| limit < needed) {
+        return Err(Error::Skipped(format!(
+            "needs a limit of {needed} open files (ulimit -n)"
+        )));
+    }
+    Ok(())
+}
+
+fn to_next_in_ring(host: usize, bytes: u64) -> Flow {
+    let first_in_ring = host - host % RING;
+    let next = first_in_ring + (host + 1) % RING;
+    Flow::generated(&host_name(host), &host_name(next), bytes)
 }

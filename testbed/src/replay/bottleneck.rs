@@ -1,4 +1,4 @@
-//! Tells whether a round measured the links or the machine.
+//! Tells whether a trial measured the links or the machine.
 
 use std::{io, time::Duration};
 
@@ -15,36 +15,41 @@ const NOTABLE_SATURATION: f64 = 0.25;
 const NOTABLE_LATENESS_MS: f64 = 50.0;
 
 /// Watches all of the machine's CPUs.
-pub(super) struct Gauge(System);
+pub(super) struct CpuMeter(System);
 
-impl Gauge {
+impl CpuMeter {
     pub(super) fn new() -> io::Result<Self> {
-        let mut gauge = Self(System::new().map_err(io::Error::other)?);
-        gauge.busy();
-        Ok(gauge)
+        let mut meter = Self(System::new().map_err(io::Error::other)?);
+        meter.busy_share();
+        Ok(meter)
     }
 
     /// The share of the time since the last call for which they were busy.
-    pub(super) fn busy(&mut self) -> f64 {
+    pub(super) fn busy_share(&mut self) -> f64 {
         self.0.refresh_cpu_usage();
         f64::from(self.0.global_cpu_usage()) / 100.0
     }
 }
 
+/// What a trial shows of a bottleneck other than the links.
 #[derive(Default)]
-pub(super) struct Strain {
+pub(super) struct Signs {
+    /// Bytes that were sent, and bytes that were granted but not sent.
     sent: f64,
     unused: f64,
+    /// Samples of the CPU, and those in which it was saturated.
     samples: u32,
     saturated: u32,
     /// Each coflow's submission on the coordinator's clock, less its arrival on the trace's.
     offsets_ms: Vec<f64>,
 }
 
-impl Strain {
+impl Signs {
     pub(super) fn note_cpu(&mut self, busy: f64) {
         self.samples += 1;
-        self.saturated += u32::from(busy >= SATURATED);
+        if busy >= SATURATED {
+            self.saturated += 1;
+        }
     }
 
     pub(super) fn note_coflow(&mut self, arrival: Duration, result: &convoy_client::Coflow) {
@@ -55,44 +60,50 @@ impl Strain {
     }
 
     /// What a reader must be told. `net` is given if the cluster ran on this machine.
-    pub(super) fn verdict(mut self, net: Option<Net>, paced: bool) -> Option<String> {
-        self.offsets_ms.sort_by(f64::total_cmp);
-        let p95 = self.offsets_ms.get(self.offsets_ms.len() * 95 / 100);
-        let lateness = p95
-            .zip(self.offsets_ms.first())
-            .map_or(0.0, |(p95, promptest)| p95 - promptest);
+    pub(super) fn verdict(&self, net: Option<Net>, paced: bool) -> Option<String> {
         let shortfall = self.unused / (self.sent + self.unused).max(1.0);
         let saturation = f64::from(self.saturated) / f64::from(self.samples.max(1));
-
-        let short = (shortfall > NOTABLE_SHORTFALL).then(|| {
-            format!(
-                "senders left {:.0}% of their grants unused",
-                shortfall * 100.0
-            )
-        });
+        let lateness = self.lateness_ms();
+        let fell_short = shortfall > NOTABLE_SHORTFALL;
         // Busy cores did no harm if paced senders used their grants.
-        let saturated = (net.is_some()
-            && saturation > NOTABLE_SATURATION
-            && (short.is_some() || !paced))
-            .then(|| {
-                format!(
-                    "every core was busy for {:.0}% of the time",
-                    saturation * 100.0
-                )
-            });
-        let late = (lateness > NOTABLE_LATENESS_MS)
-            .then(|| format!("one coflow in twenty was submitted {lateness:.0} ms late or more"));
-        let finding = match (net, &short, &saturated) {
-            (Some(Net::Loopback), Some(_), _) | (_, Some(_), Some(_)) => {
-                "the machine's CPU, not the links, was the limit"
-            }
-            (_, Some(_), None) => {
-                "the hosts' CPU was the limit, or links carried less than was handed out"
-            }
-            _ => "the machine's CPU may have been the limit",
+        let is_harmless = paced && !fell_short;
+        let was_saturated = net.is_some() && saturation > NOTABLE_SATURATION && !is_harmless;
+
+        let mut signs = Vec::new();
+        if fell_short {
+            let percent = shortfall * 100.0;
+            signs.push(format!("senders left {percent:.0}% of their grants unused"));
+        }
+        if was_saturated {
+            let percent = saturation * 100.0;
+            signs.push(format!("every core was busy for {percent:.0}% of the time"));
+        }
+        if lateness > NOTABLE_LATENESS_MS {
+            signs.push(format!(
+                "one coflow in twenty was submitted {lateness:.0} ms late or more"
+            ));
+        }
+        if signs.is_empty() {
+            return None;
+        }
+        let finding = if !fell_short {
+            "the machine's CPU may have been the limit"
+        } else if was_saturated || net == Some(Net::Loopback) {
+            "the machine's CPU, not the links, was the limit"
+        } else {
+            "the hosts' CPU was the limit, or links carried less than was handed out"
         };
-        let signs: Vec<_> = [short, saturated, late].into_iter().flatten().collect();
-        (!signs.is_empty()).then(|| format!("{finding} ({})", signs.join("; ")))
+        Some(format!("{finding} ({})", signs.join("; ")))
+    }
+
+    /// How much later than the promptest submission the 95th percentile was.
+    fn lateness_ms(&self) -> f64 {
+        let mut offsets = self.offsets_ms.clone();
+        offsets.sort_by(f64::total_cmp);
+        match offsets.first() {
+            Some(promptest) => offsets[offsets.len() * 95 / 100] - promptest,
+            None => 0.0,
+        }
     }
 }
 
@@ -102,12 +113,10 @@ mod tests {
 
     #[test]
     fn the_verdict_follows_the_signs() {
-        let (loopback, emulated) = (
-            Some(Net::Loopback),
-            Some(Net::Emulated {
-                queue: Duration::ZERO,
-            }),
-        );
+        let loopback = Some(Net::Loopback);
+        let emulated = Some(Net::Emulated {
+            queue: Duration::ZERO,
+        });
         for (net, paced, unused, saturated, late_ms, expected) in [
             (loopback, true, 1.0, 9, 5.0, None),
             (loopback, true, 20.0, 0, 5.0, Some("not the links")),
@@ -119,14 +128,14 @@ mod tests {
             (None, true, 0.0, 0, 500.0, Some("500 ms late")),
         ] {
             let offsets_ms = vec![1e12 + late_ms, 1e12];
-            let strain = Strain {
+            let signs = Signs {
                 sent: 100.0,
                 unused,
                 samples: 10,
                 saturated,
                 offsets_ms,
             };
-            match (strain.verdict(net, paced), expected) {
+            match (signs.verdict(net, paced), expected) {
                 (Some(verdict), Some(words)) => assert!(verdict.contains(words), "{verdict}"),
                 (verdict, expected) => assert_eq!(verdict.as_deref(), expected),
             }
