@@ -47,7 +47,7 @@ pub struct Client {
     pub(crate) coflows: Submitted,
     pub(crate) jobs: Submitted,
     channel: Channel,
-    patience: Duration,
+    pub(crate) patience: Duration,
 }
 
 impl Client {

@@ -7,7 +7,7 @@ mod writer;
 use std::{
     io,
     task::{Context, Poll, ready},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use convoy_control::{CoflowId, FlowId, Token, daemon::Role, data::Frame, lost_message};
@@ -20,9 +20,10 @@ use futures_util::{SinkExt, StreamExt};
 use tokio_util::codec::Framed;
 
 pub use self::{reader::StreamReader, writer::StreamWriter};
-use crate::{Client, Error, coflows::rpc};
+use crate::{Client, Error, FailureCode, FlowState, Status, coflows::rpc};
 
 const ATTACH_TIMEOUT: Duration = Duration::from_secs(10);
+const REATTACH_PAUSE: Duration = Duration::from_millis(100);
 
 /// A flow that is a stream.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -113,28 +114,50 @@ fn unexpected() -> io::Error {
 impl Client {
     /// Attaches to write a stream.
     pub async fn writer(&self, stream: StreamId) -> Result<StreamWriter, Error> {
-        let (place, Token(token)) = self.locate(stream).await?;
-        let writer = StreamWriter::attach(
-            &self.security,
-            &place.source,
-            &place.source_address,
-            stream,
-            token,
-        );
-        Ok(writer.await?)
+        let daemon = self.attach(stream, Role::Writer).await?;
+        Ok(StreamWriter::new(daemon)?)
     }
 
     /// Attaches to read a stream.
     pub async fn reader(&self, stream: StreamId) -> Result<StreamReader, Error> {
-        let (place, Token(token)) = self.locate(stream).await?;
-        let reader = StreamReader::attach(
-            &self.security,
-            &place.destination,
-            &place.destination_address,
-            stream,
-            token,
-        );
-        Ok(reader.await?)
+        let daemon = self.attach(stream, Role::Reader).await?;
+        Ok(StreamReader::new(daemon))
+    }
+
+    /// A daemon that has lost touch with the coordinator may not have heard of the stream yet, so
+    /// it is asked again for as long as the coordinator says that the stream is running.
+    async fn attach(&self, stream: StreamId, role: Role) -> Result<Attachment, Error> {
+        let began = Instant::now();
+        loop {
+            let (place, Token(token)) = self.locate(stream).await?;
+            let (host, address) = match role {
+                Role::Writer => (&place.source, &place.source_address),
+                Role::Reader => (&place.destination, &place.destination_address),
+            };
+            let opened = Attachment::open(&self.security, host, address, stream, token, role);
+            let error = match opened.await {
+                Ok(attachment) => return Ok(attachment),
+                Err(error) => Error::from(error),
+            };
+            let is_early = error.code() == Some(FailureCode::StreamOver)
+                && began.elapsed() < self.patience
+                && self.is_running(stream).await?;
+            if !is_early {
+                return Err(error);
+            }
+            tokio::time::sleep(REATTACH_PAUSE).await;
+        }
+    }
+
+    async fn is_running(&self, stream: StreamId) -> Result<bool, Error> {
+        let request = v1::ListFlowsRequest {
+            id: stream.coflow,
+            first: stream.flow,
+            submitted_ns: self.coflows.time_of(stream.coflow),
+        };
+        let page = rpc!(self, list_flows, request)?;
+        let flow = page.flows.into_iter().next().map(FlowState::read);
+        Ok(flow.is_some_and(|flow| flow.status == Status::Running))
     }
 
     async fn locate(&self, stream: StreamId) -> Result<(v1::StreamLocation, Token), Error> {

@@ -60,13 +60,14 @@ pub struct Cluster {
     /// The fair queue's share in the last round.
     alpha: f64,
     cadence: Cadence,
-    pub(crate) last_tick: Timestamp,
     next_timeout_check: Timestamp,
     audience: Audience,
     /// The latest daemons to come with another protocol, newest first.
     mismatches: VecDeque<Mismatch>,
 
     numbers: Numbers,
+    /// The newest coflow that is on disk.
+    last_written: CoflowId,
     running: BTreeMap<CoflowId, Coflow>,
     running_flows: usize,
     /// The shared coflow that new connections join under each name.
@@ -80,7 +81,7 @@ pub struct Cluster {
 
 /// A step that must not be taken before the change behind it is safe.
 enum AfterWrite {
-    /// Tell daemons of a coflow's added flows, up to this count.
+    /// Tell daemons of a coflow's flows, up to this count, and list the coflow to clients.
     Announce(CoflowId, u32),
     /// Make a coflow's result final.
     Finalize(CoflowId),
@@ -89,7 +90,7 @@ enum AfterWrite {
 impl Cluster {
     /// Does whatever has come due. Says whether that included computing rates.
     pub fn tick(&mut self, now: Timestamp) -> bool {
-        self.last_tick = now;
+        self.clock.note_tick(now);
         if now >= self.next_timeout_check {
             self.next_timeout_check = now + TIMEOUT_CHECK;
             self.check_hosts(now);
@@ -146,7 +147,10 @@ impl Cluster {
             .pop_front_if(|(needed, _)| *needed <= written)
         {
             match step {
-                AfterWrite::Announce(id, count) => self.announce(id, count, now),
+                AfterWrite::Announce(id, count) => {
+                    self.last_written = self.last_written.max(id);
+                    self.announce(id, count, now);
+                }
                 AfterWrite::Finalize(id) => results.extend(self.finalize(id)),
             }
         }

@@ -256,9 +256,10 @@ impl CoordinatorState {
         Ok(self.jobs.nodes(None, needs_exec, &self.cluster))
     }
 
-    /// Whether some daemon is about to offer its capacity, so that placing now would leave it out.
-    pub fn hosts_are_joining(&self, now: Timestamp) -> bool {
-        Jobs::hosts_are_joining(&self.cluster, now)
+    /// Whether a request that has `waited` so long should wait some more, because some daemon is
+    /// about to offer its capacity and placing now would leave it out.
+    pub fn awaits_hosts(&self, waited: Duration, now: Timestamp) -> bool {
+        Jobs::awaits_hosts(&self.cluster, waited, now)
     }
 
     /// The loads of the hosts that are up, in order of name.

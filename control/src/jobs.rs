@@ -28,7 +28,6 @@ use rand_chacha::ChaCha20Rng;
 use self::{admission::Applicant, stream::Supervision, table::Table, workers::Step};
 pub use self::{
     admission::RequestId,
-    offers::JOINING,
     placing::{PlacementAnswer, PlacementTask},
     record::JobRecord,
     spec::{JobSpec, MAX_COMMAND_BYTES},

@@ -1,9 +1,11 @@
 //! The coordinator's one log: every change that must outlast it, in order.
 
 use convoy_scheduler::{Bytes, Settings};
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    Batch, CoflowId, CoflowView, Header, HostRecord, Status, jobs::JobChange, keys::RetainedKey,
+    Batch, CoflowId, CoflowView, Header, HostRecord, Status, clock::Origin, jobs::JobChange,
+    keys::RetainedKey,
 };
 
 /// One change to the store.
@@ -18,7 +20,7 @@ pub enum Entry {
     Expired(CoflowId),
     Key(RetainedKey),
     KeyExpired(String),
-    Host(HostRecord),
+    Host(StoredHost),
     HostForgotten(String),
     Settings(Settings),
     Job(JobChange),
@@ -29,10 +31,20 @@ pub enum Entry {
 pub struct Stored {
     /// The highest number ever given to a coflow.
     pub last_id: CoflowId,
-    pub hosts: Vec<HostRecord>,
+    pub hosts: Vec<StoredHost>,
     pub running: Vec<(Header, Vec<Batch>)>,
     pub ended: Vec<(Header, CoflowView)>,
     pub keys: Vec<RetainedKey>,
+}
+
+/// A host as it is stored.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StoredHost {
+    #[serde(flatten)]
+    pub record: HostRecord,
+    /// A coordinator that starts while it is cut off must know whom it cannot hear.
+    #[serde(default)]
+    pub origin: Origin,
 }
 
 /// A place in the log: the number of entries before it, since the coordinator started.

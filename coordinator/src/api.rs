@@ -46,7 +46,8 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const PING: Duration = Duration::from_secs(10);
 /// Any HTTP/2 client answers pings, so one that is silent for three is dead or is no such thing.
 const SILENCE: Duration = PING.saturating_mul(3);
-/// How often a request that waits for hosts to reconnect looks whether they have.
+/// How often a request that waits for hosts to reconnect looks whether they have. Its wait is
+/// counted in these, so that a pause of the coordinator does not use it up.
 const HOST_POLL: Duration = Duration::from_millis(10);
 
 type Reply<T> = Result<Response<T>, Status>;

@@ -17,7 +17,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::lookup_host;
 
 use self::address::{own_address, with_port};
-use crate::{Allowed, monitor::Cpu, workers::WorkerConfig};
+use crate::{allowed::Allowed, monitor::Cpu, workers::WorkerConfig};
 
 const DEFAULT_DRAIN: Duration = Duration::from_secs(10);
 

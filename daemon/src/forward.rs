@@ -16,7 +16,7 @@ use convoy_control::{
     data::{Piece, reasons},
     limits::RESET_GRACE,
 };
-use convoy_transport::security::within;
+use convoy_transport::security::{connect, within};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -108,7 +108,7 @@ impl Forwarding {
             );
             return Err(Failure::new(FailureCode::TargetNotAllowed, reason));
         };
-        within(CONNECT_TIMEOUT, connect(&listed))
+        within(CONNECT_TIMEOUT, connect(&listed, CONNECT_TIMEOUT, tune))
             .await
             .map_err(|error| {
                 let (code, cause) = match error.kind() {
@@ -130,15 +130,11 @@ impl Forwarding {
     }
 }
 
-async fn connect(target: &str) -> io::Result<TcpStream> {
-    let stream = TcpStream::connect(target).await?;
-    stream.set_nodelay(true)?;
-    let socket = SockRef::from(&stream);
+fn tune(socket: SockRef<'_>) -> io::Result<()> {
     socket.set_tcp_keepalive(&KEEPALIVE)?;
     // Closing resets the connection, even if this process is killed, until it is known to have
     // ended well. Otherwise the target could take a request cut short for a whole one.
-    socket.set_linger(Some(Duration::ZERO))?;
-    Ok(stream)
+    socket.set_linger(Some(Duration::ZERO))
 }
 
 /// Writes the request to the target. The outer error is the flow's, and the inner the socket's.

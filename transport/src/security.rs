@@ -12,7 +12,11 @@ mod listener;
 
 use std::{io, net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
-use tokio::{net::TcpSocket, time::timeout};
+use socket2::SockRef;
+use tokio::{
+    net::{TcpSocket, TcpStream},
+    time::timeout,
+};
 
 #[cfg(feature = "authority")]
 pub use self::authority::Authority;
@@ -92,63 +96,26 @@ impl Security {
         address: &str,
         peer: &Identity,
         patience: Duration,
-        tune: impl Fn(socket2::SockRef<'_>) -> io::Result<()>,
+        tune: impl Fn(SockRef<'_>) -> io::Result<()>,
     ) -> io::Result<Connection> {
-        let mut outcome = Err(io::Error::other("the name has no address"));
-        for candidate in tokio::net::lookup_host(address).await? {
-            let socket = tcp_socket(candidate)?;
-            tune((&socket).into())?;
-            outcome = within(patience, socket.connect(candidate)).await;
-            if outcome.is_ok() {
-                break;
-            }
-        }
-        let stream = outcome?;
-        // A dial to a closed local port can be given that same port, and so reach itself and block the server's return.
-        if stream.local_addr()? == stream.peer_addr()? {
-            socket2::SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
-            return Err(io::ErrorKind::ConnectionRefused.into());
-        }
-        stream.set_nodelay(true)?;
+        let stream = connect(address, patience, tune).await?;
         let address = stream.peer_addr()?;
         let Some(credentials) = &self.tls else {
-            return Ok(Connection::new(
-                stream,
-                Peer {
-                    address,
-                    identity: None,
-                },
-            ));
+            return Ok(Connection::new(stream, Peer::anonymous(address)));
         };
         let handshake = credentials
             .current()
             .connector
             .connect(peer.server_name()?, stream);
         let stream = within(HANDSHAKE_TIMEOUT, handshake).await?;
-        Ok(Connection::new(
-            stream,
-            Peer {
-                address,
-                identity: Some(peer.clone()),
-            },
-        ))
+        Ok(Connection::new(stream, Peer::proven(address, peer.clone())))
     }
 
     #[cfg(feature = "server")]
-    async fn admit(
-        &self,
-        stream: tokio::net::TcpStream,
-        address: SocketAddr,
-    ) -> io::Result<Connection> {
+    async fn admit(&self, stream: TcpStream, address: SocketAddr) -> io::Result<Connection> {
         let Some(credentials) = &self.tls else {
             stream.peek(&mut [0]).await?;
-            return Ok(Connection::new(
-                stream,
-                Peer {
-                    address,
-                    identity: None,
-                },
-            ));
+            return Ok(Connection::new(stream, Peer::anonymous(address)));
         };
         let stream = credentials.current().acceptor.accept(stream).await?;
         let certificate = stream
@@ -159,14 +126,35 @@ impl Security {
         let identity = certificate
             .and_then(Identity::of)
             .ok_or_else(|| io::Error::other(identity::UNNAMED))?;
-        Ok(Connection::new(
-            stream,
-            Peer {
-                address,
-                identity: Some(identity),
-            },
-        ))
+        Ok(Connection::new(stream, Peer::proven(address, identity)))
     }
+}
+
+/// Opens a plain TCP connection. `tune` sets the socket up before it connects.
+#[doc(hidden)]
+pub async fn connect(
+    address: &str,
+    patience: Duration,
+    tune: impl Fn(SockRef<'_>) -> io::Result<()>,
+) -> io::Result<TcpStream> {
+    let mut outcome = Err(io::Error::other("the name has no address"));
+    for candidate in tokio::net::lookup_host(address).await? {
+        let socket = tcp_socket(candidate)?;
+        tune(SockRef::from(&socket))?;
+        outcome = within(patience, socket.connect(candidate)).await;
+        if outcome.is_ok() {
+            break;
+        }
+    }
+    let stream = outcome?;
+    // A dial to a closed local port can be given that same port, and so reach itself and block the
+    // server's return.
+    if stream.local_addr()? == stream.peer_addr()? {
+        SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
+        return Err(io::ErrorKind::ConnectionRefused.into());
+    }
+    stream.set_nodelay(true)?;
+    Ok(stream)
 }
 
 fn tcp_socket(address: SocketAddr) -> io::Result<TcpSocket> {

@@ -6,7 +6,7 @@ use anyhow::Context;
 use convoy_client::ProxyOptions;
 use tokio::net::TcpListener;
 
-use crate::{connect::Connect, exit::bad_input, output, process, serve};
+use crate::{connect::Connect, exit::bad_input, process, serve};
 
 /// How long clients' bytes have to arrive after an interrupt. It is short, as someone is waiting.
 const DRAIN: Duration = Duration::from_secs(1);
@@ -93,7 +93,7 @@ impl Args {
             .await
             .with_context(|| format!("cannot listen on {address}"))?;
         let stop = process::stop_signal()?;
-        output::line(format_args!("listening on {}", listener.local_addr()?))?;
+        process::print_listening(listener.local_addr()?);
         proxy.serve(listener, stop.cancelled(), DRAIN).await;
         Ok(())
     }

@@ -36,12 +36,16 @@ impl StreamReader {
         token: [u8; 16],
     ) -> io::Result<Self> {
         let daemon = Attachment::open(security, host, address, stream, token, Role::Reader).await?;
-        Ok(Self {
+        Ok(Self::new(daemon))
+    }
+
+    pub(super) fn new(daemon: Attachment) -> Self {
+        Self {
             daemon,
             unread: Bytes::new(),
             live: false,
             ended: false,
-        })
+        }
     }
 
     /// Waits for the stream's first sign of life. For a reply, that is when the target has accepted the connection.

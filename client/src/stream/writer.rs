@@ -43,6 +43,10 @@ impl StreamWriter {
         token: [u8; 16],
     ) -> io::Result<Self> {
         let daemon = Attachment::open(security, host, address, stream, token, Role::Writer).await?;
+        Self::new(daemon)
+    }
+
+    pub(super) fn new(daemon: Attachment) -> io::Result<Self> {
         // However this process dies, the connection is reset, and the daemon sees that at once.
         // A plain close would wait behind unread bytes, and after the end look like success.
         SockRef::from(daemon.frames.get_ref().socket()).set_linger(Some(Duration::ZERO))?;

@@ -137,6 +137,16 @@ impl Cluster {
         let Some(coflow) = self.running.get(&id) else {
             return;
         };
+        if coflow.header.shared && outcome.is_err() {
+            // A sender may not have heard yet that its flow arrived, and must not take another
+            // connection's failure for its own.
+            let flows = (0..).zip(&coflow.flows);
+            for (index, flow) in flows.filter(|(_, flow)| flow.status == Status::Completed) {
+                let arrived = (id.flow(index), Ok(()));
+                self.hosts
+                    .tell(flow.route.source, |outbox| outbox.stopped.push(arrived));
+            }
+        }
         for &host in &coflow.hosts {
             self.hosts
                 .tell(host, |outbox| outbox.ended.push((id, outcome.clone())));

@@ -10,7 +10,7 @@ use crate::{
     clock::Origin,
     hosts::{Host, Membership, QueuedAssignment, SessionState},
     limits,
-    log::Entry,
+    log::{Entry, StoredHost},
     spec::{QUOTED_CHARS, check_text, printable},
     sync::Join,
 };
@@ -100,7 +100,7 @@ impl Cluster {
                 now,
             );
         }
-        self.log.append(Entry::Host(record));
+        self.log.append(Entry::Host(StoredHost { record, origin }));
 
         let serial = self.hosts.next_serial();
         self.hosts[id].session = Some(SessionState {
@@ -194,6 +194,9 @@ impl Cluster {
 
     /// Notes that something has been heard from a daemon or a client, which runs the contact clock.
     pub(crate) fn note_contact(&mut self, origin: Origin, now: Timestamp) {
+        if origin == Origin::Remote {
+            self.clock.note_remote(self.cadence.interval(), now);
+        }
         if origin == Origin::Remote || self.audience != Audience::AnotherMachine {
             self.clock.note_contact(self.cadence.interval(), now);
         }

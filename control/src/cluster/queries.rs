@@ -97,9 +97,11 @@ impl Cluster {
         self.history.before(before).map(|result| &result.summary)
     }
 
-    /// The newest `most` coflows numbered below `before`.
+    /// The newest `most` coflows numbered below `before`. Those not yet on disk are left out, since
+    /// a crash would take them back.
     #[doc(hidden)]
     pub fn list(&self, before: CoflowId, most: usize, running_only: bool) -> Vec<CoflowView> {
+        let before = before.min(CoflowId(self.last_written.0 + 1));
         let mut views: Vec<CoflowView> = self.running_views(before).take(most).collect();
         if !running_only {
             views.extend(self.history.before(before).take(most).cloned());

@@ -4,10 +4,10 @@ use convoy_scheduler::{Route, Scheduler, Settings, Timestamp};
 
 use super::{Cluster, Config, Receipt, cadence::Cadence, membership::Audience};
 use crate::{
-    Batch, Header, Hello, HostRecord,
+    Batch, Header, Hello,
     clock::ContactClock,
     hosts::Host,
-    log::{Entry, Log, Stored},
+    log::{Entry, Log, Stored, StoredHost},
     numbers::Numbers,
 };
 
@@ -29,11 +29,11 @@ impl Cluster {
             log,
             scheduler: Scheduler::new(settings),
             alpha: 0.0,
-            last_tick: now,
             next_timeout_check: now,
             audience: Audience::Anybody,
             mismatches: Default::default(),
             numbers: Numbers::after(stored.last_id.0),
+            last_written: stored.last_id,
             running: Default::default(),
             running_flows: 0,
             joinable: Default::default(),
@@ -42,11 +42,11 @@ impl Cluster {
             history: Default::default(),
             profiles: Default::default(),
         };
-        for record in stored.hosts {
+        for host in stored.hosts {
             if stored.running.is_empty() {
-                cluster.log.append(Entry::HostForgotten(record.name));
+                cluster.log.append(Entry::HostForgotten(host.record.name));
             } else {
-                cluster.restore_host(record);
+                cluster.restore_host(host);
             }
         }
         cluster.keys.restore(stored.keys);
@@ -64,22 +64,16 @@ impl Cluster {
     }
 
     /// Hosts count toward port occupancy while they reconnect, or every coflow would look wide.
-    fn restore_host(
-        &mut self,
-        HostRecord {
-            name,
-            incarnation,
-            link,
-        }: HostRecord,
-    ) {
+    fn restore_host(&mut self, stored: StoredHost) {
         let hello = Hello {
-            name,
-            incarnation,
-            link,
+            name: stored.record.name,
+            incarnation: stored.record.incarnation,
+            link: stored.record.link,
             ..Hello::default()
         };
-        self.hosts
-            .insert(Host::new(hello, self.config.utilization, self.clock.now()));
+        let mut host = Host::new(hello, self.config.utilization, self.clock.now());
+        host.origin = stored.origin;
+        self.hosts.insert(host);
     }
 
     fn restore_coflow(&mut self, header: Header, batches: &[Batch], now: Timestamp) {

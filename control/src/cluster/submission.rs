@@ -1,11 +1,13 @@
 //! Coflows and flows being accepted.
 
+use std::time::Duration;
+
 use convoy_scheduler::{Route, Timestamp};
 
 use super::{AfterWrite, Cluster, coflow::Coflow};
 use crate::{
-    Batch, CoflowId, CoflowSpec, Failure, FailureCode, FlowSpec, Header, HostState, Refusal,
-    Status, Token, features,
+    Batch, CoflowId, CoflowSpec, Failure, FailureCode, FlowSpec, Header, HostState, Payload,
+    Refusal, Status, Token, features,
     hosts::QueuedAssignment,
     keys::{Key, key_for},
     limits,
@@ -82,10 +84,14 @@ impl Cluster {
             flows: spec.flows,
         };
         self.insert_flows(id, &batch, &routes);
+        let count = routes.len() as u32;
+        if !batch.flows.iter().any(writes_files) {
+            // The flows start while the write is under way. If it is lost, their token goes with
+            // it, so they cannot be taken for a later coflow's, and they leave nothing behind.
+            self.announce(id, count, now);
+        }
         self.log.append(Entry::Flows(id, batch));
-        // The flows start while the write is under way. If it is lost, their token goes with it,
-        // so they cannot be taken for a later coflow's.
-        self.announce(id, routes.len() as u32, now);
+        self.once_written(AfterWrite::Announce(id, count));
         Ok(Receipt::of_first_flows(id))
     }
 
@@ -136,12 +142,12 @@ impl Cluster {
         Ok(())
     }
 
-    /// Whether a request for these flows should wait, because one of their hosts has lost its
-    /// connection only through the coordinator's absence.
+    /// Whether a request for these flows, which has `waited` so long, should wait some more,
+    /// because one of their hosts has lost its connection only through the coordinator's absence.
     #[doc(hidden)]
-    pub fn awaits_hosts(&self, flows: &[FlowSpec], now: Timestamp) -> bool {
+    pub fn awaits_hosts(&self, flows: &[FlowSpec], waited: Duration, now: Timestamp) -> bool {
         let is_down = |name| self.hosts.state(name) == HostState::Down;
-        self.clock.hosts_are_reconnecting(now) && host_names(flows).any(is_down)
+        self.clock.is_worth_waiting(waited, now) && host_names(flows).any(is_down)
     }
 
     /// Refuses flows that need a feature which this coordinator or one of their daemons lacks.
@@ -234,7 +240,8 @@ impl Cluster {
 
     /// Tells daemons of those of a coflow's first `count` flows that they have not heard of.
     pub(super) fn announce(&mut self, id: CoflowId, count: u32, now: Timestamp) {
-        let Some(coflow) = self.running.get_mut(&id) else {
+        let coflow = self.running.get_mut(&id);
+        let Some(coflow) = coflow.filter(|coflow| coflow.announced < count) else {
             return;
         };
         for index in coflow.announced..count {
@@ -280,6 +287,10 @@ impl Cluster {
         }
         self.running_flows += routes.len();
     }
+}
+
+fn writes_files(flow: &FlowSpec) -> bool {
+    matches!(flow.payload, Payload::Files { .. })
 }
 
 fn host_names(flows: &[FlowSpec]) -> impl Iterator<Item = &str> {

@@ -118,7 +118,7 @@ impl Receiver {
             .is_some_and(|incoming| incoming.sink().is_some())
     }
 
-    /// Ends a flow, unless it has ended. If it has arrived, its sender is told.
+    /// Ends a flow, unless it has ended.
     pub(crate) fn stop(&mut self, flow: FlowId, outcome: &Outcome, effects: &mut Effects) {
         let Some((incoming, mut replies)) = self.flow(flow, effects) else {
             return;

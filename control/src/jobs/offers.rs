@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// How long placement waits for daemons that are just joining, as all are after a restart.
-pub const JOINING: Duration = Duration::from_millis(1250);
+const JOINING: Duration = Duration::from_millis(1250);
 /// The workers that a host with no `--slots` takes, so that weightless tasks cannot flood it with
 /// processes.
 const DEFAULT_SLOTS: usize = 256;
@@ -158,7 +158,13 @@ impl Jobs {
         Ok(())
     }
 
-    pub(crate) fn hosts_are_joining(cluster: &Cluster, now: Timestamp) -> bool {
+    /// Whether a request that has `waited` so long should wait some more for hosts.
+    pub(crate) fn awaits_hosts(cluster: &Cluster, waited: Duration, now: Timestamp) -> bool {
+        let may_wait = waited < JOINING || cluster.clock.is_worth_waiting(waited, now);
+        may_wait && Self::hosts_are_joining(cluster, now)
+    }
+
+    fn hosts_are_joining(cluster: &Cluster, now: Timestamp) -> bool {
         let is_expected = |host: &&Host| match host.state() {
             HostState::Up => true,
             HostState::Down | HostState::Silent => cluster.clock.hosts_are_reconnecting(now),

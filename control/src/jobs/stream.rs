@@ -13,7 +13,7 @@ use convoy_placement::Measurements;
 use convoy_scheduler::Timestamp;
 
 use super::{
-    CHECK_INTERVAL, Context, JOINING, JobId, JobRecord, Jobs, Phase, PlacementTask,
+    CHECK_INTERVAL, Context, JobId, JobRecord, Jobs, Phase, PlacementTask,
     generation::WindDown,
     placing::{Move, Placement, Question, Room},
 };
@@ -231,7 +231,7 @@ impl Jobs {
         else {
             return;
         };
-        if now - *since < JOINING && Self::hosts_are_joining(context.cluster, now) {
+        if Self::awaits_hosts(context.cluster, now - *since, now) {
             self.wake(id, now + SOON);
             return;
         }

@@ -82,7 +82,7 @@ impl Cluster {
     /// Notes that the first `count` records are on disk, and returns the results that are now
     /// final.
     pub fn saved(&mut self, count: u64) -> Vec<Summary> {
-        let results = self.written(Position(count), self.last_tick);
+        let results = self.written(Position(count), self.clock.last_tick());
         results.into_iter().map(|result| result.summary).collect()
     }
 

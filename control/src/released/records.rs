@@ -4,7 +4,8 @@ use convoy_scheduler::{Bytes, Settings};
 
 use crate::{
     Batch, CoflowId, CoflowView, Header, HostRecord, Status, Summary,
-    log::{Entry, Stored},
+    clock::Origin,
+    log::{Entry, Stored, StoredHost},
 };
 
 /// A change to be written to disk, in order.
@@ -39,7 +40,7 @@ impl Record {
             Entry::Flows(id, batch) => Self::Flows(id, batch),
             Entry::Ended(result, flows) => Self::Ended(result.summary, flows),
             Entry::Expired(id) => Self::Expired(id),
-            Entry::Host(host) => Self::Host(host),
+            Entry::Host(host) => Self::Host(host.record),
             Entry::HostForgotten(name) => Self::HostForgotten(name),
             Entry::Settings(settings) => Self::Settings(settings),
             Entry::Key(_) | Entry::KeyExpired(_) | Entry::Job(_) => return None,
@@ -65,10 +66,17 @@ impl From<Saved> for Stored {
         };
         Self {
             last_id: saved.last_id,
-            hosts: saved.hosts,
+            hosts: saved.hosts.into_iter().map(stored_host).collect(),
             running: saved.running,
             ended: saved.ended.into_iter().map(with_no_code).collect(),
             keys: Vec::new(),
         }
+    }
+}
+
+fn stored_host(record: HostRecord) -> StoredHost {
+    StoredHost {
+        record,
+        origin: Origin::Local,
     }
 }

@@ -80,8 +80,13 @@ enum Offered {
 }
 
 impl Submission {
-    fn offer(self, cluster: &mut Cluster, now: Timestamp) -> Result<Offered, Refusal> {
-        if cluster.awaits_hosts(&self.flows, now) {
+    fn offer(
+        self,
+        cluster: &mut Cluster,
+        waited: Duration,
+        now: Timestamp,
+    ) -> Result<Offered, Refusal> {
+        if cluster.awaits_hosts(&self.flows, waited, now) {
             return Ok(Offered::TooEarly(Box::new(self)));
         }
         let Self {
@@ -107,15 +112,17 @@ impl Submission {
 
 impl Api {
     async fn accept(&self, mut submission: Submission) -> Reply<v1::Accepted> {
+        let mut waited = Duration::ZERO;
         loop {
             let offer = self
                 .state
-                .commit(|state, now| submission.offer(&mut state.cluster, now));
+                .commit(move |state, now| submission.offer(&mut state.cluster, waited, now));
             match offer.await? {
                 Offered::Accepted(accepted) => return Ok(Response::new(accepted)),
                 Offered::TooEarly(returned) => submission = *returned,
             }
             tokio::time::sleep(HOST_POLL).await;
+            waited += HOST_POLL;
         }
     }
 

@@ -1,11 +1,11 @@
 //! The `Placement` service.
 
-use std::{sync::Arc, time::Instant};
+use std::{sync::Arc, time::Duration};
 
 use convoy_control::{
     Refusal,
     coordinator::CoordinatorState,
-    jobs::{JOINING, JobRecord, JobSpec},
+    jobs::{JobRecord, JobSpec},
 };
 use convoy_placement::{Error, Job, Node, Problem, Strategy};
 use convoy_proto::{
@@ -37,15 +37,16 @@ fn name_of(job: &JobRecord) -> v1::JobRequest {
 impl Api {
     /// Waits briefly for daemons that are about to offer their capacity.
     async fn await_hosts(&self) -> Result<(), Status> {
-        let began = Instant::now();
+        let mut waited = Duration::ZERO;
         loop {
-            let are_joining = self
+            let must_wait = self
                 .state
-                .call(|driver, now| Ok(driver.state.hosts_are_joining(now)));
-            if !are_joining.await? || began.elapsed() > JOINING {
+                .call(move |driver, now| Ok(driver.state.awaits_hosts(waited, now)));
+            if !must_wait.await? {
                 return Ok(());
             }
             tokio::time::sleep(HOST_POLL).await;
+            waited += HOST_POLL;
         }
     }
 

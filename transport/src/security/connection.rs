@@ -27,6 +27,22 @@ pub struct Peer {
     pub identity: Option<Identity>,
 }
 
+impl Peer {
+    pub(super) fn anonymous(address: SocketAddr) -> Self {
+        Self {
+            address,
+            identity: None,
+        }
+    }
+
+    pub(super) fn proven(address: SocketAddr, identity: Identity) -> Self {
+        Self {
+            address,
+            identity: Some(identity),
+        }
+    }
+}
+
 /// A TCP socket, with or without TLS on it.
 pub(super) trait Io: AsyncRead + AsyncWrite + Send + Sync + Unpin + 'static {
     fn socket(&self) -> &TcpStream;

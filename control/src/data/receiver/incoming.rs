@@ -101,8 +101,7 @@ impl Incoming {
         let flow = self.id;
         match self.stage {
             Stage::Arrived => return replies.send(connection, Frame::Done { flow }),
-            // The coordinator tells the sender why.
-            Stage::Failed => return,
+            Stage::Failed => return replies.send(connection, Frame::Retry { flow }),
             Stage::Generated { .. } | Stage::Piped(_) => {}
         }
         if confirmed.is_none() && self.owner.is_some() {
@@ -198,14 +197,16 @@ impl Incoming {
             return None;
         }
         let sink = self.sink();
+        let flow = self.id;
         if has_arrived {
-            self.reply(Frame::Done { flow: self.id }, replies);
-        }
-        self.stage = if has_arrived {
-            Stage::Arrived
+            self.reply(Frame::Done { flow }, replies);
+            self.stage = Stage::Arrived;
         } else {
-            Stage::Failed
-        };
+            // The sender keeps asking until the coordinator tells it why. A coordinator that has
+            // lost the failure assigns the flow here again instead.
+            self.reply(Frame::Retry { flow }, replies);
+            self.stage = Stage::Failed;
+        }
         self.owner = None;
         sink
     }

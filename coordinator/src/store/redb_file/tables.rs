@@ -17,7 +17,7 @@ pub(super) const LAST_JOB_KEY: &str = "last_job";
 
 /// One [`Changed`], or nothing.
 pub(super) const SETTINGS: TableDefinition<(), &[u8]> = TableDefinition::new("settings");
-/// A `HostRecord` by name.
+/// A `StoredHost` by name.
 pub(super) const HOSTS: TableDefinition<&str, &[u8]> = TableDefinition::new("hosts");
 /// A `Header` by coflow.
 pub(super) const COFLOWS: TableDefinition<u64, &[u8]> = TableDefinition::new("coflows");

@@ -59,7 +59,11 @@ pub(super) fn apply(
             Entry::KeyExpired(key) => {
                 transaction.open_table(KEYS)?.remove(&*key)?;
             }
-            Entry::Host(host) => put(&mut transaction.open_table(HOSTS)?, &*host.name, &host)?,
+            Entry::Host(host) => put(
+                &mut transaction.open_table(HOSTS)?,
+                &*host.record.name,
+                &host,
+            )?,
             Entry::HostForgotten(name) => {
                 transaction.open_table(HOSTS)?.remove(&*name)?;
             }
