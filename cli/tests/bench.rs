@@ -100,6 +100,14 @@ fn copies_and_downloads_are_measured_beside_rsync_and_plain_tcp() {
 }
 
 #[test]
+#[ignore = "needs root and rsync"]
+fn requests_on_an_idle_connection_are_measured_beside_plain_tcp() {
+    let rows = measured(&["requests"]);
+    let direct = median(&rows, "after 50ms idle, plain TCP, median");
+    assert!(direct > 0.0 && median(&rows, "after 50ms idle, Convoy, median") > 0.0);
+}
+
+#[test]
 #[ignore = "needs root, an idle machine, 40 s, and an optimised build in CONVOY_BINARY"]
 fn live_scheduling_beats_tcp_on_shaped_links() {
     /// Well short of the published 5.0 for `ostb` and 6.8 for `forecast`, to allow for noise.

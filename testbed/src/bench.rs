@@ -18,6 +18,7 @@ mod pacing;
 mod placing;
 mod ranking;
 mod recovery;
+mod requests;
 mod row;
 mod rsync;
 mod scale;

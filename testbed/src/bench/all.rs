@@ -3,7 +3,7 @@
 use super::{
     Benchmark, chaos, copy, cpu, downloads, idle, latency, network, open_files, pacing, placing,
     ranking::{self, Condition},
-    recovery, scale, scheduling, soak,
+    recovery, requests, scale, scheduling, soak,
     topologies::{self, Limit},
 };
 
@@ -108,6 +108,11 @@ pub const ALL: &[Benchmark] = &[
         name: "downloads",
         about: "1 MB downloads beside four bulk rsyncs, with and without Convoy",
         run: |setup| Box::pin(downloads::run(setup)),
+    },
+    Benchmark {
+        name: "requests",
+        about: "20 kB replies on a forwarded connection that is idle between them",
+        run: |setup| Box::pin(requests::run(setup)),
     },
     Benchmark {
         name: "ranking",

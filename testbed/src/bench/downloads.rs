@@ -57,8 +57,8 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
         http: pair.far_address(HTTP_PORT)?,
         rsync: pair.far_address(RSYNC_PORT)?,
     };
-    let (_http_forwarder, http) = forward(&pair, HTTP_PORT)?;
-    let (_rsync_forwarder, rsync) = forward(&pair, RSYNC_PORT)?;
+    let (_http_forwarder, http) = pair.forward(HTTP_PORT)?;
+    let (_rsync_forwarder, rsync) = pair.forward(RSYNC_PORT)?;
     let forwarded = Addresses { http, rsync };
 
     let mut schemes = vec![
@@ -117,21 +117,6 @@ async fn start_http_server(pair: &Pair) -> Result<Process, Error> {
     pair.await_server("curl", &["-f", "--noproxy", "*", &address])
         .await?;
     Ok(server)
-}
-
-/// Starts a forwarder to a port of the far host, and gives the address that it listens on. Each
-/// connection is a coflow of its own, so Convoy is told nothing about which is urgent.
-fn forward(pair: &Pair, port: u16) -> Result<(Process, String), Error> {
-    let mut command = pair.cluster.command(NEAR);
-    command
-        .args(["forward", "--exit-with-stdin"])
-        .args(["--from", "h0", "--listen", "127.0.0.1:0"])
-        .args(["--to", "h1", "--target", &format!("127.0.0.1:{port}")]);
-    let mut process = Process::spawn(&mut command)?;
-    match process.listening_address()? {
-        Some(address) => Ok((process, address)),
-        None => Err(Error::Failed("convoy forward did not start".into())),
-    }
 }
 
 async fn measure(pair: &Pair, addresses: &Addresses, downloads: usize) -> Result<Sample, Error> {

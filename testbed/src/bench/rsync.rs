@@ -68,6 +68,21 @@ impl Pair {
         Ok(format!("{}:{port}", self.ip(FAR)?))
     }
 
+    /// Starts a forwarder to a port of the far host, and gives the address that it listens on. Each
+    /// connection is a coflow of its own, so Convoy is told nothing about which is urgent.
+    pub(super) fn forward(&self, port: u16) -> Result<(Process, String), Error> {
+        let mut command = self.cluster.command(NEAR);
+        command
+            .args(["forward", "--exit-with-stdin"])
+            .args(["--from", "h0", "--listen", "127.0.0.1:0"])
+            .args(["--to", "h1", "--target", &format!("127.0.0.1:{port}")]);
+        let mut process = Process::spawn(&mut command)?;
+        match process.listening_address()? {
+            Some(address) => Ok((process, address)),
+            None => Err(Error::Failed("convoy forward did not start".into())),
+        }
+    }
+
     fn ip(&self, node: Node) -> Result<Ipv4Addr, Error> {
         Ok(network_of(&self.cluster)?.address(node))
     }
