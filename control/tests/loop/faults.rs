@@ -1,280 +1,221 @@
-//! Lost, late and repeated messages, partitions, freezes and restarts. `CONVOY_SEED=N` replays one seed.
+//! What goes wrong in a seeded run, and which failures that excuses.
 
-use std::{collections::BTreeMap, ops::Range, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    time::Duration,
+};
 
-use convoy_control::{CoflowId, Status, Token};
-use convoy_scheduler::{Policy, Rate, Settings};
-use rand::RngExt;
+use convoy_scheduler::Timestamp;
 
-use crate::world::{STEP, World, ms};
+use crate::{network::Site, sim::ms, world::Env};
 
-const HOSTS: usize = 4;
+/// Short faults of hosts take no longer together, so that they cannot add up to a timeout.
+const SHORT_FAULTS: Duration = ms(4000);
+/// A coordinator knows that it has been away if that lasted so long.
+const NOTICED_ABSENCE: Duration = ms(1100);
 
-/// A client that repeats its submission until it is told that it is on disk.
-struct Client {
-    key: String,
-    flows: Vec<(usize, usize, u64)>,
-    /// Its coflow, and the count of records that makes that safe.
-    waiting: Option<(CoflowId, u64)>,
-    accepted: Option<CoflowId>,
-    cancelled: bool,
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fault {
+    CrashCoordinator,
+    PauseCoordinator,
+    CutOffCoordinator,
+    /// The coordinator crashes, and its store loses writes that it had confirmed.
+    LoseLastWrites,
+    /// The coordinator starts from a backup, which may be empty.
+    RestoreBackup,
+    KillDaemon,
+    /// The host loses power, so that its connections only go quiet.
+    PowerOffHost,
+    FreezeDaemon,
+    CutOffHost,
+    ResetSession,
+    ResetDataConnections,
 }
 
-struct Run {
-    world: World,
-    clients: Vec<Client>,
-    /// The token that the coordinator took for each coflow.
-    tokens: BTreeMap<CoflowId, Token>,
+impl Fault {
+    pub(crate) const OF_COORDINATOR: &[Self] = &[
+        Self::CrashCoordinator,
+        Self::PauseCoordinator,
+        Self::CutOffCoordinator,
+        Self::LoseLastWrites,
+        Self::RestoreBackup,
+    ];
+    pub(crate) const OF_HOSTS: &[Self] = &[
+        Self::KillDaemon,
+        Self::PowerOffHost,
+        Self::FreezeDaemon,
+        Self::CutOffHost,
+        Self::ResetSession,
+        Self::ResetDataConnections,
+    ];
 }
 
-impl Run {
-    fn new(seed: u64) -> Self {
-        let policy = Policy::ALL[seed as usize % Policy::ALL.len()];
-        let settings = Settings {
-            policy: if policy == Policy::Tcp {
-                Policy::Ostb
-            } else {
-                policy
-            },
-            ..Settings::default()
-        };
-        let links = [100.0, 100.0, 50.0, 200.0].map(Rate::mbit);
-        Self {
-            world: World::new(seed, settings, &links),
-            clients: Vec::new(),
-            tokens: BTreeMap::new(),
-        }
-    }
-
-    fn add_client(&mut self, largest: u64) {
-        let rng = &mut self.world.rng;
-        let flows = (0..rng.random_range(1..6))
-            .map(|_| {
-                (
-                    rng.random_range(0..HOSTS),
-                    rng.random_range(0..HOSTS),
-                    rng.random_range(0..largest) / 1000 * 1000,
-                )
-            })
-            .collect();
-        let key = self.clients.len().to_string();
-        self.clients.push(Client {
-            key,
-            flows,
-            waiting: None,
-            accepted: None,
-            cancelled: false,
-        });
-    }
-
-    fn fault(&mut self) {
-        let world = &mut self.world;
-        let (host, length) = (
-            world.rng.random_range(0..HOSTS),
-            ms(world.rng.random_range(0..1500)),
-        );
-        match world.rng.random_range(0..7) {
-            0 => {
-                world.crash_coordinator();
-                self.clients
-                    .iter_mut()
-                    .for_each(|client| client.waiting = None);
-            }
-            1 => world.restart_daemon(host, length, true),
-            2 => world.restart_daemon(host, length, false),
-            3 => world.machines[host].stalled = world.now + length,
-            4 => world.machines[host].cut = world.now + length,
-            5 => world.disconnect(host),
-            _ => {
-                let client = self
-                    .clients
-                    .iter_mut()
-                    .rfind(|client| client.accepted.is_some());
-                if let Some((client, cluster)) = client.zip(world.coordinator.as_mut()) {
-                    cluster.cancel(client.accepted.unwrap(), world.now).unwrap();
-                    client.cancelled = true;
-                }
-            }
-        }
-    }
-
-    fn step(&mut self) {
-        if self.world.coordinator.is_none() && self.world.rng.random_bool(0.004) {
-            self.world.start_coordinator();
-            for (&id, result) in &self.world.results {
-                assert_eq!(
-                    self.world.cluster().summary(id).as_ref(),
-                    Ok(result),
-                    "a result changed"
-                );
-            }
-            self.tokens
-                .retain(|&id, _| self.world.cluster().summary(id).is_ok());
-        }
-        self.world.step();
-        if self.world.coordinator.is_none() {
-            return;
-        }
-        for client in self
-            .clients
-            .iter_mut()
-            .filter(|client| client.accepted.is_none())
-        {
-            match client.waiting {
-                Some((id, needed)) => {
-                    client.accepted = (self.world.disk.synced >= needed).then_some(id)
-                }
-                None => {
-                    if let Ok((id, token)) = self.world.try_submit(&client.flows, &client.key) {
-                        self.tokens.entry(id).or_insert(token);
-                        client.waiting = Some((id, self.world.cluster().recorded()));
-                    }
-                }
-            }
-        }
-    }
-
-    fn check_counts(&self) {
-        let Some(cluster) = &self.world.coordinator else {
-            return;
-        };
-        for coflow in cluster.running(CoflowId(u64::MAX)) {
-            let truth = |index| {
-                self.world
-                    .truth
-                    .get(&(self.tokens[&coflow.id].0, index))
-                    .map_or(0, |truth| truth.0)
-            };
-            assert!(
-                coflow.sent.0 <= (0..coflow.flows).map(truth).sum(),
-                "bytes counted twice in {coflow:?}"
-            );
-        }
-        for host in cluster.hosts() {
-            assert!(
-                host.sending.0.max(host.receiving.0) <= host.usable.0 * 1.000_001 + 1.0,
-                "over capacity: {host:?}"
-            );
-        }
-    }
-
-    fn run_until(&mut self, what: &str, done: impl Fn(&Self) -> bool) {
-        let deadline = self.world.now + Duration::from_secs(25);
-        while !done(self) {
-            assert!(self.world.now < deadline, "never: {what}");
-            (0..10).for_each(|_| self.step());
-            self.check_counts();
-        }
-    }
+/// What a fault has done that work cannot be expected to survive.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Harm {
+    /// The store has gone back in time.
+    StateLost,
+    Restarted(usize),
+    /// The host was out of reach for about the host timeout, or longer.
+    LongAway(usize),
+    /// The host was out of reach for a moment, so new work for it may be refused.
+    Away(usize),
+    /// While daemons were finding the coordinator again, it was away once more, too briefly to know
+    /// it. So it may stop waiting for them, and refuse new work.
+    Flicker,
 }
 
-fn simulate(seed: u64) -> Run {
-    let mut run = Run::new(seed);
-    (run.world.mishap, run.world.disk_speed) = (0.02, 0.05);
-    for step in 0..ms(2500).as_micros() / STEP.as_micros() {
-        if run.world.rng.random_bool(0.008) {
-            run.add_client(2_000_000);
-        }
-        if run.world.rng.random_bool(0.006) {
-            run.fault();
-        }
-        run.step();
-        if step % 10 == 0 {
-            run.check_counts();
-        }
-    }
+pub(crate) struct Faults {
+    env: Rc<Env>,
+    /// Each with when it was done.
+    harms: RefCell<Vec<(Harm, Timestamp)>>,
+    short_total: Cell<Duration>,
+    over_at: Cell<Timestamp>,
+    /// The coordinator has been away at least once.
+    has_been_away: Cell<bool>,
+}
 
-    // Things heal. Endless flows keep every port busy, so that there is something to be within capacity.
-    run.world.mishap = 0.0;
-    run.run_until("all are accepted", |run| {
-        run.world.coordinator.is_some()
-            && run.clients.iter().all(|client| client.accepted.is_some())
-    });
-    run.run_until("all end", |run| {
-        run.world.results.len() >= run.clients.len()
-    });
-    run.run_until("all rejoin", |run| {
-        let world = &run.world;
-        world.machines.iter().all(|machine| {
-            machine.session.is_some() && machine.stalled.max(machine.cut) < world.now
+impl Faults {
+    pub(crate) fn new(env: &Rc<Env>) -> Rc<Self> {
+        Rc::new(Self {
+            env: env.clone(),
+            harms: RefCell::default(),
+            short_total: Cell::default(),
+            over_at: Cell::default(),
+            has_been_away: Cell::new(false),
         })
-    });
-    let endless: Vec<_> = (0..HOSTS)
-        .flat_map(|host| [(host, (host + 1) % HOSTS, 1 << 40), (host, 2, 1 << 40)])
-        .collect();
-    run.add_client(1);
-    run.clients.last_mut().unwrap().flows = endless;
-    run.run_until("the last is accepted", |run| {
-        run.clients.iter().all(|client| client.accepted.is_some())
-    });
-    run.world.run(ms(3500));
-    for (machine, load) in run.world.machines.iter().zip(run.world.loads()) {
-        assert!(load[0] > 0.0, "host {} sends nothing", machine.hello.name);
-        assert!(
-            load[0].max(load[1]) <= 0.92 * machine.hello.link.0 * 1.000_001,
-            "over capacity: {load:?}"
-        );
-        assert!(
-            machine.sending.len() <= 2 && machine.receiving.len() <= 5,
-            "a daemon holds flows that are over"
-        );
     }
 
-    run.clients.pop();
-    assert_eq!(
-        run.world.results.len(),
-        run.clients.len(),
-        "a retry made a second coflow"
-    );
-    for client in &run.clients {
-        let result = &run.world.results[&client.accepted.unwrap()];
-        assert!(
-            result.status == Status::Completed
-                || (client.cancelled && result.status == Status::Cancelled),
-            "{result:?}"
-        );
-        if result.status == Status::Completed {
-            assert_eq!(
-                result.sent.0,
-                client.flows.iter().map(|flow| flow.2).sum::<u64>()
-            );
-            let arrived = |index| run.world.truth[&(run.tokens[&result.id].0, index)].1;
-            assert!(
-                (0..result.flows).all(arrived),
-                "a false success: {result:?}"
-            );
+    /// When the last fault so far is over.
+    pub(crate) fn over_at(&self) -> Timestamp {
+        self.over_at.get()
+    }
+
+    /// Whether that harm can have touched work that began at `since`. Work on a host that has come
+    /// back is safe only once the coordinator has seen it back, which may take any time.
+    pub(crate) fn did(&self, harm: Harm, since: Timestamp) -> bool {
+        let is_lasting = harm != Harm::StateLost;
+        let harms = self.harms.borrow();
+        harms
+            .iter()
+            .any(|&(done, at)| done == harm && (is_lasting || at >= since))
+    }
+
+    /// Forgets the harms so far, once the cluster has settled.
+    pub(crate) fn forget(&self) {
+        self.harms.take();
+    }
+
+    fn note(&self, harm: Harm) {
+        self.harms.borrow_mut().push((harm, self.env.sim.now()));
+    }
+
+    /// A long fault outlasts the host timeout and a lease, and now and then every other timeout.
+    pub(crate) fn inject(&self, fault: Fault, is_long: bool) {
+        let sim = &self.env.sim;
+        let length = match is_long {
+            false => ms(sim.pick(0..1500)),
+            true if sim.chance(0.02) => ms(700_000),
+            true => ms(sim.pick(11_000..45_000)),
+        };
+        self.over_at.set(self.over_at().max(sim.now() + length));
+        if fault == Fault::CutOffCoordinator && self.env.site_of(0) == Site::Coordinator {
+            self.inject_at_host(Fault::CutOffHost, 0, length, is_long);
+        } else if Fault::OF_COORDINATOR.contains(&fault) {
+            self.inject_at_coordinator(fault, length);
+        } else {
+            let host = sim.pick(0..self.env.machines().len() as u64) as usize;
+            self.inject_at_host(fault, host, length, is_long);
         }
     }
-    run
-}
 
-fn survive(seeds: Range<u64>) {
-    let chosen = std::env::var("CONVOY_SEED")
-        .ok()
-        .map(|seed| seed.parse::<u64>().unwrap());
-    for seed in chosen.map_or(seeds, |seed| seed..seed + 1) {
-        let outcome = std::panic::catch_unwind(|| drop(simulate(seed)));
-        assert!(
-            outcome.is_ok(),
-            "seed {seed} failed; replay it with CONVOY_SEED={seed}"
-        );
+    fn inject_at_coordinator(&self, fault: Fault, length: Duration) {
+        let env = &self.env;
+        env.sim.note(format_args!("{fault:?} for {length:?}"));
+        self.note_absence(fault, length);
+        match fault {
+            Fault::PauseCoordinator => {
+                if let Some(coordinator) = &*env.coordinator.borrow() {
+                    coordinator.process.freeze(length);
+                }
+            }
+            Fault::CutOffCoordinator => env.network.cut(Site::Coordinator, length),
+            _ => {
+                env.crash_coordinator();
+                let written = env.disk.borrow().transactions.len() as u64;
+                match fault {
+                    Fault::LoseLastWrites => {
+                        self.take_store_back(written.saturating_sub(env.sim.pick(1..4)))
+                    }
+                    Fault::RestoreBackup => self.take_store_back(env.sim.pick(0..written + 1)),
+                    _ => {}
+                }
+                let env = env.clone();
+                self.env.sim.spawn(async move {
+                    env.sim.sleep(length).await;
+                    env.start_coordinator();
+                });
+            }
+        }
     }
-}
 
-#[test]
-fn the_cluster_survives_faults() {
-    survive(0..48);
-}
+    fn note_absence(&self, fault: Fault, length: Duration) {
+        let goes_unnoticed = matches!(fault, Fault::PauseCoordinator | Fault::CutOffCoordinator)
+            && length < NOTICED_ABSENCE;
+        if self.has_been_away.replace(true) && goes_unnoticed {
+            self.note(Harm::Flicker);
+        }
+    }
 
-#[test]
-#[ignore = "needs a release build to be quick"]
-fn the_cluster_survives_faults_on_three_thousand_seeds() {
-    survive(0..3000);
-}
+    fn take_store_back(&self, transactions: u64) {
+        self.env
+            .disk
+            .borrow_mut()
+            .transactions
+            .truncate(transactions as usize);
+        let (stored, _) = self.env.disk.borrow().load();
+        let is_stored = |id| stored.ended.iter().any(|(header, _)| header.id == id);
+        self.env.results.borrow_mut().retain(|&id, _| is_stored(id));
+        self.note(Harm::StateLost);
+    }
 
-#[test]
-fn a_seed_replays_exactly() {
-    let [first, second] = [7, 7].map(simulate);
-    assert!(!first.world.results.is_empty());
-    assert_eq!(first.world.results, second.world.results);
+    fn inject_at_host(&self, fault: Fault, host: usize, length: Duration, is_long: bool) {
+        let env = &self.env;
+        let site = env.site_of(host);
+        if fault == Fault::ResetDataConnections {
+            let peer = env.sim.pick(0..env.machines().len() as u64) as usize;
+            if peer != 0 || env.site_of(0) != Site::Coordinator {
+                env.sim
+                    .note(format_args!("{fault:?} from host {host} to {peer}"));
+                env.network.reset([site, env.site_of(peer)]);
+            }
+            return;
+        }
+        if is_long {
+            self.note(Harm::LongAway(host));
+        } else if self.short_total.get() + length > SHORT_FAULTS {
+            return;
+        } else {
+            self.short_total.set(self.short_total.get() + length);
+        }
+        env.sim
+            .note(format_args!("{fault:?} at host {host} for {length:?}"));
+        self.note(Harm::Away(host));
+        if site == Site::Coordinator && matches!(fault, Fault::CutOffHost | Fault::PowerOffHost) {
+            self.note_absence(Fault::CutOffCoordinator, length);
+        }
+        match fault {
+            Fault::FreezeDaemon => env.machine(host).process.freeze(length),
+            Fault::CutOffHost => env.network.cut(site, length),
+            Fault::ResetSession => env.network.reset([site, Site::Coordinator]),
+            _ => {
+                if fault == Fault::PowerOffHost {
+                    env.network.cut(site, length);
+                }
+                env.restart_daemon(host, length);
+                self.note(Harm::Restarted(host));
+            }
+        }
+    }
 }

@@ -1,24 +1,78 @@
 //! What rates flows really get, between syncs and without a coordinator too.
 
-use convoy_control::{CoflowId, HostState, Status};
-use convoy_scheduler::{Policy, Rate, Settings};
+use std::{collections::BTreeMap, time::Duration};
 
-use crate::world::{World, ms};
+use convoy_control::{
+    Cluster, CoflowId, CoflowSpec, Config, FlowId, FlowSpec, HostState, Payload, Status, Summary,
+    Token, daemon::Role,
+};
+use convoy_scheduler::{Bytes, Policy, Rate, Settings};
+use futures_util::FutureExt;
+
+use crate::{
+    sim::ms,
+    truth::content,
+    world::{Setup, World},
+};
 
 const ENDLESS: u64 = 1 << 40;
 /// What is handed out of 100 Mbit/s.
 const USABLE: f64 = 11.5e6;
+const STEP: Duration = ms(2);
 
 fn world(policy: Policy, megabits: &[f64]) -> World {
-    let links: Vec<Rate> = megabits.iter().copied().map(Rate::mbit).collect();
-    World::new(
-        0,
-        Settings {
+    World::new(Setup {
+        seed: 0,
+        config: Config::default(),
+        settings: Settings {
             policy,
             ..Settings::default()
         },
-        &links,
-    )
+        links: megabits.iter().copied().map(Rate::mbit).collect(),
+        is_colocated: false,
+    })
+}
+
+impl World {
+    /// Submits generated flows, each as its source, its destination and its size.
+    fn submit(&self, flows: &[(usize, usize, u64)]) -> CoflowId {
+        let flow = |&(source, destination, size): &(usize, usize, u64)| FlowSpec {
+            source: source.to_string(),
+            destination: destination.to_string(),
+            payload: Payload::Generated(Bytes(size)),
+        };
+        let spec = CoflowSpec {
+            flows: flows.iter().map(flow).collect(),
+            ..CoflowSpec::default()
+        };
+        let token = Token(self.env.sim.bytes());
+        let receipt = self
+            .coordinator()
+            .update(|state, now| state.cluster.submit(spec, token, now));
+        receipt.unwrap().coflow
+    }
+
+    fn step(&mut self) {
+        self.run(STEP);
+    }
+
+    fn cluster<R>(&self, call: impl FnOnce(&mut Cluster) -> R) -> R {
+        self.coordinator()
+            .update(|state, _| call(&mut state.cluster))
+    }
+
+    fn summary(&self, id: CoflowId) -> Summary {
+        self.cluster(|cluster| cluster.summary(id)).unwrap()
+    }
+
+    fn results(&self) -> BTreeMap<CoflowId, Summary> {
+        self.env.results.borrow().clone()
+    }
+
+    /// The rate at which a flow's sender is really sending.
+    fn rate(&self, sender: usize, flow: FlowId) -> f64 {
+        self.env.machine(sender).state.borrow().rate(flow).0
+    }
 }
 
 #[track_caller]
@@ -30,7 +84,7 @@ fn assert_near(actual: f64, expected: f64, share: f64) {
 }
 
 fn cct(world: &World, id: CoflowId) -> f64 {
-    world.results[&id].cct.unwrap().as_secs_f64()
+    world.results()[&id].cct.unwrap().as_secs_f64()
 }
 
 #[test]
@@ -69,7 +123,7 @@ fn an_empty_flow_and_a_full_port_hold_nothing_up() {
             );
         }
         assert_eq!(
-            (world.results.len(), world.results[&id].status),
+            (world.results().len(), world.results()[&id].status),
             (2, Status::Completed),
             "{policy}"
         );
@@ -81,10 +135,13 @@ fn a_hundred_flows_on_a_slow_link_each_advance_every_second() {
     let mut world = world(Policy::Ostb, &[10.0; 2]);
     let id = world.submit(&[(0, 1, ENDLESS); 100]);
     let sent = |world: &World| {
-        world.machines[0]
-            .sending
+        world
+            .env
+            .machine(0)
+            .sent
+            .borrow()
             .values()
-            .map(|flow| flow.offset)
+            .copied()
             .collect::<Vec<_>>()
     };
     world.run(ms(1000));
@@ -104,7 +161,7 @@ fn a_hundred_flows_on_a_slow_link_each_advance_every_second() {
         USABLE / 10.0,
         0.05,
     );
-    assert_eq!(world.cluster().summary(id).unwrap().shortfall.0, 0);
+    assert_eq!(world.summary(id).shortfall.0, 0);
 }
 
 #[test]
@@ -112,7 +169,7 @@ fn a_wide_coflow_alone_gets_the_whole_link() {
     let mut world = world(Policy::Ostb, &[100.0; 3]);
     let id = world.submit(&[(0, 1, ENDLESS), (1, 2, ENDLESS), (2, 0, ENDLESS)]);
     world.run(ms(50));
-    assert_eq!(world.cluster().summary(id).unwrap().queue, 9);
+    assert_eq!(world.summary(id).queue, 9);
     world
         .loads()
         .concat()
@@ -163,7 +220,7 @@ fn a_finished_flow_hands_its_rate_to_the_next_without_the_coordinator() {
     );
     let last = world.submit(&[(0, 1, ENDLESS)]);
     world.run(ms(20));
-    world.crash_coordinator();
+    world.env.crash_coordinator();
     world.run(ms(100));
     assert_eq!(
         [elsewhere, next, last].map(|id| world.rate(0, id.flow(0))),
@@ -177,12 +234,12 @@ fn a_new_flow_starts_in_the_top_queue_before_it_is_scheduled() {
     let bulk = world.submit(&[(0, 1, ENDLESS)]);
     world.run(ms(1000));
     // An expensive round puts the next one off.
-    world.coordinator.as_mut().unwrap().round_took(ms(100));
+    world.cluster(|cluster| cluster.round_took(ms(100)));
     world.run(ms(20));
-    world.coordinator.as_mut().unwrap().round_took(ms(100));
+    world.cluster(|cluster| cluster.round_took(ms(100)));
     let new = world.submit(&[(0, 2, ENDLESS)]);
     world.step();
-    assert_eq!(world.cluster().summary(new).unwrap().rate.0, 0.0);
+    assert_eq!(world.summary(new).rate.0, 0.0);
     assert_eq!(
         [bulk, new].map(|id| world.rate(0, id.flow(0))),
         [0.0, USABLE]
@@ -197,16 +254,16 @@ fn without_a_coordinator_the_link_is_shared_evenly_and_its_return_restores_the_s
     let later = world.submit(&[(0, 2, ENDLESS)]);
     world.run(ms(50));
     let rates = |world: &World| [bulk, later].map(|id| world.rate(0, id.flow(0)));
-    let before = world.cluster().summary(bulk).unwrap();
+    let before = world.summary(bulk);
 
-    world.crash_coordinator();
+    world.env.crash_coordinator();
     world.run(ms(1200));
     assert_eq!(rates(&world), [USABLE / 2.0; 2]);
 
-    world.start_coordinator();
+    world.env.start_coordinator();
     world.run(ms(10));
     assert_eq!(rates(&world), [0.0, USABLE]);
-    let after = world.cluster().summary(bulk).unwrap();
+    let after = world.summary(bulk);
     assert_eq!((after.submitted, after.queue), (before.submitted, 2));
     assert!(after.sent > before.sent);
 }
@@ -220,7 +277,7 @@ fn a_frozen_host_holds_no_bandwidth() {
         let (behind, sender) = (world.submit(&flows[frozen..=frozen]), flows[frozen].0);
         world.run(ms(50));
         assert_eq!(world.rate(sender, behind.flow(0)), 0.0);
-        world.machines[frozen].stalled = world.now + ms(60_000);
+        world.env.machine(frozen).process.freeze(ms(60_000));
         world.run(ms(700));
         assert_near(world.rate(sender, behind.flow(0)), USABLE, 0.005);
     }
@@ -234,16 +291,67 @@ fn a_host_that_stays_away_fails_its_coflows_with_the_reason() {
         world.submit(&[(0, 2, ENDLESS)]),
     );
     world.run(ms(50));
-    world.restart_daemon(1, ms(60_000), true);
+    world.env.restart_daemon(1, ms(60_000));
     world.run(ms(29_000));
     assert_eq!(
-        (world.results.len(), world.cluster().host_state("1")),
+        (
+            world.results().len(),
+            world.cluster(|cluster| cluster.host_state("1"))
+        ),
         (0, HostState::Down)
     );
     world.run(ms(1200));
     assert_eq!(
-        world.results[&doomed].reason,
+        world.results()[&doomed].reason,
         "flow 0 from 0 to 1: host \"1\" has not been heard from for 30s"
     );
-    assert!(world.cluster().is_running(other));
+    assert!(world.cluster(|cluster| cluster.is_running(other)));
+}
+
+/// Submits a connection from host 0 to a target on host 1, or a stream between them.
+fn submit_stream(world: &mut World, payloads: Vec<Payload>) -> (CoflowId, Token) {
+    let flow = |(index, payload): (usize, Payload)| FlowSpec {
+        source: index.to_string(),
+        destination: (1 - index).to_string(),
+        payload,
+    };
+    let spec = CoflowSpec {
+        flows: payloads.into_iter().enumerate().map(flow).collect(),
+        shared: true,
+        ..CoflowSpec::default()
+    };
+    let token = Token(world.env.sim.bytes());
+    let coordinator = world.coordinator();
+    let receipt = coordinator.update(|state, now| state.cluster.submit(spec, token, now));
+    world.step();
+    (receipt.unwrap().coflow, token)
+}
+
+#[test]
+fn a_burst_on_an_idle_stream_does_not_wait_for_a_sync() {
+    const BURST: u64 = 20_000;
+    let mut world = world(Policy::Ostb, &[100.0; 2]);
+    let (id, token) = submit_stream(&mut world, vec![Payload::Stream]);
+    let sender = world.env.machine(0);
+    let source = sender.attach(id.flow(0), token, Role::Writer);
+    let source = source.now_or_never().unwrap().unwrap();
+    for (bursts, idle) in (1..).zip([30, 50, 200, 700, 5000]) {
+        world.run(ms(idle));
+        source.supply(content(BURST));
+        world.run(ms(1));
+        assert_eq!(
+            sender.sent.borrow()[&id.flow(0)],
+            bursts * BURST,
+            "{idle} ms"
+        );
+    }
+}
+
+#[test]
+fn a_connection_whose_client_never_comes_ends_within_ten_seconds() {
+    let mut world = world(Policy::Ostb, &[100.0; 2]);
+    let request = Payload::Request { target: "0".into() };
+    let (id, _) = submit_stream(&mut world, vec![request, Payload::Reply]);
+    world.run(ms(10_000));
+    assert_eq!(world.summary(id).status, Status::Failed);
 }
