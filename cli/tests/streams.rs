@@ -132,6 +132,22 @@ fn streams_of_one_name_each_go_to_one_receiver() {
 }
 
 #[test]
+fn a_sender_that_dies_after_its_last_byte_is_not_delivered_to_a_later_receiver() {
+    let cluster = Cluster::of(&["a", "b"], &[]);
+    let mut dead = sender(&cluster, "report");
+    feed(&mut dead, b"old".to_vec());
+    show(&cluster, "1");
+    cluster.await_sent("1", 3);
+    drop(dead);
+    cluster.run(&["wait", "1"]);
+    assert_eq!(show(&cluster, "1")["failure"], "client_gone");
+
+    let mut rerun = sender(&cluster, "report");
+    feed(&mut rerun, b"new".to_vec());
+    assert_eq!(finish(receiver(&cluster, "report")).1, b"new");
+}
+
+#[test]
 fn a_stream_cut_short_fails_on_the_sides_that_are_left() {
     for victim in ["sender", "receiver", "daemon", "coflow"] {
         let mut cluster = Cluster::of(&["a", "b"], &[]);

@@ -221,3 +221,30 @@ fn grpcurl_submits_a_coflow_by_reflection_with_and_without_tls() {
         assert!(call("convoy.v1.Coflows/Watch", r#"{"id": 1}"#).contains("STATUS_COMPLETED"));
     }
 }
+
+#[test]
+fn a_result_has_a_failure_code_that_outlasts_a_restart() {
+    let mut cluster = Cluster::new(&["--host-timeout", "3s"]);
+    for name in ["a", "b", "c"] {
+        cluster.add(name, &["--link", "10Mbit"]);
+    }
+    let completed = cluster.detach(&["submit", "--flow", "a,b,1"]);
+    let missing = cluster.detach(&["cp", "a:missing", "b:copy"]);
+    let cancelled = cluster.detach(&["submit", "--flow", "a,b,1TB"]);
+    let lost = cluster.detach(&["submit", "--flow", "c,b,1TB"]);
+    cluster.json(&["cancel", &cancelled]);
+    cluster.daemons.remove("c");
+    let expected = [
+        (completed, None),
+        (missing, Some("files")),
+        (cancelled, Some("cancelled")),
+        (lost, Some("host_lost")),
+    ];
+    for (id, _) in &expected {
+        cluster.run(&["wait", id]);
+    }
+    cluster.restart_coordinator();
+    for (id, code) in &expected {
+        assert_eq!(cluster.json(&["show", id])["failure"].as_str(), *code);
+    }
+}

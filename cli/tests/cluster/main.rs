@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod absence;
 mod coflows;
+mod limits;
 mod recovery;
 mod security;
 mod servers;

@@ -1,10 +1,14 @@
 //! What the coordinator keeps on disk.
 
-use std::{fs, path::Path};
+use std::{
+    fs, io,
+    path::Path,
+    process::{Command, Stdio},
+};
 
 use serde_json::json;
 
-use crate::support::{Cluster, complaint, convoy};
+use crate::support::{BINARY, Cluster, Process, complaint, convoy, traffic};
 
 fn refusal(state_dir: &Path) -> (i32, String) {
     let mut command = convoy();
@@ -37,6 +41,56 @@ fn results_keys_and_changed_settings_outlast_a_crash() {
         (&settings["policy"], &settings["alpha"]),
         (&json!("forecast"), &json!("auto"))
     );
+}
+
+#[test]
+fn a_key_outlasts_forwarded_connections_the_history_and_a_restart() {
+    let echo_server = traffic::echo_server();
+    let mut cluster = Cluster::new(&["--history", "2"]);
+    for name in ["a", "b"] {
+        cluster.add(name, &["--allow-forward", &echo_server]);
+    }
+    let keyed = ["submit", "--flow", "a,b,1kB", "--key", "nightly"];
+    let first = cluster.json(&keyed);
+    let unkeyed = cluster.json(&["submit", "--flow", "a,b,1"]);
+    for _ in 0..4 {
+        traffic::connection(&cluster, "a", "b", &echo_server);
+    }
+    assert_eq!(cluster.json(&["show", "2"]), unkeyed);
+
+    for _ in 0..3 {
+        cluster.json(&["submit", "--flow", "a,b,1"]);
+    }
+    assert!(!cluster.run(&["show", "2"]).status.success());
+    assert_eq!(cluster.json(&keyed), first);
+    cluster.restart_coordinator();
+    assert_eq!(cluster.json(&keyed), first);
+}
+
+#[test]
+fn a_first_start_that_cannot_write_leaves_nothing_in_the_way_of_the_next() {
+    const NO_ROOM: &str = r#"trap "" XFSZ; ulimit -f "$1"; shift; exec "$@""#;
+    let mut cluster = Cluster::new(&[]);
+    for blocks in ["0", "1", "64"] {
+        cluster.coordinator = None;
+        fs::remove_dir_all(cluster.state_dir()).unwrap();
+        let mut start = Command::new("sh");
+        start.args(["-c", NO_ROOM, "sh", blocks, BINARY, "coordinator"]);
+        start.args([
+            "--listen",
+            "127.0.0.1:0",
+            "--exit-with-stdin",
+            "--state-dir",
+        ]);
+        start.arg(cluster.state_dir());
+        let mut refused = Process::spawn(start.stdin(Stdio::piped()).stderr(Stdio::piped()));
+        assert_ne!(refused.exit_code(), Some(0));
+        let said = io::read_to_string(refused.child.stderr.take().unwrap()).unwrap();
+        assert!(said.contains("File too large"), "{said}");
+
+        cluster.restart_coordinator();
+        assert_eq!(cluster.json(&["policy", "fifo"])["policy"], "fifo");
+    }
 }
 
 #[test]

@@ -185,3 +185,23 @@ fn a_copy_and_its_waiting_client_outlast_an_upgrade_of_one_process_at_a_time() {
         assert!(fs::read(cluster.root("b").join("copy")).unwrap() == content);
     }
 }
+
+#[test]
+#[ignore = "needs the released binary"]
+fn a_request_that_needs_a_feature_is_refused_where_a_released_server_would_ignore_it() {
+    let submit = |flow| ["submit", "--require", "file-checks", "--flow", flow];
+    let assert_refused = |cluster: &Cluster, flow, culprit| {
+        let (code, said) = complaint(&cluster.run(&submit(flow)));
+        assert!(code == 1 && said.contains(culprit), "{said}");
+        assert!(!cluster.run(&["show", "1"]).status.success());
+    };
+    let mut cluster = Cluster::start(&released(), &[], None);
+    cluster.add("old", &[]);
+    cluster.switch_to(&current()).add("new", &[]);
+    assert_refused(&cluster, "new,new,1", "the coordinator lacks");
+
+    cluster.restart_coordinator();
+    assert_refused(&cluster, "new,old,1", "the daemon on host \"old\" lacks");
+    assert_refused(&cluster, "old,new,1", "the daemon on host \"old\" lacks");
+    assert_eq!(cluster.json(&submit("new,new,1"))["status"], "completed");
+}
