@@ -7,6 +7,7 @@
 //! - A client says when its coflow was submitted, which tells it from another of that number.
 //! - An open coflow fails if a client or a daemon knows of more flows in it than the store does.
 //! - A restored shared coflow takes no new connections, so its flows' indexes are not used again.
+//!   Those of its connections that only daemons know of fail.
 
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use convoy_scheduler::{HostId, Timestamp};
 
 use super::Cluster;
 use crate::{
-    CoflowId, Failure, FailureCode, FlowId, Refusal, Token,
+    CoflowId, Failure, FailureCode, FlowId, Refusal, Token, limits,
     numbers::{Absence, lost_message},
 };
 
@@ -61,41 +62,41 @@ impl Cluster {
     pub(super) fn check_held(&mut self, host: HostId, held: Vec<(FlowId, Token)>, now: Timestamp) {
         for (last_flow, token) in held {
             let id = last_flow.coflow();
-            if let Some(ended) = self.history.get(id).filter(|ended| ended.token == token) {
+            let running = self.running.get(&id);
+            if running.is_some_and(|coflow| coflow.header.token == token) {
+                self.check_last_flow(host, last_flow, now);
+            } else if let Some(ended) = self.history.get(id).filter(|ended| ended.token == token) {
                 // It ended while the host was away, and its streams' clients must hear how.
-                let outcome = ended.result.outcome();
+                let outcome = if last_flow.index() < ended.result.summary.flows {
+                    ended.result.outcome()
+                } else {
+                    Err(lost_flows(id))
+                };
                 self.hosts
                     .tell(host, |outbox| outbox.ended.push((id, outcome)));
-            } else if let Some(coflow) = self.running.get(&id)
-                && coflow.header.token == token
-                && coflow.is_open()
-                && !coflow
-                    .flow(last_flow)
-                    .is_some_and(|flow| flow.touches(host))
-            {
-                self.end(id, Err(lost_flows(id)), now);
             }
         }
     }
 
-    /// Deals with a flow that `host` reports on and its running coflow does not have. Daemons hear
-    /// of added flows only once they are written, so the store has lost it.
-    pub(super) fn found_lost_flow(&mut self, host: HostId, flow: FlowId, now: Timestamp) {
-        let id = flow.coflow();
-        let Some(coflow) = self
-            .running
-            .get(&id)
-            .filter(|coflow| coflow.hosts.contains(&host))
-        else {
+    /// Daemons hear of added flows only once they are written, so if a host's last flow of a running
+    /// coflow is not in it, the store has lost that flow.
+    fn check_last_flow(&mut self, host: HostId, last_flow: FlowId, now: Timestamp) {
+        let id = last_flow.coflow();
+        let coflow = &self.running[&id];
+        if coflow
+            .flow(last_flow)
+            .is_some_and(|flow| flow.touches(host))
+        {
             return;
-        };
-        if coflow.header.shared && !coflow.is_open() {
-            // Its other connections do not depend on this one.
-            self.hosts.tell(host, |outbox| {
-                outbox.stopped.push((flow, Err(lost_flows(id))))
-            });
-        } else {
+        }
+        if coflow.is_open() {
             self.end(id, Err(lost_flows(id)), now);
+            return;
+        }
+        // A shared coflow's other connections go on, and their success must not pass for these.
+        for index in (coflow.flow_count()..=last_flow.index()).take(limits::SHARED_FLOWS) {
+            let lost = (id.flow(index), Err(lost_flows(id)));
+            self.hosts.tell(host, |outbox| outbox.stopped.push(lost));
         }
     }
 }

@@ -41,7 +41,7 @@ impl Cluster {
         }
         for (id, length) in report.received {
             if self
-                .reported_flow(host, id, now)
+                .reported_flow(host, id)
                 .is_some_and(|flow| flow.route.destination == host)
             {
                 self.confirm(id, length, now);
@@ -49,7 +49,7 @@ impl Cluster {
         }
         for id in report.delivered {
             if let Some(flow) = self
-                .reported_flow(host, id, now)
+                .reported_flow(host, id)
                 .filter(|flow| flow.route.source == host)
             {
                 let length = flow.size.unwrap_or(flow.sent);
@@ -57,7 +57,7 @@ impl Cluster {
             }
         }
         for (id, failure) in report.failed {
-            if self.reported_flow(host, id, now).is_some() {
+            if self.reported_flow(host, id).is_some() {
                 self.fail_flow(id, &as_reported(&failure), now);
             }
         }
@@ -95,11 +95,7 @@ impl Cluster {
     }
 
     /// The flow that `host` reports on, if it has an end there.
-    fn reported_flow(&mut self, host: HostId, id: FlowId, now: Timestamp) -> Option<&mut Flow> {
-        if id.index() >= self.running.get(&id.coflow())?.flow_count() {
-            self.found_lost_flow(host, id, now);
-            return None;
-        }
+    fn reported_flow(&mut self, host: HostId, id: FlowId) -> Option<&mut Flow> {
         let flow = self.running.get_mut(&id.coflow())?.flow_mut(id)?;
         flow.touches(host).then_some(flow)
     }
@@ -110,7 +106,6 @@ impl Cluster {
             return;
         };
         let Some(flow) = coflow.flow_mut(id) else {
-            self.found_lost_flow(sender, id, now);
             return;
         };
         if flow.route.source != sender {

@@ -16,6 +16,7 @@ mod disk;
 mod faults;
 mod machine;
 mod network;
+mod recovery;
 mod seeds;
 mod sharing;
 mod sim;

@@ -74,7 +74,7 @@ impl Run {
         env.disk_latency.set(sim.choose(&[1, 20, 200]));
         env.reconnection.set(sim.choose(&[10, 150]));
         env.hesitation.set(sim.choose(&[0.02, 0.3]));
-        self.clients.fickleness.set(sim.choose(&[0.0, 0.15]));
+        self.clients.fickleness.set(sim.choose(&[0.0, 0.15, 0.4]));
 
         let mut kinds = some_of(Fault::OF_COORDINATOR, 0.4, sim);
         kinds.extend(some_of(Fault::OF_HOSTS, sim.choose(&[0.0, 0.4]), sim));

@@ -20,7 +20,7 @@ const ENDLESS: u64 = 1 << 40;
 const USABLE: f64 = 11.5e6;
 const STEP: Duration = ms(2);
 
-fn world(policy: Policy, megabits: &[f64]) -> World {
+pub(crate) fn world(policy: Policy, megabits: &[f64]) -> World {
     World::new(Setup {
         seed: 0,
         config: Config::default(),
@@ -35,7 +35,7 @@ fn world(policy: Policy, megabits: &[f64]) -> World {
 
 impl World {
     /// Submits generated flows, each as its source, its destination and its size.
-    fn submit(&self, flows: &[(usize, usize, u64)]) -> CoflowId {
+    pub(crate) fn submit(&self, flows: &[(usize, usize, u64)]) -> CoflowId {
         let flow = |&(source, destination, size): &(usize, usize, u64)| FlowSpec {
             source: source.to_string(),
             destination: destination.to_string(),
@@ -52,16 +52,16 @@ impl World {
         receipt.unwrap().coflow
     }
 
-    fn step(&mut self) {
+    pub(crate) fn step(&mut self) {
         self.run(STEP);
     }
 
-    fn cluster<R>(&self, call: impl FnOnce(&mut Cluster) -> R) -> R {
+    pub(crate) fn cluster<R>(&self, call: impl FnOnce(&mut Cluster) -> R) -> R {
         self.coordinator()
             .update(|state, _| call(&mut state.cluster))
     }
 
-    fn summary(&self, id: CoflowId) -> Summary {
+    pub(crate) fn summary(&self, id: CoflowId) -> Summary {
         self.cluster(|cluster| cluster.summary(id)).unwrap()
     }
 

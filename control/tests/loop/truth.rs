@@ -38,6 +38,8 @@ pub(crate) struct Truth {
     /// The lengths of the files that are whole, by host, each with the tokens of the coflows that
     /// have put it there.
     pub(crate) files: BTreeMap<(usize, u64), BTreeSet<[u8; 16]>>,
+    /// The lengths of the requests that their targets have had whole.
+    pub(crate) requests: BTreeSet<u64>,
     /// The job's name and the task, for each task that has run to its end.
     pub(crate) tasks: BTreeSet<(String, String)>,
 }

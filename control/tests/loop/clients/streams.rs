@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     machine::{End, Machine},
+    sim::Sleep,
     truth::content,
 };
 
@@ -81,12 +82,20 @@ impl Client {
         }
     }
 
+    /// Keeps a stream open for a while, except in a calm world.
+    fn linger(&self) -> Sleep {
+        let most = self.env().hesitation.get() * 5000.0;
+        self.sim().pause(0..most as u64 + 1)
+    }
+
     /// Writes a stream, and returns once its reader has had all of it.
     async fn write(&self, known: &Known, nth: u32, length: u64) -> Result<(), Setback> {
         let dies = self.quits();
         let source = self.attach(known, nth, Role::Writer).await?;
         let machine = source.machine.clone();
+        let linger = self.linger();
         let write = async move {
+            linger.await;
             source.supply_all(content(length)).await?;
             if dies {
                 source.abandon();
@@ -132,9 +141,7 @@ impl Client {
 
         let has_all = Rc::default();
         let receive = async {
-            self.sim()
-                .pause(0..(self.env().hesitation.get() * 5000.0) as u64 + 1)
-                .await;
+            self.linger().await;
             self.read(&known, 0, length, &has_all).await
         };
         let send = async {
@@ -185,6 +192,11 @@ impl Client {
             self.write(&known, 0, length),
         )
         .await;
+        let has_arrived = self.env().truth.borrow().requests.contains(&length);
+        assert!(
+            written.is_err() || has_arrived,
+            "a writer was told of a success that its target has not had"
+        );
         written.and(read)
     }
 }

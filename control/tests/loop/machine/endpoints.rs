@@ -185,7 +185,11 @@ impl End {
 pub(super) async fn echo(request: End, reply: End, target: Box<str>) {
     let length: u64 = target.parse().unwrap();
     let outcome = match race(request.take_all(&content(length)), reply.outcome()).await {
-        Either::Left(Ok(())) => reply.supply_all(content(length + 1)).await,
+        Either::Left(Ok(())) => {
+            let env = &request.machine.env;
+            env.truth.borrow_mut().requests.insert(length);
+            reply.supply_all(content(length + 1)).await
+        }
         Either::Left(failed) | Either::Right(failed) => failed,
     };
     if let Err(failure) = outcome {

@@ -1,0 +1,48 @@
+//! Coincidences of faults that seeds hit too rarely, set up step by step.
+
+use convoy_control::{Cluster, CoflowId, Status};
+use convoy_scheduler::Policy;
+
+use crate::{network::Site, sharing::world, sim::ms, world::World};
+
+impl World {
+    /// Cancels a coflow, tells the daemons that can hear, and crashes before that is on disk.
+    fn lose_cancellation(&mut self, id: CoflowId) {
+        let written = self.env.disk.borrow().transactions.len();
+        let cancel = |cluster: &mut Cluster| cluster.cancel(id, self.env.sim.now());
+        self.cluster(cancel).unwrap();
+        self.step();
+        self.env.crash_coordinator();
+        self.env.disk.borrow_mut().transactions.truncate(written);
+        self.env.results.take();
+    }
+}
+
+#[test]
+fn a_flow_whose_receiver_alone_heard_of_a_lost_cancellation_is_sent_again() {
+    let mut world = world(Policy::Ostb, &[100.0; 2]);
+    let id = world.submit(&[(0, 1, 2_000_000)]);
+    world.run(ms(50));
+    world.env.reconnection.set(1000);
+    world.env.network.reset([Site::Host(0), Site::Coordinator]);
+    world.lose_cancellation(id);
+    world.run(ms(3000));
+
+    world.env.start_coordinator();
+    world.run(ms(3000));
+    assert_eq!(world.summary(id).status, Status::Completed);
+}
+
+#[test]
+fn a_flow_that_arrived_while_the_coordinator_was_dead_needs_no_receiver_to_say_so() {
+    let mut world = world(Policy::Ostb, &[100.0; 2]);
+    let id = world.submit(&[(0, 1, 2_000_000)]);
+    world.run(ms(50));
+    world.env.crash_coordinator();
+    world.run(ms(3000));
+    world.env.restart_daemon(1, ms(3_600_000));
+
+    world.env.start_coordinator();
+    world.run(ms(3000));
+    assert_eq!(world.summary(id).status, Status::Completed);
+}
