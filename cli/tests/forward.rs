@@ -388,7 +388,8 @@ fn run_delivers_what_its_program_sent_before_exiting() {
     assert!(told.recv().unwrap() == (pattern(1_000_000), Ok(())));
 }
 
-/// Starts a program that listens at `{ip}` and `{port}`, with a cluster and a forward that lead there.
+/// Starts a program that listens at `{ip}` and `{port}`, with a cluster and a forward that lead
+/// there.
 fn real_server(folder: &std::path::Path, command: &str) -> (SocketAddr, Cluster, [Process; 2]) {
     // At a loopback address of its own, no other socket takes the port before the server does.
     let ip = [

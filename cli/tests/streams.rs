@@ -263,7 +263,8 @@ async fn a_stream_is_whole_after_its_data_connection_breaks_again_and_again() {
         Arc::new(AtomicUsize::new(0)),
     );
     let counter = breaks.clone();
-    // It drops a connection after 1.5 MB towards b. A reader sends next to nothing that way, and so stays.
+    // It drops a connection after 1.5 MB towards b. A reader sends next to nothing that way, and so
+    // stays.
     tokio::spawn(async move {
         loop {
             let (mut near, mut far) = (

@@ -25,7 +25,8 @@ pub struct Options {
     pub tls: Option<PathBuf>,
     /// How long to keep trying to connect at first.
     pub connect_wait: Duration,
-    /// How long a call keeps trying while the coordinator is away. Repeats are safe: each has an idempotency key.
+    /// How long a call keeps trying while the coordinator is away. Repeats are safe: each has an
+    /// idempotency key.
     pub patience: Duration,
 }
 
@@ -93,7 +94,8 @@ impl Client {
         }
     }
 
-    /// Makes a call, again and again while the coordinator is away. Convoy's own tools use this for other services.
+    /// Makes a call, again and again while the coordinator is away. Convoy's own tools use this for
+    /// other services.
     #[doc(hidden)]
     pub async fn call<T, F>(&self, mut call: impl FnMut(Channel) -> F) -> Result<T, Error>
     where

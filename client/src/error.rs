@@ -7,7 +7,8 @@ use tonic::Code;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The request is at fault: it is malformed, past a limit, or names something that is not there.
+    /// The request is at fault: it is malformed, past a limit, or names something that is not
+    /// there.
     #[error("{0}")]
     Invalid(String),
     /// The request is not possible now, or not allowed with this certificate.

@@ -57,7 +57,8 @@ impl Client {
             .collect())
     }
 
-    /// Where a job's tasks would go, on its own nodes or else on the live hosts. It reserves nothing.
+    /// Where a job's tasks would go, on its own nodes or else on the live hosts. It reserves
+    /// nothing.
     pub async fn place(&self, job: &Job, strategy: Strategy) -> Result<Assignment, Error> {
         let nodes = job.nodes.iter().cloned().map(Into::into).collect();
         let request = v1::PlaceRequest {
@@ -165,7 +166,8 @@ impl Client {
         }
     }
 
-    /// Stops a job, and returns once its workers have gone. One that has already ended keeps its result.
+    /// Stops a job, and returns once its workers have gone. One that has already ended keeps its
+    /// result.
     pub async fn stop_job(&self, id: u64) -> Result<JobState, Error> {
         rpc!(self, stop_job, self.job_request(id))?;
         self.wait_job(id).await

@@ -12,7 +12,8 @@ use crate::{
 const POLL: Duration = Duration::from_millis(50);
 
 impl Client {
-    /// Sends all of `input` as a coflow called `name`, and returns once its receiver has had the last byte.
+    /// Sends all of `input` as a coflow called `name`, and returns once its receiver has had the
+    /// last byte.
     pub async fn send(
         &self,
         name: &str,
@@ -38,7 +39,8 @@ impl Client {
         self.wait(coflow.close().await?.id).await
     }
 
-    /// Waits for the oldest stream called `name` that has no reader yet, whether it is sent before or after.
+    /// Waits for the oldest stream called `name` that has no reader yet, whether it is sent before
+    /// or after.
     pub async fn incoming(&self, name: &str) -> Result<StreamReader, Error> {
         let mut seen = self.newest().await?;
         let mut coflows = self.running().await?;
@@ -101,7 +103,8 @@ impl Client {
 }
 
 impl StreamReader {
-    /// Writes the whole stream to `output`. Its coflow completes only after the last byte has been flushed.
+    /// Writes the whole stream to `output`. Its coflow completes only after the last byte has been
+    /// flushed.
     pub async fn copy_to(mut self, mut output: impl AsyncWrite + Unpin) -> io::Result<()> {
         Ok(self.read_into(&mut output).await?)
     }

@@ -11,7 +11,8 @@ use tokio::time::timeout;
 
 use crate::{Client, Coflow, Error, FlowState, Status};
 
-/// Several of these fit in the idleness after which a shared coflow starts afresh, so its bursts are seen apart.
+/// Several of these fit in the idleness after which a shared coflow starts afresh, so its bursts
+/// are seen apart.
 const POLL: Duration = Duration::from_millis(100);
 
 /// A coflow, or one burst of a shared coflow.
@@ -56,7 +57,8 @@ impl Mark {
 struct Burst {
     arrival_ms: f64,
     start: Mark,
-    /// Taken when the coflow was last seen standing still, which is where the burst ends if another follows.
+    /// Taken when the coflow was last seen standing still, which is where the burst ends if another
+    /// follows.
     lull: Option<Mark>,
     last_total: u64,
 }
@@ -104,8 +106,8 @@ fn unix_ms(time: SystemTime) -> f64 {
 }
 
 impl Client {
-    /// The newest `most` coflows submitted since `since`, oldest first, as far as the coordinator's history goes.
-    /// Each counts with what it has sent, however it ended.
+    /// The newest `most` coflows submitted since `since`, oldest first, as far as the coordinator's
+    /// history goes. Each counts with what it has sent, however it ended.
     pub async fn history(&self, most: usize, since: SystemTime) -> Result<Vec<Carried>, Error> {
         let mut carried = Vec::new();
         for coflow in self.list(most).await?.iter().rev() {
@@ -119,7 +121,8 @@ impl Client {
         Ok(carried)
     }
 
-    /// What the cluster carries from now until `stop`, oldest first, with the bursts of shared coflows apart.
+    /// What the cluster carries from now until `stop`, oldest first, with the bursts of shared
+    /// coflows apart.
     pub async fn record(&self, stop: impl Future) -> Result<Vec<Carried>, Error> {
         let (mut stop, mut seen) = (pin!(stop), self.newest().await?);
         let (mut bursts, mut carried) = (BTreeMap::new(), Vec::new());

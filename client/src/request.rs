@@ -22,8 +22,8 @@ impl Flow {
         Self::new(source, destination, Payload::Bytes(bytes))
     }
 
-    /// A file or a tree, named as by `cp -r`. Paths are relative to each daemon's root, and a `to` that ends in
-    /// `/` is a directory, made if it is missing.
+    /// A file or a tree, named as by `cp -r`. Paths are relative to each daemon's root, and a `to`
+    /// that ends in `/` is a directory, made if it is missing.
     pub fn files(
         source: &str,
         from: impl AsRef<Path>,
@@ -48,8 +48,8 @@ impl Flow {
         Self::new(source, destination, Payload::Stream(v1::flow::Stream {}))
     }
 
-    /// The two directions of a TCP connection that `destination` opens to `target`. The client writes the first
-    /// and reads the second.
+    /// The two directions of a TCP connection that `destination` opens to `target`. The client
+    /// writes the first and reads the second.
     pub fn connection(source: &str, destination: &str, target: &str) -> [Self; 2] {
         [
             Self::new(source, destination, Payload::RequestTo(target.into())),
@@ -82,15 +82,16 @@ impl Submission {
         self
     }
 
-    /// Treats the flows as independent connections. They join a running shared coflow of the same name, one's
-    /// failure leaves the others running, and the coflow starts afresh in the top queue after all have been idle.
+    /// Treats the flows as independent connections. They join a running shared coflow of the same
+    /// name, one's failure leaves the others running, and the coflow starts afresh in the top queue
+    /// after all have been idle.
     pub fn shared(mut self) -> Self {
         self.0.shared = true;
         self
     }
 
-    /// Has the coflow refused, before anything moves, unless the coordinator and every daemon of its
-    /// flows have that feature. The manual's page on upgrading lists them.
+    /// Has the coflow refused, before anything moves, unless the coordinator and every daemon of
+    /// its flows have that feature. The manual's page on upgrading lists them.
     pub fn requires(mut self, feature: impl Into<String>) -> Self {
         self.0.requires.push(feature.into());
         self

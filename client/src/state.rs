@@ -75,7 +75,8 @@ pub struct Coflow {
     pub open: bool,
     /// Since the Unix epoch, on the coordinator's clock.
     pub submitted_ms: f64,
-    /// From submission to the receivers' confirmation of the last byte. Only a completed coflow has one.
+    /// From submission to the receivers' confirmation of the last byte. Only a completed coflow has
+    /// one.
     pub cct_ms: Option<f64>,
     /// Its size, as far as that is known.
     pub bytes: u64,

@@ -38,27 +38,29 @@ async fn serve_one(state: &Arc<State>, own_name: &str, connection: Connection) -
     let Some(first) = first else {
         return Ok(());
     };
-    let reason = match (refusal(&first, own_name, identity), first) {
-        (Some(reason), _) => reason,
-        (None, Frame::Hello { from, .. }) => return receive(state, &from, frames).await,
-        (
-            None,
-            Frame::Attach {
-                flow,
-                token,
-                writing,
-            },
-        ) => {
+    if let Some(reason) = refusal(&first, own_name, identity) {
+        return refuse(frames, &reason).await;
+    }
+    match first {
+        Frame::Hello { from, .. } => receive(state, &from, frames).await,
+        Frame::Attach {
+            flow,
+            token,
+            writing,
+        } => {
             let role = if writing { Role::Writer } else { Role::Reader };
-            return attach(state, flow, token, role, frames).await;
+            attach(state, flow, token, role, frames).await
         }
-        (None, _) => "a connection must start with Hello or Attach".into(),
+        _ => refuse(frames, "a connection must start with Hello or Attach").await,
+    }
+}
+
+/// Tells the peer why its connection ends, and returns that as an error.
+async fn refuse(mut frames: Framed<Connection, Codec>, reason: &str) -> io::Result<()> {
+    let fail = Frame::Fail {
+        reason: reason.to_owned(),
     };
-    frames
-        .send(Frame::Fail {
-            reason: reason.clone(),
-        })
-        .await?;
+    frames.send(fail).await?;
     Err(io::Error::other(reason))
 }
 

@@ -58,14 +58,7 @@ impl Sending {
     /// Dials and sends, until the connection breaks or the state machine hangs up.
     pub(crate) async fn run(self, peer: Arc<str>, address: Arc<str>, paced: bool) {
         let carry = async {
-            let identity = Identity::Host(peer.to_string());
-            let tune = |socket: socket2::SockRef<'_>| socket::tune(socket, &self.config, paced);
-            let socket = match self
-                .config
-                .security
-                .dial(&address, &identity, DIAL_TIMEOUT, tune)
-                .await
-            {
+            let socket = match self.dial(&peer, &address, paced).await {
                 Ok(socket) => socket,
                 Err(error) => return Break::Failed(error.to_string()),
             };
@@ -81,6 +74,13 @@ impl Sending {
             self.state
                 .update(|machine| machine.broke(self.connection, &cause, now));
         }
+    }
+
+    async fn dial(&self, peer: &str, address: &str, paced: bool) -> io::Result<Connection> {
+        let identity = Identity::Host(peer.to_owned());
+        let tune = |socket: socket2::SockRef<'_>| socket::tune(socket, &self.config, paced);
+        let security = &self.config.security;
+        security.dial(address, &identity, DIAL_TIMEOUT, tune).await
     }
 
     async fn carry(&self, socket: Connection) -> io::Result<Infallible> {

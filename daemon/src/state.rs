@@ -282,7 +282,12 @@ impl State {
             }
             Effect::Sending(flow) => {
                 let coflow = flow.coflow().0;
-                tracing::debug!(target: "convoy_daemon::told", coflow, %flow, "told to send a flow");
+                tracing::debug!(
+                    target: "convoy_daemon::told",
+                    coflow,
+                    %flow,
+                    "told to send a flow"
+                );
             }
             Effect::GaveUp(flow, failure) => {
                 tracing::debug!(%flow, "flow failed: {failure}");

@@ -80,7 +80,11 @@ impl ControlLoop {
             if let Some(report) = self.state.next_tick().await
                 && let Some(reports) = &*self.reports.lock()
             {
-                tracing::trace!(target: "convoy_daemon::reported", number = report.number, "sending a report");
+                tracing::trace!(
+                    target: "convoy_daemon::reported",
+                    number = report.number,
+                    "sending a report"
+                );
                 // If the session has just broken, the next one tells everything again.
                 let _ = reports.send(report.into());
             }

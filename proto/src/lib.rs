@@ -1,7 +1,7 @@
 //! Convoy's gRPC API.
 //!
-//! This crate is a part of Convoy's own programs. Applications use `convoy-client`, or stubs generated from
-//! the .proto files.
+//! This crate is a part of Convoy's own programs. Applications use `convoy-client`, or stubs
+//! generated from the .proto files.
 
 #[cfg(feature = "server")]
 mod codec;

@@ -17,7 +17,8 @@ const PING_TIMEOUT: Duration = Duration::from_secs(10);
 /// which is more than a client may send in a second.
 pub const CONNECTION_WINDOW: u32 = 16 << 20;
 
-/// A channel to the coordinator at `address` that connects when it is used, and again after a break.
+/// A channel to the coordinator at `address` that connects when it is used, and again after a
+/// break.
 pub fn channel(address: &str, security: &Security) -> Channel {
     let target = Arc::new((address.to_owned(), security.clone()));
     let connector = tower::service_fn(move |_: http::Uri| {

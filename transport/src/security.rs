@@ -52,8 +52,9 @@ impl Security {
         }
     }
 
-    /// Mutual TLS with the `ca.pem`, `cert.pem` and `key.pem` in `folder`. Given an authority's own folder, it
-    /// takes the subfolder of `usual`. The files are read again for each connection, so they can be replaced.
+    /// Mutual TLS with the `ca.pem`, `cert.pem` and `key.pem` in `folder`. Given an authority's own
+    /// folder, it takes the subfolder of `usual`. The files are read again for each connection, so
+    /// they can be replaced.
     pub fn tls(folder: &Path, usual: &Identity) -> Result<Self, Error> {
         let own = usual.folder(folder);
         let credentials = Credentials::open(if own.is_dir() { &own } else { folder })?;
@@ -90,7 +91,8 @@ impl Security {
         )))
     }
 
-    /// Connects to `address`, which must prove to be `peer`. `tune` sets the socket up before it connects.
+    /// Connects to `address`, which must prove to be `peer`. `tune` sets the socket up before it
+    /// connects.
     pub async fn dial(
         &self,
         address: &str,

@@ -100,7 +100,8 @@ async fn guard(
 ) -> Response {
     let health = [LIVE, READY].contains(&request.uri().path());
     let mut response = match &peer.identity {
-        // Any web site can point a name of its own at 127.0.0.1, and so have its scripts read this server.
+        // Any web site can point a name of its own at 127.0.0.1, and so have its scripts read this
+        // server.
         None if loopback && !request.headers().get(header::HOST).is_some_and(is_local) => (
             StatusCode::FORBIDDEN,
             "without TLS, this server answers only to localhost and loopback addresses\n",

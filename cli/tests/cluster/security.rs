@@ -43,7 +43,8 @@ fn security(folder: &Path) -> Security {
     Security::tls(folder, &Identity::admin()).unwrap()
 }
 
-/// What host b's data port answers to `frames`, until it closes the connection or has given `most` answers.
+/// What host b's data port answers to `frames`, until it closes the connection or has given `most`
+/// answers.
 async fn answers(
     cluster: &Cluster,
     security: &Security,
@@ -76,7 +77,8 @@ fn hello(from: &str) -> Frame {
     }
 }
 
-/// The alert that a TLS client gets from `address` when it offers the certificate in `folder`, or none.
+/// The alert that a TLS client gets from `address` when it offers the certificate in `folder`, or
+/// none.
 #[allow(deprecated, reason = "the default builder takes ring, as Convoy does")]
 fn alert(cluster: &Cluster, address: &str, name: &'static str, folder: Option<&Path>) -> String {
     let mut roots = rustls::RootCertStore::empty();
@@ -305,7 +307,8 @@ fn the_authority_and_all_certificates_can_be_replaced_during_a_transfer() {
             fs::rename(next.join(folder).join(file), certs.join(folder).join(file)).unwrap();
         }
     }
-    // Neither a new daemon nor a new connection between old ones could get in with the files first loaded.
+    // Neither a new daemon nor a new connection between old ones could get in with the files first
+    // loaded.
     cluster.add("spare", &[]);
     assert_eq!(
         cluster.json(&["submit", "--flow", "b,a,1", "spare,b,1"])["status"],

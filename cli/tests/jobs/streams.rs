@@ -99,7 +99,8 @@ fn a_job_with_wrong_rates_moves_once_and_loses_no_tuple() {
     });
     let job = stop_whole(&cluster, &id);
     assert_eq!((&job["moves"], &*together(&job)), (&json!(1), "p:0s:0"));
-    // Each source sends 1.04 tuples for each that it makes, rounded down on two streams in two starts.
+    // Each source sends 1.04 tuples for each that it makes, rounded down on two streams in two
+    // starts.
     let made = (processed(&job, "p") + processed(&job, "r")) as f64 * 1.04;
     let arrived = (processed(&job, "q") + processed(&job, "s")) as f64;
     assert!(

@@ -107,7 +107,8 @@ impl Process {
         process
     }
 
-    /// Waits for it to exit by itself. `Child::wait` would close its stdin, and so make a server exit.
+    /// Waits for it to exit by itself. `Child::wait` would close its stdin, and so make a server
+    /// exit.
     pub fn exit_code(&mut self) -> Option<i32> {
         eventually("the process exits", || {
             self.child.try_wait().unwrap().is_some()

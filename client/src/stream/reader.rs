@@ -16,8 +16,8 @@ use super::{Attachment, Broken, StreamId, unexpected};
 
 /// The reading end of a stream.
 ///
-/// It gives end of file only after the whole stream, and an error otherwise. The flow is confirmed when that end
-/// of file is read; dropping the reader earlier fails it.
+/// It gives end of file only after the whole stream, and an error otherwise. The flow is confirmed
+/// when that end of file is read; dropping the reader earlier fails it.
 pub struct StreamReader {
     daemon: Attachment,
     unread: Bytes,
@@ -48,7 +48,8 @@ impl StreamReader {
         }
     }
 
-    /// Waits for the stream's first sign of life. For a reply, that is when the target has accepted the connection.
+    /// Waits for the stream's first sign of life. For a reply, that is when the target has accepted
+    /// the connection.
     pub async fn connected(&mut self) -> io::Result<()> {
         std::future::poll_fn(|cx| {
             if self.live {
@@ -60,7 +61,8 @@ impl StreamReader {
         .await
     }
 
-    /// Writes the whole stream to `sink`. The flow is confirmed only after the last byte has been flushed.
+    /// Writes the whole stream to `sink`. The flow is confirmed only after the last byte has been
+    /// flushed.
     pub(crate) async fn read_into(
         &mut self,
         sink: &mut (impl AsyncWrite + Unpin),

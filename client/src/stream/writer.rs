@@ -24,8 +24,8 @@ const FIRST_READ: usize = 8192;
 
 /// The writing end of a stream.
 ///
-/// `shutdown` ends the stream, and returns once its reader has had the last byte. Dropping the writer before
-/// that fails the flow, so a reader never takes part of a stream for the whole.
+/// `shutdown` ends the stream, and returns once its reader has had the last byte. Dropping the
+/// writer before that fails the flow, so a reader never takes part of a stream for the whole.
 pub struct StreamWriter {
     daemon: Attachment,
     ended: bool,
@@ -57,7 +57,8 @@ impl StreamWriter {
         })
     }
 
-    /// Waits for the stream to fail, for a writer that has nothing to write. Not for use after `shutdown`.
+    /// Waits for the stream to fail, for a writer that has nothing to write. Not for use after
+    /// `shutdown`.
     pub async fn failure(&mut self) -> io::Error {
         std::future::poll_fn(|cx| self.daemon.poll_frame(cx))
             .await

@@ -78,8 +78,8 @@ impl Cluster {
         }
     }
 
-    /// Daemons hear of added flows only once they are written, so if a host's last flow of a running
-    /// coflow is not in it, the store has lost that flow.
+    /// Daemons hear of added flows only once they are written, so if a host's last flow of a
+    /// running coflow is not in it, the store has lost that flow.
     fn check_last_flow(&mut self, host: HostId, last_flow: FlowId, now: Timestamp) {
         let id = last_flow.coflow();
         let coflow = &self.running[&id];

@@ -78,7 +78,8 @@ pub enum Frame {
         flow: FlowId,
         length: u64,
     },
-    /// The receiver has taken everything before `confirmed`, and has room for everything before `limit`.
+    /// The receiver has taken everything before `confirmed`, and has room for everything before
+    /// `limit`.
     Ack {
         flow: FlowId,
         confirmed: u64,

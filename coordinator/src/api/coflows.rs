@@ -1,25 +1,24 @@
 //! The `Coflows` service.
 
-use std::time::Duration;
+mod subject;
+mod submission;
+mod watching;
 
-use convoy_control::{
-    Cluster, CoflowId, CoflowSpec, CoflowView, FlowSpec, FlowView, Payload, Receipt, Refusal,
-    Token, coordinator::Expectation,
-};
+use convoy_control::{Cluster, CoflowId, CoflowSpec, FlowSpec, FlowView, Payload, Refusal, Token};
 use convoy_proto::{
-    convert::{nanos, submitted},
+    convert::nanos,
     v1::{self, coflows_server::Coflows},
 };
 use convoy_scheduler::Timestamp;
-use futures_util::{
-    StreamExt,
-    stream::{self, BoxStream},
-};
-use tokio::sync::watch;
+use futures_util::{StreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status};
 
-use super::{Api, HOST_POLL, Reply};
-use crate::{driver::StateHandle, random_bytes};
+use self::{
+    subject::Subject,
+    submission::{Submission, Target},
+};
+use super::{Api, Reply};
+use crate::random_bytes;
 
 const COFLOWS_PER_PAGE: usize = 1000;
 const FLOWS_PER_PAGE: u32 = 8192;
@@ -27,105 +26,8 @@ const FLOWS_PER_PAGE: u32 = 8192;
 const PAGE_BYTES: usize = 3 << 20;
 /// What a flow takes in a page beside its names and paths, at most.
 const FLOW_OVERHEAD_BYTES: usize = 48;
-const DEFAULT_WATCH_INTERVAL: Duration = Duration::from_millis(200);
-const SHORTEST_WATCH_INTERVAL: Duration = Duration::from_millis(10);
-
-/// The coflow that a request is about, and what its client knows of it.
-#[derive(Clone, Copy)]
-struct Subject {
-    id: CoflowId,
-    expected: Expectation,
-}
-
-impl Subject {
-    fn new(id: u64, submitted_ns: u64, known_flows: u32) -> Self {
-        let expected = Expectation {
-            submitted: submitted(submitted_ns),
-            flows: known_flows,
-        };
-        Self {
-            id: CoflowId(id),
-            expected,
-        }
-    }
-
-    fn of(request: &Request<v1::CoflowRequest>) -> Self {
-        let request = request.get_ref();
-        Self::new(request.id, request.submitted_ns, request.known_flows)
-    }
-
-    fn verify(self, cluster: &mut Cluster, now: Timestamp) -> Result<CoflowId, Refusal> {
-        cluster.verify(self.id, self.expected, now)?;
-        Ok(self.id)
-    }
-}
-
-/// Flows that a client wants carried, in a new coflow or an open one.
-struct Submission {
-    flows: Vec<FlowSpec>,
-    requires: Vec<String>,
-    into: Target,
-}
-
-enum Target {
-    New(CoflowSpec, Token),
-    Open(Subject, String),
-}
-
-/// What came of offering a submission to the cluster.
-enum Offered {
-    Accepted(v1::Accepted),
-    /// Some of its hosts are still finding their way back to the coordinator.
-    TooEarly(Box<Submission>),
-}
-
-impl Submission {
-    fn offer(
-        self,
-        cluster: &mut Cluster,
-        waited: Duration,
-        now: Timestamp,
-    ) -> Result<Offered, Refusal> {
-        if cluster.awaits_hosts(&self.flows, waited, now) {
-            return Ok(Offered::TooEarly(Box::new(self)));
-        }
-        let Self {
-            flows,
-            requires,
-            into,
-        } = self;
-        cluster.check_features(&requires, &flows)?;
-        let receipt: Receipt = match into {
-            Target::New(spec, token) => cluster.submit(CoflowSpec { flows, ..spec }, token, now)?,
-            Target::Open(subject, key) => {
-                let id = subject.verify(cluster, now)?;
-                cluster.add_flows(id, flows, key, now)?
-            }
-        };
-        let submitted_ns = nanos(cluster.submitted(receipt.coflow)?);
-        Ok(Offered::Accepted(v1::Accepted {
-            submitted_ns,
-            ..receipt.into()
-        }))
-    }
-}
 
 impl Api {
-    async fn accept(&self, mut submission: Submission) -> Reply<v1::Accepted> {
-        let mut waited = Duration::ZERO;
-        loop {
-            let offer = self
-                .state
-                .commit(move |state, now| submission.offer(&mut state.cluster, waited, now));
-            match offer.await? {
-                Offered::Accepted(accepted) => return Ok(Response::new(accepted)),
-                Offered::TooEarly(returned) => submission = *returned,
-            }
-            tokio::time::sleep(HOST_POLL).await;
-            waited += HOST_POLL;
-        }
-    }
-
     async fn show(&self, subject: Subject) -> Reply<v1::Coflow> {
         let view = self.state.call(move |driver, now| {
             let id = subject.verify(&mut driver.state.cluster, now)?;
@@ -166,12 +68,12 @@ impl Coflows for Api {
         let mut spec = CoflowSpec::try_from(request)?;
         let flows = std::mem::take(&mut spec.flows);
         let into = Target::New(spec, Token(random_bytes()?));
-        self.accept(Submission {
+        let submission = Submission {
             flows,
             requires,
             into,
-        })
-        .await
+        };
+        submission.commit(&self.state).await
     }
 
     async fn add_flows(&self, request: Request<v1::AddFlowsRequest>) -> Reply<v1::Accepted> {
@@ -183,7 +85,7 @@ impl Coflows for Api {
             requires: request.requires,
             into: Target::Open(subject, request.idempotency_key),
         };
-        self.accept(submission).await
+        submission.commit(&self.state).await
     }
 
     async fn renew(&self, request: Request<v1::CoflowRequest>) -> Reply<v1::Coflow> {
@@ -212,26 +114,7 @@ impl Coflows for Api {
     type WatchStream = BoxStream<'static, Result<v1::Coflow, Status>>;
 
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStream> {
-        let request = request.into_inner();
-        let subject = Subject::new(request.id, request.submitted_ns, 0);
-        let begun = self.state.call(move |driver, now| {
-            let id = subject.verify(&mut driver.state.cluster, now)?;
-            let is_running = driver.state.cluster.is_running(id);
-            let result = is_running.then(|| driver.waiters.coflow_result(id));
-            Ok((driver.state.cluster.view(id)?, result))
-        });
-        let (first, result) = begun.await?;
-        let interval = match request.interval_ms {
-            0 => DEFAULT_WATCH_INTERVAL,
-            millis => Duration::from_millis(millis.into()).max(SHORTEST_WATCH_INTERVAL),
-        };
-        let watch = Watch {
-            state: self.state.clone(),
-            interval,
-            result,
-            last: first.clone(),
-        };
-        let views = stream::iter([first]).chain(stream::unfold(watch, Watch::next));
+        let views = watching::watch(&self.state, request.into_inner()).await?;
         Ok(Response::new(views.map(|view| Ok(view.into())).boxed()))
     }
 
@@ -331,40 +214,4 @@ fn encoded_bytes(flow: &FlowSpec) -> usize {
         _ => 0,
     };
     FLOW_OVERHEAD_BYTES + flow.source.len() + flow.destination.len() + payload
-}
-
-/// One client's watch on a coflow.
-struct Watch {
-    state: StateHandle,
-    interval: Duration,
-    /// Nothing once the client has been sent the result.
-    result: Option<watch::Receiver<Option<CoflowView>>>,
-    last: CoflowView,
-}
-
-impl Watch {
-    /// Waits for the coflow to change: for its progress until the interval is up, and for its
-    /// result no longer than it takes.
-    async fn next(mut self) -> Option<(CoflowView, Self)> {
-        let id = self.last.summary.id;
-        loop {
-            let result = self.result.as_mut()?;
-            let view = match tokio::time::timeout(self.interval, result.changed()).await {
-                Ok(_) => result.borrow().clone()?,
-                Err(_) => {
-                    let view = self
-                        .state
-                        .call(move |driver, _| driver.state.cluster.view(id));
-                    view.await.ok()?
-                }
-            };
-            if view.summary.status != convoy_control::Status::Running {
-                self.result = None;
-            }
-            if view != self.last {
-                self.last = view.clone();
-                return Some((view, self));
-            }
-        }
-    }
 }

@@ -1,7 +1,8 @@
 //! The role and name in a certificate.
 //!
-//! They are written as a DNS name (`coordinator.convoy`, `NAME.host.convoy`, `NAME.client.convoy` or
-//! `NAME.reader.convoy`), so that rustls's ordinary check of a server's name also checks its role.
+//! They are written as a DNS name (`coordinator.convoy`, `NAME.host.convoy`, `NAME.client.convoy`
+//! or `NAME.reader.convoy`), so that rustls's ordinary check of a server's name also checks its
+//! role.
 
 use std::{
     fmt, io,

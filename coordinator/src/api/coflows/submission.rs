@@ -1,0 +1,80 @@
+//! Offering a client's flows to the cluster.
+
+use std::time::Duration;
+
+use convoy_control::{Cluster, CoflowSpec, FlowSpec, Receipt, Refusal, Token};
+use convoy_proto::{convert::nanos, v1};
+use convoy_scheduler::Timestamp;
+use tonic::Response;
+
+use super::Subject;
+use crate::{
+    api::{HOST_POLL, Reply},
+    driver::StateHandle,
+};
+
+/// Flows that a client wants carried, in a new coflow or an open one.
+pub(super) struct Submission {
+    pub(super) flows: Vec<FlowSpec>,
+    pub(super) requires: Vec<String>,
+    pub(super) into: Target,
+}
+
+pub(super) enum Target {
+    New(CoflowSpec, Token),
+    Open(Subject, String),
+}
+
+/// What came of offering a submission to the cluster.
+enum Offered {
+    Accepted(v1::Accepted),
+    /// Some of its hosts are still finding their way back to the coordinator.
+    TooEarly(Box<Submission>),
+}
+
+impl Submission {
+    /// Answers once the flows are on disk.
+    pub(super) async fn commit(self, state: &StateHandle) -> Reply<v1::Accepted> {
+        let mut submission = self;
+        let mut waited = Duration::ZERO;
+        loop {
+            let offer =
+                state.commit(move |state, now| submission.offer(&mut state.cluster, waited, now));
+            match offer.await? {
+                Offered::Accepted(accepted) => return Ok(Response::new(accepted)),
+                Offered::TooEarly(returned) => submission = *returned,
+            }
+            tokio::time::sleep(HOST_POLL).await;
+            waited += HOST_POLL;
+        }
+    }
+
+    fn offer(
+        self,
+        cluster: &mut Cluster,
+        waited: Duration,
+        now: Timestamp,
+    ) -> Result<Offered, Refusal> {
+        if cluster.awaits_hosts(&self.flows, waited, now) {
+            return Ok(Offered::TooEarly(Box::new(self)));
+        }
+        let Self {
+            flows,
+            requires,
+            into,
+        } = self;
+        cluster.check_features(&requires, &flows)?;
+        let receipt: Receipt = match into {
+            Target::New(spec, token) => cluster.submit(CoflowSpec { flows, ..spec }, token, now)?,
+            Target::Open(subject, key) => {
+                let id = subject.verify(cluster, now)?;
+                cluster.add_flows(id, flows, key, now)?
+            }
+        };
+        let submitted_ns = nanos(cluster.submitted(receipt.coflow)?);
+        Ok(Offered::Accepted(v1::Accepted {
+            submitted_ns,
+            ..receipt.into()
+        }))
+    }
+}
