@@ -107,6 +107,9 @@ class Workspace:
             return self.type_names.get(key, key[1]) + arguments
         if "resolved_path" in value:
             return self.render(crate, value["resolved_path"])
+        if is_impl_parameter(value):
+            # Its name is only the source's spelling of its bounds.
+            return self.render(crate, value["kind"])
         parts = [f"{name}: {self.render(crate, part)}" for name, part in value.items() if part]
         return "{" + ", ".join(parts) + "}"
 
@@ -166,6 +169,15 @@ class Workspace:
             members = [member for member in members if member.kind == "assoc_type"]
         for member in members:
             yield from self.describe(f"{owner}::{member.name}", member)
+
+
+def is_impl_parameter(value: dict[str, Json]) -> bool:
+    """Whether this is the generic parameter that an `impl Trait` argument stands for."""
+    match value:
+        case {"kind": {"type": {"is_synthetic": True}}}:
+            return True
+        case _:
+            return False
 
 
 def is_provided(trait_item: Item) -> bool:
