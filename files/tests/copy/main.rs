@@ -4,7 +4,6 @@
 
 mod altered;
 mod confinement;
-mod failing_disk;
 mod naming;
 mod resources;
 mod resume;

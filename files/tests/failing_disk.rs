@@ -1,4 +1,13 @@
 //! A disk that reports lost data. strace makes this process's own calls on one path fail.
+//!
+//! This is one test in a process of its own. A process can have only one tracer, and strace
+//! deadlocks if it detaches while another test's thread is starting a program.
+
+#![allow(clippy::unwrap_used)]
+
+#[allow(dead_code)]
+#[path = "copy/sides.rs"]
+mod sides;
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -62,7 +71,6 @@ fn assert_copy_fails(sides: &Sides, case: &str) {
     assert!(error.contains("Input/output error"), "{case}: {error}");
 }
 
-/// One test, since a process can have only one tracer.
 #[test]
 #[ignore = "needs root and strace"]
 fn no_error_of_a_write_a_sync_or_a_close_is_missed() {
