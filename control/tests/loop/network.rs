@@ -34,6 +34,8 @@ pub(crate) struct Network {
     pub(crate) latency: Cell<u64>,
     /// The chance that a message is late, and that one of the control loop is lost or repeated.
     pub(crate) mishap: Cell<f64>,
+    /// Connections open, and stall at their first data, as on a path whose MTU is too small.
+    pub(crate) drops_large_packets: Cell<bool>,
     /// Each connection's two sites, and what breaks it.
     connections: RefCell<Vec<([Site; 2], Reset)>>,
 }
@@ -45,6 +47,7 @@ impl Network {
             cut_until: RefCell::default(),
             latency: Cell::new(0),
             mishap: Cell::new(0.0),
+            drops_large_packets: Cell::new(false),
             connections: RefCell::default(),
         })
     }

@@ -1,6 +1,6 @@
 //! Coincidences of faults that seeds hit too rarely, set up step by step.
 
-use convoy_control::{Cluster, CoflowId, Status};
+use convoy_control::{Cluster, CoflowId, Status, data::STALL};
 use convoy_scheduler::Policy;
 
 use crate::{network::Site, sharing::world, sim::ms, world::World};
@@ -45,4 +45,31 @@ fn a_flow_that_arrived_while_the_coordinator_was_dead_needs_no_receiver_to_say_s
     world.env.start_coordinator();
     world.run(ms(3000));
     assert_eq!(world.summary(id).status, Status::Completed);
+}
+
+#[test]
+fn a_path_that_opens_connections_and_carries_no_data_fails_its_flow() {
+    for policy in [Policy::Ostb, Policy::Tcp] {
+        let mut world = world(policy, &[100.0; 2]);
+        world.env.network.drops_large_packets.set(true);
+        let id = world.submit(&[(0, 1, 2_000_000)]);
+        world.run(world.env.config.host_timeout + 3 * STALL);
+
+        let summary = world.summary(id);
+        assert_eq!(summary.status, Status::Failed, "{policy}");
+        assert!(summary.reason.contains("carried nothing"), "{summary:?}");
+    }
+}
+
+#[test]
+fn a_flow_that_outruns_its_assignment_waits_only_until_that_comes() {
+    const LATENCY_MS: u64 = 10;
+    let mut world = world(Policy::Ostb, &[100.0; 2]);
+    world.env.network.latency.set(LATENCY_MS);
+    for _ in 0..100 {
+        let id = world.submit(&[(0, 1, 1)]);
+        world.run(ms(300));
+        let cct = world.summary(id).cct.unwrap();
+        assert!(cct < ms(10 * LATENCY_MS), "{cct:?}");
+    }
 }

@@ -20,6 +20,10 @@ const MOST_PACED: usize = 250_000;
 /// Frames travel in the batches in which they were written.
 type Frames = Vec<Frame>;
 
+fn is_data(frame: &Frame) -> bool {
+    matches!(frame, Frame::Data { .. })
+}
+
 impl Machine {
     pub(super) async fn send(
         self: Rc<Self>,
@@ -59,8 +63,8 @@ impl Machine {
             self.write_frames(connection, output, transmit),
         );
         match race(carry, network.stalled(sites, STALL)).await {
-            Either::Left(_) => Break::Failed("closed".into()),
-            Either::Right(()) => Break::Stalled,
+            Either::Left(Either::Left(())) => Break::Failed("closed".into()),
+            Either::Left(Either::Right(())) | Either::Right(()) => Break::Stalled,
         }
     }
 
@@ -72,6 +76,7 @@ impl Machine {
         }
     }
 
+    /// Returns only if the connection stalls.
     async fn write_frames(
         self: &Rc<Self>,
         connection: Outbound,
@@ -84,6 +89,13 @@ impl Machine {
             let mut frames = Vec::new();
             let transmitted =
                 self.update(|state, now| state.transmit(connection, MOST_PACED, &mut frames, now));
+            if self.env.network.drops_large_packets.get()
+                && let Some(first_large) = frames.iter().position(is_data)
+            {
+                frames.truncate(first_large);
+                output.send(frames);
+                return sim.sleep(STALL).await;
+            }
             for frame in &frames {
                 if let Frame::Data { flow, bytes, .. } = frame {
                     *self.sent.borrow_mut().entry(*flow).or_default() += bytes.len() as u64;
