@@ -1,6 +1,8 @@
 //! Flows failing, and coflows ending.
 
-use convoy_scheduler::Timestamp;
+use std::collections::BTreeSet;
+
+use convoy_scheduler::{HostId, Timestamp};
 
 use super::{AfterWrite, Cluster, flow::Flow};
 use crate::{
@@ -122,18 +124,21 @@ impl Cluster {
         self.log
             .append(Entry::Ended(result.clone(), flows.collect()));
         coflow.result = Some(result);
+        let witnesses = hosts_of_failed_streams(&coflow.flows);
         self.profiles.close(id, now);
         self.once_written(AfterWrite::Finalize(id));
 
         // A failed coflow's flows stop at once. A completed one's receivers keep their
         // confirmations until the result is written, so that a crash before then loses nothing.
+        // So do the hosts of a failed stream, which would else start again and wait for a client
+        // that has gone.
         if outcome.is_err() {
-            self.tell_hosts_ended(id, &outcome);
+            self.tell_hosts_ended(id, &outcome, &witnesses);
             self.cadence.hurry(now);
         }
     }
 
-    fn tell_hosts_ended(&mut self, id: CoflowId, outcome: &Outcome) {
+    fn tell_hosts_ended(&mut self, id: CoflowId, outcome: &Outcome, except: &BTreeSet<HostId>) {
         let Some(coflow) = self.running.get(&id) else {
             return;
         };
@@ -147,7 +152,7 @@ impl Cluster {
                     .tell(flow.route.source, |outbox| outbox.stopped.push(arrived));
             }
         }
-        for &host in &coflow.hosts {
+        for &host in coflow.hosts.difference(except) {
             self.hosts
                 .tell(host, |outbox| outbox.ended.push((id, outcome.clone())));
         }
@@ -156,7 +161,7 @@ impl Cluster {
     /// Moves a coflow whose result is written into the history.
     pub(super) fn finalize(&mut self, id: CoflowId) -> Option<CoflowView> {
         let result = self.running.get(&id)?.result.clone()?;
-        self.tell_hosts_ended(id, &result.outcome());
+        self.tell_hosts_ended(id, &result.outcome(), &BTreeSet::new());
         let coflow = self.running.remove(&id)?;
         self.running_flows -= coflow.flows.len();
         for key in &coflow.later_keys {
@@ -174,4 +179,12 @@ impl Cluster {
             self.log.append(Entry::Expired(expired.result.summary.id));
         }
     }
+}
+
+fn hosts_of_failed_streams(flows: &[Flow]) -> BTreeSet<HostId> {
+    flows
+        .iter()
+        .filter(|flow| flow.status == Status::Failed && flow.payload.is_stream())
+        .flat_map(Flow::hosts)
+        .collect()
 }

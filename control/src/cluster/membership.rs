@@ -226,11 +226,13 @@ impl Cluster {
     }
 
     fn current_audience(&self) -> Audience {
-        let expected = || self.hosts.slots().iter().filter(|host| host.is_expected());
-        let mut remote = expected().filter(|host| host.origin == Origin::Remote);
-        if remote.nth(1).is_some() {
+        let hosts = || self.hosts.slots().iter();
+        let remote = || hosts().filter(|host| host.origin == Origin::Remote);
+        // A host that hung up may only have lost its connection, and still be at work with another.
+        let mut remote_members = remote().filter(|host| host.membership == Membership::Member);
+        if remote_members.nth(1).is_some() && remote().any(Host::is_expected) {
             Audience::AnotherMachine
-        } else if expected().next().is_some() {
+        } else if hosts().any(Host::is_expected) {
             Audience::Anybody
         } else {
             Audience::Nobody

@@ -1,9 +1,15 @@
 //! Coincidences of faults that seeds hit too rarely, set up step by step.
 
-use convoy_control::{Cluster, CoflowId, Status, data::STALL};
-use convoy_scheduler::Policy;
+use convoy_control::{Cluster, CoflowId, Config, Payload, Status, daemon::Role, data::STALL};
+use convoy_scheduler::{Policy, Rate, Settings};
+use futures_util::FutureExt;
 
-use crate::{network::Site, sharing::world, sim::ms, world::World};
+use crate::{
+    network::Site,
+    sharing::{submit_stream, world},
+    sim::ms,
+    world::{Setup, World},
+};
 
 impl World {
     /// Cancels a coflow, tells the daemons that can hear, and crashes before that is on disk.
@@ -72,4 +78,46 @@ fn a_flow_that_outruns_its_assignment_waits_only_until_that_comes() {
         let cct = world.summary(id).cct.unwrap();
         assert!(cct < ms(10 * LATENCY_MS), "{cct:?}");
     }
+}
+
+#[test]
+fn a_stream_whose_reader_died_just_before_a_crash_does_not_wait_for_another() {
+    let mut world = world(Policy::Ostb, &[100.0; 2]);
+    let (id, token) = submit_stream(&mut world, vec![Payload::Stream]);
+    let receiver = world.env.machine(1);
+    let sink = receiver.attach(id.flow(0), token, Role::Reader);
+    world.env.disk_latency.set(3_600_000);
+    sink.now_or_never().unwrap().unwrap().abandon();
+    world.run(ms(50));
+    world.env.crash_coordinator();
+
+    world.env.disk_latency.set(0);
+    world.env.start_coordinator();
+    world.run(ms(3000));
+    let summary = world.summary(id);
+    assert!(summary.reason.contains("client went away"), "{summary:?}");
+}
+
+#[test]
+fn hosts_whose_sessions_broke_just_before_the_coordinator_was_cut_off_are_not_lost() {
+    let mut world = World::new(Setup {
+        seed: 0,
+        config: Config::default(),
+        settings: Settings::default(),
+        links: vec![Rate::mbit(100.0); 4],
+        is_colocated: true,
+    });
+    let id = world.submit(&[(1, 2, 20_000_000)]);
+    world.run(ms(200));
+    world.env.reconnection.set(3000);
+    for host in [1, 2] {
+        let session = [Site::Host(host), Site::Coordinator];
+        world.env.network.reset(session);
+    }
+    world.step();
+    let cut = 2 * world.env.config.host_timeout;
+    world.env.network.cut(Site::Coordinator, cut);
+
+    world.run(cut + ms(5000));
+    assert_eq!(world.summary(id).status, Status::Completed);
 }

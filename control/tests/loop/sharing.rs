@@ -309,7 +309,7 @@ fn a_host_that_stays_away_fails_its_coflows_with_the_reason() {
 }
 
 /// Submits a connection from host 0 to a target on host 1, or a stream between them.
-fn submit_stream(world: &mut World, payloads: Vec<Payload>) -> (CoflowId, Token) {
+pub(crate) fn submit_stream(world: &mut World, payloads: Vec<Payload>) -> (CoflowId, Token) {
     let flow = |(index, payload): (usize, Payload)| FlowSpec {
         source: index.to_string(),
         destination: (1 - index).to_string(),

@@ -75,7 +75,8 @@ impl Client {
                     let flows = spec.flows.clone();
                     let receipt = state.cluster.submit(spec, Token(sim.bytes()), now)?;
                     let submitted = state.cluster.submitted(receipt.coflow)?;
-                    if submitted == now.0 {
+                    let has_joined_another = receipt.first > 0;
+                    if submitted == now.0 && !has_joined_another {
                         check_number_is_new(receipt.coflow, &flows, &coordinator);
                     }
                     Ok::<_, Refusal>((receipt, submitted))
