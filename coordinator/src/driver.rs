@@ -19,12 +19,17 @@ use convoy_control::{
 use convoy_scheduler::Timestamp;
 use tokio::sync::oneshot;
 
-use self::{daemons::Daemons, handle::Input, waiters::Waiters, writer::Writer};
+use self::{
+    daemons::Daemons,
+    handle::{Call, Input},
+    waiters::Waiters,
+    writer::Writer,
+};
 pub(crate) use self::{handle::StateHandle, placer::Placer};
 use crate::{Error, StoreError, clock::Clock, metrics::Metrics, store::Store};
 
-/// The most inputs that are taken before the state is ticked, so that a flood delays no round.
-const INPUTS_PER_BATCH: usize = 1024;
+/// Once so many calls have been made the state is ticked, so that a flood delays no round.
+const CALLS_PER_TICK: usize = 1024;
 
 /// What an input may use, on the state's thread.
 pub(crate) struct Driver {
@@ -94,23 +99,33 @@ impl Driver {
         loop {
             let first = queue.recv_timeout(self.state.due() - self.clock.now()).ok();
             self.note_contacts();
-            let batch = first
-                .into_iter()
-                .chain(queue.try_iter().take(INPUTS_PER_BATCH));
-            for input in batch {
-                let now = self.clock.now();
+            let mut calls_made = 0;
+            for input in first.into_iter().chain(queue.try_iter()) {
                 match input {
-                    Input::Call(call) => call(&mut self, now),
-                    Input::Written(position) => self.written(position, now),
+                    Input::Calls(calls) => {
+                        calls_made += calls.len();
+                        self.make_calls(calls);
+                    }
+                    Input::Written(position) => self.written(position, self.clock.now()),
                     Input::Stop => {
                         self.write_log();
                         return self.writer.finish();
                     }
                 }
+                if calls_made >= CALLS_PER_TICK {
+                    break;
+                }
             }
             self.tick();
             self.carry_out_effects();
             self.write_log();
+        }
+    }
+
+    fn make_calls(&mut self, calls: Vec<Call>) {
+        for call in calls {
+            let now = self.clock.now();
+            call(self, now);
         }
     }
 

@@ -202,7 +202,9 @@ impl DaemonWorkers for Api {
             });
         });
         let orders = stream::poll_fn(move |cx| orders.poll_recv(cx));
-        Ok(Response::new(orders.map(|order| Ok(order.into())).boxed()))
+        Ok(Response::new(
+            orders.map(|order| Ok((*order).into())).boxed(),
+        ))
     }
 }
 

@@ -23,17 +23,19 @@ use tokio::sync::mpsc::{self, error::TrySendError};
 use super::StateHandle;
 
 /// Each host's latest session and call for workers. Replacing one ends its stream.
+///
+/// Messages are boxed, because a channel allocates room for 32 at a time, whatever its capacity.
 #[derive(Default)]
 pub(crate) struct Daemons {
     sessions: HashMap<HostId, ScheduleSender>,
     /// At most a few orders wait in these for each of the host's workers.
-    worker_calls: HashMap<HostId, (Call, mpsc::UnboundedSender<WorkerOrder>)>,
+    worker_calls: HashMap<HostId, (Call, mpsc::UnboundedSender<Box<WorkerOrder>>)>,
 }
 
 struct ScheduleSender {
     session: Session,
     /// It holds one schedule. The next is built only when that one has been taken.
-    sender: mpsc::Sender<Schedule>,
+    sender: mpsc::Sender<Box<Schedule>>,
     /// There is a schedule to build, which found no room.
     is_held_up: Arc<AtomicBool>,
 }
@@ -41,7 +43,7 @@ struct ScheduleSender {
 /// The schedules of one session.
 pub(crate) struct Schedules {
     host: HostId,
-    receiver: mpsc::Receiver<Schedule>,
+    receiver: mpsc::Receiver<Box<Schedule>>,
     is_held_up: Arc<AtomicBool>,
     state: StateHandle,
 }
@@ -83,7 +85,10 @@ impl Daemons {
         }
     }
 
-    pub(crate) fn open_worker_call(&mut self, call: Call) -> mpsc::UnboundedReceiver<WorkerOrder> {
+    pub(crate) fn open_worker_call(
+        &mut self,
+        call: Call,
+    ) -> mpsc::UnboundedReceiver<Box<WorkerOrder>> {
         let (sender, orders) = mpsc::unbounded_channel();
         self.worker_calls.insert(call.host, (call, sender));
         orders
@@ -98,11 +103,11 @@ impl Daemons {
     pub(super) fn send_order(&self, call: Call, order: WorkerOrder) {
         if let Some(orders) = self.orders_of(call) {
             // An order that is lost with its call is made good when the daemon next calls.
-            let _ = orders.send(order);
+            let _ = orders.send(Box::new(order));
         }
     }
 
-    fn orders_of(&self, call: Call) -> Option<&mpsc::UnboundedSender<WorkerOrder>> {
+    fn orders_of(&self, call: Call) -> Option<&mpsc::UnboundedSender<Box<WorkerOrder>>> {
         let (current, orders) = self.worker_calls.get(&call.host)?;
         (*current == call).then_some(orders)
     }
@@ -123,7 +128,7 @@ impl ScheduleSender {
             return false;
         };
         if let Some(schedule) = schedule {
-            room.send(schedule);
+            room.send(Box::new(schedule));
         }
         true
     }
@@ -140,6 +145,6 @@ impl Stream for Schedules {
                 driver.daemons.send_schedule(host, &mut driver.state, now)
             });
         }
-        Poll::Ready(schedule)
+        Poll::Ready(schedule.map(|boxed| *boxed))
     }
 }

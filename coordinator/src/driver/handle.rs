@@ -1,26 +1,33 @@
 //! How other threads reach the state.
 
-use std::sync::{Arc, mpsc};
+use std::{
+    iter,
+    sync::{Arc, mpsc},
+};
 
 use convoy_control::{Refusal, coordinator::CoordinatorState, log::Position};
 use convoy_proto::convert::refused;
 use convoy_scheduler::Timestamp;
 use tokio::{
     runtime,
-    sync::{Semaphore, oneshot},
+    sync::{
+        Semaphore,
+        mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
+        oneshot,
+    },
 };
 use tonic::Status;
 
-use super::{Driver, Placer};
+use super::{CALLS_PER_TICK, Driver, Placer};
 use crate::contact::Contacts;
 
 /// The most calls that wait for the state's thread. Past that, their callers wait.
 const QUEUED_CALLS: usize = 16_384;
 
-type Call = Box<dyn FnOnce(&mut Driver, Timestamp) + Send>;
+pub(super) type Call = Box<dyn FnOnce(&mut Driver, Timestamp) + Send>;
 
 pub(super) enum Input {
-    Call(Call),
+    Calls(Vec<Call>),
     /// The log is on disk up to here.
     Written(Position),
     /// The coordinator is stopping, or a write has failed.
@@ -30,7 +37,7 @@ pub(super) enum Input {
 /// Clones reach the same state.
 #[derive(Clone)]
 pub(crate) struct StateHandle {
-    inputs: mpsc::Sender<Input>,
+    calls: UnboundedSender<Call>,
     places: Arc<Semaphore>,
     pub(crate) contacts: Contacts,
     pub(crate) placer: Placer,
@@ -40,10 +47,24 @@ fn shutting_down<E>(_: E) -> Status {
     Status::unavailable("shutting down")
 }
 
+/// Passes calls to the state's thread in batches, since waking it costs more than a report does.
+/// This task's turn comes after those of the connections that were ready with the first.
+async fn hand_over(mut queued: UnboundedReceiver<Call>, inputs: mpsc::Sender<Input>) {
+    while let Some(first) = queued.recv().await {
+        let others = iter::from_fn(|| queued.try_recv().ok());
+        let batch = iter::once(first).chain(others).take(CALLS_PER_TICK);
+        if inputs.send(Input::Calls(batch.collect())).is_err() {
+            return;
+        }
+    }
+}
+
 impl StateHandle {
     pub(super) fn new(inputs: mpsc::Sender<Input>) -> Self {
+        let (calls, queued) = unbounded_channel();
+        tokio::spawn(hand_over(queued, inputs));
         Self {
-            inputs,
+            calls,
             places: Arc::new(Semaphore::new(QUEUED_CALLS)),
             contacts: Contacts::default(),
             placer: Placer::new(runtime::Handle::current()),
@@ -53,7 +74,7 @@ impl StateHandle {
     /// Queues a call, whatever else is queued. It is for calls whose number is bounded otherwise.
     pub(crate) fn post(&self, call: impl FnOnce(&mut Driver, Timestamp) + Send + 'static) {
         // With the state's thread gone, there is nothing left to change.
-        let _ = self.inputs.send(Input::Call(Box::new(call)));
+        let _ = self.calls.send(Box::new(call));
     }
 
     /// Queues a call once there is room, and does not wait for it to be made.
