@@ -1,5 +1,6 @@
 //! The thread that owns the coordinator's state: it feeds it inputs, and carries out its effects.
 
+mod batching;
 mod daemons;
 mod handle;
 mod placer;
@@ -19,13 +20,13 @@ use convoy_control::{
 use convoy_scheduler::Timestamp;
 use tokio::sync::oneshot;
 
+pub(crate) use self::{batching::Urgency, handle::StateHandle, placer::Placer};
 use self::{
     daemons::Daemons,
     handle::{Call, Input},
     waiters::Waiters,
     writer::Writer,
 };
-pub(crate) use self::{handle::StateHandle, placer::Placer};
 use crate::{Error, StoreError, clock::Clock, metrics::Metrics, store::Store};
 
 /// Once so many calls have been made the state is ticked, so that a flood delays no round.

@@ -21,7 +21,10 @@ use tokio::sync::oneshot;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Api, Reply};
-use crate::{contact::origin_of, driver::StateHandle};
+use crate::{
+    contact::origin_of,
+    driver::{StateHandle, Urgency},
+};
 
 const FIRST_MESSAGE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How much of a refused daemon's name and version is logged.
@@ -121,12 +124,25 @@ async fn pass_on_reports(
         && let Some(Message::Report(report)) = request.message
     {
         let report = Report::from(report);
-        let passed_on = state.send(move |driver, now| {
+        let passed_on = state.send(urgency_of(&report), move |driver, now| {
             if driver.state.report(session, report, now).is_err() {
                 driver.state.cluster.leave(session, now);
             }
         });
         passed_on.await;
+    }
+}
+
+/// A report that ends no flow changes only rates, and no client waits for it.
+fn urgency_of(report: &Report) -> Urgency {
+    let ends_no_flow = report.received.is_empty()
+        && report.delivered.is_empty()
+        && report.failed.is_empty()
+        && report.progress.iter().all(|progress| !progress.drained);
+    if ends_no_flow {
+        Urgency::Routine
+    } else {
+        Urgency::Prompt
     }
 }
 

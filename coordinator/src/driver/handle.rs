@@ -1,9 +1,6 @@
 //! How other threads reach the state.
 
-use std::{
-    iter,
-    sync::{Arc, mpsc},
-};
+use std::sync::{Arc, mpsc};
 
 use convoy_control::{Refusal, coordinator::CoordinatorState, log::Position};
 use convoy_proto::convert::refused;
@@ -12,13 +9,16 @@ use tokio::{
     runtime,
     sync::{
         Semaphore,
-        mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
+        mpsc::{UnboundedSender, unbounded_channel},
         oneshot,
     },
 };
 use tonic::Status;
 
-use super::{CALLS_PER_TICK, Driver, Placer};
+use super::{
+    Driver, Placer,
+    batching::{Urgency, hand_over},
+};
 use crate::contact::Contacts;
 
 /// The most calls that wait for the state's thread. Past that, their callers wait.
@@ -37,7 +37,7 @@ pub(super) enum Input {
 /// Clones reach the same state.
 #[derive(Clone)]
 pub(crate) struct StateHandle {
-    calls: UnboundedSender<Call>,
+    calls: UnboundedSender<(Call, Urgency)>,
     places: Arc<Semaphore>,
     pub(crate) contacts: Contacts,
     pub(crate) placer: Placer,
@@ -45,18 +45,6 @@ pub(crate) struct StateHandle {
 
 fn shutting_down<E>(_: E) -> Status {
     Status::unavailable("shutting down")
-}
-
-/// Passes calls to the state's thread in batches, since waking it costs more than a report does.
-/// This task's turn comes after those of the connections that were ready with the first.
-async fn hand_over(mut queued: UnboundedReceiver<Call>, inputs: mpsc::Sender<Input>) {
-    while let Some(first) = queued.recv().await {
-        let others = iter::from_fn(|| queued.try_recv().ok());
-        let batch = iter::once(first).chain(others).take(CALLS_PER_TICK);
-        if inputs.send(Input::Calls(batch.collect())).is_err() {
-            return;
-        }
-    }
 }
 
 impl StateHandle {
@@ -73,17 +61,26 @@ impl StateHandle {
 
     /// Queues a call, whatever else is queued. It is for calls whose number is bounded otherwise.
     pub(crate) fn post(&self, call: impl FnOnce(&mut Driver, Timestamp) + Send + 'static) {
+        self.queue(Box::new(call), Urgency::Prompt);
+    }
+
+    fn queue(&self, call: Call, urgency: Urgency) {
         // With the state's thread gone, there is nothing left to change.
-        let _ = self.calls.send(Box::new(call));
+        let _ = self.calls.send((call, urgency));
     }
 
     /// Queues a call once there is room, and does not wait for it to be made.
-    pub(crate) async fn send(&self, call: impl FnOnce(&mut Driver, Timestamp) + Send + 'static) {
+    pub(crate) async fn send(
+        &self,
+        urgency: Urgency,
+        call: impl FnOnce(&mut Driver, Timestamp) + Send + 'static,
+    ) {
         let place = self.places.clone().acquire_owned().await;
-        self.post(move |driver, now| {
+        let call: Call = Box::new(move |driver, now| {
             call(driver, now);
             drop(place);
         });
+        self.queue(call, urgency);
     }
 
     /// Makes a call on the state's thread, and returns its result.
@@ -92,7 +89,7 @@ impl StateHandle {
         call: impl FnOnce(&mut Driver, Timestamp) -> Result<R, Refusal> + Send + 'static,
     ) -> Result<R, Status> {
         let (sender, result) = oneshot::channel();
-        self.send(move |driver, now| {
+        self.send(Urgency::Prompt, move |driver, now| {
             // The caller may have given up meanwhile.
             let _ = sender.send(call(driver, now));
         })
@@ -107,7 +104,7 @@ impl StateHandle {
         change: impl FnOnce(&mut CoordinatorState, Timestamp) -> Result<R, Refusal> + Send + 'static,
     ) -> Result<R, Status> {
         let (sender, result) = oneshot::channel();
-        self.send(move |driver, now| {
+        self.send(Urgency::Prompt, move |driver, now| {
             let result = change(&mut driver.state, now);
             let needed = if result.is_ok() {
                 driver.state.log_end()
