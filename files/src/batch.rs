@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::durable;
 use crate::error::{Context, Error};
 use crate::paths::parent;
-use crate::root::{LastDir, Root, Unlock};
+use crate::root::{Root, Unlock};
 use crate::staged::Staged;
 
 /// Bounds the memory that waiting entries take.
@@ -64,15 +64,14 @@ impl Batch {
         if self.staged.len() > durable::FEW || self.staged.iter().any(Staged::is_link) {
             durable::sync_filesystems(root, unlock, &directories)?;
         }
-        durable::sync_each(&self.staged, |staged, last| {
+        durable::share_out(&self.staged, |staged, last| {
             let dir = last.holding(root, &staged.path, unlock);
             staged.sync(dir.cannot("sync", &staged.path)?)
         })?;
-        let mut last = LastDir::default();
-        for staged in &self.staged {
+        durable::share_out(&self.staged, |staged, last| {
             let dir = last.holding(root, &staged.path, unlock);
-            staged.publish(dir.cannot("write", &staged.path)?)?;
-        }
+            staged.publish(dir.cannot("write", &staged.path)?)
+        })?;
         durable::sync_directories(root, unlock, &directories)
     }
 }

@@ -16,8 +16,8 @@ pub(crate) const FEW: usize = 8;
 /// Syncing a clean file still waits for a flush of the disk's cache, but syncs that overlap share
 /// one flush.
 const MAX_THREADS: usize = 16;
-/// Fewer syncs than this are not worth a thread.
-const SYNCS_PER_THREAD: usize = 64;
+/// Fewer files than this are not worth a thread.
+const ITEMS_PER_THREAD: usize = 64;
 
 /// Closes a file. Dropping it would hide the error with which NFS and FUSE report lost writes.
 pub(crate) fn close(file: File) -> io::Result<()> {
@@ -53,35 +53,35 @@ pub(crate) fn sync_directories(
     if directories.len() > FEW {
         sync_filesystems(root, unlock, directories)?;
     }
-    sync_each(directories, |path, _| {
+    share_out(directories, |path, _| {
         let dir = root.open_directory(path, unlock).cannot("sync", path)?;
         dir.sync_all().cannot("sync", path)
     })
 }
 
-/// Calls `sync` on every item, from several threads if there are many.
-pub(crate) fn sync_each<T: Sync>(
+/// Calls `work` on every item, from several threads if there are many.
+pub(crate) fn share_out<T: Sync>(
     items: &[T],
-    sync: impl Fn(&T, &mut LastDir) -> Result<(), Error> + Sync,
+    work: impl Fn(&T, &mut LastDir) -> Result<(), Error> + Sync,
 ) -> Result<(), Error> {
-    let sync_in_turn = |items: &[T]| {
+    let in_turn = |items: &[T]| {
         let mut last = LastDir::default();
         for item in items {
-            sync(item, &mut last)?;
+            work(item, &mut last)?;
         }
         Ok(())
     };
-    if items.len() <= SYNCS_PER_THREAD {
-        return sync_in_turn(items);
+    if items.len() <= ITEMS_PER_THREAD {
+        return in_turn(items);
     }
-    let share = items.len().div_ceil(MAX_THREADS).max(SYNCS_PER_THREAD);
+    let share = items.len().div_ceil(MAX_THREADS).max(ITEMS_PER_THREAD);
     thread::scope(|scope| {
         let mut threads = Vec::new();
         for items in items.chunks(share) {
-            match thread::Builder::new().spawn_scoped(scope, || sync_in_turn(items)) {
+            match thread::Builder::new().spawn_scoped(scope, || in_turn(items)) {
                 Ok(thread) => threads.push(thread),
                 // A limit on threads costs only time.
-                Err(_) => sync_in_turn(items)?,
+                Err(_) => in_turn(items)?,
             }
         }
         for thread in threads {
