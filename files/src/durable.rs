@@ -16,7 +16,7 @@ pub(crate) const FEW: usize = 8;
 /// Syncing a clean file still waits for a flush of the disk's cache, but syncs that overlap share
 /// one flush.
 const MAX_THREADS: usize = 16;
-/// Fewer files than this are not worth a thread.
+/// Fewer items than this are not worth a thread.
 const ITEMS_PER_THREAD: usize = 64;
 
 /// Closes a file. Dropping it would hide the error with which NFS and FUSE report lost writes.

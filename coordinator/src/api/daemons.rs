@@ -133,7 +133,7 @@ async fn pass_on_reports(
     }
 }
 
-/// A report that ends no flow changes only rates, and no client waits for it.
+/// A report that ends no flow changes only rates, and its flows keep their grants meanwhile.
 fn urgency_of(report: &Report) -> Urgency {
     let ends_no_flow = report.received.is_empty()
         && report.delivered.is_empty()

@@ -26,7 +26,7 @@ pub(crate) enum Urgency {
     Routine,
 }
 
-type Queued = (Call, Urgency);
+pub(super) type Queued = (Call, Urgency);
 
 /// Tells when routine calls are many.
 struct Crowd {

@@ -17,7 +17,7 @@ use tonic::Status;
 
 use super::{
     Driver, Placer,
-    batching::{Urgency, hand_over},
+    batching::{Queued, Urgency, hand_over},
 };
 use crate::contact::Contacts;
 
@@ -37,7 +37,7 @@ pub(super) enum Input {
 /// Clones reach the same state.
 #[derive(Clone)]
 pub(crate) struct StateHandle {
-    calls: UnboundedSender<(Call, Urgency)>,
+    calls: UnboundedSender<Queued>,
     places: Arc<Semaphore>,
     pub(crate) contacts: Contacts,
     pub(crate) placer: Placer,
