@@ -24,15 +24,14 @@ pub(crate) enum Command {
 
 impl Command {
     pub(crate) fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        process::block_on(async {
-            match self {
-                Self::Cp(args) => args.run(connect).await,
-                Self::Send(args) => args.run(connect).await,
-                Self::Receive(args) => args.run(connect).await,
-                Self::Forward(args) => args.run(connect).await,
-                Self::Run(args) => args.run(connect).await,
-                Self::Record(args) => args.run(connect).await,
-            }
-        })
+        match self {
+            Self::Cp(args) => process::block_on(args.run(connect)),
+            Self::Send(args) => process::block_on(args.run(connect)),
+            Self::Receive(args) => process::block_on(args.run(connect)),
+            Self::Forward(args) => process::block_on(args.run(connect)),
+            Self::Run(args) if args.direct => args.run_direct(),
+            Self::Run(args) => process::block_on(args.run(connect)),
+            Self::Record(args) => process::block_on(args.run(connect)),
+        }
     }
 }

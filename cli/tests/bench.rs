@@ -108,6 +108,29 @@ fn requests_on_an_idle_connection_are_measured_beside_plain_tcp() {
 }
 
 #[test]
+#[ignore = "needs root, rsync, curl and python3"]
+fn programs_on_plain_sockets_are_measured_beside_plain_tcp() {
+    let names = ["shuffle", "service", "cost", "kills"].map(|name| format!("programs-{name}"));
+    let rows = measured(&names.each_ref().map(String::as_str));
+    // Nothing can be faster than the shaped link.
+    for scheme in ["Convoy over cubic", "plain bbr"] {
+        assert!(median(&rows, &format!("one flow alone, {scheme}")) > 300.0);
+        assert!(median(&rows, &format!("p95 when idle, {scheme}")) > 0.0);
+        assert!(median(&rows, &format!("the flow, {scheme}")) > 0.0);
+    }
+    assert!(median(&rows, "daemon killed, Convoy over cubic") > 0.0);
+}
+
+#[test]
+#[ignore = "needs root, Open MPI, and Dask and mpi4py for CONVOY_PYTHON"]
+fn dask_and_mpi_run_unmodified_under_shaping() {
+    let rows = measured(&["programs-dask", "programs-periodic"]);
+    // Nothing can be faster than the shaped link, or than its computing.
+    assert!(median(&rows, "large beside small, Convoy over cubic") > 2.0);
+    assert!(median(&rows, "an iteration of four, Convoy over cubic") > 750.0);
+}
+
+#[test]
 #[ignore = "needs root, an idle machine, 40 s, and an optimised build in CONVOY_BINARY"]
 fn live_scheduling_beats_tcp_on_shaped_links() {
     /// Well short of the published 5.0 for `ostb` and 6.8 for `forecast`, to allow for noise.

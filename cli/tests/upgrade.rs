@@ -12,22 +12,13 @@ mod mixed;
 mod stored;
 mod support;
 
-use std::{env, fs, path::PathBuf};
+use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
-use support::Cluster;
+use support::{Cluster, released};
 
 fn current() -> PathBuf {
     support::BINARY.into()
-}
-
-fn released() -> PathBuf {
-    let path = env::var_os("CONVOY_RELEASED")
-        .expect("set CONVOY_RELEASED to the path that `.ci/promises binary` prints");
-    let binary = fs::read(&path).expect("CONVOY_RELEASED names no file");
-    let is_current = binary == fs::read(current()).unwrap();
-    assert!(!is_current, "CONVOY_RELEASED names this tree's own binary");
-    fs::canonicalize(path).unwrap()
 }
 
 /// Runs `convoy job run` on a job, with further flags.

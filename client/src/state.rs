@@ -92,6 +92,8 @@ pub struct Coflow {
     pub queue: u32,
     /// How often a shared coflow has started afresh after being idle.
     pub restarts: u32,
+    /// It is one burst of what programs sent on their own sockets.
+    pub direct: bool,
 }
 
 impl Coflow {
@@ -116,6 +118,7 @@ impl Coflow {
             failed_flows: coflow.failed_flows,
             queue: coflow.queue,
             restarts: coflow.restarts,
+            direct: coflow.direct,
         }
     }
 }
@@ -209,6 +212,12 @@ pub struct Host {
     pub file_limit: u64,
     /// From its last idle heartbeat to the answer.
     pub round_trip_ms: Option<f64>,
+    /// The interface on which its daemon schedules programs' own sockets, if it does.
+    pub shaped: Option<String>,
+    /// Traffic that leaves by that interface and belongs to no coflow.
+    pub unscheduled_sending_mbit: f64,
+    /// Traffic that arrives by that interface and belongs to no coflow.
+    pub unscheduled_receiving_mbit: f64,
 }
 
 impl Host {
@@ -229,6 +238,9 @@ impl Host {
             version: host.version,
             file_limit: host.file_limit,
             round_trip_ms: host.round_trip_ms,
+            shaped: host.shaped,
+            unscheduled_sending_mbit: Rate(host.unscheduled_sending).as_mbit(),
+            unscheduled_receiving_mbit: Rate(host.unscheduled_receiving).as_mbit(),
         }
     }
 }

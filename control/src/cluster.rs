@@ -3,6 +3,7 @@
 mod cadence;
 mod coflow;
 mod config;
+mod direct;
 mod ending;
 mod explain;
 mod flow;
@@ -26,15 +27,17 @@ use convoy_scheduler::{Scheduler, Settings, Timestamp};
 use self::{
     cadence::Cadence,
     coflow::Coflow,
+    direct::{Bursts, Habits},
     explain::Profiles,
     history::History,
     membership::{Audience, Mismatch},
 };
 pub use self::{
     config::Config,
-    explain::{Bottleneck, Explanation, Port, QueueEntry, QueueLength},
+    explain::{Bottleneck, Explanation, Port, QueueEntry, QueueLength, SharedPort},
     lost_state::Expectation,
     membership::RefusedDaemon,
+    queries::ShapingView,
     submission::Receipt,
 };
 use crate::{
@@ -66,12 +69,14 @@ pub struct Cluster {
     mismatches: VecDeque<Mismatch>,
 
     numbers: Numbers,
-    /// The newest coflow that is on disk.
+    /// The newest coflow that is on disk, or that is direct and need not be.
     last_written: CoflowId,
     running: BTreeMap<CoflowId, Coflow>,
     running_flows: usize,
     /// The shared coflow that new connections join under each name.
     joinable: BTreeMap<String, CoflowId>,
+    bursts: Bursts,
+    habits: Habits,
     keys: Keys,
     /// What to do once the log is written up to each position.
     after_write: VecDeque<(Position, AfterWrite)>,
@@ -95,6 +100,7 @@ impl Cluster {
             self.next_timeout_check = now + TIMEOUT_CHECK;
             self.check_hosts(now);
             self.check_leases(now);
+            self.check_bursts(now);
             self.keys
                 .expire(|id| self.history.get(id).is_some(), &mut self.log, now);
         }

@@ -24,8 +24,8 @@ use crate::{
 };
 pub use crate::{
     clock::Origin,
-    cluster::{Expectation, QueueLength, RefusedDaemon},
-    hosts::{Call, HostLoad, MAX_SAMPLES},
+    cluster::{Expectation, QueueLength, RefusedDaemon, ShapingView, SharedPort},
+    hosts::{Call, HostLoad, MAX_SAMPLES, PortRates},
 };
 
 /// What the coordinator's driver must do.

@@ -7,7 +7,7 @@
 
 mod awaited;
 
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
 use bytes::Bytes;
 use convoy_scheduler::{self as units, Timestamp};
@@ -22,6 +22,7 @@ use crate::{
         Sender, Transmitted, Violation,
     },
     follower::{Command, Follower},
+    shaper::{Reading, Shaper},
     sync::{Join, Report, Schedule},
 };
 
@@ -236,6 +237,29 @@ impl DaemonState {
             self.give_up(flow, failure, now);
         }
         result
+    }
+}
+
+/// Programs' own sockets.
+impl DaemonState {
+    /// Says where programs reach this host.
+    pub fn set_addresses(&mut self, addresses: Vec<IpAddr>) {
+        self.follower.set_addresses(addresses);
+    }
+
+    /// Makes this a daemon that shapes `interface`, from its next session on.
+    pub fn shape(&mut self, interface: &str) {
+        self.follower.shaper = Some(Shaper::new(interface));
+    }
+
+    /// After any call, it may have changes for the kernel.
+    pub fn shaper(&mut self) -> Option<&mut Shaper> {
+        self.follower.shaper.as_mut()
+    }
+
+    /// Takes in what the kernel has counted.
+    pub fn read_kernel(&mut self, reading: Reading, now: Timestamp) {
+        self.follower.read_kernel(reading, now);
     }
 }
 

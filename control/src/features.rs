@@ -4,6 +4,9 @@
 //! without its new options. Each server therefore lists its features, and a request names those
 //! that it needs.
 
+/// Programs' own sockets are scheduled.
+pub const DIRECT: &str = "direct-flows";
+
 /// Every feature of this release. Its coordinator and its daemons have them all.
 pub const FEATURES: &[&str] = &[
     // Failures carry a code.
@@ -12,6 +15,7 @@ pub const FEATURES: &[&str] = &[
     "file-checks",
     // Numbers that a restored store has forgotten are not given out again.
     "restore-checks",
+    DIRECT,
 ];
 
 /// [`FEATURES`], as messages hold them.

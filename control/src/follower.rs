@@ -7,7 +7,7 @@ mod reporting;
 mod schedule_clock;
 mod uplink;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use convoy_scheduler::{Bytes, Timestamp};
 
@@ -16,7 +16,8 @@ use self::{ledger::Ledger, reporting::Reporting, uplink::Uplink};
 use crate::{
     Assignment, CoflowId, Failure, FailureCode, FlowId, Hello, OutOfStep, Outcome,
     enforcer::Enforcer,
-    features,
+    features, limits,
+    shaper::{Reading, Shaper},
     sync::{Join, LastNumbers, Report, Schedule},
 };
 
@@ -46,6 +47,10 @@ pub(crate) struct Follower<E> {
     paced: bool,
     shutting_down: bool,
     last_numbers: LastNumbers,
+    /// Present if programs' own sockets are shaped.
+    pub(crate) shaper: Option<Shaper>,
+    addresses: Vec<IpAddr>,
+    has_new_addresses: bool,
 }
 
 impl<E: Enforcer> Follower<E> {
@@ -59,6 +64,9 @@ impl<E: Enforcer> Follower<E> {
             paced: true,
             shutting_down: false,
             last_numbers: LastNumbers::default(),
+            shaper: None,
+            addresses: Vec::new(),
+            has_new_addresses: false,
         }
     }
 
@@ -85,6 +93,7 @@ impl<E: Enforcer> Follower<E> {
             features: features::all(),
             last_numbers: self.last_numbers,
             held: self.ledger.last_flows(),
+            shaped: self.shaper.as_ref().map(|shaper| shaper.interface().into()),
         }
     }
 
@@ -100,7 +109,8 @@ impl<E: Enforcer> Follower<E> {
         now: Timestamp,
     ) -> Result<Vec<Command>, OutOfStep> {
         let mut commands = Vec::new();
-        let is_idle = self.ledger.is_empty() && schedule.assignments.is_empty();
+        let is_idle =
+            self.ledger.is_empty() && schedule.assignments.is_empty() && !self.is_sending_direct();
         if !self.reporting.note_schedule(&schedule, is_idle, now)? {
             return Ok(commands);
         }
@@ -113,6 +123,9 @@ impl<E: Enforcer> Follower<E> {
             job: self.last_numbers.job.max(schedule.last_numbers.job),
         };
 
+        if let Some(shaper) = &mut self.shaper {
+            shaper.apply(&schedule, now);
+        }
         if schedule.number == 1 {
             self.forget_all_but(&schedule, &mut commands, now);
         }
@@ -229,6 +242,30 @@ impl<E: Enforcer> Follower<E> {
         self.reporting.hurry();
     }
 
+    pub(crate) fn set_addresses(&mut self, mut addresses: Vec<IpAddr>) {
+        addresses.sort();
+        addresses.dedup();
+        addresses.truncate(limits::ADDRESSES);
+        if self.addresses != addresses {
+            self.addresses = addresses;
+            self.has_new_addresses = true;
+            self.reporting.hurry();
+        }
+    }
+
+    /// Takes in what the kernel has counted.
+    pub(crate) fn read_kernel(&mut self, reading: Reading, now: Timestamp) {
+        if let Some(shaper) = &mut self.shaper
+            && shaper.read(reading, now)
+        {
+            self.reporting.hurry();
+        }
+    }
+
+    fn is_sending_direct(&self) -> bool {
+        self.shaper.as_ref().is_some_and(Shaper::is_sending)
+    }
+
     /// Tells the coordinator to send no new flows this way.
     pub(crate) fn shut_down(&mut self) {
         self.shutting_down = true;
@@ -262,9 +299,16 @@ impl<E: Enforcer> Follower<E> {
         let has_progress = reviews && self.uplink.has_unreported();
         let mut report = self.reporting.next_report(is_sending, has_progress, now)?;
         let is_first = report.number == 1;
+        report.sending |= self.is_sending_direct();
         report.shutting_down = self.shutting_down;
         report.progress = self.uplink.take_progress(is_first);
         self.ledger.add_outcomes(is_first, &mut report);
+        if std::mem::take(&mut self.has_new_addresses) || is_first {
+            report.addresses = Some(self.addresses.clone());
+        }
+        if let Some(shaper) = &mut self.shaper {
+            shaper.add_news(&mut report, now);
+        }
         Some(report)
     }
 

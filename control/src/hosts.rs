@@ -1,8 +1,10 @@
 //! The one registry of hosts, which coflows, jobs and ranking all read.
 
+mod directory;
 mod host;
 mod load;
 mod session;
+mod unscheduled;
 
 use std::{
     collections::BTreeMap,
@@ -10,15 +12,18 @@ use std::{
     sync::Arc,
 };
 
-use convoy_scheduler::HostId;
+use convoy_scheduler::{Bytes, HostId, Route};
 
 pub(crate) use self::{
-    host::{Granted, Host, Membership},
-    session::{Outbox, QueuedAssignment, SessionState, WorkerCall},
+    directory::{Edition, Listing},
+    host::{Host, Membership},
+    session::{Outbox, QueuedAssignment, SessionState, Shaping, WorkerCall},
+    unscheduled::{Unscheduled, left_for_coflows},
 };
 pub use self::{
     load::{HostLoad, MAX_SAMPLES},
     session::{Call, Session},
+    unscheduled::PortRates,
 };
 use crate::{HostState, OutOfStep, Refusal, check_host_name};
 
@@ -34,6 +39,7 @@ pub(crate) struct Registry {
     last_serial: u64,
     /// Hosts that have a new schedule to hear.
     woken: Vec<HostId>,
+    edition: Edition,
 }
 
 impl Index<HostId> for Registry {
@@ -76,7 +82,10 @@ impl Registry {
     /// Puts a host in its old slot, a vacant one or a new one.
     pub(crate) fn insert(&mut self, mut host: Host) -> HostId {
         let id = match self.ids.get(&host.name) {
-            Some(&id) => id,
+            Some(&id) => {
+                host.listing = std::mem::take(&mut self[id].listing);
+                id
+            }
             None => self.free_slot(),
         };
         host.id = id;
@@ -151,6 +160,16 @@ impl Registry {
     pub(crate) fn end_session(&mut self, id: HostId) {
         self.wake(id);
         self[id].session = None;
+    }
+
+    /// Notes bytes that a flow has sent, so that they are not taken for unscheduled traffic.
+    pub(crate) fn count_scheduled(&mut self, route: Route, sent: Bytes) {
+        if let Some(shaping) = self[route.source].shaping_mut() {
+            shaping.unscheduled.scheduled.sent += sent;
+        }
+        if let Some(shaping) = self[route.destination].shaping_mut() {
+            shaping.unscheduled.scheduled.received += sent;
+        }
     }
 
     pub(crate) fn has_woken(&self) -> bool {

@@ -42,6 +42,8 @@ pub mod keys;
 #[doc(hidden)]
 pub mod log;
 #[doc(hidden)]
+pub mod shaper;
+#[doc(hidden)]
 pub mod sync;
 
 pub use buckets::Permit;
@@ -56,6 +58,8 @@ pub use numbers::lost_message;
 pub use record::{Batch, Header, HostRecord};
 pub use refusal::Refusal;
 pub use released::{Action, Agent, Effects, Record, Report, Saved, Schedule};
+#[doc(hidden)]
+pub use spec::check_direct_name;
 pub use spec::{CoflowSpec, FlowSpec, Payload, check_host_name};
 pub use sync::{Assignment, Hello, OutOfStep, PROTOCOL, Progress};
 #[doc(hidden)]

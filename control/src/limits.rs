@@ -13,5 +13,14 @@ pub const NAME: usize = 300;
 pub const PATH: usize = 4096;
 /// A shared coflow with this many flows gives its name to a new one.
 pub const SHARED_FLOWS: usize = 10_000;
+/// Programs and rules whose own sockets one host schedules at once.
+#[doc(hidden)]
+pub const PROGRAMS: usize = 1024;
+/// Direct flows from one host at once.
+#[doc(hidden)]
+pub const CLASSES: u16 = 4096;
+/// Addresses by which one host is known.
+#[doc(hidden)]
+pub const ADDRESSES: usize = 64;
 /// How long a forwarded connection holds back a reset, so that the bytes before it arrive first.
 pub const RESET_GRACE: Duration = Duration::from_millis(500);

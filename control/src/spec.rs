@@ -97,6 +97,14 @@ fn is_label(label: &str) -> bool {
         && !label.ends_with('-')
 }
 
+/// Refuses what cannot be the name of programs' coflows.
+pub fn check_direct_name(name: &str) -> Result<(), Refusal> {
+    if name.is_empty() {
+        return Err(Refusal::Invalid("a program's coflow needs a name".into()));
+    }
+    check_text("the coflow's name", name)
+}
+
 /// Refuses a name, a key or an address that is too long or not printable.
 pub(crate) fn check_text(what: &str, text: &str) -> Result<(), Refusal> {
     if text.len() > limits::NAME {

@@ -3,10 +3,13 @@
 //! Messages hold only what changed, and are numbered from 1 within a session. A repeat is ignored.
 //! A gap ends the session, and the next one starts by telling everything again.
 
-use std::{sync::Arc, time::Duration};
+mod direct;
+
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use convoy_scheduler::{Bytes, Rate};
 
+pub use self::direct::{Activity, BURST_GAP, ClassId, DirectProgress, Peer, Traffic};
 use crate::{CoflowId, Failure, FlowId, Outcome, Payload, Token};
 
 /// The version of these messages and of the data frames.
@@ -65,6 +68,8 @@ pub struct Join {
     pub last_numbers: LastNumbers,
     /// For each coflow that it has a part in, the last of its flows and the coflow's token.
     pub held: Vec<(FlowId, Token)>,
+    /// The interface on which it shapes programs' own sockets, if it does.
+    pub shaped: Option<String>,
 }
 
 /// The highest numbers given out so far. Daemons remember them, so that a coordinator whose store
@@ -91,6 +96,11 @@ pub struct Report {
     /// coordinator may not know, since their receivers may have restarted or gone by then.
     pub delivered: Vec<FlowId>,
     pub failed: Vec<(FlowId, Failure)>,
+    pub direct: Vec<DirectProgress>,
+    /// Where programs reach this host. Present in a session's first report, and when it changes.
+    pub addresses: Option<Vec<IpAddr>>,
+    /// Present now and then, if the daemon shapes an interface.
+    pub traffic: Option<Traffic>,
 }
 
 /// The state of a flow at its sender. Counts are cumulative.
@@ -138,6 +148,10 @@ pub struct Schedule {
     pub stopped: Vec<(FlowId, Outcome)>,
     /// Coflows to forget.
     pub ended: Vec<(CoflowId, Outcome)>,
+    /// For a daemon that shapes: every other host in a session's first schedule, and later those
+    /// that have changed.
+    pub peers: Option<Vec<Peer>>,
+    pub direct_grants: Vec<(ClassId, Rate)>,
 }
 
 /// A flow that the host sends, receives or both.

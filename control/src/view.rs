@@ -55,6 +55,9 @@ pub struct CoflowView {
     /// Nothing if it has not failed, or was stored by a release that had no codes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<FailureCode>,
+    /// It is a burst of what programs sent on their own sockets.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub direct: bool,
 }
 
 impl CoflowView {

@@ -10,6 +10,7 @@ use axum::{
     response::{Html, Response},
     routing::get,
 };
+use convoy_control::HostView;
 use convoy_transport::web;
 use tokio::task::spawn_blocking;
 
@@ -55,15 +56,15 @@ async fn page(State(state): State<StateHandle>) -> Result<Html<String>, StatusCo
 async fn scrape(State(state): State<StateHandle>) -> Result<Response, StatusCode> {
     let read = state.call(|driver, _| {
         let cluster = &driver.state.cluster;
-        Ok((
-            driver.metrics.registry(cluster),
-            cluster.hosts().collect::<Vec<_>>(),
-        ))
+        let with_shaping = |host: HostView| (cluster.shaping(&host.name), host);
+        let (shaping, hosts): (Vec<_>, Vec<_>) = cluster.hosts().map(with_shaping).unzip();
+        Ok((driver.metrics.registry(cluster), hosts, shaping))
     });
-    let (mut registry, hosts) = read.await.map_err(failed)?;
+    let (mut registry, hosts, shaping) = read.await.map_err(failed)?;
     // Encoding thousands of hosts would hold up other calls.
     let encoded = spawn_blocking(move || {
         metrics::add_hosts(&mut registry, &hosts);
+        metrics::add_unscheduled(&mut registry, &hosts, &shaping);
         web::metrics(&registry)
     });
     encoded.await.map_err(failed)

@@ -3,7 +3,8 @@
 
 use std::{sync::atomic::AtomicU64, time::Duration};
 
-use convoy_control::{Cluster, HostState, HostView, Status, Summary};
+use convoy_control::{Cluster, HostState, HostView, Status, Summary, coordinator::ShapingView};
+use convoy_scheduler::Rate;
 use prometheus_client::{
     metrics::{
         counter::Counter,
@@ -181,10 +182,7 @@ pub(crate) fn add_hosts(registry: &mut Registry, hosts: &[HostView]) {
                 .get_or_create(&labels)
                 .set(round_trip.as_secs_f64());
         }
-        for (port, rate) in [("uplink", host.sending), ("downlink", host.receiving)] {
-            let labels = [labels.clone(), label("port", port)].concat();
-            granted.get_or_create(&labels).set(rate.0);
-        }
+        set_ports(&granted, host, [host.sending, host.receiving]);
     }
     registry.register("hosts", "Hosts in each state", states);
     registry.register(
@@ -207,6 +205,32 @@ pub(crate) fn add_hosts(registry: &mut Registry, hosts: &[HostView]) {
         "Granted in the last round",
         granted,
     );
+}
+
+/// `shaping` has an item for each of `hosts`.
+pub(crate) fn add_unscheduled(
+    registry: &mut Registry,
+    hosts: &[HostView],
+    shaping: &[Option<ShapingView>],
+) {
+    let rates = Gauges::default();
+    for (host, shaping) in hosts.iter().zip(shaping) {
+        if let Some(ShapingView { unscheduled, .. }) = shaping {
+            set_ports(&rates, host, [unscheduled.uplink, unscheduled.downlink]);
+        }
+    }
+    registry.register(
+        "port_unscheduled_bytes_per_second",
+        "Traffic of no coflow, on hosts that shape an interface",
+        rates,
+    );
+}
+
+fn set_ports(gauges: &Gauges, host: &HostView, rates: [Rate; 2]) {
+    for (port, rate) in ["uplink", "downlink"].into_iter().zip(rates) {
+        let labels = [label("host", &host.name), label("port", port)].concat();
+        gauges.get_or_create(&labels).set(rate.0);
+    }
 }
 
 fn label(name: &'static str, value: impl ToString) -> Labels {

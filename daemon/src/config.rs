@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use convoy_control::check_host_name;
+use convoy_control::{check_host_name, limits};
 use convoy_proto::DEFAULT_COORDINATOR;
 use convoy_scheduler::Rate;
 use convoy_transport::security::{Identity, Security};
@@ -17,7 +17,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::lookup_host;
 
 use self::address::{own_address, with_port};
-use crate::{allowed::Allowed, monitor::Cpu, workers::WorkerConfig};
+use crate::{allowed::Allowed, monitor::Cpu, rule::ShapeRule, workers::WorkerConfig};
 
 const DEFAULT_DRAIN: Duration = Duration::from_secs(10);
 
@@ -45,6 +45,10 @@ pub struct Config {
     pub drain: Duration,
     pub cpu: Cpu,
     pub workers: WorkerConfig,
+    /// The interface on which programs' own sockets are scheduled.
+    pub shape: Option<String>,
+    /// Which traffic is, beside that of programs that ask. The first rule that matches counts.
+    pub shape_rules: Vec<ShapeRule>,
 }
 
 impl Config {
@@ -64,6 +68,8 @@ impl Config {
             drain: DEFAULT_DRAIN,
             cpu: Cpu::default(),
             workers: WorkerConfig::default(),
+            shape: None,
+            shape_rules: Vec::new(),
         }
     }
 
@@ -89,7 +95,19 @@ impl Config {
         if let Some(name) = &self.congestion {
             check_congestion(name)?;
         }
+        if self.shape.is_none() && !self.shape_rules.is_empty() {
+            return Err("--shape-rule needs --shape INTERFACE".into());
+        }
+        if self.shape_rules.len() > limits::PROGRAMS {
+            let limit = limits::PROGRAMS;
+            return Err(format!("the rules are past the limit of {limit}").into());
+        }
         Ok(())
+    }
+
+    pub(crate) fn coordinator_port(&self) -> u16 {
+        let port = self.coordinator.rsplit(':').next();
+        port.and_then(|port| port.parse().ok()).unwrap_or_default()
     }
 
     /// The address to give peers, for a data port that is `bound` here.

@@ -4,7 +4,7 @@
 //! drives it, and its modules import one way:
 //!
 //! ```text
-//! sync, tasks, data_port, http         run for as long as the daemon does
+//! sync, tasks, data_port, http, shape  run for as long as the daemon does
 //! send, receive, attach, forward, copy one task for each connection or flow
 //! endpoint                             a flow's source and sink
 //! state                                the state machine behind its lock
@@ -22,7 +22,9 @@ mod http;
 mod metrics;
 mod monitor;
 mod receive;
+mod rule;
 mod send;
+mod shape;
 mod socket;
 mod speed;
 mod state;
@@ -35,14 +37,19 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 use convoy_control::{Hello, PROTOCOL};
 use convoy_files::Root;
 use convoy_transport::{security::Listener, web::Web};
+use futures_util::future::OptionFuture;
 use rustix::process::{Resource, getrlimit};
 use tokio_util::sync::CancellationToken;
 
+#[doc(hidden)]
+pub use self::shape::{JoinError, join_coflow};
 pub use self::{
-    allowed::Allowed, config::Config, monitor::Cpu, speed::default_link, workers::WorkerConfig,
+    allowed::Allowed, config::Config, monitor::Cpu, rule::ShapeRule, speed::default_link,
+    workers::WorkerConfig,
 };
 use self::{
-    copy::Files, monitor::Monitor, state::State, sync::ControlLoop, tasks::Tasks, workers::Workers,
+    copy::Files, monitor::Monitor, shape::Shaping, state::State, sync::ControlLoop, tasks::Tasks,
+    workers::Workers,
 };
 
 /// The most connections to the data port at once.
@@ -68,6 +75,7 @@ pub struct Daemon {
     files: Files,
     listener: Listener,
     web: Option<Web>,
+    shaping: Option<Shaping>,
     hello: Hello,
 }
 
@@ -82,6 +90,10 @@ impl Daemon {
         let web = config
             .http
             .map(|address| Web::bind(address, &config.security))
+            .transpose()?;
+        let shaping = config.shape.as_deref();
+        let shaping = shaping
+            .map(|interface| Shaping::open(interface, &config))
             .transpose()?;
         let hello = Hello {
             name: config.name.clone(),
@@ -104,6 +116,7 @@ impl Daemon {
             config: Arc::new(config),
             listener: listener.tuned(socket::keep_alive),
             web,
+            shaping,
             hello,
         })
     }
@@ -125,9 +138,12 @@ impl Daemon {
             files,
             listener,
             web,
+            shaping,
             hello,
         } = self;
         let (state, to_start) = State::new(&config.name);
+        let shaping = shaping.map(|shaping| shaping.start(&state, &config));
+        let shaping = OptionFuture::from(shaping.transpose()?);
         let monitor = Arc::new(Monitor::new(&config.name, &config.cpu));
         let workers = Workers::new(&config.name, &config.workers);
         let tasks = Tasks::new(state.clone(), config.clone(), files.clone());
@@ -148,6 +164,7 @@ impl Daemon {
         tokio::select! {
             () = shut_down => Ok(()),
             () = tasks.run(to_start) => Ok(()),
+            Some(()) = shaping => Ok(()),
             reason = control_loop.run() => Err(Error::Refused(reason)),
             outcome = Web::serve(web, http::routes(state.clone(), config.clone())) => Ok(outcome?),
             never = data_port::serve(&state, &config.name, listener) => match never {},

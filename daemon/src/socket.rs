@@ -30,6 +30,10 @@ pub(crate) fn tune(socket: SockRef<'_>, config: &Config, paced: bool) -> io::Res
             let _ = socket.set_tcp_congestion(b"cubic");
         }
     }
+    if config.shape.is_some() {
+        // Its flows have their buckets, whatever rule this process matches.
+        socket.set_priority(convoy_kernel::UNQUEUED)?;
+    }
     if paced {
         let unsent = (config.link.0 * UNSENT_TIME.as_secs_f64()) as u32;
         socket.set_tcp_notsent_lowat(unsent.clamp(*UNSENT_BYTES.start(), *UNSENT_BYTES.end()))?;

@@ -10,7 +10,7 @@ use convoy_scheduler::Rate;
 
 use crate::config::{
     Config,
-    address::{own_address, with_port},
+    address::{addresses_of, own_address, with_port},
 };
 
 const ASSUMED: Rate = Rate::mbit(1000.0);
@@ -18,10 +18,14 @@ const ASSUMED: Rate = Rate::mbit(1000.0);
 const DEVICES: &str = "/sys/class/net";
 
 impl Config {
-    /// Like [`default_link`], but for the interface with the advertised address, if one has it.
+    /// Like [`default_link`], but for the interface that is shaped, or else the one with the
+    /// advertised address.
     #[doc(hidden)]
     pub fn detect_link(&self) -> Rate {
-        let listen = self.advertised_here().unwrap_or(self.listen);
+        let shaped = self.shape.as_deref().map(addresses_of).unwrap_or_default();
+        let shaped = shaped.first().map(|&ip| SocketAddr::new(ip, 0));
+        let listen = shaped.or_else(|| self.advertised_here());
+        let listen = listen.unwrap_or(self.listen);
         default_link(listen, &self.coordinator)
     }
 

@@ -3,7 +3,8 @@
 //! Nothing slow happens under the lock: checksums, copies and I/O are the tasks' own.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, OnceLock},
+    thread::Thread,
     time::{Duration, Instant},
 };
 
@@ -69,6 +70,8 @@ pub(crate) struct State {
     tick_is_sooner: Notify,
     assigned: Notify,
     tasks: mpsc::UnboundedSender<Task>,
+    /// Woken when there are changes for the kernel.
+    shaper_thread: OnceLock<Thread>,
     pub(crate) metrics: Metrics,
 }
 
@@ -110,9 +113,14 @@ impl State {
             tick_is_sooner: Notify::new(),
             assigned: Notify::new(),
             tasks,
+            shaper_thread: OnceLock::new(),
             metrics: Metrics::default(),
         };
         (Arc::new(state), to_start)
+    }
+
+    pub(crate) fn set_shaper_thread(&self, thread: Thread) {
+        self.shaper_thread.get_or_init(|| thread);
     }
 
     pub(crate) fn now(&self) -> Timestamp {
@@ -202,6 +210,12 @@ impl State {
     fn carry_out_effects(&self, locked: &mut Locked) {
         for effect in locked.machine.take_effects() {
             self.carry_out(effect, &mut locked.signals);
+        }
+        let shaper = locked.machine.shaper();
+        if shaper.is_some_and(|shaper| shaper.has_changes())
+            && let Some(thread) = self.shaper_thread.get()
+        {
+            thread.unpark();
         }
     }
 

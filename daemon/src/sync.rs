@@ -3,7 +3,7 @@
 use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use convoy_control::{Hello, sync::Schedule};
+use convoy_control::{Hello, features, sync::Schedule};
 use convoy_proto::{
     MESSAGE_LIMIT,
     v1::{self, daemon_sync_client::DaemonSyncClient},
@@ -14,7 +14,13 @@ use tokio::{sync::mpsc, task::JoinSet, time::timeout};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Code, Status, Streaming, transport::Channel};
 
-use crate::{config::Config, copy::Files, monitor::Monitor, state::State, workers::Workers};
+use crate::{
+    config::{Config, address::addresses_beside},
+    copy::Files,
+    monitor::Monitor,
+    state::State,
+    workers::Workers,
+};
 
 /// How long the coordinator has for its first answer, when many daemons may be joining at once.
 const FIRST_ANSWER: Duration = Duration::from_secs(10);
@@ -126,13 +132,25 @@ impl ControlLoop {
 
     async fn session(&self) -> Result<Infallible, Status> {
         let channel = channel(&self.config.coordinator, &self.config.security);
-        let mut schedules = self.join(channel.clone()).await?;
+        let address = self.config.advertised(self.data_port).await;
+        let address = address.map_err(|error| Status::unavailable(error.to_string()))?;
+        let mut schedules = self.join(channel.clone(), address.clone()).await?;
 
         // What else the daemon has to say shares the connection, and ends with the session.
         let mut calls = JoinSet::new();
         calls.spawn(self.workers.clone().serve(channel.clone(), self.data_port));
         let monitor = self.monitor.clone();
         calls.spawn(async move { monitor.report(channel).await });
+        if self.config.shape.is_none() {
+            // Other hosts' programs may send to this one. A daemon that shapes keeps these up to
+            // date itself.
+            let state = self.state.clone();
+            calls.spawn(async move {
+                let addresses = addresses_beside(&address).await;
+                state.update(|machine| machine.set_addresses(addresses));
+                std::future::pending().await
+            });
+        }
 
         let mut patience = FIRST_ANSWER;
         loop {
@@ -151,9 +169,11 @@ impl ControlLoop {
         }
     }
 
-    async fn join(&self, channel: Channel) -> Result<Streaming<v1::Schedule>, Status> {
-        let address = self.config.advertised(self.data_port).await;
-        let address = address.map_err(|error| Status::unavailable(error.to_string()))?;
+    async fn join(
+        &self,
+        channel: Channel,
+        address: String,
+    ) -> Result<Streaming<v1::Schedule>, Status> {
         let hello = Hello {
             address,
             ..self.hello.clone()
@@ -172,6 +192,13 @@ impl ControlLoop {
 
     fn joined(&self, first: &Schedule) {
         tracing::info!("joined the coordinator at {}", self.config.coordinator);
+        if self.config.shape.is_some() && first.peers.is_none() {
+            tracing::warn!(
+                "programs' own sockets are not being scheduled: the coordinator lacks the feature \
+                 {:?}; upgrade it",
+                features::DIRECT
+            );
+        }
         let earlier_sessions = self.state.metrics.sessions.inc();
         if earlier_sessions == 0 {
             self.files.sweep(&first.keep, self.state.clone());

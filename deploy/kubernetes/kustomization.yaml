@@ -2,6 +2,8 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: convoy
 resources: [namespace.yaml, coordinator.yaml, daemon.yaml]
+# To schedule programs' own sockets, set the interface in shape/daemon.yaml and uncomment this.
+#components: [shape]
 images:
   # Name the image from deploy/image as your nodes know it.
   - name: convoy

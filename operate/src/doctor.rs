@@ -6,6 +6,7 @@ mod pairs;
 mod servers;
 mod sync;
 mod trial;
+mod unscheduled;
 
 use std::time::Duration;
 
@@ -39,6 +40,9 @@ pub async fn examine(
     };
     let diagnostics = client.call(call).await?;
     for finding in servers::check(&cluster, &diagnostics) {
+        report(finding);
+    }
+    for finding in unscheduled::check(&cluster) {
         report(finding);
     }
     match check_traffic(client, hosts, options, report).await {

@@ -16,6 +16,20 @@ pub struct Explanation {
     pub queues: Vec<QueueEntry>,
     /// The longest first.
     pub bottlenecks: Vec<Bottleneck>,
+    /// The longest first.
+    pub unscheduled: Vec<Unscheduled>,
+}
+
+/// The port of the coflow's that had the most traffic of no coflow, for some of the time.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Unscheduled {
+    pub host: String,
+    /// `uplink` or `downlink`.
+    pub port: &'static str,
+    pub time_ms: f64,
+    /// That traffic's share of the port's usable rate, averaged over `time_ms`.
+    pub share: f64,
 }
 
 #[derive(Debug, Serialize)]
@@ -64,7 +78,21 @@ pub async fn explain(client: &Client, id: u64) -> Result<Explanation, Error> {
         unhindered_ms: answer.unhindered_ms,
         queues: answer.queues.into_iter().map(queue_entry).collect(),
         bottlenecks: answer.bottlenecks.into_iter().map(bottleneck).collect(),
+        unscheduled: answer.unscheduled.into_iter().map(unscheduled).collect(),
     })
+}
+
+fn unscheduled(shared: explanation::Unscheduled) -> Unscheduled {
+    Unscheduled {
+        host: shared.host,
+        port: direction(shared.uplink),
+        time_ms: shared.time_ms,
+        share: shared.share,
+    }
+}
+
+fn direction(is_uplink: bool) -> &'static str {
+    if is_uplink { "uplink" } else { "downlink" }
 }
 
 fn queue_entry(entry: explanation::QueueEntry) -> QueueEntry {
@@ -79,7 +107,7 @@ fn queue_entry(entry: explanation::QueueEntry) -> QueueEntry {
 fn bottleneck(port: explanation::Bottleneck) -> Bottleneck {
     Bottleneck {
         host: port.host,
-        port: if port.uplink { "uplink" } else { "downlink" },
+        port: direction(port.uplink),
         time_ms: port.time_ms,
         own_share: port.own_share,
         others_share: port.others_share,

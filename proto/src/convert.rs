@@ -1,6 +1,7 @@
 //! Checked conversions between the generated types and Convoy's own.
 
 mod coflows;
+mod direct;
 mod hosts;
 mod job_state;
 mod jobs;

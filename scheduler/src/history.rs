@@ -19,6 +19,8 @@ pub struct History {
     occupied: FxHashSet<PortId>,
     wide: bool,
     queue: u8,
+    /// The length of a typical flow in the like coflows that came before it.
+    pub(crate) usual_length: Option<Bytes>,
 }
 
 impl History {
@@ -32,6 +34,7 @@ impl History {
             occupied: FxHashSet::default(),
             wide: false,
             queue: 0,
+            usual_length: None,
         }
     }
 
@@ -41,6 +44,12 @@ impl History {
         self.occupied.extend(path.ports());
         self.pilots.flow_joined(path);
         self.flows_joined += 1;
+    }
+
+    /// Notes that the coflow repeats earlier ones, whose flows each sent about `length`.
+    #[doc(hidden)]
+    pub fn repeats(&mut self, length: Bytes) {
+        self.usual_length = Some(length);
     }
 
     /// Counts a flow that ended after sending `length`.

@@ -16,6 +16,7 @@ mod network;
 mod open_files;
 mod pacing;
 mod placing;
+mod programs;
 mod ranking;
 mod recovery;
 mod requests;

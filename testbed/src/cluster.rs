@@ -5,14 +5,12 @@ mod scratch;
 mod servers;
 
 use std::{
-    future, io,
     path::{Path, PathBuf},
     process::Command,
     time::{Duration, Instant},
 };
 
 use convoy_client::{Client, HostState, Options};
-use tokio::{runtime, sync::oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::plan::{HostPlan, Net, Plan};
@@ -102,6 +100,14 @@ impl LocalCluster {
         self.servers.get_mut(node).process = None;
     }
 
+    /// Asks the node's process to stop with SIGTERM, and waits until it has.
+    #[doc(hidden)]
+    pub fn stop(&mut self, node: Node) {
+        if let Some(process) = self.servers.get_mut(node).process.take() {
+            process.stop();
+        }
+    }
+
     /// Kills the node's process if that is running, and starts it again. Returns once it listens.
     pub fn restart(&mut self, node: Node) -> Result<(), Error> {
         self.kill(node);
@@ -148,24 +154,7 @@ async fn connect(servers: &Servers, done: CancellationToken) -> Result<Client, E
     let Some(network) = &servers.network else {
         return Ok(connecting.await?);
     };
-
-    let (sender, receiver) = oneshot::channel();
-    let connect_and_stay = async move {
-        // This fails only if the caller has given up.
-        let _ = sender.send(connecting.await);
-        future::pending::<()>().await;
-    };
-    network.spawn(Node::Coordinator, move || -> io::Result<()> {
-        let runtime = runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
-        runtime.block_on(done.run_until_cancelled(connect_and_stay));
-        Ok(())
-    })?;
-    match receiver.await {
-        Ok(connected) => Ok(connected?),
-        Err(_) => Err(Error::Failed(
-            "cannot enter the coordinator's namespace".into(),
-        )),
-    }
+    let inside = network.runtime(Node::Coordinator, done).await?;
+    let connected = inside.spawn(connecting).await;
+    Ok(connected.map_err(|error| Error::Failed(error.to_string()))??)
 }

@@ -14,12 +14,20 @@ use std::{
     thread::{self, JoinHandle},
 };
 
+use tokio::{
+    runtime::{self, Handle},
+    sync::oneshot,
+};
+use tokio_util::sync::CancellationToken;
+
 pub use self::link::Link;
 use self::namespace::Namespace;
 use crate::Error;
 
 /// As many as fit in one /24 beside the coordinator.
 pub(crate) const MAX_HOSTS: usize = 250;
+/// Holds every node's address.
+const SUBNET: &str = "198.18.0.0/24";
 
 /// A place on a [`Network`], or a process of a [`LocalCluster`](crate::LocalCluster).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -77,6 +85,44 @@ pub struct Network {
 impl Network {
     /// A network with a host for each link. It needs root.
     pub fn new(links: &[Link]) -> Result<Self, Error> {
+        let network = Self::unshaped(links)?;
+        for (index, link) in links.iter().enumerate() {
+            let host = network.namespace(Node::Host(index));
+            host.tc(&link.qdisc("eth0"))?;
+        }
+        network.shape_downlinks(links)?;
+        Ok(network)
+    }
+
+    /// Likewise, but with both directions of each link shaped at the bridge. That leaves the hosts'
+    /// own interfaces free for `convoy daemon --shape`.
+    pub(crate) fn shaped_at_switch(links: &[Link]) -> Result<Self, Error> {
+        let network = Self::unshaped(links)?;
+        let mut devices = String::new();
+        let mut uplinks = String::new();
+        for (index, link) in links.iter().enumerate() {
+            // Only what leaves an interface can be queued, so what arrives is sent out of another.
+            let port = Node::Host(index).bridge_port();
+            let detour = format!("in{port}");
+            devices += &format!(
+                "link add {detour} type ifb\n\
+                 link set {detour} addrgenmode none\n\
+                 link set {detour} up\n"
+            );
+            uplinks += &link.qdisc(&detour);
+            uplinks += &format!(
+                "qdisc add dev {port} ingress\n\
+                 filter add dev {port} ingress u32 match u32 0 0 \
+                 action mirred egress redirect dev {detour}\n"
+            );
+        }
+        network.bridge.ip(&devices)?;
+        network.bridge.tc(&uplinks)?;
+        network.shape_downlinks(links)?;
+        Ok(network)
+    }
+
+    fn unshaped(links: &[Link]) -> Result<Self, Error> {
         if links.len() > MAX_HOSTS {
             let hosts = links.len();
             return Err(Error::Invalid(format!(
@@ -95,7 +141,6 @@ impl Network {
         for node in network.all_nodes() {
             network.bring_up(node)?;
         }
-        network.shape(links)?;
         Ok(network)
     }
 
@@ -113,6 +158,11 @@ impl Network {
         self.namespace(node).command(program)
     }
 
+    /// The file by which `nsenter` enters the node.
+    pub(crate) fn namespace_path(&self, node: Node) -> String {
+        self.namespace(node).path()
+    }
+
     /// Runs `work` on a new thread whose sockets, threads and child processes are all on `node`.
     pub fn spawn<T: Send + 'static>(
         &self,
@@ -124,6 +174,33 @@ impl Network {
             handle.enter()?;
             Ok(work())
         })
+    }
+
+    /// A runtime whose tasks' sockets are all on `node`. It has one thread, which ends at `done`.
+    pub(crate) async fn runtime(
+        &self,
+        node: Node,
+        done: CancellationToken,
+    ) -> Result<Handle, Error> {
+        let (sender, receiver) = oneshot::channel();
+        self.spawn(node, move || -> io::Result<()> {
+            let runtime = runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?;
+            // This fails only if the caller has given up.
+            let _ = sender.send(runtime.handle().clone());
+            runtime.block_on(done.cancelled());
+            Ok(())
+        })?;
+        let cannot_enter = |_| Error::Failed(format!("cannot enter the namespace of {node:?}"));
+        receiver.await.map_err(cannot_enter)
+    }
+
+    /// Sets the congestion control of new connections between nodes, whatever the machine's default
+    /// is.
+    pub(crate) fn use_congestion(&self, name: &str) -> Result<(), Error> {
+        let script = format!("route replace {SUBNET} dev eth0 congctl {name}\n");
+        self.nodes.iter().try_for_each(|node| node.ip(&script))
     }
 
     /// The node's counters. They count headers too, but only once for a run of segments that TCP
@@ -209,13 +286,10 @@ impl Network {
         self.namespace(node).ip(&script)
     }
 
-    /// Shapes each host's uplink at the host, and its downlink at the bridge.
-    fn shape(&self, links: &[Link]) -> Result<(), Error> {
+    fn shape_downlinks(&self, links: &[Link]) -> Result<(), Error> {
         let mut downlinks = String::new();
         for (index, link) in links.iter().enumerate() {
-            let host = Node::Host(index);
-            self.namespace(host).tc(&link.qdisc("eth0"))?;
-            downlinks += &link.qdisc(&host.bridge_port());
+            downlinks += &link.qdisc(&Node::Host(index).bridge_port());
         }
         self.bridge.tc(&downlinks)
     }

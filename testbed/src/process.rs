@@ -4,9 +4,15 @@ use std::{
     io::{self, BufRead, BufReader, Write},
     os::unix::process::CommandExt,
     process::{Child, Command, Stdio},
+    thread,
+    time::{Duration, Instant},
 };
 
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+/// How long a child has to stop by itself, and how often it is looked at.
+const STOP_WITHIN: Duration = Duration::from_secs(15);
+const STOP_POLL: Duration = Duration::from_millis(2);
 
 /// A child that is killed when this is dropped. Its stdin is a pipe that closes however this
 /// process dies, which the child must take as the order to exit.
@@ -49,6 +55,19 @@ impl Process {
         writeln!(stdin, "{line}")
     }
 
+    /// Sends SIGTERM, and waits for some time before it is killed.
+    pub(crate) fn stop(mut self) {
+        if self.has_ended() {
+            return;
+        }
+        // This fails only if it has just gone.
+        let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
+        let began = Instant::now();
+        while !self.has_ended() && began.elapsed() < STOP_WITHIN {
+            thread::sleep(STOP_POLL);
+        }
+    }
+
     pub(crate) fn has_ended(&mut self) -> bool {
         !matches!(self.0.try_wait(), Ok(None))
     }
@@ -59,6 +78,16 @@ impl Drop for Process {
         // These fail only if it has already gone.
         let _ = self.0.kill();
         let _ = self.0.wait();
+    }
+}
+
+/// A child whose own children are killed with it.
+pub(crate) struct Family(pub(crate) Process);
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        // This fails only if they have all gone.
+        let _ = kill_process_group(Pid::from_child(&self.0.0), Signal::KILL);
     }
 }
 

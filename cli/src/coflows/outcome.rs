@@ -113,7 +113,7 @@ fn warn_of_shortfall(coflow: &Coflow) {
         let percent = 100.0 * sent / (sent + unused);
         tracing::warn!(
             "senders used only {percent:.0}% of their grants or less: the coflow was bound by the \
-             CPU, a disk, or a link slower than its --link"
+             CPU, a disk, unscheduled traffic, or a link slower than its --link"
         );
     }
 }

@@ -14,7 +14,7 @@ use crate::{exit, output, process};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  convoy bench cpu latency --repeats 5")]
 pub(crate) struct Args {
-    /// The benchmarks to run [default: all]
+    /// The benchmarks to run, or a group such as `programs` [default: all]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// How often to repeat each measurement [default: 3, or 1 with --quick]
@@ -61,7 +61,11 @@ impl Args {
         if self.names.is_empty() {
             return Ok(ALL.iter().collect());
         }
-        self.names.iter().map(|name| named(name)).collect()
+        let mut chosen = Vec::new();
+        for name in &self.names {
+            chosen.extend(named(name)?);
+        }
+        Ok(chosen)
     }
 
     fn print_list(&self, chosen: &[&Benchmark]) -> anyhow::Result<()> {
@@ -128,9 +132,16 @@ impl Report {
     }
 }
 
-fn named(name: &str) -> anyhow::Result<&'static Benchmark> {
+/// The benchmark of that name or, if there is none, all whose names start with it and a hyphen.
+fn named(name: &str) -> anyhow::Result<Vec<&'static Benchmark>> {
     if let Some(found) = ALL.iter().find(|one| one.name.eq_ignore_ascii_case(name)) {
-        return Ok(found);
+        return Ok(vec![found]);
+    }
+    let prefix = format!("{}-", name.to_lowercase());
+    let group = ALL.iter().filter(|one| one.name.starts_with(&prefix));
+    let group: Vec<_> = group.collect();
+    if !group.is_empty() {
+        return Ok(group);
     }
     let names: Vec<_> = ALL.iter().map(|one| one.name).collect();
     Err(exit::bad_input(format!(

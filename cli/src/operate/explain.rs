@@ -10,6 +10,8 @@ use crate::{connect::Connect, output};
 const NEGLIGIBLE: f64 = 0.005;
 /// Unused grants below this share of the bytes sent are ordinary, and not mentioned.
 const NOTABLE_SHORTFALL: f64 = 0.02;
+/// Unscheduled traffic that was there for this share of the time is the likelier cause of them.
+const MOSTLY: f64 = 0.5;
 
 /// Show why a coflow takes as long as it does: its queues over time, its bottleneck ports and who
 /// held them
@@ -45,16 +47,37 @@ fn print(explanation: &Explanation) -> anyhow::Result<()> {
     }
     output::line(format_args!("{}\n", queue_table(&explanation.queues)))?;
     output::line(format_args!("{}\n", bottleneck_table(explanation)))?;
-    if coflow.shortfall_bytes as f64 > NOTABLE_SHORTFALL * coflow.sent_bytes as f64 {
-        let unused = Bytes(coflow.shortfall_bytes);
+    for shared in &explanation.unscheduled {
         output::line(format_args!(
-            "Its senders were too slow to use {unused} of their grants."
+            "Unscheduled traffic, which belongs to no coflow, took {} of {} {} for {:.1} ms.",
+            percent(shared.share),
+            shared.host,
+            shared.port,
+            shared.time_ms
         ))?;
+    }
+    if let Some(shortfall) = shortfall(explanation) {
+        output::line(shortfall)?;
     }
     output::line(format_args!(
         "From {} samples over {:.1} ms.",
         explanation.samples, explanation.observed_ms
     ))
+}
+
+fn shortfall(explanation: &Explanation) -> Option<String> {
+    let coflow = &explanation.coflow;
+    if coflow.shortfall_bytes as f64 <= NOTABLE_SHORTFALL * coflow.sent_bytes as f64 {
+        return None;
+    }
+    let unused = Bytes(coflow.shortfall_bytes);
+    let shared = explanation.unscheduled.iter();
+    let shared_ms: f64 = shared.map(|shared| shared.time_ms).sum();
+    Some(if shared_ms > MOSTLY * explanation.observed_ms {
+        format!("Beside that traffic, {unused} of its grants went unused.")
+    } else {
+        format!("Its senders were too slow to use {unused} of their grants.")
+    })
 }
 
 fn headline(coflow: &Coflow) -> String {

@@ -111,7 +111,21 @@ fn busyness(host: &Host) -> f64 {
 }
 
 fn host_table(hosts: &[Host]) -> String {
-    let mut table = output::table(["host", "state", "link", "uplink", "downlink"]);
+    let any_shapes = hosts.iter().any(|host| host.shaped.is_some());
+    let unscheduled_title = if any_shapes {
+        "unscheduled up, down"
+    } else {
+        ""
+    };
+    let titles = [
+        "host",
+        "state",
+        "link",
+        "uplink",
+        "downlink",
+        unscheduled_title,
+    ];
+    let mut table = output::table(titles);
     for host in hosts {
         let port = |mbit: f64| format!("{} {:>10}", bar(mbit / host.usable_mbit), Rate::mbit(mbit));
         let link = Rate::mbit(host.link_mbit).to_string();
@@ -121,9 +135,17 @@ fn host_table(hosts: &[Host]) -> String {
             link,
             port(host.sending_mbit),
             port(host.receiving_mbit),
+            unscheduled(host).unwrap_or_default(),
         ]);
     }
     table.trim_fmt()
+}
+
+/// Only a host that shapes an interface measures it.
+fn unscheduled(host: &Host) -> Option<String> {
+    let up = Rate::mbit(host.unscheduled_sending_mbit);
+    let down = Rate::mbit(host.unscheduled_receiving_mbit);
+    host.shaped.as_ref().map(|_| format!("{up}, {down}"))
 }
 
 fn coflow_table(coflows: &[Coflow]) -> String {

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use convoy_daemon::{Allowed, Config, Daemon, Error};
+use convoy_daemon::{Allowed, Config, Daemon, Error, ShapeRule};
 use convoy_scheduler::Rate;
 use convoy_transport::security::Identity;
 
@@ -37,6 +37,14 @@ pub(crate) struct Args {
     /// repeated
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
     allow_forward: Vec<Allowed>,
+    /// Schedule what programs send through this interface on their own sockets; needs root or
+    /// CAP_NET_ADMIN, and cgroup v2
+    #[arg(long, value_name = "INTERFACE")]
+    shape: Option<String>,
+    /// Put running programs in the coflow NAME, by cgroup:PATH, user:USER, port:PORT,
+    /// port:FIRST-LAST, or source:NETWORK for a container; may be repeated
+    #[arg(long, value_name = "NAME=KIND:VALUE")]
+    shape_rule: Vec<ShapeRule>,
     /// TCP congestion control for data [default: cubic, where the kernel allows it]
     #[arg(long, value_name = "NAME")]
     congestion: Option<String>,
@@ -81,6 +89,8 @@ impl Args {
         config.listen = self.listen;
         config.http = self.server.http;
         config.advertise = self.advertise;
+        config.shape = self.shape;
+        config.shape_rules = self.shape_rule;
         config.link = self.link.unwrap_or_else(|| config.detect_link());
         config.utilization = self.utilization;
         config.root = self.root;
@@ -93,6 +103,10 @@ impl Args {
         config.cpu.cores = self.cores;
         config.cpu.slots = self.slots;
         config.cpu.sample_interval = self.sample_interval;
+        if config.shape.is_some() {
+            // Jobs' commands must not inherit the rights that were given for shaping.
+            rustix::thread::clear_ambient_capability_set()?;
+        }
         process::block_on_threads(self.threads.into(), async {
             let stop = process::stop_signal()?;
             tokio::spawn(config.security.clone().warn_of_expiry_daily());

@@ -48,7 +48,7 @@ pub(crate) struct Args {
 pub(super) struct Route {
     /// The host that connections start from [default: the one whose daemon is on this machine]
     #[arg(long, value_name = "HOST")]
-    from: Option<String>,
+    pub(super) from: Option<String>,
     /// The host that connects to targets [default for a proxy: the one with the target's name or
     /// address]
     #[arg(long, value_name = "HOST")]
@@ -56,7 +56,7 @@ pub(super) struct Route {
     /// Schedule the connections together, with all others under this name [default: each on its
     /// own]
     #[arg(long, value_name = "NAME")]
-    coflow: Option<String>,
+    pub(super) coflow: Option<String>,
     /// The most connections at once; further clients wait
     #[arg(long, default_value_t = 1024, value_name = "COUNT")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..))]

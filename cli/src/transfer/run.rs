@@ -5,12 +5,13 @@ use std::{
     ffi::{OsStr, OsString},
     io,
     net::Ipv4Addr,
-    os::unix::process::ExitStatusExt,
+    os::unix::process::{CommandExt, ExitStatusExt},
     process::ExitStatus,
     time::Duration,
 };
 
 use convoy_client::ProxyUsage;
+use convoy_daemon::{JoinError, join_coflow};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
     net::TcpListener,
@@ -34,15 +35,20 @@ const PROXY_VARIABLES: [(&str, &str); 6] = [
 /// A shell reports a death by signal as this plus the signal's number.
 const SIGNAL_EXIT_BASE: i32 = 128;
 
-/// Run a program with its proxy variables set to an HTTP and SOCKS5 proxy of its own
+/// Run a program and schedule its traffic, on its own sockets or through a proxy
 ///
-/// Exits as the program does. A program that ignores the variables is not scheduled, and a warning
-/// says so.
+/// Exits as the program does. Without --direct, the program's proxy variables are set to an HTTP and
+/// SOCKS5 proxy of its own. One that ignores them is not scheduled, and a warning says so.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  convoy run --coflow fetch -- curl -O http://store:8000/model.bin"
-)]
+#[command(after_help = "Examples:\n  \
+                  convoy run --direct --coflow backup -- rsync -a data/ store:data/\n  \
+                  convoy run --coflow fetch -- curl -O http://store:8000/model.bin")]
 pub(crate) struct Args {
+    /// Schedule the sockets of the program and its children where they are; this host's daemon
+    /// needs --shape
+    #[arg(long, requires = "coflow")]
+    #[arg(conflicts_with_all = ["to", "max_connections", "drain"])]
+    pub(super) direct: bool,
     #[command(flatten)]
     route: Route,
     /// How long what the program sent has to arrive, once it has exited
@@ -55,6 +61,23 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    /// Joins the coflow, and becomes the program. Returns only if either fails.
+    pub(super) fn run_direct(self) -> anyhow::Result<()> {
+        let name = self.route.coflow.unwrap_or_default();
+        match join_coflow(self.route.from.as_deref(), &name) {
+            Ok(None) => {}
+            Ok(Some(reason)) => tracing::warn!("{reason}, so for now TCP sets the program's pace"),
+            Err(error @ JoinError::Invalid(_)) => return Err(bad_input(error)),
+            Err(error) => return Err(error.into()),
+        }
+        process::STDERR.flush();
+        let program = &self.command[0];
+        let error = std::process::Command::new(program)
+            .args(&self.command[1..])
+            .exec();
+        Err(cannot_run(program, &error))
+    }
+
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
         let client = connect.client().await?;
         let proxy = client.proxy(self.route.options(None)).await?;
@@ -71,9 +94,8 @@ impl Args {
         command
             .args(&self.command[1..])
             .envs(PROXY_VARIABLES.map(|(name, scheme)| (name, format!("{scheme}://{address}"))));
-        let child = process::file_limit::with_inherited(|| command.spawn()).map_err(|error| {
-            bad_input(format_args!("cannot run {}: {error}", program.display()))
-        })?;
+        let child = process::file_limit::with_inherited(|| command.spawn())
+            .map_err(|error| cannot_run(program, &error))?;
         let exited = wait(child, terminate);
         let status = proxy.serve(listener, exited, self.drain).await?;
         if !usage.reached_target() {
@@ -83,6 +105,10 @@ impl Args {
         let signal_code = SIGNAL_EXIT_BASE + status.signal().unwrap_or(0);
         process::exit(status.code().unwrap_or(signal_code))
     }
+}
+
+fn cannot_run(program: &OsStr, cause: &io::Error) -> anyhow::Error {
+    bad_input(format_args!("cannot run {}: {cause}", program.display()))
 }
 
 /// Waits for the program to exit, and passes SIGTERM on to it meanwhile.

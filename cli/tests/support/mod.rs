@@ -11,6 +11,7 @@ pub mod traffic;
 
 use std::{
     collections::HashMap,
+    fs,
     io::{self, BufRead, BufReader, Write},
     net::{TcpListener, TcpStream},
     path::{Path, PathBuf},
@@ -34,6 +35,16 @@ pub fn convoy() -> Command {
 pub fn fastest_convoy() -> Command {
     let binary = std::env::var_os("CONVOY_BINARY").unwrap_or(BINARY.into());
     convoy_at(Path::new(&binary))
+}
+
+/// The last release's binary, which `CONVOY_RELEASED` names.
+pub fn released() -> PathBuf {
+    let path = std::env::var_os("CONVOY_RELEASED")
+        .expect("set CONVOY_RELEASED to the path that `.ci/promises binary` prints");
+    let binary = fs::read(&path).expect("CONVOY_RELEASED names no file");
+    let is_current = binary == fs::read(BINARY).unwrap();
+    assert!(!is_current, "CONVOY_RELEASED names this tree's own binary");
+    fs::canonicalize(path).unwrap()
 }
 
 fn convoy_at(binary: &Path) -> Command {
@@ -249,7 +260,7 @@ impl Cluster {
     /// The folder that a daemon started by `add` serves.
     pub fn root(&self, name: &str) -> PathBuf {
         let root = self.folder.path().join("roots").join(name);
-        std::fs::create_dir_all(&root).unwrap();
+        fs::create_dir_all(&root).unwrap();
         root
     }
 

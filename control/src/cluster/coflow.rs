@@ -13,12 +13,15 @@ const IDLE: Duration = Duration::from_millis(500);
 
 pub(super) struct Coflow {
     pub(super) header: Header,
+    /// It is a burst of programs' own traffic, of which no daemon is told.
+    pub(super) is_direct: bool,
     pub(super) flows: Vec<Flow>,
     /// How many of the flows daemons may be told of. The rest are not yet on disk.
     pub(super) announced: u32,
     /// Indexes of running flows, and of those that have ended since the last round.
     pub(super) live: Vec<u32>,
     pub(super) unfinished: usize,
+    /// The hosts that are told of it.
     pub(super) hosts: BTreeSet<HostId>,
     /// Idempotency keys of flows that joined later.
     pub(super) later_keys: Vec<String>,
@@ -45,6 +48,7 @@ impl Coflow {
         }
         Self {
             header,
+            is_direct: false,
             flows: Vec::new(),
             announced: 0,
             live: Vec::new(),
@@ -70,6 +74,11 @@ impl Coflow {
         !self.has_ended() && self.header.lease.is_some()
     }
 
+    /// Whether it is a direct one, all of whose flows are idle.
+    pub(super) fn is_resting(&self) -> bool {
+        self.is_direct && self.flows.iter().all(|flow| flow.sent_last_byte)
+    }
+
     pub(super) fn flow_count(&self) -> u32 {
         self.flows.len() as u32
     }
@@ -90,15 +99,17 @@ impl Coflow {
             .filter(|(_, flow)| flow.is_running())
     }
 
-    pub(super) fn push(&mut self, route: Route, payload: Payload) {
+    pub(super) fn push(&mut self, route: Route, payload: Payload) -> &mut Flow {
         let flow = Flow::new(route, payload);
         if flow.counts_toward_occupancy() {
             self.history.flow_joined(route);
         }
         self.live.push(self.flow_count());
         self.unfinished += 1;
-        self.hosts.extend(flow.hosts());
-        self.flows.push(flow);
+        if !self.is_direct {
+            self.hosts.extend(flow.hosts());
+        }
+        self.flows.push_mut(flow)
     }
 
     /// Keeps the largest count seen: a flow that resumes sends some bytes again, and they count
@@ -112,7 +123,7 @@ impl Coflow {
             return;
         }
         let was_idle = now - self.last_active >= IDLE && self.sent_in_burst > Bytes(0);
-        if self.header.shared && was_idle {
+        if self.header.shared && !self.is_direct && was_idle {
             self.start_afresh(now);
         }
         self.last_active = now;
@@ -146,6 +157,18 @@ impl Coflow {
             if flow.counts_toward_occupancy() {
                 self.history.flow_joined(flow.route);
             }
+        }
+    }
+
+    /// Notes that a direct flow has nothing to send. The first time, the policy takes it to have
+    /// ended, since no more will be known until the burst has.
+    pub(super) fn rest_flow(&mut self, index: u32) {
+        let flow = &mut self.flows[index as usize];
+        flow.sent_last_byte = true;
+        flow.grant = None;
+        if let Some(direct) = flow.direct.as_mut().filter(|direct| !direct.has_rested) {
+            direct.has_rested = true;
+            self.history.flow_finished(flow.route, flow.sent);
         }
     }
 
@@ -183,6 +206,7 @@ impl Coflow {
         CoflowView {
             summary,
             failure: failure.map(|failure| failure.code),
+            direct: self.is_direct,
         }
     }
 }

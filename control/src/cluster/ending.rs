@@ -14,12 +14,22 @@ impl Cluster {
     /// Stops a coflow. One that has already ended keeps its result.
     pub fn cancel(&mut self, id: CoflowId, now: Timestamp) -> Result<(), Refusal> {
         self.submitted(id)?;
+        if let Some(coflow) = self.running.get(&id)
+            && coflow.is_direct
+            && !coflow.has_ended()
+        {
+            return Err(Refusal::Conflict(format!(
+                "coflow {id} is what {:?} sends on its own sockets, which Convoy never breaks; \
+                 stop the program instead",
+                coflow.header.name
+            )));
+        }
         let failure = Failure::new(FailureCode::Cancelled, "the coflow was cancelled");
         self.end(id, Err(failure), now);
         Ok(())
     }
 
-    /// Fails every running flow that `is_doomed` picks.
+    /// Fails every running flow that `is_doomed` picks. Direct flows outlast any daemon.
     pub(super) fn fail_flows(
         &mut self,
         is_doomed: impl Fn(&Flow) -> bool,
@@ -29,6 +39,7 @@ impl Cluster {
         let running = self
             .running
             .values()
+            .filter(|coflow| !coflow.is_direct)
             .flat_map(|coflow| coflow.running_flows());
         let doomed: Vec<FlowId> = running
             .filter(|(_, flow)| is_doomed(flow))

@@ -51,6 +51,15 @@ pub struct Bottleneck {
     pub holders: Vec<(CoflowId, f64)>,
 }
 
+/// The port of a coflow's that had the most unscheduled traffic, for some of the time.
+#[derive(Debug, Clone, PartialEq)]
+pub struct SharedPort {
+    pub port: Port,
+    pub time: Duration,
+    /// That traffic's share of the port's usable rate, averaged over `time`.
+    pub share: f64,
+}
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Explanation {
     pub samples: u64,
@@ -110,7 +119,7 @@ impl Cluster {
             .values()
             .filter(|coflow| !coflow.has_ended())
             .collect();
-        let samples = sample::bottlenecks(&coflows, &self.hosts);
+        let samples = sample::of_each(&coflows, &self.hosts);
         let mut items = self.hosts.slots().len();
         for (coflow, sample) in coflows.into_iter().zip(samples) {
             let queue = QueueEntry {
@@ -120,7 +129,12 @@ impl Cluster {
                 wide: coflow.history.is_wide(),
             };
             let profile = profiles.by_coflow.entry(coflow.header.id).or_default();
-            profile.add(queue, sample, now);
+            if coflow.is_resting() {
+                // This may be the gap that ends its burst, which is no part of its time.
+                profile.count_until(now);
+            } else {
+                profile.add(queue, sample, now);
+            }
             items += 1 + coflow.live.len();
         }
         profiles.has_new_grants = false;
@@ -135,6 +149,13 @@ impl Cluster {
         }
         self.submitted(id)?;
         Ok(Explanation::default())
+    }
+
+    /// Where the samples show traffic that belongs to no coflow beside this one, the longest first.
+    #[doc(hidden)]
+    pub fn shared_ports(&self, id: CoflowId, now: Timestamp) -> Vec<SharedPort> {
+        let profile = self.profiles.by_coflow.get(&id).cloned();
+        profile.map_or_else(Vec::new, |profile| profile.into_shared_ports(now))
     }
 
     /// What is in each queue, the most urgent first.

@@ -2,7 +2,7 @@
 
 use convoy_scheduler::{Bytes, HostId, Rate, Route};
 
-use crate::{Payload, Status};
+use crate::{Payload, Status, sync::ClassId};
 
 /// One direction of a connection often carries only a request or acknowledgements. Up to this
 /// much, its ports are not counted, or each connection in a small cluster would be a wide coflow.
@@ -18,6 +18,7 @@ pub(super) struct Flow {
     pub(super) sent_before_burst: Bytes,
     pub(super) shortfall: Bytes,
     pub(super) demand: Option<Rate>,
+    /// A direct flow has whenever it is idle, and may then send more.
     pub(super) sent_last_byte: bool,
     /// The rate that its sender has been, or is about to be, told.
     pub(super) grant: Option<Rate>,
@@ -25,6 +26,26 @@ pub(super) struct Flow {
     pub(super) grant_queued: bool,
     /// Its sender's session has reached its assignment, so grants for it mean something.
     pub(super) assigned: bool,
+    /// Present if a program sends it on its own sockets.
+    pub(super) direct: Option<Box<Direct>>,
+}
+
+pub(super) struct Direct {
+    pub(super) class: ClassId,
+    /// The rate that its sender gives it whatever its grant.
+    pub(super) least: Rate,
+    /// The policy has been told its length.
+    pub(super) has_rested: bool,
+}
+
+impl Direct {
+    pub(super) fn new(class: ClassId) -> Self {
+        Self {
+            class,
+            least: Rate(0.0),
+            has_rested: false,
+        }
+    }
 }
 
 impl Flow {
@@ -42,6 +63,7 @@ impl Flow {
             grant: None,
             grant_queued: false,
             assigned: false,
+            direct: None,
         }
     }
 
@@ -62,6 +84,14 @@ impl Flow {
     /// A flow to its own host does not.
     pub(super) fn uses_ports(&self) -> bool {
         self.route.source != self.route.destination
+    }
+
+    /// Whether it would move if it had a rate. A direct flow needs no daemon at its destination.
+    pub(super) fn can_move(&self, is_responsive: impl Fn(HostId) -> bool) -> bool {
+        self.uses_ports()
+            && !self.sent_last_byte
+            && is_responsive(self.route.source)
+            && (self.direct.is_some() || is_responsive(self.route.destination))
     }
 
     pub(super) fn sent_in_burst(&self) -> Bytes {

@@ -8,7 +8,7 @@ use super::Cluster;
 use crate::{
     Failure, FailureCode, Hello, HostRecord, PROTOCOL, Refusal, Session, Status, check_host_name,
     clock::Origin,
-    hosts::{Host, Membership, QueuedAssignment, SessionState},
+    hosts::{Host, Membership, QueuedAssignment, SessionState, Shaping},
     limits,
     log::{Entry, StoredHost},
     spec::{QUOTED_CHARS, check_text, printable},
@@ -68,12 +68,17 @@ impl Cluster {
             features,
             last_numbers,
             held,
+            shaped,
         } = join;
         self.note_protocol(&hello, now);
         check_hello(&hello)?;
         for feature in &features {
             check_text("a feature's name", feature)?;
         }
+        check_text(
+            "the interface's name",
+            shaped.as_deref().unwrap_or_default(),
+        )?;
         let changes = self.check_name(&hello)?;
         self.note_contact(origin, now);
         self.numbers.skip_past(last_numbers.coflow.0);
@@ -103,12 +108,19 @@ impl Cluster {
         self.log.append(Entry::Host(StoredHost { record, origin }));
 
         let serial = self.hosts.next_serial();
+        let shaping = shaped.map(|interface| Shaping {
+            interface,
+            ..Shaping::default()
+        });
         self.hosts[id].session = Some(SessionState {
             serial,
             report_due: now + FIRST_REPORT,
+            shaping: shaping.map(Box::new),
             ..SessionState::default()
         });
         self.hosts.wake(id);
+        self.hosts.list_if_absent(id);
+        self.rest_direct_flows(|_, host| host == id);
         self.check_held(id, held, now);
         self.reassign(id, changes);
         self.cadence.hurry(now);
@@ -264,14 +276,17 @@ impl Cluster {
     }
 
     fn has_coflows(&self, host: HostId) -> bool {
-        self.running
-            .values()
-            .any(|coflow| coflow.hosts.contains(&host))
+        self.running.values().any(|coflow| match coflow.is_direct {
+            true => coflow.flows.iter().any(|flow| flow.touches(host)),
+            false => coflow.hosts.contains(&host),
+        })
     }
 
     fn lose(&mut self, id: HostId, now: Timestamp) {
         self.hosts[id].membership = Membership::Lost;
         self.hosts.end_session(id);
+        self.hosts.unlist(id);
+        self.cadence.moved(now);
         let name = self.hosts[id].name.to_string();
         let timeout = self.config.host_timeout;
         let reason = format!("host {name:?} has not been heard from for {timeout:?}");

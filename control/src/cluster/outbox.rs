@@ -11,7 +11,7 @@ use super::Cluster;
 use crate::{
     Assignment, CoflowId, FlowId, OutOfStep, Session, Token,
     hosts::{Outbox, QueuedAssignment},
-    sync::{LastNumbers, Schedule},
+    sync::{LastNumbers, Peer, Schedule},
 };
 
 /// Grants hold for this long, and for [`LIFETIME_INTERVALS`] sync intervals more.
@@ -66,6 +66,7 @@ impl Cluster {
         if schedule.number == 1 {
             schedule.keep = self.coflows_of(session.host);
         }
+        schedule.peers = self.take_new_peers(session.host, schedule.number == 1);
         for flow in grants {
             self.add_grant(flow, &mut schedule);
         }
@@ -78,6 +79,15 @@ impl Cluster {
                 .tell(session.host, |outbox| outbox.assignments = assignments);
         }
         Ok(Some(schedule))
+    }
+
+    /// The hosts that a daemon that shapes has yet to hear of. It always hears at first, even of
+    /// none, and so knows that this coordinator schedules direct flows.
+    fn take_new_peers(&mut self, host: HostId, is_first: bool) -> Option<Vec<Peer>> {
+        let edition = self.hosts.edition();
+        let shaping = self.hosts[host].shaping_mut()?;
+        let known = std::mem::replace(&mut shaping.edition, edition);
+        (is_first || known < edition).then(|| self.hosts.peers_since(known, host))
     }
 
     fn coflows_of(&self, host: HostId) -> Vec<(CoflowId, Token)> {
@@ -96,10 +106,10 @@ impl Cluster {
             return;
         };
         flow.grant_queued = false;
-        if flow.assigned
-            && let Some(rate) = flow.grant
-        {
-            schedule.grants.push((id, rate));
+        match (flow.grant, &flow.direct) {
+            (Some(rate), Some(direct)) => schedule.direct_grants.push((direct.class, rate)),
+            (Some(rate), None) if flow.assigned => schedule.grants.push((id, rate)),
+            _ => {}
         }
     }
 

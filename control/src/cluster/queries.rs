@@ -5,9 +5,17 @@ use std::{ops::Range, time::Duration};
 use super::{Cluster, Config, coflow::Coflow, flow::Flow};
 use crate::{
     CoflowId, CoflowView, FlowSpec, FlowView, HostState, HostView, Refusal, Summary, Token,
-    hosts::Host,
+    hosts::{Host, PortRates},
     numbers::{Absence, lost_message},
 };
+
+/// What a daemon that shapes an interface adds to its host's view.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ShapingView {
+    pub interface: String,
+    /// The traffic that belongs to no coflow.
+    pub unscheduled: PortRates,
+}
 
 impl Cluster {
     pub fn config(&self) -> &Config {
@@ -27,6 +35,16 @@ impl Cluster {
     /// In order of name.
     pub fn hosts(&self) -> impl Iterator<Item = HostView> {
         self.hosts.listed().map(Host::view)
+    }
+
+    /// Nothing unless the host is connected and shapes an interface.
+    #[doc(hidden)]
+    pub fn shaping(&self, name: &str) -> Option<ShapingView> {
+        let host = self.hosts.get(name)?;
+        Some(ShapingView {
+            interface: host.shaping()?.interface.clone(),
+            unscheduled: host.unscheduled(),
+        })
     }
 
     pub fn host_state(&self, name: &str) -> HostState {
@@ -132,15 +150,18 @@ impl Cluster {
         Some(views.collect())
     }
 
-    fn flow_view(&self, index: u32, flow: &Flow) -> FlowView {
-        let spec = FlowSpec {
+    pub(super) fn flow_spec(&self, flow: &Flow) -> FlowSpec {
+        FlowSpec {
             source: self.hosts[flow.route.source].name.to_string(),
             destination: self.hosts[flow.route.destination].name.to_string(),
             payload: flow.payload.clone(),
-        };
+        }
+    }
+
+    fn flow_view(&self, index: u32, flow: &Flow) -> FlowView {
         FlowView {
             index,
-            spec,
+            spec: self.flow_spec(flow),
             sent: flow.sent,
             rate: flow.rate(),
             status: flow.status,
@@ -160,7 +181,7 @@ impl Cluster {
             return Err(Refusal::Conflict(format!("coflow {id} has ended: {why}")));
         };
         let flow = coflow.flows.get(index as usize);
-        let Some(stream) = flow.filter(|flow| flow.payload.is_stream()) else {
+        let Some(stream) = flow.filter(|flow| flow.payload.is_stream() && !coflow.is_direct) else {
             return Err(Refusal::NotFound(format!(
                 "coflow {id} has no stream {index}"
             )));

@@ -8,7 +8,7 @@ use super::{Cluster, flow::Flow};
 use crate::{
     Failure, FailureCode, FlowId, OutOfStep, Payload, Progress, Session, Status,
     spec::printable,
-    sync::{REPORT_WINDOW, Report, URGENT_RISE, advance},
+    sync::{REPORT_WINDOW, Report, Traffic, URGENT_RISE, advance},
 };
 
 /// How long a host may go without a report while it sends, and while it does not. Each is several
@@ -38,6 +38,16 @@ impl Cluster {
         let host = session.host;
         for progress in report.progress {
             self.note_progress(host, progress, now);
+        }
+        for progress in report.direct {
+            self.note_direct(host, progress, now);
+        }
+        if let Some(addresses) = report.addresses {
+            self.hosts.list(host, addresses);
+            self.cadence.moved(now);
+        }
+        if let Some(traffic) = report.traffic {
+            self.note_traffic(host, traffic, now);
         }
         for (id, length) in report.received {
             if self
@@ -94,10 +104,21 @@ impl Cluster {
         Ok(())
     }
 
+    fn note_traffic(&mut self, id: HostId, traffic: Traffic, now: Timestamp) {
+        let host = &mut self.hosts[id];
+        let before = host.unscheduled();
+        if let Some(shaping) = host.shaping_mut() {
+            shaping.unscheduled.count(traffic, now);
+        }
+        if host.unscheduled() != before && !self.running.is_empty() {
+            self.cadence.moved(now);
+        }
+    }
+
     /// The flow that `host` reports on, if it has an end there.
     fn reported_flow(&mut self, host: HostId, id: FlowId) -> Option<&mut Flow> {
         let flow = self.running.get_mut(&id.coflow())?.flow_mut(id)?;
-        flow.touches(host).then_some(flow)
+        (flow.touches(host) && flow.direct.is_none()).then_some(flow)
     }
 
     fn note_progress(&mut self, sender: HostId, progress: Progress, now: Timestamp) {
@@ -108,7 +129,7 @@ impl Cluster {
         let Some(flow) = coflow.flow_mut(id) else {
             return;
         };
-        if flow.route.source != sender {
+        if flow.route.source != sender || flow.direct.is_some() {
             return;
         }
         if progress.drained
@@ -138,6 +159,10 @@ impl Cluster {
         if matches!(flow.payload, Payload::Files { .. }) {
             flow.size = progress.size.or(flow.size);
         }
+        if flow.uses_ports() {
+            self.hosts
+                .count_scheduled(flow.route, progress.sent - flow.sent);
+        }
         coflow.observe(id, progress.sent, now);
         self.cadence.moved(now);
     }
@@ -160,6 +185,9 @@ impl Cluster {
         if !flow.sent_last_byte {
             self.cadence.hurry(now);
         }
+        if flow.uses_ports() {
+            self.hosts.count_scheduled(flow.route, length - flow.sent);
+        }
         coflow.observe(id, length, now);
         coflow.end_flow(id, Status::Completed);
         coflow.last_confirmed = now;
@@ -169,7 +197,7 @@ impl Cluster {
 }
 
 /// No demand stands for as much as the flow can get.
-fn is_urgent_rise(old: Option<Rate>, new: Option<Rate>) -> bool {
+pub(super) fn is_urgent_rise(old: Option<Rate>, new: Option<Rate>) -> bool {
     match (old, new) {
         (None, _) => false,
         (Some(_), None) => true,

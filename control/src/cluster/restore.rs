@@ -37,6 +37,8 @@ impl Cluster {
             running: Default::default(),
             running_flows: 0,
             joinable: Default::default(),
+            bursts: Default::default(),
+            habits: Default::default(),
             keys: Default::default(),
             after_write: Default::default(),
             history: Default::default(),

@@ -8,7 +8,7 @@ use self::demand::{Claim, Claims};
 use super::{Cluster, coflow::Coflow};
 use crate::{
     CoflowId,
-    hosts::{Granted, Host, Membership, Registry},
+    hosts::{Host, Membership, PortRates, Registry, left_for_coflows},
     log::Entry,
 };
 
@@ -47,7 +47,9 @@ impl Cluster {
             grant(coflow, claims.of(position), &mut self.hosts, &mut totals);
             if coflow.history.is_wide() && !coflow.header.wide {
                 coflow.header.wide = true;
-                self.log.append(Entry::Coflow(coflow.header.clone()));
+                if !coflow.is_direct {
+                    self.log.append(Entry::Coflow(coflow.header.clone()));
+                }
             }
         }
         let senders = totals.iter().filter(|host| !host.order.is_empty()).count();
@@ -59,20 +61,24 @@ impl Cluster {
 /// What a round gives one host.
 #[derive(Clone, Default)]
 struct HostTotals {
-    granted: Granted,
+    granted: PortRates,
     order: Order,
 }
 
 fn fabric(hosts: &Registry) -> Fabric {
-    let capacity = |host: &Host| match host.membership {
-        Membership::Member => host.usable,
-        Membership::Lost | Membership::Forgotten => Rate(0.0),
+    let capacities = |host: &Host| {
+        let usable = match host.membership {
+            Membership::Member => host.usable,
+            Membership::Lost | Membership::Forgotten => Rate(0.0),
+        };
+        let PortRates { uplink, downlink } = host.unscheduled();
+        (
+            left_for_coflows(usable, uplink),
+            left_for_coflows(usable, downlink),
+        )
     };
-    let ports: Vec<Rate> = hosts.slots().iter().map(capacity).collect();
-    Fabric {
-        uplinks: ports.clone(),
-        downlinks: ports,
-    }
+    let (uplinks, downlinks) = hosts.slots().iter().map(capacities).unzip();
+    Fabric { uplinks, downlinks }
 }
 
 /// Lists the flows of `coflow` that could move bytes through ports now.
@@ -83,12 +89,7 @@ fn add_claims(coflow: &mut Coflow, responsive: &[bool], claims: &mut Claims, now
     let mut has_backlog = false;
     for &index in &coflow.live {
         let flow = &coflow.flows[index as usize];
-        let can_move = index < coflow.announced
-            && flow.uses_ports()
-            && !flow.sent_last_byte
-            && responsive[flow.route.source.0 as usize]
-            && responsive[flow.route.destination.0 as usize];
-        if can_move {
+        if index < coflow.announced && flow.can_move(|host| responsive[host.0 as usize]) {
             has_backlog |= flow.demand.is_none();
             claims.push(Claim::new(index, flow));
         }
@@ -112,6 +113,11 @@ fn grant(coflow: &mut Coflow, claims: &[Claim], hosts: &mut Registry, totals: &m
         let claim = claims.next_if(|claim| claim.index == index);
         let rate = claim.map_or(0.0, |claim| claim.rate);
         let flow = &mut coflow.flows[index as usize];
+        if flow.direct.is_some() && claim.is_none() {
+            // Its sender knows what to do with an idle flow, and may have given its class away.
+            flow.grant = None;
+            continue;
+        }
 
         totals[flow.route.destination.0 as usize].granted.downlink.0 += rate;
         let sender = &mut totals[flow.route.source.0 as usize];
@@ -137,11 +143,13 @@ fn is_much_the_same(old: f64, new: f64) -> bool {
     (old * (1.0 - NOTICEABLE_FALL)..=old * (1.0 + NOTICEABLE_RISE)).contains(&new)
 }
 
-/// Records each host's totals, and has those told whose order has changed.
+/// Records each host's totals, and has those told whose order or peers have changed.
 fn publish(totals: Vec<HostTotals>, hosts: &mut Registry) {
+    let edition = hosts.edition();
     for (id, HostTotals { granted, order }) in hosts.ids().zip(totals) {
         let host = &mut hosts[id];
         host.granted = granted;
+        let has_new_peers = host.shaping().is_some_and(|told| told.edition < edition);
         let Some(session) = &mut host.session else {
             continue;
         };
@@ -151,7 +159,7 @@ fn publish(totals: Vec<HostTotals>, hosts: &mut Registry) {
         session.handed_over = false;
         session.outbox.order_changed |= order_changed;
         session.order = order;
-        if must_hear {
+        if must_hear || has_new_peers {
             hosts.wake(id);
         }
     }

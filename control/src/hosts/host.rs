@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use convoy_scheduler::{HostId, Rate};
 
-use super::{HostLoad, SessionState, WorkerCall};
+use super::{HostLoad, Listing, PortRates, SessionState, Shaping, WorkerCall};
 use crate::{
     Hello, HostState, HostView,
     clock::{ContactTime, Origin},
@@ -29,7 +29,9 @@ pub(crate) struct Host {
     pub(crate) last_heard: ContactTime,
     /// When it was last seen to take orders for workers.
     pub(crate) last_took_orders: ContactTime,
-    pub(crate) granted: Granted,
+    /// In the last round.
+    pub(crate) granted: PortRates,
+    pub(crate) listing: Listing,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,13 +42,6 @@ pub(crate) enum Membership {
     Lost,
     /// Its slot may be given to another host.
     Forgotten,
-}
-
-/// What the last round granted on a host's two ports.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Granted {
-    pub(crate) uplink: Rate,
-    pub(crate) downlink: Rate,
 }
 
 impl Host {
@@ -67,7 +62,8 @@ impl Host {
             hung_up: false,
             last_heard: now,
             last_took_orders: now,
-            granted: Granted::default(),
+            granted: PortRates::default(),
+            listing: Listing::default(),
         }
     }
 
@@ -94,6 +90,20 @@ impl Host {
     pub(crate) fn load(&self) -> Option<&Arc<HostLoad>> {
         let (_, load) = self.session.as_ref()?.load.as_ref()?;
         Some(load)
+    }
+
+    pub(crate) fn shaping(&self) -> Option<&Shaping> {
+        self.session.as_ref()?.shaping.as_deref()
+    }
+
+    pub(crate) fn shaping_mut(&mut self) -> Option<&mut Shaping> {
+        self.session.as_mut()?.shaping.as_deref_mut()
+    }
+
+    /// The traffic that belongs to no coflow, which only a daemon that shapes can measure.
+    pub(crate) fn unscheduled(&self) -> PortRates {
+        let measured = |shaping: &Shaping| shaping.unscheduled.rates(self.usable);
+        self.shaping().map(measured).unwrap_or_default()
     }
 
     pub(crate) fn worker_call(&self) -> Option<&WorkerCall> {

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use convoy_scheduler::{HostId, Timestamp};
 
-use super::HostLoad;
+use super::{Edition, HostLoad, Unscheduled};
 use crate::{CoflowId, FlowId, Outcome};
 
 /// One connection of one daemon. It means nothing once another has taken its place.
@@ -47,6 +47,16 @@ pub(crate) struct SessionState {
 
     pub(crate) load: Option<(Call, Arc<HostLoad>)>,
     pub(crate) workers: Option<WorkerCall>,
+    pub(crate) shaping: Option<Box<Shaping>>,
+}
+
+/// What is kept of a daemon that shapes programs' own sockets.
+#[derive(Default)]
+pub(crate) struct Shaping {
+    pub(crate) interface: String,
+    /// The hosts' addresses as it has been told them.
+    pub(crate) edition: Edition,
+    pub(crate) unscheduled: Unscheduled,
 }
 
 /// What goes into a host's next schedule.

@@ -92,8 +92,8 @@ impl From<Report> for sync::Report {
             progress: report.progress,
             received: report.received,
             shutting_down: report.draining,
-            delivered: Vec::new(),
             failed: map_each(report.failed, |reason| Failure::from_wire(NO_CODE, reason)),
+            ..Self::default()
         }
     }
 }
@@ -137,9 +137,9 @@ impl From<Schedule> for sync::Schedule {
             assignments: schedule.assignments,
             grants: schedule.grants,
             order: schedule.order,
-            last_numbers: sync::LastNumbers::default(),
             stopped: map_each(schedule.stopped, outcome_of),
             ended: map_each(schedule.ended, outcome_of),
+            ..Self::default()
         }
     }
 }

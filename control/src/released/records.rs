@@ -60,7 +60,7 @@ impl From<Saved> for Stored {
                 header,
                 CoflowView {
                     summary,
-                    failure: None,
+                    ..CoflowView::default()
                 },
             )
         };

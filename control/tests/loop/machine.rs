@@ -4,6 +4,7 @@ mod connections;
 mod endpoints;
 mod files;
 mod session;
+mod shaping;
 mod workers;
 
 use std::{
@@ -39,6 +40,8 @@ pub(crate) struct Machine {
     pub(crate) state: RefCell<DaemonState>,
     next_tick: Cell<Option<Timestamp>>,
     tick_is_sooner: Signal,
+    /// A program has started, so the kernel's counters are worth reading often.
+    pub(crate) has_program: Signal,
     /// The connection to the coordinator.
     session: RefCell<Option<Output<FromDaemon>>>,
     /// The session has had its first schedule.
@@ -78,6 +81,7 @@ impl Machine {
             },
             next_tick: Cell::new(None),
             tick_is_sooner: Signal::default(),
+            has_program: Signal::default(),
             session: RefCell::default(),
             has_joined: Cell::new(false),
             sessions: Cell::new(0),
@@ -90,6 +94,9 @@ impl Machine {
             workers: RefCell::default(),
             sent: RefCell::default(),
         });
+        if env.shapes {
+            machine.start_shaping();
+        }
         machine.process.spawn(machine.clone().tick());
         machine.process.spawn(machine.clone().keep_session());
         machine
@@ -97,6 +104,7 @@ impl Machine {
 
     pub(crate) fn kill(&self) {
         self.process.kill();
+        self.env.kernels[self.index].borrow_mut().daemon_died();
         self.session.take();
     }
 
@@ -124,6 +132,7 @@ impl Machine {
         for effect in effects {
             self.carry_out(effect);
         }
+        self.change_kernel();
         let due = self.state.borrow().due();
         if due.is_some_and(|due| self.next_tick.get().is_none_or(|planned| due < planned)) {
             self.next_tick.set(due);

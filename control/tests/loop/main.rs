@@ -12,8 +12,10 @@
 
 mod clients;
 mod coordinator;
+mod direct;
 mod disk;
 mod faults;
+mod kernel;
 mod machine;
 mod network;
 mod recovery;

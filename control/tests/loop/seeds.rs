@@ -3,7 +3,7 @@
 //! Each seed picks some kinds of fault and some kinds of work. With few kinds at once, most
 //! failures have no excuse, so a false one is seen for what it is.
 
-use std::{ops::Range, rc::Rc, time::Duration};
+use std::{cell::Cell, ops::Range, rc::Rc, time::Duration};
 
 use convoy_control::{CoflowId, CoflowSpec, Config, FlowSpec, Payload, Token, jobs::JobId};
 use convoy_scheduler::{Bytes, Policy, Rate, Settings, Timestamp};
@@ -35,6 +35,8 @@ struct Run {
     world: World,
     faults: Rc<Faults>,
     clients: Rc<Clients>,
+    /// Whether each connection of a program has sent everything.
+    connections: Vec<Rc<Cell<bool>>>,
 }
 
 fn some_of<T: Copy>(all: &[T], share: f64, sim: &Sim) -> Vec<T> {
@@ -56,6 +58,7 @@ impl Run {
             },
             links: LINKS.map(Rate::mbit).into(),
             is_colocated: seed.is_multiple_of(4),
+            shapes: seed % 5 < 2,
         });
         let faults = Faults::new(&world.env);
         let clients = Clients::new(&world.env, &faults);
@@ -63,7 +66,28 @@ impl Run {
             world,
             faults,
             clients,
+            connections: Vec::new(),
         }
+    }
+
+    /// Has a new program send among some hosts on its own sockets, and returns its name and bytes.
+    fn start_program(&mut self) -> (String, u64) {
+        let sim = self.world.env.sim.clone();
+        let name = format!("program {}", self.connections.len());
+        let mut bytes = 0;
+        let shift = sim.pick(1..LINKS.len() as u64) as usize;
+        for from in 0..=sim.pick(0..LINKS.len() as u64) as usize {
+            let size = sim.choose(&[20_000, 300_000, 3_000_000]);
+            let hosts = [from, (from + shift) % LINKS.len()];
+            self.connections
+                .push(self.world.start_direct(&name, hosts, size));
+            bytes += size;
+        }
+        (name, bytes)
+    }
+
+    fn programs_are_done(&self) -> bool {
+        self.connections.iter().all(|is_done| is_done.get())
     }
 
     fn storm(&mut self) {
@@ -90,6 +114,9 @@ impl Run {
         let end = sim.now() + STORM;
         while sim.now() < end {
             self.world.run(Duration::from_micros(sim.pick(1..200_000)));
+            if env.shapes && sim.chance(0.3) {
+                self.start_program();
+            }
             if sim.chance(0.6) {
                 self.clients.start(sim.choose(&work));
             } else if !kinds.is_empty() {
@@ -137,7 +164,7 @@ impl Run {
         };
         self.run_until("all clients finish", patience, |run| {
             run.stop_forgotten_jobs();
-            run.clients.busy.borrow().is_empty()
+            run.clients.busy.borrow().is_empty() && run.programs_are_done()
         });
         self.run_until("all work ends", RECOVERY + READER_WAIT, Self::is_quiet);
         self.clients.check_afterwards(&self.world.coordinator());
@@ -208,6 +235,9 @@ impl Run {
             run.clients.busy.borrow().is_empty()
         });
         self.run_until("a calm cluster forgets promptly", PROMPT, Self::is_quiet);
+        if self.world.env.shapes {
+            self.check_program();
+        }
         if self.world.env.settings.policy != Policy::Tcp {
             self.check_rates();
         }
@@ -216,6 +246,18 @@ impl Run {
             sessions_before,
             "a session broke in a calm cluster"
         );
+    }
+
+    /// A program's burst is one coflow, which counts every byte.
+    fn check_program(&mut self) {
+        let (name, bytes) = self.start_program();
+        self.run_until("a program is prompt", PROMPT, Self::programs_are_done);
+        self.run_until("its burst ends promptly", PROMPT, |run| {
+            !run.world.results_named(&name).is_empty()
+        });
+        let results = self.world.results_named(&name);
+        let sizes: Vec<Bytes> = results.iter().map(|result| result.sent).collect();
+        assert_eq!(sizes, [Bytes(bytes)]);
     }
 
     /// Endless flows keep every port busy, so that there is something to be within capacity.

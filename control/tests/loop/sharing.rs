@@ -30,6 +30,7 @@ pub(crate) fn world(policy: Policy, megabits: &[f64]) -> World {
         },
         links: megabits.iter().copied().map(Rate::mbit).collect(),
         is_colocated: false,
+        shapes: false,
     })
 }
 

@@ -14,6 +14,7 @@ use futures_executor::LocalPool;
 use crate::{
     coordinator::Coordinator,
     disk::Disk,
+    kernel::Kernel,
     machine::{Machine, Staging},
     network::{Network, Site},
     sim::{Sim, ms},
@@ -28,7 +29,10 @@ pub(crate) struct Env {
     pub(crate) settings: Settings,
     /// Host 0 is on the coordinator's machine.
     is_colocated: bool,
+    /// Daemons shape programs' own sockets.
+    pub(crate) shapes: bool,
 
+    pub(crate) kernels: Vec<RefCell<Kernel>>,
     pub(crate) coordinator: RefCell<Option<Rc<Coordinator>>>,
     machines: RefCell<Vec<Rc<Machine>>>,
     pub(crate) disk: RefCell<Disk>,
@@ -106,6 +110,7 @@ pub(crate) struct Setup {
     /// Each host's line rate.
     pub(crate) links: Vec<Rate>,
     pub(crate) is_colocated: bool,
+    pub(crate) shapes: bool,
 }
 
 pub(crate) struct World {
@@ -124,6 +129,8 @@ impl World {
             config: setup.config,
             settings: setup.settings,
             is_colocated: setup.is_colocated,
+            shapes: setup.shapes,
+            kernels: setup.links.iter().map(|_| RefCell::default()).collect(),
             coordinator: RefCell::default(),
             machines: RefCell::default(),
             disk: RefCell::default(),

@@ -16,7 +16,7 @@ impl Cluster for Api {
             Ok(v1::ClusterState {
                 version: env!("CARGO_PKG_VERSION").into(),
                 settings: Some(cluster.settings().into()),
-                hosts: cluster.hosts().map(Into::into).collect(),
+                hosts: hosts(cluster),
                 sync_ms: millis(cluster.config().sync),
                 interval_ms: millis(cluster.interval()),
                 alpha: cluster.alpha(),
@@ -41,4 +41,16 @@ impl Cluster for Api {
         );
         Ok(Response::new((&settings).into()))
     }
+}
+
+fn hosts(cluster: &convoy_control::Cluster) -> Vec<v1::Host> {
+    let mut hosts: Vec<v1::Host> = cluster.hosts().map(Into::into).collect();
+    for host in &mut hosts {
+        if let Some(shaping) = cluster.shaping(&host.name) {
+            host.shaped = Some(shaping.interface);
+            host.unscheduled_sending = shaping.unscheduled.uplink.0;
+            host.unscheduled_receiving = shaping.unscheduled.downlink.0;
+        }
+    }
+    hosts
 }

@@ -6,7 +6,7 @@ use convoy_control::{
     PROTOCOL, Session,
     coordinator::{Call, HostLoad},
     jobs::{WorkerHello, WorkerUpdate},
-    sync::{Join, Report},
+    sync::{Activity, Join, Report},
 };
 use convoy_proto::v1::{
     self, daemon_loads_server::DaemonLoads, daemon_sync_server::DaemonSync,
@@ -138,7 +138,11 @@ fn urgency_of(report: &Report) -> Urgency {
     let ends_no_flow = report.received.is_empty()
         && report.delivered.is_empty()
         && report.failed.is_empty()
-        && report.progress.iter().all(|progress| !progress.drained);
+        && report.progress.iter().all(|progress| !progress.drained)
+        && report
+            .direct
+            .iter()
+            .all(|flow| flow.activity != Activity::Idle);
     if ends_no_flow {
         Urgency::Routine
     } else {

@@ -1,6 +1,9 @@
 //! The `Inspect` service.
 
-use convoy_control::{Bottleneck, Cluster, CoflowId, Explanation, PROTOCOL, QueueEntry, features};
+use convoy_control::{
+    Bottleneck, Cluster, CoflowId, Explanation, PROTOCOL, QueueEntry, coordinator::SharedPort,
+    features,
+};
 use convoy_proto::{
     convert::millis,
     v1::{self, diagnostics, explanation, inspect_server::Inspect},
@@ -19,7 +22,11 @@ impl Inspect for Api {
         let id = CoflowId(request.get_ref().id);
         let explained = self.state.call(move |driver, now| {
             let cluster = &driver.state.cluster;
-            Ok(explanation(cluster.explain(id, now)?, cluster))
+            let shared = cluster.shared_ports(id, now).into_iter();
+            Ok(v1::Explanation {
+                unscheduled: shared.map(unscheduled).collect(),
+                ..explanation(cluster.explain(id, now)?, cluster)
+            })
         });
         explained.await.map(Response::new)
     }
@@ -55,6 +62,16 @@ fn explanation(explanation: Explanation, cluster: &Cluster) -> v1::Explanation {
         unhindered_ms: millis(explanation.unhindered),
         queues: explanation.queues.into_iter().map(queue_entry).collect(),
         bottlenecks: bottlenecks.map(|port| bottleneck(port, cluster)).collect(),
+        unscheduled: Vec::new(),
+    }
+}
+
+fn unscheduled(shared: SharedPort) -> explanation::Unscheduled {
+    explanation::Unscheduled {
+        host: shared.port.host.to_string(),
+        uplink: shared.port.uplink,
+        time_ms: millis(shared.time),
+        share: shared.share,
     }
 }
 

@@ -17,6 +17,7 @@ use self::{
 use super::{
     finding::{Finding, Level, host_names},
     trial::trial,
+    unscheduled,
 };
 
 /// The most hosts measured, unless the user names them.
@@ -46,12 +47,20 @@ pub(super) fn choose<'a>(
 ) -> Vec<&'a Host> {
     let is_busy =
         |host: &&Host| host.sending_mbit.max(host.receiving_mbit) > BUSY_SHARE * host.usable_mbit;
-    let (busy, mut idle): (Vec<_>, Vec<_>) = hosts.into_iter().partition(is_busy);
+    let (busy, others): (Vec<_>, Vec<_>) = hosts.into_iter().partition(is_busy);
+    let is_shared = |host: &&Host| unscheduled::is_notable(host);
+    let (shared, mut idle): (Vec<_>, Vec<_>) = others.into_iter().partition(is_shared);
     let mut skip = |detail: String| report(Finding::new(Level::Skipped, "link", detail));
     if !busy.is_empty() {
         let busy = host_names(busy);
         skip(format!(
             "{busy}: carrying coflows, which a measurement would disturb"
+        ));
+    }
+    if !shared.is_empty() {
+        let shared = host_names(shared);
+        skip(format!(
+            "{shared}: carrying unscheduled traffic, which would pass for a slow link"
         ));
     }
     if idle.len() < 2 {

@@ -46,6 +46,8 @@ fn limit_of(list: &FieldDescriptor) -> Option<(usize, &'static str)> {
         ("PlaceRequest", "nodes") => (MAX_NODES, "nodes"),
         // A daemon that was away may hold as many coflows again that are over.
         ("Hello", "held") => (2 * limits::RUNNING_COFLOWS, "coflows on a host"),
+        ("Report", "direct") => (limits::CLASSES.into(), "direct flows on a host"),
+        ("Addresses", _) => (limits::ADDRESSES, "addresses"),
         ("Report", _) => (limits::RUNNING_FLOWS, "flows in a report"),
         ("WorkerNews", "workers") => (jobs::MAX_RUNNING_TASKS, "workers on a host"),
         ("HostLoad", _) => (MAX_SAMPLES, "samples"),

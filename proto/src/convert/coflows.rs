@@ -131,6 +131,7 @@ impl From<control::Summary> for v1::Coflow {
             restarts: summary.restarts,
             failure: failure_number(None),
             submitted_ns: nanos(summary.submitted),
+            direct: false,
         }
     }
 }
@@ -139,6 +140,7 @@ impl From<CoflowView> for v1::Coflow {
     fn from(view: CoflowView) -> Self {
         Self {
             failure: failure_number(view.failure),
+            direct: view.direct,
             ..view.summary.into()
         }
     }

@@ -24,6 +24,7 @@ impl From<control::HostView> for v1::Host {
             version: host.version,
             file_limit: host.file_limit,
             round_trip_ms: host.round_trip.map(millis),
+            ..Self::default()
         }
     }
 }

@@ -9,7 +9,7 @@ use convoy_control::{
 use convoy_scheduler::{Bytes, Rate};
 use tonic::Status;
 
-use super::{each, failure_number, token, try_each};
+use super::{direct, each, failure_number, token, try_each};
 use crate::v1::{self, hello, report, schedule, sync_request::Message};
 
 fn micros(duration: Duration) -> u64 {
@@ -36,6 +36,7 @@ impl From<Join> for v1::SyncRequest {
             features,
             last_numbers,
             held,
+            shaped,
         }: Join,
     ) -> Self {
         let hello = v1::Hello {
@@ -50,6 +51,7 @@ impl From<Join> for v1::SyncRequest {
             features,
             last_coflow: last_numbers.coflow.0,
             last_job: last_numbers.job,
+            shaped,
             held: each(held, |(flow, token)| hello::Held {
                 flow: flow.0,
                 token: token.0.into(),
@@ -89,6 +91,7 @@ impl TryFrom<v1::Hello> for Join {
                 job: hello.last_job,
             },
             held: try_each(held, |held| Ok((FlowId(held.flow), token(&held.token)?)))?,
+            shaped: hello.shaped.take(),
             hello: hello.into(),
         })
     }
@@ -110,6 +113,9 @@ impl From<Report> for v1::SyncRequest {
             failed: each(report.failed, |(flow, failure)| {
                 write_outcome(flow.0, Err(failure))
             }),
+            direct: each(report.direct, direct::write_progress),
+            addresses: report.addresses.map(direct::write_addresses),
+            traffic: report.traffic.map(direct::write_traffic),
         };
         Self {
             message: Some(Message::Report(report)),
@@ -135,6 +141,9 @@ impl From<v1::Report> for Report {
                     Failure::from_wire(failed.failure, failed.reason),
                 )
             }),
+            direct: direct::read_progress(report.direct),
+            addresses: report.addresses.map(direct::read_addresses),
+            traffic: report.traffic.map(direct::read_traffic),
         }
     }
 }
@@ -191,6 +200,8 @@ impl From<Schedule> for v1::Schedule {
             ended: each(schedule.ended, |(coflow, outcome)| {
                 write_outcome(coflow.0, outcome)
             }),
+            peers: schedule.peers.map(direct::write_peers),
+            direct_grants: each(schedule.direct_grants, direct::write_grant),
         }
     }
 }
@@ -232,6 +243,8 @@ impl TryFrom<v1::Schedule> for Schedule {
             ended: each(schedule.ended, |outcome| {
                 (CoflowId(outcome.id), read_outcome(outcome))
             }),
+            peers: schedule.peers.map(direct::read_peers),
+            direct_grants: direct::read_grants(schedule.direct_grants),
         })
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! A coflow's cost is its length times its breadth. Its length is the bytes that a typical flow has
 //! yet to send, and its breadth grows with the number of flows. To learn the length early, a few
-//! flows, its pilots, may take an earlier turn than the rest.
+//! flows, its pilots, may take an earlier turn than the rest. A coflow that repeats earlier ones
+//! needs no pilots.
 
 use std::ops::Range;
 
@@ -22,6 +23,8 @@ const PILOT_SHARE: f64 = 0.5;
 const MIN_FLOWS_PER_PILOT: usize = 2;
 /// The bytes that a flow is expected to send while nothing suggests more.
 const MIN_LENGTH: f64 = 1e6;
+/// A coflow whose flows have sent this many times their usual length is no repeat after all.
+const OVERRUN: f64 = 1.25;
 
 /// A place in the order.
 struct Turn {
@@ -80,8 +83,9 @@ impl Order {
             let pilots = &order.pilots[first_pilot..];
 
             let breadth = breadth(coflow, ports);
-            let cost = expected_remaining(coflow, pilots) * breadth;
-            if is_contended && is_sample(coflow, pilots) {
+            let usual = remaining_as_usual(coflow);
+            let cost = usual.unwrap_or_else(|| expected_remaining(coflow, pilots)) * breadth;
+            if is_contended && usual.is_none() && is_sample(coflow, pilots) {
                 let pilot_cost = pilot_cost(coflow, pilots, breadth, ports);
                 if pilot_cost < cost {
                     order.turns.push(Turn {
@@ -125,6 +129,16 @@ fn pilot_cost(coflow: &Observed, pilots: &[usize], breadth: f64, ports: &Allocat
     // get only the fourth root of the discount that it would give them.
     let discount = (pilot_breadth / breadth).sqrt().sqrt();
     length * breadth * discount
+}
+
+/// The most that a typical flow has yet to send, if the coflow is like those that it repeats.
+///
+/// Other estimates grow with the bytes sent, so equal coflows would overtake each other and all end
+/// late. This one shrinks, so they take turns.
+fn remaining_as_usual(coflow: &Observed) -> Option<f64> {
+    let longest = OVERRUN * coflow.history.usual_length?.0 as f64;
+    let remaining = longest - typical_sent(coflow, &[]);
+    (remaining > 0.0).then_some(remaining)
 }
 
 /// The bytes that a typical unfinished flow has yet to send.

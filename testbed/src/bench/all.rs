@@ -2,6 +2,7 @@
 
 use super::{
     Benchmark, chaos, copy, cpu, downloads, idle, latency, network, open_files, pacing, placing,
+    programs,
     ranking::{self, Condition},
     recovery, requests, scale, scheduling, soak,
     topologies::{self, Limit},
@@ -113,6 +114,41 @@ pub const ALL: &[Benchmark] = &[
         name: "requests",
         about: "20 kB replies on a forwarded connection that is idle between them",
         run: |setup| Box::pin(requests::run(setup)),
+    },
+    Benchmark {
+        name: "programs-shuffle",
+        about: "An all-to-all on plain sockets, alone and beside bulk",
+        run: |setup| Box::pin(programs::shuffle::run(setup)),
+    },
+    Benchmark {
+        name: "programs-dask",
+        about: "A small Dask shuffle beside a large one",
+        run: |setup| Box::pin(programs::dask::run(setup)),
+    },
+    Benchmark {
+        name: "programs-periodic",
+        about: "Four MPI jobs that compute and communicate by turns",
+        run: |setup| Box::pin(programs::periodic::run(setup)),
+    },
+    Benchmark {
+        name: "programs-trace",
+        about: "A public trace on plain sockets, beside the daemons' own data path",
+        run: |setup| Box::pin(programs::trace::run(setup)),
+    },
+    Benchmark {
+        name: "programs-service",
+        about: "An HTTP service that Convoy does not know of, beside a scheduled rsync",
+        run: |setup| Box::pin(programs::service::run(setup)),
+    },
+    Benchmark {
+        name: "programs-cost",
+        about: "CPU time to shape a 5 Gbit/s flow",
+        run: |setup| Box::pin(programs::cost::run(setup)),
+    },
+    Benchmark {
+        name: "programs-kills",
+        about: "How soon a held connection runs free when its daemon or the coordinator dies",
+        run: |setup| Box::pin(programs::kills::run(setup)),
     },
     Benchmark {
         name: "ranking",

@@ -1,27 +1,21 @@
 //! A series of small downloads beside four bulk rsyncs, directly and through `convoy forward`.
 
 use std::{
-    fs::{self, File},
-    path::Path,
+    fs,
     time::{Duration, Instant},
 };
 
 use convoy_scheduler::Rate;
-use rustix::process::{Signal, kill_process_group};
 
 use super::{
     Error, Row, Setup, Target,
     command::run_command,
     network::network_of,
-    rsync::{FAR, NEAR, Pair, RSYNC_PORT},
+    rsync::{FAR, HTTP_PORT, NEAR, Pair, RSYNC_PORT},
 };
-use crate::process::{Process, to_pid};
 
-const HTTP_PORT: u16 = 80;
 const DOWNLOAD_BYTES: usize = 1_000_000;
 const BULK_TRANSFERS: usize = 4;
-/// More than any run can copy. The file is sparse.
-const BULK_BYTES: u64 = 100_000_000_000;
 /// Time for the bulk transfers to fill the link, and to outgrow the top queue.
 const HEAD_START: Duration = Duration::from_millis(2500);
 
@@ -51,8 +45,7 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     setup.need_program("python3")?;
     let pair = Pair::start(setup, Rate::mbit(250.0)).await?;
     fs::write(pair.root(FAR).join("page"), vec![b'x'; DOWNLOAD_BYTES])?;
-    File::create(pair.root(FAR).join("bulk"))?.set_len(BULK_BYTES)?;
-    let _http_server = start_http_server(&pair).await?;
+    let _http_server = pair.start_http_server().await?;
     let direct = Addresses {
         http: pair.far_address(HTTP_PORT)?,
         rsync: pair.far_address(RSYNC_PORT)?,
@@ -65,14 +58,14 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
         Scheme::new("Convoy", "cubic", &forwarded),
         Scheme::new("cubic", "cubic", &direct),
     ];
-    let has_bbr = pair.use_congestion("bbr").await.is_ok();
+    let has_bbr = pair.use_congestion("bbr").is_ok();
     if has_bbr {
         schemes.push(Scheme::new("bbr", "bbr", &direct));
     }
     let downloads = setup.size(10, 2);
     for _ in 0..setup.repeats {
         for scheme in &mut schemes {
-            pair.use_congestion(scheme.congestion).await?;
+            pair.use_congestion(scheme.congestion)?;
             let sample = measure(&pair, scheme.addresses, downloads).await?;
             scheme.samples.push(sample);
         }
@@ -109,22 +102,12 @@ impl<'a> Scheme<'a> {
     }
 }
 
-async fn start_http_server(pair: &Pair) -> Result<Process, Error> {
-    let mut python = pair.command(FAR, "python3")?;
-    python.args(["-m", "http.server", &HTTP_PORT.to_string()]);
-    let server = Process::spawn(&mut python)?;
-    let address = pair.far_address(HTTP_PORT)?;
-    pair.await_server("curl", &["-f", "--noproxy", "*", &address])
-        .await?;
-    Ok(server)
-}
-
 async fn measure(pair: &Pair, addresses: &Addresses, downloads: usize) -> Result<Sample, Error> {
     let folder = tempfile::tempdir_in(pair.root(NEAR))?;
     let mut bulk = Vec::new();
     for number in 0..BULK_TRANSFERS {
         let copy = folder.path().join(number.to_string());
-        bulk.push(BulkTransfer::start(pair, &addresses.rsync, &copy)?);
+        bulk.push(pair.start_bulk(&addresses.rsync, &copy)?);
     }
     tokio::time::sleep(HEAD_START).await;
 
@@ -141,7 +124,7 @@ async fn measure(pair: &Pair, addresses: &Addresses, downloads: usize) -> Result
     let mbit = Rate(received as f64 / began.elapsed().as_secs_f64()).as_mbit();
 
     let all_sizes = format!("{DOWNLOAD_BYTES}\n").repeat(downloads);
-    if curl.stdout != all_sizes || bulk.iter_mut().any(BulkTransfer::has_ended) {
+    if curl.stdout != all_sizes || bulk.iter_mut().any(|rsync| rsync.0.has_ended()) {
         return Err(Error::Failed(
             "a download was short, or a bulk transfer ended early".into(),
         ));
@@ -150,32 +133,4 @@ async fn measure(pair: &Pair, addresses: &Addresses, downloads: usize) -> Result
         seconds: curl.seconds,
         mbit,
     })
-}
-
-/// An rsync that pulls the bulk file until it is dropped.
-struct BulkTransfer(Process);
-
-impl BulkTransfer {
-    fn start(pair: &Pair, server: &str, copy: &Path) -> Result<Self, Error> {
-        let mut rsync = pair.command(NEAR, "rsync")?;
-        rsync
-            .arg("--inplace")
-            .arg(format!("rsync://{server}/root/bulk"))
-            .arg(copy);
-        Ok(Self(Process::spawn(&mut rsync)?))
-    }
-
-    fn has_ended(&mut self) -> bool {
-        self.0.has_ended()
-    }
-}
-
-impl Drop for BulkTransfer {
-    /// rsync forks the process that receives, which must end with it.
-    fn drop(&mut self) {
-        if let Ok(leader) = to_pid(self.0.id()) {
-            // This fails only if they have all gone.
-            let _ = kill_process_group(leader, Signal::KILL);
-        }
-    }
 }

@@ -79,7 +79,7 @@ impl fmt::Display for Scheme {
     }
 }
 
-fn need_network(setup: &Setup) -> Result<(), Error> {
+pub(super) fn need_network(setup: &Setup) -> Result<(), Error> {
     setup.need_root()?;
     for program in ["unshare", "nsenter", "ip", "tc"] {
         setup.need_program(program)?;

@@ -1,9 +1,9 @@
 //! Two emulated hosts and unmodified programs, for the benchmarks that involve rsync.
 
 use std::{
-    fs,
+    fs::{self, File},
     net::Ipv4Addr,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     time::{Duration, Instant},
 };
@@ -16,13 +16,19 @@ use super::{
     command::{Finished, run_command},
     network::{SHAPED, network_of},
 };
-use crate::{LocalCluster, Node, Plan, process::Process};
+use crate::{
+    LocalCluster, Node, Plan,
+    process::{Family, Process},
+};
 
 /// Runs the clients.
 pub(super) const NEAR: Node = Node::Host(0);
 /// Runs the servers.
 pub(super) const FAR: Node = Node::Host(1);
 pub(super) const RSYNC_PORT: u16 = 873;
+pub(super) const HTTP_PORT: u16 = 80;
+/// More than any run can copy. The file is sparse.
+const BULK_BYTES: u64 = 100_000_000_000;
 /// How long a server may take to answer at first, and how often it is tried.
 const START_WITHIN: Duration = Duration::from_secs(20);
 const RETRY_EVERY: Duration = Duration::from_millis(50);
@@ -35,10 +41,15 @@ pub(super) struct Pair {
 
 impl Pair {
     pub(super) async fn start(setup: &Setup, link: Rate) -> Result<Self, Error> {
+        Self::start_as(setup, Plan::new(&setup.program, SHAPED, 2, link)).await
+    }
+
+    /// The plan must have two hosts on an emulated network.
+    pub(super) async fn start_as(setup: &Setup, plan: Plan) -> Result<Self, Error> {
         setup.need_root()?;
         setup.need_program("rsync")?;
         setup.need_program("setpriv")?;
-        let plan = Plan::new(&setup.program, SHAPED, 2, link)
+        let plan = plan
             .daemons(&["--allow-forward", "127.0.0.1:1-1023"])
             .serving_files();
         let cluster = LocalCluster::start(plan).await?;
@@ -46,21 +57,39 @@ impl Pair {
             _rsync: start_rsync_daemon(&cluster)?,
             cluster,
         };
-        pair.use_congestion("cubic").await?;
+        pair.use_congestion("cubic")?;
         let module = format!("rsync://{}/root", pair.far_address(RSYNC_PORT)?);
         pair.await_server("rsync", &[&module]).await?;
         Ok(pair)
     }
 
-    /// Sets the congestion control of new connections between the hosts, whatever the machine's
-    /// default is.
-    pub(super) async fn use_congestion(&self, name: &str) -> Result<(), Error> {
-        for (node, peer) in [(NEAR, FAR), (FAR, NEAR)] {
-            let peer = self.ip(peer)?.to_string();
-            let route = ["route", "replace", &peer, "dev", "eth0", "congctl", name];
-            self.run(node, "ip", &route).await?;
+    pub(super) fn use_congestion(&self, name: &str) -> Result<(), Error> {
+        Ok(network_of(&self.cluster)?.use_congestion(name)?)
+    }
+
+    /// Starts Python's HTTP server on the far host, and waits until it answers.
+    pub(super) async fn start_http_server(&self) -> Result<Process, Error> {
+        let mut python = self.command(FAR, "python3")?;
+        python.args(["-m", "http.server", &HTTP_PORT.to_string()]);
+        let server = Process::spawn(&mut python)?;
+        let address = self.far_address(HTTP_PORT)?;
+        self.await_server("curl", &["-f", "--noproxy", "*", &address])
+            .await?;
+        Ok(server)
+    }
+
+    /// Starts an rsync on the near host that pulls from `server` until it is dropped.
+    pub(super) fn start_bulk(&self, server: &str, copy: &Path) -> Result<Family, Error> {
+        let bulk = self.root(FAR).join("bulk");
+        if !bulk.exists() {
+            File::create(bulk)?.set_len(BULK_BYTES)?;
         }
-        Ok(())
+        let mut rsync = self.command(NEAR, "rsync")?;
+        rsync
+            .arg("--inplace")
+            .arg(format!("rsync://{server}/root/bulk"))
+            .arg(copy);
+        Ok(Family(Process::spawn(&mut rsync)?))
     }
 
     /// A port of the far host, reached without Convoy.

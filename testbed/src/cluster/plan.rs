@@ -62,6 +62,8 @@ pub struct Plan {
     pub coordinator_flags: Vec<String>,
     /// A folder made by `convoy certs` for these hosts.
     pub tls: Option<PathBuf>,
+    /// Emulated links leave the hosts' own interfaces free for `--shape`.
+    pub shaped_at_switch: bool,
 }
 
 impl Plan {
@@ -76,6 +78,7 @@ impl Plan {
             hosts,
             coordinator_flags: Vec::new(),
             tls: None,
+            shaped_at_switch: false,
         }
     }
 

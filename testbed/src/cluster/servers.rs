@@ -176,5 +176,9 @@ fn network_for(plan: &Plan) -> Result<Option<Network>, Error> {
         queue,
     };
     let links: Vec<Link> = plan.hosts.iter().map(link).collect();
-    Ok(Some(Network::new(&links)?))
+    let network = match plan.shaped_at_switch {
+        true => Network::shaped_at_switch(&links)?,
+        false => Network::new(&links)?,
+    };
+    Ok(Some(network))
 }

@@ -48,7 +48,7 @@ impl Namespace {
         self.holder.id()
     }
 
-    fn path(&self) -> String {
+    pub(super) fn path(&self) -> String {
         format!("/proc/{}/ns/net", self.id())
     }
 

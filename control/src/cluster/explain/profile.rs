@@ -4,7 +4,7 @@ use std::{cmp::Reverse, time::Duration};
 
 use convoy_scheduler::Timestamp;
 
-use super::{Bottleneck, Explanation, Port, QueueEntry, sample::Sample};
+use super::{Bottleneck, Explanation, Port, QueueEntry, SharedPort, sample::Sample};
 use crate::CoflowId;
 
 /// The latest changes of queue that are kept. Only a shared coflow, which starts afresh, can have
@@ -17,13 +17,14 @@ pub(super) const KEPT: usize = 8;
 pub(super) struct Profile {
     /// With shares summed over seconds, and not yet averaged.
     sums: Explanation,
+    /// Likewise.
+    shared: Vec<SharedPort>,
     /// The last sample, which stands for all the time until the next.
-    latest: Option<(Timestamp, Option<Sample>)>,
+    latest: Option<(Timestamp, Sample)>,
 }
 
 impl Profile {
-    /// `sample` is nothing if no port holds the coflow up.
-    pub(super) fn add(&mut self, entry: QueueEntry, sample: Option<Sample>, now: Timestamp) {
+    pub(super) fn add(&mut self, entry: QueueEntry, sample: Sample, now: Timestamp) {
         self.count_until(now);
         self.latest = Some((now, sample));
         self.sums.samples += 1;
@@ -46,11 +47,16 @@ impl Profile {
             return;
         }
         self.sums.observed += time;
-        let Some(sample) = sample else {
+        let seconds = time.as_secs_f64();
+        if let Some((port, share)) = sample.shared {
+            let sum = shared_port_at(&mut self.shared, port);
+            sum.time += time;
+            sum.share += share * seconds;
+        }
+        let Some(sample) = sample.bottleneck else {
             self.sums.unhindered += time;
             return;
         };
-        let seconds = time.as_secs_f64();
         let sum = bottleneck_at(&mut self.sums.bottlenecks, sample.port);
         sum.time += time;
         sum.own_share += sample.own_share * seconds;
@@ -74,10 +80,23 @@ impl Profile {
         }
         self.sums
     }
+
+    pub(super) fn into_shared_ports(mut self, now: Timestamp) -> Vec<SharedPort> {
+        self.count_until(now);
+        sort_shared_ports(&mut self.shared);
+        for shared in &mut self.shared {
+            shared.share /= shared.time.as_secs_f64();
+        }
+        self.shared
+    }
 }
 
 fn sort_bottlenecks(bottlenecks: &mut [Bottleneck]) {
     bottlenecks.sort_by_key(|bottleneck| Reverse(bottleneck.time));
+}
+
+fn sort_shared_ports(ports: &mut [SharedPort]) {
+    ports.sort_by_key(|shared| Reverse(shared.time));
 }
 
 fn sort_holders(holders: &mut [(CoflowId, f64)]) {
@@ -85,29 +104,43 @@ fn sort_holders(holders: &mut [(CoflowId, f64)]) {
 }
 
 fn bottleneck_at(bottlenecks: &mut Vec<Bottleneck>, port: Port) -> &mut Bottleneck {
-    if let Some(at) = bottlenecks.iter().position(|known| known.port == port) {
-        return &mut bottlenecks[at];
-    }
-    if bottlenecks.len() == KEPT {
-        sort_bottlenecks(bottlenecks);
-        bottlenecks.pop();
-    }
-    bottlenecks.push_mut(Bottleneck {
+    let new = Bottleneck {
         port,
         time: Duration::ZERO,
         own_share: 0.0,
         others_share: 0.0,
         holders: Vec::new(),
-    })
+    };
+    find_or_add(bottlenecks, new, |a, b| a.port == b.port, sort_bottlenecks)
+}
+
+fn shared_port_at(ports: &mut Vec<SharedPort>, port: Port) -> &mut SharedPort {
+    let new = SharedPort {
+        port,
+        time: Duration::ZERO,
+        share: 0.0,
+    };
+    find_or_add(ports, new, |a, b| a.port == b.port, sort_shared_ports)
 }
 
 fn share_of(holders: &mut Vec<(CoflowId, f64)>, holder: CoflowId) -> &mut f64 {
-    if let Some(at) = holders.iter().position(|&(known, _)| known == holder) {
-        return &mut holders[at].1;
+    &mut find_or_add(holders, (holder, 0.0), |a, b| a.0 == b.0, sort_holders).1
+}
+
+/// The sum that is for the same thing as `new`. If there is none, `new` takes the place of the one
+/// that sorts last.
+fn find_or_add<T>(
+    sums: &mut Vec<T>,
+    new: T,
+    is_same: fn(&T, &T) -> bool,
+    sort: fn(&mut [T]),
+) -> &mut T {
+    if let Some(at) = sums.iter().position(|sum| is_same(sum, &new)) {
+        return &mut sums[at];
     }
-    if holders.len() == KEPT {
-        sort_holders(holders);
-        holders.pop();
+    if sums.len() == KEPT {
+        sort(sums);
+        sums.pop();
     }
-    &mut holders.push_mut((holder, 0.0)).1
+    sums.push_mut(new)
 }

@@ -18,10 +18,21 @@ use crate::{
 const HOLDERS: usize = 4;
 /// A port counts as having this share free, so that full ports are told apart by what waits there.
 const LEAST_FREE: f64 = 1e-3;
+/// Less unscheduled traffic than this share of a port explains nothing.
+const NOTABLE_UNSCHEDULED: f64 = 0.05;
 
-/// How a coflow's bottleneck is shared out at one moment. Shares are of the port's usable rate.
+/// One coflow at one moment. Shares are of a port's usable rate.
 #[derive(Clone)]
 pub(super) struct Sample {
+    /// Nothing if none of its flows could use more of a port.
+    pub(super) bottleneck: Option<Shares>,
+    /// Its port with the largest share of unscheduled traffic, if any has some.
+    pub(super) shared: Option<(Port, f64)>,
+}
+
+/// How a port is shared out.
+#[derive(Clone)]
+pub(super) struct Shares {
     pub(super) port: Port,
     pub(super) own_share: f64,
     pub(super) others_share: f64,
@@ -54,8 +65,7 @@ struct Tally<'a> {
     uses: Vec<PortUse>,
 }
 
-/// For each coflow in turn: nothing if none of its flows could use more of a port.
-pub(super) fn bottlenecks(coflows: &[&Coflow], hosts: &Registry) -> Vec<Option<Sample>> {
+pub(super) fn of_each(coflows: &[&Coflow], hosts: &Registry) -> Vec<Sample> {
     let mut tally = Tally {
         hosts,
         totals: vec![PortTotal::default(); PortId::count(hosts.slots().len())],
@@ -67,7 +77,10 @@ pub(super) fn bottlenecks(coflows: &[&Coflow], hosts: &Registry) -> Vec<Option<S
     }
     let coflows = coflows.iter().zip(spans);
     coflows
-        .map(|(coflow, span)| tally.bottleneck(coflow.header.id, span))
+        .map(|(coflow, span)| Sample {
+            bottleneck: tally.bottleneck(coflow.header.id, span.clone()),
+            shared: tally.most_shared(span),
+        })
         .collect()
 }
 
@@ -101,9 +114,7 @@ impl Tally<'_> {
     }
 
     fn could_use_more(&self, flow: &Flow) -> bool {
-        !flow.sent_last_byte
-            && flow.demand.is_none()
-            && flow.hosts().all(|host| self.hosts[host].is_responsive())
+        flow.demand.is_none() && flow.can_move(|host| self.hosts[host].is_responsive())
     }
 
     /// The use of `port` by the coflow whose uses start at `first`.
@@ -120,7 +131,7 @@ impl Tally<'_> {
         })
     }
 
-    fn bottleneck(&self, id: CoflowId, uses: Range<usize>) -> Option<Sample> {
+    fn bottleneck(&self, id: CoflowId, uses: Range<usize>) -> Option<Shares> {
         let waited_for = self.uses[uses]
             .iter()
             .filter(|port_use| port_use.waiting > 0.0);
@@ -129,17 +140,39 @@ impl Tally<'_> {
         let usable = self.usable(worst);
         let largest = self.totals[worst.port.index()].largest.into_iter();
         let holders = largest.filter(|&(holder, rate)| rate > 0.0 && holder != id);
-        Some(Sample {
-            port: Port {
-                host: self.hosts[worst.port.host()].name.clone(),
-                uplink: worst.port.is_uplink(),
-            },
+        Some(Shares {
+            port: self.port(worst),
             own_share: worst.rate / usable,
             others_share: self.others_share(worst),
             holders: holders
                 .map(|(holder, rate)| (holder, rate / usable))
                 .collect(),
         })
+    }
+
+    fn most_shared(&self, uses: Range<usize>) -> Option<(Port, f64)> {
+        let shares = self.uses[uses]
+            .iter()
+            .map(|port_use| (port_use, self.unscheduled_share(port_use)));
+        let (most, share) = shares.max_by(|(_, a), (_, b)| a.total_cmp(b))?;
+        (share >= NOTABLE_UNSCHEDULED).then(|| (self.port(most), share))
+    }
+
+    fn port(&self, port_use: &PortUse) -> Port {
+        Port {
+            host: self.hosts[port_use.port.host()].name.clone(),
+            uplink: port_use.port.is_uplink(),
+        }
+    }
+
+    fn unscheduled_share(&self, port_use: &PortUse) -> f64 {
+        let rates = self.hosts[port_use.port.host()].unscheduled();
+        let rate = if port_use.port.is_uplink() {
+            rates.uplink
+        } else {
+            rates.downlink
+        };
+        rate.0 / self.usable(port_use)
     }
 
     fn usable(&self, port_use: &PortUse) -> f64 {
@@ -152,7 +185,8 @@ impl Tally<'_> {
     }
 
     fn time_needed(&self, port_use: &PortUse) -> f64 {
-        let free_share = (1.0 - self.others_share(port_use)).max(LEAST_FREE);
+        let taken = self.others_share(port_use) + self.unscheduled_share(port_use);
+        let free_share = (1.0 - taken).max(LEAST_FREE);
         port_use.waiting / (self.usable(port_use) * free_share)
     }
 }

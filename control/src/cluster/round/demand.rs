@@ -10,6 +10,8 @@ use crate::{cluster::flow::Flow, sync::FLOOR};
 
 /// The most of a port that floors may take together.
 const FLOOR_SHARE: f64 = 0.05;
+/// The most that direct flows' least rates may take. Their senders give them these in any case.
+const LEAST_RATE_SHARE: f64 = 0.5;
 /// The most times that the policy runs again. Before the last, every flow with a demand steps out,
 /// so that the work is bounded.
 const RERUNS: usize = 3;
@@ -27,6 +29,8 @@ pub(super) struct Claim {
     demand: Option<f64>,
     /// It gets a small rate whatever its priority.
     has_floor: bool,
+    /// What a direct flow gets in any case.
+    least: f64,
 }
 
 impl Claim {
@@ -41,6 +45,7 @@ impl Claim {
             },
             demand: flow.demand.map(|rate| rate.0),
             has_floor: flow.payload.is_stream() || flow.demand.is_some(),
+            least: flow.direct.as_ref().map_or(0.0, |direct| direct.least.0),
         }
     }
 
@@ -158,7 +163,9 @@ impl Claims {
             let destination = route.destination.0 as usize;
             let uplink_share = whole.uplinks[source].0 / on_uplink[source];
             let downlink_share = whole.downlinks[destination].0 / on_downlink[destination];
-            claim.rate = FLOOR.0.min(FLOOR_SHARE * uplink_share.min(downlink_share));
+            let share = uplink_share.min(downlink_share);
+            let least = claim.least.min(LEAST_RATE_SHARE * share);
+            claim.rate = FLOOR.0.min(FLOOR_SHARE * share).max(least);
             reserve(fabric, route, claim.rate);
         }
     }

@@ -60,7 +60,7 @@ impl Machine {
 
         let carry = race(
             self.read_replies(connection, input),
-            self.write_frames(connection, output, transmit),
+            self.write_frames(connection, peer, output, transmit),
         );
         match race(carry, network.stalled(sites, STALL)).await {
             Either::Left(Either::Left(())) => Break::Failed("closed".into()),
@@ -80,6 +80,7 @@ impl Machine {
     async fn write_frames(
         self: &Rc<Self>,
         connection: Outbound,
+        peer: usize,
         output: Output<Frames>,
         transmit: &Signal,
     ) {
@@ -99,6 +100,10 @@ impl Machine {
             for frame in &frames {
                 if let Frame::Data { flow, bytes, .. } = frame {
                     *self.sent.borrow_mut().entry(*flow).or_default() += bytes.len() as u64;
+                    if peer != self.index {
+                        self.env
+                            .count_traffic([self.index, peer], bytes.len() as u64);
+                    }
                 }
             }
             if !frames.is_empty() {

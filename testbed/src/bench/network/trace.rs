@@ -13,7 +13,7 @@ use crate::{
     replay::workload,
 };
 
-const LINK: Rate = Rate::mbit(250.0);
+pub(in crate::bench) const LINK: Rate = Rate::mbit(250.0);
 const HANDED_OUT: Rate = Rate::mbit(230.0);
 const FILE: &str = "traces/200-0.9-FB-UPWS.txt";
 /// The trace was made for links four times as fast, and this keeps its load.
@@ -61,7 +61,7 @@ pub(in crate::bench) async fn baselines(setup: &Setup) -> Result<Vec<Row>, Error
     Ok(rows)
 }
 
-fn load(setup: &Setup) -> Result<Trace, Error> {
+pub(in crate::bench) fn load(setup: &Setup) -> Result<Trace, Error> {
     need_network(setup)?;
     if setup.quick {
         return Ok(workload(LINK, Duration::from_millis(100))?);

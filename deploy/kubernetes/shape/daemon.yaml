@@ -1,0 +1,13 @@
+# Set this to the nodes' interface.
+- { op: add, path: /spec/template/spec/containers/0/args/-, value: --shape=eth0 }
+# Add a rule for each program.
+- { op: add, path: /spec/template/spec/containers/0/args/-, value: "--shape-rule=backup=port:873" }
+
+- { op: add, path: /spec/template/spec/hostNetwork, value: true }
+- { op: add, path: /spec/template/spec/dnsPolicy, value: ClusterFirstWithHostNet }
+# Cgroup rules and `convoy run --direct` need the node's processes, and its cgroups, which only a privileged container sees.
+- { op: add, path: /spec/template/spec/hostPID, value: true }
+- { op: replace, path: /spec/template/spec/securityContext, value: { runAsUser: 0 } }
+- op: replace
+  path: /spec/template/spec/containers/0/securityContext
+  value: { privileged: true, readOnlyRootFilesystem: true }
