@@ -28,6 +28,8 @@ pub struct Carried {
     pub arrival_ms: f64,
     /// The source, destination and bytes sent of each flow that used the network. Never empty.
     pub flows: Vec<(String, String, u64)>,
+    /// The coflow's name, if it is a burst of a program on its own sockets.
+    pub program: Option<String>,
 }
 
 /// A coflow's counts at one moment.
@@ -73,7 +75,7 @@ impl Burst {
         }
     }
 
-    fn until(&self, end: &Mark, coflow: u64, flows: &[FlowState]) -> Option<Carried> {
+    fn until(&self, end: &Mark, coflow: &Coflow, flows: &[FlowState]) -> Option<Carried> {
         let flows: Vec<_> = (flows.iter())
             .filter(|flow| {
                 flow.source != flow.destination && end.sent(flow) > self.start.sent(flow)
@@ -89,11 +91,12 @@ impl Burst {
         let (burst, arrival_ms) = (self.start.restarts, self.arrival_ms);
         let merged_bursts = end.restarts.saturating_sub(burst);
         (!flows.is_empty()).then_some(Carried {
-            coflow,
+            coflow: coflow.id,
             burst,
             merged_bursts,
             arrival_ms,
             flows,
+            program: coflow.direct.then(|| coflow.name.clone()),
         })
     }
 }
@@ -182,7 +185,7 @@ impl Client {
         burst: &mut Burst,
     ) -> Result<Option<Carried>, Error> {
         if let Some(lull) = burst.lull.take_if(|lull| lull.restarts < coflow.restarts) {
-            let ended = burst.until(&lull, coflow.id, &self.kept_flows(coflow.id).await?);
+            let ended = burst.until(&lull, coflow, &self.kept_flows(coflow.id).await?);
             *burst = Burst::new(
                 unix_ms(SystemTime::now()),
                 Mark {
@@ -209,7 +212,7 @@ impl Client {
 
     async fn close_burst(&self, coflow: &Coflow, burst: &Burst) -> Result<Option<Carried>, Error> {
         let flows = self.kept_flows(coflow.id).await?;
-        Ok(burst.until(&Mark::of(coflow, &flows), coflow.id, &flows))
+        Ok(burst.until(&Mark::of(coflow, &flows), coflow, &flows))
     }
 
     async fn kept_flows(&self, id: u64) -> Result<Vec<FlowState>, Error> {

@@ -22,12 +22,12 @@ use std::{
     time::Duration,
 };
 
-use convoy_scheduler::{Scheduler, Settings, Timestamp};
+use convoy_scheduler::{Habits, Scheduler, Settings, Timestamp};
 
 use self::{
     cadence::Cadence,
     coflow::Coflow,
-    direct::{Bursts, Habits},
+    direct::Bursts,
     explain::Profiles,
     history::History,
     membership::{Audience, Mismatch},

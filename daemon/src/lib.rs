@@ -93,7 +93,7 @@ impl Daemon {
             .transpose()?;
         let shaping = config.shape.as_deref();
         let shaping = shaping
-            .map(|interface| Shaping::open(interface, &config))
+            .map(|interface| Shaping::open(interface, &config).map_err(Error::Config))
             .transpose()?;
         let hello = Hello {
             name: config.name.clone(),

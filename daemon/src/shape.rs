@@ -49,15 +49,15 @@ struct Running {
 }
 
 impl Shaping {
-    pub(crate) fn open(interface: &str, config: &Config) -> Result<Self, crate::Error> {
-        let unusable = |error: Error| crate::Error::Config(error.to_string());
-        let kernel = install(interface, config).map_err(unusable)?;
+    /// An error says why the interface cannot be shaped.
+    pub(crate) fn open(interface: &str, config: &Config) -> Result<Self, String> {
+        let kernel = install(interface, config).map_err(|error| error.to_string())?;
         let programs = Programs::new(Cgroups::find(interface), &config.shape_rules);
         Ok(Self {
             interface: interface.to_owned(),
             kernel,
-            programs: programs.map_err(unusable)?,
-            listener: joining::listen(&config.name)?,
+            programs: programs.map_err(|error| error.to_string())?,
+            listener: joining::listen(&config.name).map_err(|error| error.to_string())?,
         })
     }
 

@@ -22,6 +22,7 @@
 mod allocator;
 mod coflow;
 mod fabric;
+mod habits;
 mod history;
 mod layout;
 mod max_min;
@@ -36,6 +37,8 @@ mod units;
 
 pub use coflow::{Active, Flow, Tracked};
 pub use fabric::{Fabric, HostId, Route};
+#[doc(hidden)]
+pub use habits::Habits;
 pub use history::History;
 pub use layout::Layout;
 pub use policy::{Policy, Review};

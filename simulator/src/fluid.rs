@@ -8,7 +8,7 @@ mod syncs;
 
 use std::time::Duration;
 
-use convoy_scheduler::{Allocation, Bytes, Fabric, Review, Scheduler, Settings};
+use convoy_scheduler::{Allocation, Bytes, Fabric, Habits, Review, Scheduler, Settings, Timestamp};
 
 use self::{
     running::{Projection, ROUNDING, Running},
@@ -52,6 +52,7 @@ struct Fluid<'a> {
     coflows: &'a [Coflow],
     fabric: Fabric,
     scheduler: Scheduler,
+    habits: Habits,
     syncs: Syncs,
     /// When the fabric last stopped being idle. Counting from here keeps the clock precise.
     origin: Duration,
@@ -72,6 +73,7 @@ impl<'a> Fluid<'a> {
             coflows: trace.coflows(),
             fabric: Fabric::uniform(trace.hosts().len(), simulation.link),
             scheduler: Scheduler::new(settings),
+            habits: Habits::default(),
             syncs: Syncs::every(simulation.sync),
             origin: Duration::ZERO,
             now: 0.0,
@@ -98,7 +100,14 @@ impl<'a> Fluid<'a> {
             } else {
                 0.0
             };
-            let running = Running::new(self.arrived, coflow, self.next_arrival(), batch_window);
+            let mut running = Running::new(self.arrived, coflow, self.next_arrival(), batch_window);
+            self.habits.expire(Timestamp(coflow.arrival()));
+            let usual_length = coflow
+                .program()
+                .and_then(|program| self.habits.usual_length(program));
+            if let Some(length) = usual_length {
+                running.history.repeats(length);
+            }
             if running.flows() > 0 {
                 self.running.push(running);
             }
@@ -136,6 +145,12 @@ impl<'a> Fluid<'a> {
             }
             if coflow.flows() == 0 {
                 self.completion_times[coflow.index] = self.now - coflow.arrival + seconds;
+                let burst = &self.coflows[coflow.index];
+                if let Some(program) = burst.program() {
+                    let since_origin = Duration::try_from_secs_f64(end).unwrap_or(Duration::MAX);
+                    let now = Timestamp(self.origin.saturating_add(since_origin));
+                    self.habits.note(program, burst.bytes(), burst.width(), now);
+                }
             }
         }
         self.running.retain(|coflow| coflow.flows() > 0);

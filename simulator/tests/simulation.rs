@@ -197,3 +197,30 @@ proptest! {
         }
     }
 }
+
+/// Two jobs that each send 10 MB over one link every second. The second begins 30 ms later.
+fn periodic(id: impl Fn(u32, &str) -> String) -> Trace {
+    let mut text = String::from("coflow,arrival_ms,source,destination,bytes\n");
+    for round in 0..4 {
+        for (job, offset) in [("a", 0), ("b", 30)] {
+            let arrival = round * 1000 + offset;
+            text += &format!("{},{arrival},w1,w2,10000000\n", id(round, job));
+        }
+    }
+    parse(&text)
+}
+
+#[test]
+fn under_forecast_bursts_that_repeat_take_turns() {
+    let programs = periodic(|round, job| format!("{round}@{job}"));
+    let strangers = periodic(|round, job| format!("{round}{job}"));
+    let known = times(&with_sync(10), &programs, Policy::Forecast);
+    let unknown = times(&with_sync(10), &strangers, Policy::Forecast);
+    assert_eq!(known[..4], unknown[..4], "one burst foretells nothing");
+    // 10 MB take 80 ms. For the last 50 of them, the waiting job has half of the levelled 5%.
+    let first = 30.0 + 50.0 / 0.975;
+    for (time, expected) in known[4..].iter().zip([first, 130.0, first, 130.0]) {
+        assert!((time - expected).abs() < 1e-3, "{known:?}");
+    }
+    assert!(mean(&unknown[4..]) > mean(&known[4..]), "{unknown:?}");
+}

@@ -1,6 +1,7 @@
 //! `convoy record`.
 
 use std::{
+    collections::HashMap,
     fmt::Write,
     fs::{self, File},
     path::{Path, PathBuf},
@@ -93,11 +94,16 @@ fn csv(carried: &[Carried]) -> anyhow::Result<String> {
         bail!("the cluster carried nothing between hosts in that time");
     };
     let mut trace = String::from("coflow,arrival_ms,source,destination,bytes");
+    // A program goes by the number of its first burst, since its name could need quoting.
+    let mut programs = HashMap::new();
     for burst in carried {
-        let id = match burst.burst {
+        let mut id = match burst.burst {
             0 => burst.coflow.to_string(),
             restart => format!("{}r{restart}", burst.coflow),
         };
+        if let Some(program) = &burst.program {
+            write!(id, "@{}", programs.entry(program).or_insert(burst.coflow))?;
+        }
         let arrival_ms = burst.arrival_ms - start_ms;
         for (source, destination, bytes) in &burst.flows {
             write!(

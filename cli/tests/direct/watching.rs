@@ -42,7 +42,9 @@ fn under_tcp_a_program_is_only_watched_and_what_is_recorded_can_be_simulated() {
         &format!("convoy record --out {trace}; convoy sim {trace} >&2; cat {trace}"),
     );
     let rows = recorded.lines().filter(|row| row.contains(",h0,h1,"));
-    assert!(bursts > 0 && rows.count() == bursts, "{recorded}");
+    let rows: Vec<&str> = rows.collect();
+    assert!(bursts > 0 && rows.len() == bursts, "{recorded}");
+    assert!(rows.iter().all(|row| row.contains("@1,")), "{recorded}");
 }
 
 #[test]

@@ -4,14 +4,11 @@
 //! No daemon is told of it, and nothing of it is stored until it ends: after a restart, daemons'
 //! reports begin it again.
 
-mod habits;
-
 use std::{collections::BTreeMap, sync::Arc};
 
 use convoy_scheduler::{HostId, Rate, Route, Timestamp};
 use rustc_hash::FxHashMap;
 
-pub(super) use self::habits::Habits;
 use super::{AfterWrite, Cluster, coflow::Coflow, flow::Direct, reports::is_urgent_rise};
 use crate::{
     Batch, CoflowId, FlowId, Header, Payload, Status,

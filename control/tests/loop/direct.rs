@@ -38,7 +38,6 @@ impl World {
             env.send_direct(&name, hosts, size).await;
             done.set(true);
         });
-        self.env.machine(hosts[0]).has_program.set();
         is_done
     }
 

@@ -168,6 +168,7 @@ impl Env {
         let link = self.machine(from).hello.link;
         let flow = (kernel.borrow_mut().program(name), address_of(to));
         kernel.borrow_mut().connections += 1;
+        self.machine(from).has_program.set();
         let mut left = size;
         while left > 0 {
             self.sim.sleep(STEP).await;

@@ -158,3 +158,54 @@ impl Sizing {
 fn is_near(one: f64, other: f64) -> bool {
     one.max(other) <= TOLERANCE * one.min(other)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ethernet(mbit: f64) -> Sizing {
+        let interface = Properties {
+            index: 1,
+            mtu: 1500,
+            offload_size: 65_536,
+        };
+        Sizing::new(interface, Rate::mbit(mbit))
+    }
+
+    #[test]
+    fn only_a_slow_link_has_its_packets_cut() {
+        assert!(ethernet(100.0).packet < 4_000);
+        assert!(ethernet(1_000.0).packet > 65_536);
+    }
+
+    #[test]
+    fn no_rate_holds_a_packet_for_long_or_changes_the_packet_size() {
+        for link in [25.0, 100.0, 10_000.0] {
+            let sizing = ethernet(link);
+            let packet = f64::from(sizing.packet);
+            for payload in [0.0, 1.0, 1e3, 1e5, 1e6, 1e9] {
+                let Throttle { class, filter } =
+                    sizing.throttle(Pace::Exactly(Rate(payload)), None);
+                let case = format!("{payload} B/s at {link}Mbit");
+                let class_wait = packet / class.ceiling as f64;
+                let filter_wait = packet / filter.rate as f64;
+                assert!(class_wait <= 1.001 * LONGEST_WAIT.as_secs_f64(), "{case}");
+                assert!(filter_wait <= 1.001 * DRAIN.as_secs_f64(), "{case}");
+                assert_eq!(filter.packet, sizing.packet, "{case}");
+
+                let wanted = (payload / sizing.payload_share).max(packet / DRAIN.as_secs_f64());
+                let enforced = class.ceiling.min(filter.rate) as f64;
+                assert!((enforced - wanted).abs() <= 1.0, "{case}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_small_change_leaves_the_filter_alone() {
+        let sizing = ethernet(100.0);
+        let at = |payload, current| sizing.throttle(Pace::Exactly(Rate(payload)), current);
+        let first = at(10_000.0, None);
+        assert_eq!(at(11_000.0, Some(&first)), first);
+        assert!(at(20_000.0, Some(&first)).filter.rate > 20_000);
+    }
+}

@@ -80,6 +80,12 @@ impl Coflow {
         &self.id
     }
 
+    /// What follows the `@` in its id. Coflows that agree in it are bursts of one program.
+    pub(crate) fn program(&self) -> Option<&str> {
+        let (_, program) = self.id.rsplit_once('@')?;
+        Some(program)
+    }
+
     pub fn arrival(&self) -> Duration {
         self.arrival
     }
