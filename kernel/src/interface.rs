@@ -1,10 +1,13 @@
 //! The interface that is shaped: its sizes, and its counters.
 
+mod offload;
+
 use convoy_control::sync::Traffic;
 use convoy_scheduler::Bytes;
 use netlink_sys::protocols::NETLINK_ROUTE;
 use rustix::io::Errno;
 
+pub(crate) use self::offload::OffloadLimit;
 use crate::{
     Error,
     error::Explain,

@@ -34,13 +34,19 @@ pub use self::{
     queues::UNQUEUED,
     steering::Selector,
 };
-use self::{interface::Interface, nudge::Nudge, queues::Queues, steering::Steering};
+use self::{
+    interface::{Interface, OffloadLimit},
+    nudge::Nudge,
+    queues::Queues,
+    steering::Steering,
+};
 
 /// One interface, set up for shaping. Dropping it leaves the interface as it was found.
 pub struct Kernel {
     // Fields are dropped in order: packets must stop entering the queues before those are emptied.
     steering: Steering,
     queues: Queues,
+    _offload_limit: OffloadLimit,
     interface: Interface,
     nudge: Nudge,
     /// The programs whose packets come from another network namespace.
@@ -55,11 +61,13 @@ impl Kernel {
         // Only one process can have the rules, so queues that are found after this are left over.
         let steering = Steering::install(&interface, control_port)?;
         let queues = Queues::install(&interface, link)?;
+        let offload_limit = OffloadLimit::install(&interface, queues.is_link_slow())?;
         let nudge = Nudge::open(&interface)?;
         nudge.send()?;
         Ok(Self {
             steering,
             queues,
+            _offload_limit: offload_limit,
             interface,
             nudge,
             forwarded: BTreeSet::new(),

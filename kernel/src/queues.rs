@@ -95,6 +95,10 @@ impl Queues {
         Ok(queues)
     }
 
+    pub(crate) fn is_link_slow(&self) -> bool {
+        self.sizing.is_slow
+    }
+
     /// The qdiscs that the kernel gives an interface by itself have no handle.
     fn refuse_others(&mut self) -> Result<(), Error> {
         let name = &self.name;

@@ -9,7 +9,8 @@ use crate::{
     support::{Process, complaint, eventually},
 };
 
-const SETTINGS: &str = "tc qdisc show dev eth0; tc class show dev eth0; nft list ruleset";
+const SETTINGS: &str = "tc qdisc show dev eth0; tc class show dev eth0; nft list ruleset; \
+                        ip -details link show eth0 | grep -o 'gso_max_segs [0-9]*'";
 
 #[test]
 #[ignore = "needs root"]
@@ -21,7 +22,9 @@ fn a_clean_stop_leaves_the_interface_as_it_was_even_after_a_daemon_was_killed() 
     site.await_scheduled("job", &sink);
     site.cluster.restart(SENDER).unwrap();
     site.await_scheduled("job", &sink);
-    assert_ne!(site.script(SENDER, SETTINGS), untouched);
+    let shaped = site.script(SENDER, SETTINGS);
+    assert!(shaped.starts_with("qdisc htb c0f1:"), "{shaped}");
+    assert!(shaped.ends_with("gso_max_segs 3\n"), "{shaped}");
 
     site.cluster.stop(SENDER);
     assert_eq!(site.script(SENDER, SETTINGS), untouched);
@@ -87,8 +90,8 @@ fn a_daemon_that_cannot_shape_says_why_and_changes_nothing() {
     ] {
         let before = site.script(node, SETTINGS);
         let daemon = ["convoy", "daemon", "--name=x", "--link=1Gbit", "--insecure"];
-        let mut command = site.command(node, &[launcher, &daemon].concat());
-        command.args(["--listen=127.0.0.1:0", "--exit-with-stdin"]);
+        let mut command = site.command(node, &[&["timeout", "20"], launcher, &daemon].concat());
+        command.arg("--listen=127.0.0.1:0");
         let (code, said) = complaint(&command.args(["--shape", interface]).output().unwrap());
         assert!(code == 2 && said.contains(cause), "{said}");
         assert_eq!(site.script(node, SETTINGS), before);

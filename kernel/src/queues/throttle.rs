@@ -79,6 +79,8 @@ pub(super) struct Sizing {
     link: f64,
     payload_share: f64,
     packet: u32,
+    /// A whole offloaded packet would hold the link for long.
+    pub(super) is_slow: bool,
 }
 
 impl Sizing {
@@ -91,6 +93,7 @@ impl Sizing {
         Self {
             link,
             payload_share,
+            is_slow,
             packet: if is_slow {
                 two_frames
             } else {
