@@ -6,7 +6,7 @@ mod show;
 mod status;
 mod submit;
 
-pub(crate) use outcome::{Follow, Labels, conclude};
+pub(crate) use outcome::{Follow, Labels, conclude, judge};
 
 use crate::{connect::Connect, process};
 
@@ -41,7 +41,7 @@ impl Command {
                 Self::Submit(args) => args.run(connect).await,
                 Self::Wait(Target { id, json }) => {
                     let client = connect.patient_client().await?;
-                    outcome::wait(&client, id, json).await
+                    conclude(&outcome::wait(&client, id).await?, json)
                 }
                 Self::Show(args) => args.run(connect).await,
                 Self::Cancel(Target { id, json }) => {

@@ -100,6 +100,25 @@ fn copies_and_downloads_are_measured_beside_rsync_and_plain_tcp() {
 }
 
 #[test]
+fn real_bytes_are_measured_beside_a_bare_loop() {
+    let rows = measured(&["bytes"]);
+    for what in ["a file", "a pipe", "forward", "a pipe, bare"] {
+        assert!(median(&rows, &format!("rate of {what}")) > 0.0);
+    }
+}
+
+#[test]
+#[ignore = "needs root, rsync, and libtorrent for CONVOY_PYTHON"]
+fn broadcasts_and_incremental_copies_are_measured_beside_other_tools() {
+    let rows = measured(&["incremental", "broadcast", "broadcast-twists"]);
+    assert!(median(&rows, "convoy cp --incremental") > 0.0);
+    // Nothing can be faster than the shaped link.
+    for tool in ["Convoy", "chain of pipes", "libtorrent"] {
+        assert!(median(&rows, &format!("a tree to 4 hosts, {tool}")) > 0.3);
+    }
+}
+
+#[test]
 #[ignore = "needs root and rsync"]
 fn requests_on_an_idle_connection_are_measured_beside_plain_tcp() {
     let rows = measured(&["requests"]);

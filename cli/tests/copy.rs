@@ -2,6 +2,10 @@
 
 #![allow(clippy::unwrap_used)]
 
+#[path = "copy/options.rs"]
+mod options;
+#[path = "copy/relays.rs"]
+mod relays;
 mod support;
 
 use std::{

@@ -78,7 +78,7 @@ impl Client {
         }
     }
 
-    fn coflow_request(&self, id: u64) -> v1::CoflowRequest {
+    pub(crate) fn coflow_request(&self, id: u64) -> v1::CoflowRequest {
         v1::CoflowRequest {
             id,
             submitted_ns: self.coflows.time_of(id),

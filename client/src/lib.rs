@@ -29,6 +29,7 @@
 
 mod client;
 mod coflows;
+mod copy;
 mod error;
 mod jobs;
 mod loads;
@@ -43,6 +44,7 @@ mod submitted;
 
 pub use client::{Client, Options};
 pub use convoy_control::FailureCode;
+pub use copy::{CopyAction, CopyNote, CopyOptions, CopyTotals};
 pub use error::Error;
 pub use jobs::{JobEvent, JobOptions, JobState, JobStatus, TaskState, WorkerLog, WorkerState};
 pub use loads::HostLoad;

@@ -1,11 +1,15 @@
 //! One stream between two processes that know only its name.
 
-use std::{io, time::Duration};
+use std::{io, os::fd::AsFd, time::Duration};
 
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::{
+    fs::File,
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
+};
 
 use crate::{
     Client, Coflow, Error, FailureCode, Flow, FlowKind, Status, StreamId, StreamReader, Submission,
+    stream::Lend,
 };
 
 /// How often a receiver looks for its stream.
@@ -19,7 +23,30 @@ impl Client {
         name: &str,
         source: &str,
         destination: &str,
-        mut input: impl AsyncRead + Unpin,
+        input: impl AsyncRead + Unpin,
+    ) -> Result<Coflow, Error> {
+        self.send_lending(name, [source, destination], input, |_| None)
+            .await
+    }
+
+    /// Like [`Self::send`]. If `input` is a pipe, the daemon may read it itself.
+    #[doc(hidden)]
+    pub async fn send_file(
+        &self,
+        name: &str,
+        hosts: [&str; 2],
+        input: File,
+    ) -> Result<Coflow, Error> {
+        self.send_lending(name, hosts, input, |file| Some(file.as_fd()))
+            .await
+    }
+
+    async fn send_lending<S: AsyncRead + Unpin>(
+        &self,
+        name: &str,
+        [source, destination]: [&str; 2],
+        mut input: S,
+        lend: Lend<S>,
     ) -> Result<Coflow, Error> {
         // The lease ends the coflow if this machine dies, which resets no connection.
         let coflow = self
@@ -32,7 +59,7 @@ impl Client {
             })
             .await?;
         writer
-            .write_from(&mut input)
+            .write_from(&mut input, lend)
             .await
             .map_err(io::Error::from)?;
         writer.shutdown().await?;
@@ -106,6 +133,14 @@ impl StreamReader {
     /// Writes the whole stream to `output`. Its coflow completes only after the last byte has been
     /// flushed.
     pub async fn copy_to(mut self, mut output: impl AsyncWrite + Unpin) -> io::Result<()> {
-        Ok(self.read_into(&mut output).await?)
+        Ok(self.read_into(&mut output, |_| None).await?)
+    }
+
+    /// Like [`Self::copy_to`]. If `output` is a pipe, the daemon may write it itself.
+    #[doc(hidden)]
+    pub async fn copy_to_file(mut self, mut output: File) -> io::Result<()> {
+        Ok(self
+            .read_into(&mut output, |file| Some(file.as_fd()))
+            .await?)
     }
 }

@@ -26,7 +26,8 @@ pub struct Carried {
     pub merged_bursts: u32,
     /// Since the Unix epoch.
     pub arrival_ms: f64,
-    /// The source, destination and bytes sent of each flow that used the network. Never empty.
+    /// The source, destination and bytes sent of each flow that used the network. Never empty. A
+    /// relayed flow has its relay as its source.
     pub flows: Vec<(String, String, u64)>,
     /// The coflow's name, if it is a burst of a program on its own sockets.
     pub program: Option<String>,
@@ -82,7 +83,7 @@ impl Burst {
             })
             .map(|flow| {
                 (
-                    flow.source.clone(),
+                    flow.relay.as_ref().unwrap_or(&flow.source).clone(),
                     flow.destination.clone(),
                     end.sent(flow) - self.start.sent(flow),
                 )

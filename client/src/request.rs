@@ -2,7 +2,10 @@
 
 use std::{os::unix::ffi::OsStrExt, path::Path};
 
+use convoy_control::features;
 use convoy_proto::v1::{self, flow::Payload};
+
+use crate::CopyOptions;
 
 /// Bytes to go from one host to another.
 #[derive(Debug, Clone, PartialEq)]
@@ -23,7 +26,8 @@ impl Flow {
     }
 
     /// A file or a tree, named as by `cp -r`. Paths are relative to each daemon's root, and a `to`
-    /// that ends in `/` is a directory, made if it is missing.
+    /// that ends in `/` is a directory, made if it is missing. A `from` that does not exist may be a
+    /// wildcard. One source that a submission sends to several hosts is relayed.
     pub fn files(
         source: &str,
         from: impl AsRef<Path>,
@@ -95,6 +99,16 @@ impl Submission {
     pub fn requires(mut self, feature: impl Into<String>) -> Self {
         self.0.requires.push(feature.into());
         self
+    }
+
+    /// Has every flow of files copied with these options.
+    pub fn copy(mut self, options: CopyOptions) -> Self {
+        if options == CopyOptions::default() {
+            self.0.copy = None;
+            return self;
+        }
+        self.0.copy = Some(options.into_request());
+        self.requires(features::COPY_OPTIONS)
     }
 
     /// Sends as fast as TCP allows, outside the schedule. For measuring links.

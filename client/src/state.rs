@@ -6,7 +6,7 @@ use convoy_proto::v1::{self, flow::Payload};
 use convoy_scheduler::Rate;
 use serde::Serialize;
 
-use crate::{FailureCode, StreamId};
+use crate::{CopyTotals, FailureCode, StreamId};
 
 /// Where submitted flows went.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -68,7 +68,7 @@ pub struct Coflow {
     pub id: u64,
     pub name: String,
     pub status: Status,
-    /// Why it did not complete. In a running shared coflow, why a flow last failed.
+    /// Why it did not complete. While it is running, why a flow last failed.
     pub reason: Option<String>,
     /// The kind of failure that `reason` tells of.
     pub failure: Option<FailureCode>,
@@ -94,6 +94,8 @@ pub struct Coflow {
     pub restarts: u32,
     /// It is one burst of what programs sent on their own sockets.
     pub direct: bool,
+    /// What its copies have had to tell, if anything.
+    pub copy: Option<CopyTotals>,
 }
 
 impl Coflow {
@@ -119,6 +121,7 @@ impl Coflow {
             queue: coflow.queue,
             restarts: coflow.restarts,
             direct: coflow.direct,
+            copy: coflow.copy.map(CopyTotals::read),
         }
     }
 }
@@ -152,6 +155,8 @@ pub struct FlowState {
     pub sent_bytes: u64,
     /// Granted now.
     pub rate_mbit: f64,
+    /// The receiver that passes this copy on, or last did.
+    pub relay: Option<String>,
 }
 
 impl FlowState {
@@ -171,6 +176,7 @@ impl FlowState {
             status,
             sent_bytes: state.sent_bytes,
             rate_mbit: Rate(state.rate).as_mbit(),
+            relay: Some(state.relay).filter(|relay| !relay.is_empty()),
         }
     }
 }

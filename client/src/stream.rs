@@ -1,6 +1,7 @@
 //! Attaching to streams. A client attaches to the daemon at its end of the stream, so it should run
 //! on that host: the hop to the daemon is not scheduled.
 
+mod loan;
 mod reader;
 mod writer;
 
@@ -13,12 +14,13 @@ use std::{
 use convoy_control::{CoflowId, FlowId, Token, daemon::Role, data::Frame, lost_message};
 use convoy_proto::{convert, v1};
 use convoy_transport::{
-    ClientCodec, ToClient,
+    ClientCodec, Codec, ToClient,
     security::{Connection, Identity, Security, within},
 };
 use futures_util::{SinkExt, StreamExt};
 use tokio_util::codec::Framed;
 
+pub(crate) use self::loan::Lend;
 pub use self::{reader::StreamReader, writer::StreamWriter};
 use crate::{Client, Error, FailureCode, FlowState, Status, coflows::rpc};
 
@@ -51,6 +53,9 @@ struct Attachment {
     flow: FlowId,
     /// The offset of the next byte.
     offset: u64,
+    token: Token,
+    /// The daemon is on this machine, and has not yet been offered a descriptor.
+    may_lend: bool,
 }
 
 impl Attachment {
@@ -62,21 +67,14 @@ impl Attachment {
         token: [u8; 16],
         role: Role,
     ) -> io::Result<Self> {
-        let daemon = Identity::Host(host.into());
-        let dialled = security
-            .dial(address, &daemon, ATTACH_TIMEOUT, |_| Ok(()))
-            .await;
-        let connection = dialled.map_err(|error| {
-            io::Error::new(
-                error.kind(),
-                format!("cannot reach host {host:?} at {address}: {error}"),
-            )
-        })?;
+        let connection = dial(security, host, address).await?;
         let flow = CoflowId(stream.coflow).flow(stream.flow);
         let mut attachment = Self {
             frames: Framed::new(connection, ClientCodec),
             flow,
             offset: 0,
+            token: Token(token),
+            may_lend: false,
         };
         let request = Frame::Attach {
             flow,
@@ -87,8 +85,17 @@ impl Attachment {
         let answer = std::future::poll_fn(|cx| attachment.poll_frame(cx));
         match within(ATTACH_TIMEOUT, answer).await? {
             Frame::Welcome => Ok(attachment),
+            Frame::WelcomeLocal => Ok(Self {
+                may_lend: true,
+                ..attachment
+            }),
             _ => Err(unexpected()),
         }
+    }
+
+    async fn next_frame(&mut self) -> Result<Frame, Broken> {
+        let frame = std::future::poll_fn(|cx| self.poll_frame(cx));
+        frame.await.map_err(Broken::Stream)
     }
 
     /// The next frame. The daemon's word that the stream has failed is an error.
@@ -102,6 +109,17 @@ impl Attachment {
             )),
         })
     }
+}
+
+async fn dial(security: &Security, host: &str, address: &str) -> io::Result<Connection> {
+    let daemon = Identity::Host(host.into());
+    let dialled = security.dial(address, &daemon, ATTACH_TIMEOUT, |_| Ok(()));
+    dialled.await.map_err(|error| {
+        io::Error::new(
+            error.kind(),
+            format!("cannot reach host {host:?} at {address}: {error}"),
+        )
+    })
 }
 
 fn unexpected() -> io::Error {
@@ -122,6 +140,24 @@ impl Client {
     pub async fn reader(&self, stream: StreamId) -> Result<StreamReader, Error> {
         let daemon = self.attach(stream, Role::Reader).await?;
         Ok(StreamReader::new(daemon))
+    }
+
+    /// For `convoy cp`: offers to read or write local files for the daemon at one end of a flow.
+    #[doc(hidden)]
+    pub async fn offer_files(
+        &self,
+        through: StreamId,
+        is_source: bool,
+    ) -> Result<Framed<Connection, Codec>, Error> {
+        let (place, token) = self.locate(through).await?;
+        let (host, address) = match is_source {
+            true => (&place.source, &place.source_address),
+            false => (&place.destination, &place.destination_address),
+        };
+        let mut frames = Framed::new(dial(&self.security, host, address).await?, Codec);
+        let flow = CoflowId(through.coflow).flow(through.flow);
+        frames.send(Frame::Serve { flow, token }).await?;
+        Ok(frames)
     }
 
     /// A daemon that has lost touch with the coordinator may not have heard of the stream yet, so

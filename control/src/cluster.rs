@@ -1,8 +1,10 @@
 //! The coordinator's state machine for coflows.
 
 mod cadence;
+mod chain;
 mod coflow;
 mod config;
+mod copies;
 mod direct;
 mod ending;
 mod explain;
@@ -10,6 +12,7 @@ mod flow;
 mod history;
 mod lost_state;
 mod membership;
+mod notebook;
 mod outbox;
 mod queries;
 mod reports;
@@ -31,6 +34,7 @@ use self::{
     explain::Profiles,
     history::History,
     membership::{Audience, Mismatch},
+    notebook::Notebook,
 };
 pub use self::{
     config::Config,
@@ -82,6 +86,7 @@ pub struct Cluster {
     after_write: VecDeque<(Position, AfterWrite)>,
     history: History,
     profiles: Profiles,
+    notebook: Notebook,
 }
 
 /// A step that must not be taken before the change behind it is safe.
@@ -99,6 +104,7 @@ impl Cluster {
         if now >= self.next_timeout_check {
             self.next_timeout_check = now + TIMEOUT_CHECK;
             self.check_hosts(now);
+            self.plan_relays(now);
             self.check_leases(now);
             self.check_bursts(now);
             self.keys
@@ -106,6 +112,7 @@ impl Cluster {
         }
         let round_is_due = self.cadence.due().is_some_and(|due| due <= now);
         if round_is_due {
+            self.plan_relays(now);
             self.cadence.begin(now);
             self.round(now);
             self.profiles.note_round();

@@ -7,7 +7,7 @@
 
 mod awaited;
 
-use std::{net::IpAddr, time::Duration};
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use bytes::Bytes;
 use convoy_scheduler::{self as units, Timestamp};
@@ -15,8 +15,9 @@ use convoy_scheduler::{self as units, Timestamp};
 use self::awaited::Awaited;
 pub use self::awaited::{Attachment, Role};
 use crate::{
-    Assignment, Failure, FailureCode, FlowId, Hello, OutOfStep, Outcome, Payload, Token,
+    Assignment, CoflowId, Failure, FailureCode, FlowId, Hello, OutOfStep, Outcome, Payload, Token,
     buckets::Buckets,
+    copy::{self, Notes},
     data::{
         Break, Effect, Effects, Endpoint, Frame, Inbound, Outbound, Piece, Receiver, SendContext,
         Sender, Transmitted, Violation,
@@ -33,6 +34,9 @@ const CONNECTION_WAIT: Duration = Duration::from_secs(9);
 const WRITER_WAIT: Duration = Duration::from_secs(30);
 /// How long a stream waits for its reader, whom a person may have to start.
 const READER_WAIT: Duration = Duration::from_mins(10);
+
+/// The roles that one schedule tells of.
+type Roles = BTreeMap<FlowId, copy::Role>;
 
 pub struct DaemonState {
     follower: Follower<Buckets>,
@@ -52,6 +56,11 @@ impl DaemonState {
             awaited: Awaited::default(),
             effects: Effects::default(),
         }
+    }
+
+    /// Lets flows to one host spread over so many connections, which as many threads can serve.
+    pub fn set_lanes(&mut self, lanes: usize) {
+        self.sender.lanes = lanes;
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {
@@ -93,11 +102,12 @@ impl DaemonState {
         self.follower.disconnect();
     }
 
-    pub fn apply(&mut self, schedule: Schedule, now: Timestamp) -> Result<(), OutOfStep> {
+    pub fn apply(&mut self, mut schedule: Schedule, now: Timestamp) -> Result<(), OutOfStep> {
+        let roles: Roles = schedule.roles.drain(..).collect();
         self.sender.patience = schedule.patience;
         let has_assignments = !schedule.assignments.is_empty();
         for command in self.follower.apply(schedule, now)? {
-            self.execute(command, now);
+            self.execute(command, &roles, now);
         }
         if has_assignments {
             self.effects.push(Effect::Assigned);
@@ -125,13 +135,17 @@ impl DaemonState {
         self.follower.enforcer().rate(flow)
     }
 
-    fn execute(&mut self, command: Command, now: Timestamp) {
+    fn execute(&mut self, command: Command, roles: &Roles, now: Timestamp) {
+        let role_in = |assignment: &Assignment| roles.get(&assignment.flow).cloned();
         match command {
-            Command::Receive(assignment) => self.begin_receiving(assignment, now),
-            Command::Send(assignment) => self.begin_sending(assignment, now),
-            Command::Resend(assignment) => {
-                self.with_sender(now, |sender, context| sender.resend(assignment, context))
+            Command::Receive(assignment) => {
+                self.begin_receiving(role_in(&assignment), assignment, now)
             }
+            Command::Redirect(assignment) => self.receiver.redirect(assignment),
+            Command::Send(assignment) => self.begin_sending(role_in(&assignment), assignment, now),
+            Command::Resend(assignment) => self.with_sender(now, |sender, context| {
+                sender.resend(role_in(&assignment), assignment, context)
+            }),
             Command::Stop(flow, outcome) => self.stop(flow, &outcome, now),
             Command::Forget(flow, outcome) => {
                 self.stop(flow, &outcome, now);
@@ -141,7 +155,12 @@ impl DaemonState {
         }
     }
 
-    fn begin_receiving(&mut self, assignment: Assignment, now: Timestamp) {
+    fn begin_receiving(
+        &mut self,
+        role: Option<copy::Role>,
+        assignment: Assignment,
+        now: Timestamp,
+    ) {
         let Some(sink) = self.receiver.expect(&assignment, &mut self.effects) else {
             return;
         };
@@ -149,15 +168,17 @@ impl DaemonState {
         let since = self.follower.clock().read(now);
         match assignment.payload {
             Payload::Files {
+                from,
                 to: path,
                 into_directory,
-                ..
             } => {
                 self.effects.push(Effect::WriteFiles {
                     sink,
                     token,
                     path,
                     into_directory,
+                    role: role.unwrap_or_default(),
+                    own_source: (assignment.source == assignment.destination).then_some(from),
                 });
             }
             Payload::Request { target } => {
@@ -176,16 +197,16 @@ impl DaemonState {
         }
     }
 
-    fn begin_sending(&mut self, assignment: Assignment, now: Timestamp) {
+    fn begin_sending(&mut self, role: Option<copy::Role>, assignment: Assignment, now: Timestamp) {
         let token = assignment.token;
         let wait = match assignment.payload {
             Payload::Request { .. } => CONNECTION_WAIT,
             _ => WRITER_WAIT,
         };
         let is_reply = assignment.payload == Payload::Reply;
-        let Some(source) =
-            self.with_sender(now, |sender, context| sender.send(assignment, context))
-        else {
+        let Some(source) = self.with_sender(now, |sender, context| {
+            sender.send(role, assignment, context)
+        }) else {
             return;
         };
         if !is_reply {
@@ -385,9 +406,30 @@ impl DaemonState {
         }
     }
 
+    /// The next bytes of what the receiver of a source's files has answered to their survey, or
+    /// nothing if it must wait to be woken.
+    pub fn next_answer(&mut self, source: Endpoint) -> Option<Bytes> {
+        self.sender.next_answer(source)
+    }
+
+    /// Has a flow of files begin a new attempt, with a new source.
+    pub fn retry_source(&mut self, source: Endpoint, now: Timestamp) {
+        self.with_sender(now, |sender, context| sender.retry(source, context));
+    }
+
+    /// Whether the host has a part in the coflow that has this token.
+    pub fn holds(&self, coflow: CoflowId, token: Token) -> bool {
+        self.follower.holds(coflow, token)
+    }
+
     /// A sink's next piece, or nothing if it must wait to be woken.
     pub fn next_piece(&mut self, sink: Endpoint) -> Option<Piece> {
         self.receiver.next_piece(sink, &mut self.effects)
+    }
+
+    /// Adds to `pieces` about `most` bytes of any data that follows a sink's last piece.
+    pub fn more_data(&mut self, sink: Endpoint, most: usize, pieces: &mut Vec<Bytes>) {
+        self.receiver.more_data(sink, most, pieces);
     }
 
     /// Makes room for so many more bytes.
@@ -400,6 +442,11 @@ impl DaemonState {
         self.receiver.resume_files(sink, held, &mut self.effects);
     }
 
+    /// Answers a sender's survey of its files.
+    pub fn answer(&mut self, sink: Endpoint, bytes: Bytes) {
+        self.receiver.answer(sink, bytes, &mut self.effects);
+    }
+
     /// Has a sender of files begin a new attempt.
     pub fn retry_files(&mut self, sink: Endpoint) {
         self.receiver.retry_files(sink, &mut self.effects);
@@ -408,6 +455,14 @@ impl DaemonState {
     /// Confirms a flow: all `length` bytes are where they belong.
     pub fn complete(&mut self, sink: Endpoint, length: units::Bytes) {
         if self.receiver.has_sink(sink) {
+            self.arrived(sink.flow, length);
+        }
+    }
+
+    /// Like [`Self::complete`], with what there is to tell of the files.
+    pub fn complete_files(&mut self, sink: Endpoint, length: units::Bytes, notes: Notes) {
+        if self.receiver.has_sink(sink) {
+            self.follower.keep_notes(sink.flow, notes);
             self.arrived(sink.flow, length);
         }
     }

@@ -41,6 +41,9 @@ pub enum FailureCode {
     TargetRefused = 14,
     /// The target could not be reached, or its connection broke.
     TargetUnreachable = 15,
+    /// A relay lacks a file that the next host needs. The copy then goes another way.
+    #[doc(hidden)]
+    NotHeld = 16,
     /// None of the others, or a failure told by a release that has other codes or none.
     #[serde(other)]
     Other = 1,

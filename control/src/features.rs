@@ -6,6 +6,10 @@
 
 /// Programs' own sockets are scheduled.
 pub const DIRECT: &str = "direct-flows";
+/// Receivers pass a copy on to each other.
+pub const RELAYS: &str = "relays";
+/// Copies take the options of `convoy cp`.
+pub const COPY_OPTIONS: &str = "copy-options";
 
 /// Every feature of this release. Its coordinator and its daemons have them all.
 pub const FEATURES: &[&str] = &[
@@ -16,6 +20,8 @@ pub const FEATURES: &[&str] = &[
     // Numbers that a restored store has forgotten are not given out again.
     "restore-checks",
     DIRECT,
+    RELAYS,
+    COPY_OPTIONS,
 ];
 
 /// [`FEATURES`], as messages hold them.

@@ -14,7 +14,8 @@ use convoy_scheduler::{Bytes, Timestamp};
 pub(crate) use self::schedule_clock::{ScheduleClock, ScheduleTime};
 use self::{ledger::Ledger, reporting::Reporting, uplink::Uplink};
 use crate::{
-    Assignment, CoflowId, Failure, FailureCode, FlowId, Hello, OutOfStep, Outcome,
+    Assignment, CoflowId, Failure, FailureCode, FlowId, Hello, OutOfStep, Outcome, Token,
+    copy::Notes,
     enforcer::Enforcer,
     features, limits,
     shaper::{Reading, Shaper},
@@ -31,6 +32,8 @@ pub(crate) enum Command {
     /// The destination may have restarted or moved: make sure that it has the flow, even if it once
     /// said so.
     Resend(Assignment),
+    /// An expected flow may now come from another host.
+    Redirect(Assignment),
     /// Give a flow up.
     Stop(FlowId, Outcome),
     /// Drop all that is left of a flow whose coflow is over.
@@ -129,6 +132,12 @@ impl<E: Enforcer> Follower<E> {
         if schedule.number == 1 {
             self.forget_all_but(&schedule, &mut commands, now);
         }
+        for flow in schedule.released {
+            self.uplink.remove(flow, now);
+            self.ledger.release(flow);
+            let failure = Failure::new(FailureCode::Other, "another host sends it now");
+            commands.push(Command::Stop(flow, Err(failure)));
+        }
         for assignment in schedule.assignments {
             self.assign(assignment, &mut commands, now);
         }
@@ -186,6 +195,8 @@ impl<E: Enforcer> Follower<E> {
         let is_new = self.ledger.enter(flow, assignment.token, is_receiver);
         if is_new && is_receiver {
             commands.push(Command::Receive(assignment.clone()));
+        } else if is_receiver {
+            commands.push(Command::Redirect(assignment.clone()));
         }
         if self.ledger.repeat_if_delivered(flow) {
             self.reporting.hurry();
@@ -234,6 +245,16 @@ impl<E: Enforcer> Follower<E> {
     pub(crate) fn received(&mut self, flow: FlowId, length: Bytes) {
         self.ledger.note_received(flow, length);
         self.reporting.hurry();
+    }
+
+    /// Keeps what there is to tell of a flow that is about to be received.
+    pub(crate) fn keep_notes(&mut self, flow: FlowId, notes: Notes) {
+        self.ledger.keep_notes(flow, notes);
+    }
+
+    /// Whether the host has a part in the coflow that has this token.
+    pub(crate) fn holds(&self, coflow: CoflowId, token: Token) -> bool {
+        self.ledger.holds(coflow, token)
     }
 
     pub(crate) fn failed(&mut self, flow: FlowId, failure: Failure, now: Timestamp) {

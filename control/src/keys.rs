@@ -12,6 +12,7 @@ use twox_hash::XxHash3_64;
 
 use crate::{
     CoflowId, CoflowView, FlowSpec, Payload, Receipt, Refusal,
+    copy::Options,
     log::{Entry, Log},
     spec::check_text,
 };
@@ -182,12 +183,20 @@ fn is_generated(key: &str, shared: bool) -> bool {
 }
 
 /// Checks a request's key, which is empty for none, and ties it to the request's flows.
-pub(crate) fn key_for(key: String, flows: &[FlowSpec]) -> Result<Option<Key>, Refusal> {
+pub(crate) fn key_for(
+    key: String,
+    flows: &[FlowSpec],
+    options: &Options,
+) -> Result<Option<Key>, Refusal> {
     check_text("the idempotency key", &key)?;
     if key.is_empty() {
         return Ok(None);
     }
-    Ok(Some((key, fingerprint(flows))))
+    let mut fingerprint = fingerprint(flows);
+    if !options.is_plain() {
+        fingerprint = XxHash3_64::oneshot_with_seed(fingerprint, &options.to_bytes());
+    }
+    Ok(Some((key, fingerprint)))
 }
 
 /// Tells a repeated request from another that reuses its key. It is stored, so the layout must not

@@ -30,6 +30,8 @@ mod view;
 #[doc(hidden)]
 pub mod coordinator;
 #[doc(hidden)]
+pub mod copy;
+#[doc(hidden)]
 pub mod daemon;
 #[doc(hidden)]
 pub mod data;

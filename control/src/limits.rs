@@ -22,5 +22,11 @@ pub const CLASSES: u16 = 4096;
 /// Addresses by which one host is known.
 #[doc(hidden)]
 pub const ADDRESSES: usize = 64;
+/// Patterns to exclude from one request's copies.
+#[doc(hidden)]
+pub const EXCLUDES: usize = 100;
+/// Bytes of the paths that a receiver tells of, for one flow. They fit in one frame.
+#[doc(hidden)]
+pub const NOTES: usize = 240 << 10;
 /// How long a forwarded connection holds back a reset, so that the bytes before it arrive first.
 pub const RESET_GRACE: Duration = Duration::from_millis(500);

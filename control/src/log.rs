@@ -4,8 +4,8 @@ use convoy_scheduler::{Bytes, Settings};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Batch, CoflowId, CoflowView, Header, HostRecord, Status, clock::Origin, jobs::JobChange,
-    keys::RetainedKey,
+    Batch, CoflowId, CoflowView, Header, HostRecord, Status, clock::Origin, copy::Request,
+    jobs::JobChange, keys::RetainedKey,
 };
 
 /// One change to the store.
@@ -16,6 +16,9 @@ pub enum Entry {
     Flows(CoflowId, Batch),
     /// A coflow's result, and what each of its flows came to.
     Ended(CoflowView, Vec<(Bytes, Status)>),
+    Copies(CoflowId, Request),
+    /// The flows of an ended coflow that came through a relay, each with that relay's name.
+    Relays(CoflowId, Vec<(u32, String)>),
     /// A result has dropped out of the history.
     Expired(CoflowId),
     Key(RetainedKey),
@@ -33,6 +36,8 @@ pub struct Stored {
     pub last_id: CoflowId,
     pub hosts: Vec<StoredHost>,
     pub running: Vec<(Header, Vec<Batch>)>,
+    /// Those of running coflows.
+    pub copies: Vec<(CoflowId, Request)>,
     pub ended: Vec<(Header, CoflowView)>,
     pub keys: Vec<RetainedKey>,
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use convoy_scheduler::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Refusal, limits};
+use crate::{Refusal, copy::Options, limits};
 
 /// How much of a name that is too long is shown in a message.
 pub(crate) const QUOTED_CHARS: usize = 80;
@@ -129,7 +129,7 @@ pub(crate) fn printable(text: &str, most_chars: usize) -> String {
         .collect()
 }
 
-pub(crate) fn check_flows(flows: &[FlowSpec]) -> Result<(), Refusal> {
+pub(crate) fn check_flows(flows: &[FlowSpec], options: &Options) -> Result<(), Refusal> {
     for (index, flow) in flows.iter().enumerate() {
         let is_paired = match &flow.payload {
             Payload::Files { from, to, .. } if from.len().max(to.len()) > limits::PATH => {
@@ -154,7 +154,8 @@ pub(crate) fn check_flows(flows: &[FlowSpec]) -> Result<(), Refusal> {
             )));
         }
     }
-    clash::check(flows)
+    options.check()?;
+    clash::check(flows, options)
 }
 
 fn form_connection(request: &FlowSpec, reply: &FlowSpec) -> bool {

@@ -10,7 +10,7 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 use convoy_scheduler::{Bytes, Rate};
 
 pub use self::direct::{Activity, BURST_GAP, ClassId, DirectProgress, Peer, Traffic};
-use crate::{CoflowId, Failure, FlowId, Outcome, Payload, Token};
+use crate::{CoflowId, Failure, FlowId, Outcome, Payload, Token, copy};
 
 /// The version of these messages and of the data frames.
 pub const PROTOCOL: u32 = 1;
@@ -92,6 +92,8 @@ pub struct Report {
     pub progress: Vec<Progress>,
     /// Flows that arrived here whole, with their length.
     pub received: Vec<(FlowId, Bytes)>,
+    /// What there is to tell of some of those.
+    pub notes: Vec<(FlowId, copy::Notes)>,
     /// Flows sent from here that are known to have arrived whole. They are listed only when the
     /// coordinator may not know, since their receivers may have restarted or gone by then.
     pub delivered: Vec<FlowId>,
@@ -140,7 +142,12 @@ pub struct Schedule {
     pub last_numbers: LastNumbers,
     /// In a session's first schedule, every coflow that the host has a part in. Others are over.
     pub keep: Vec<(CoflowId, Token)>,
+    /// Flows that the host no longer sends, unless they are assigned to it again below.
+    pub released: Vec<FlowId>,
+    /// The source of a relayed flow is given as its relay.
     pub assignments: Vec<Assignment>,
+    /// For those of the assignments that have options or are relayed.
+    pub roles: Vec<(FlowId, copy::Role)>,
     pub grants: Vec<(FlowId, Rate)>,
     /// The coflows that the host sends for, most urgent first, each with its queue.
     pub order: Option<Vec<(CoflowId, u8)>>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use convoy_scheduler::{Bytes, Rate};
 use serde::{Deserialize, Serialize};
 
-use crate::{CoflowId, Failure, FailureCode, FlowSpec, Outcome};
+use crate::{CoflowId, Failure, FailureCode, FlowSpec, Outcome, copy::Totals};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -58,6 +58,9 @@ pub struct CoflowView {
     /// It is a burst of what programs sent on their own sockets.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub direct: bool,
+    /// What its copies have had to tell, if anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy: Option<Totals>,
 }
 
 impl CoflowView {

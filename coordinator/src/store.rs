@@ -19,7 +19,14 @@ pub(crate) trait Store: Send + Sync {
     fn write(&self, entries: Vec<Entry>) -> Result<(), StoreError>;
 
     /// Up to `count` flows of an ended coflow, from index `first` on.
-    fn flows(&self, id: CoflowId, first: u32, count: u32) -> Result<Vec<FlowView>, StoreError>;
+    fn flows(&self, id: CoflowId, first: u32, count: u32) -> Result<FlowPage, StoreError>;
+}
+
+/// Some of a coflow's flows.
+pub(crate) struct FlowPage {
+    pub(crate) flows: Vec<FlowView>,
+    /// Those that have a relay, each with its name.
+    pub(crate) relays: Vec<(u32, String)>,
 }
 
 /// All that a coordinator starts from.

@@ -1,19 +1,22 @@
 //! The task of a client that has attached to write or read a stream.
 
+mod loan;
+mod reader;
+mod writer;
+
 use std::{io, sync::Arc, time::Duration};
 
-use bytes::Bytes;
 use convoy_control::{
     Failure, FailureCode, FlowId, Token,
     daemon::Role,
-    data::{Frame, Piece, RawFrame},
+    data::{Frame, RawFrame},
 };
 use convoy_transport::{
     Codec,
     security::{Connection, HANDSHAKE_TIMEOUT, within},
 };
 use futures_util::{SinkExt, StreamExt};
-use tokio::{io::Interest, time::timeout};
+use tokio::time::timeout;
 use tokio_util::codec::Framed;
 
 use crate::{
@@ -65,10 +68,10 @@ pub(crate) async fn attach(
         Err(refusal) => return send_failure(&mut frames, refusal).await,
     };
     let work = async {
-        frames.send(Frame::Welcome).await?;
+        frames.send(welcome(frames.get_ref())?).await?;
         match role {
-            Role::Writer => serve_writer(&mut frames, Source(handle.clone())).await,
-            Role::Reader => serve_reader(&mut frames, Sink(handle.clone())).await,
+            Role::Writer => writer::serve(&mut frames, Source(handle.clone()), token).await,
+            Role::Reader => reader::serve(&mut frames, Sink(handle.clone()), token).await,
         }
     };
     let outcome = tokio::select! {
@@ -93,6 +96,15 @@ pub(crate) async fn attach(
         Ok(())
     };
     within(HANDSHAKE_TIMEOUT, close).await
+}
+
+fn welcome(connection: &Connection) -> io::Result<Frame> {
+    let client = connection.peer().address.ip().to_canonical();
+    let own = connection.socket().local_addr()?.ip().to_canonical();
+    Ok(match client.is_loopback() || client == own {
+        true => Frame::WelcomeLocal,
+        false => Frame::Welcome,
+    })
 }
 
 async fn claim(
@@ -122,97 +134,4 @@ async fn send_failure(frames: &mut Frames, failure: Failure) -> io::Result<()> {
     frames.write_buffer_mut().extend_from_slice(&header);
     frames.write_buffer_mut().extend_from_slice(&body);
     frames.flush().await
-}
-
-async fn serve_writer(frames: &mut Frames, mut source: Source) -> Result<(), Error> {
-    // The far end of a connection dials its target on this sign of life.
-    source.supply(Bytes::new());
-    let mut offset = 0;
-    loop {
-        unless_reset(frames, source.room()).await?;
-        match frames.next().await.ok_or(io::ErrorKind::UnexpectedEof)?? {
-            Frame::Data { bytes, .. } => {
-                offset += bytes.len() as u64;
-                source.supply(bytes);
-            }
-            Frame::End { length, .. } if length == offset => break,
-            Frame::Fail { reason } => return Err(io::Error::other(reason).into()),
-            _ => return Err(io::ErrorKind::InvalidData.into()),
-        }
-    }
-    // What a dead writer sent can still be read, its end included.
-    if let Some(reset) = frames.get_ref().socket().take_error()? {
-        return Err(reset.into());
-    }
-    source.finish();
-    unless_reset(frames, source.0.outcome()).await?;
-    // The flow has arrived, whether or not the client has stayed to hear it.
-    let _ = frames
-        .send(Frame::Done {
-            flow: source.0.endpoint().flow,
-        })
-        .await;
-    Ok(())
-}
-
-/// Waits for `work`, unless the writer's connection is reset first.
-///
-/// Convoy's writers have their connections reset when they die. That is seen at once, even behind
-/// bytes that have not been read, and tells a dead writer from one that has ended its stream and
-/// left in good order.
-async fn unless_reset<T>(
-    frames: &Frames,
-    work: impl Future<Output = Result<T, Failure>>,
-) -> Result<T, Error> {
-    let socket = frames.get_ref().socket();
-    let take_error = || {
-        socket
-            .take_error()?
-            .ok_or(io::Error::from(io::ErrorKind::WouldBlock))
-    };
-    tokio::select! {
-        biased;
-        result = work => Ok(result?),
-        reset = socket.async_io(Interest::ERROR, take_error) => Err(reset?.into()),
-    }
-}
-
-async fn serve_reader(frames: &mut Frames, mut sink: Sink) -> Result<(), Error> {
-    let flow = sink.0.endpoint().flow;
-    let mut offset = 0;
-    loop {
-        let piece = tokio::select! {
-            piece = sink.next() => piece?,
-            // A reader has nothing to say before the end.
-            _ = frames.next() => return Err(io::ErrorKind::UnexpectedEof.into()),
-        };
-        match piece {
-            Piece::Data(bytes) => {
-                let count = bytes.len();
-                frames
-                    .send(Frame::Data {
-                        flow,
-                        offset,
-                        bytes,
-                    })
-                    .await?;
-                offset += count as u64;
-                sink.consumed(count);
-            }
-            Piece::End => break,
-            Piece::Attempt { .. } => {}
-        }
-    }
-    frames
-        .send(Frame::End {
-            flow,
-            length: offset,
-        })
-        .await?;
-    // Socket buffers can hold megabytes, so only the reader can say when it has had the last byte.
-    let Some(Frame::Done { .. }) = frames.next().await.transpose()? else {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    };
-    sink.complete(offset);
-    Ok(())
 }

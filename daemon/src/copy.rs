@@ -1,17 +1,23 @@
 //! The tasks of flows of files: reading and writing them on the blocking pool, a piece at a time.
 
+mod clients;
+mod hold;
+mod read;
+mod write;
+
 use std::{collections::HashSet, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path, sync::Arc};
 
-use bytes::Bytes;
-use convoy_control::{CoflowId, Failure, FailureCode, FlowId, Token, data::Piece};
-use convoy_files::{Root, TreeReader, TreeWriter};
-use tokio::task::spawn_blocking;
+use convoy_control::{CoflowId, Failure, FailureCode, FlowId, Token};
+use convoy_files::{Relay, Root, TreeWriter};
+use tokio::{
+    sync::{Semaphore, watch},
+    task::spawn_blocking,
+};
 use twox_hash::XxHash3_64;
 
-use crate::{
-    endpoint::{Handle, Sink, Source},
-    state::State,
-};
+use self::hold::{HOLDERS, Hold};
+pub(crate) use self::{clients::Clients, read::Origin, write::Target};
+use crate::{endpoint::Handle, state::State};
 
 /// How often a copy starts again after finding what it had staged to be damaged.
 const RETRIES: u32 = 3;
@@ -20,7 +26,9 @@ const RETRIES: u32 = 3;
 enum Error {
     #[error("its daemon was started without --root, so it serves no files")]
     NoRoot,
-    #[error(transparent)]
+    #[error("it has not kept what it would need to pass the files on")]
+    NoFeed,
+    #[error("{}", .0.with_advice())]
     Files(#[from] convoy_files::Error),
     #[error(transparent)]
     Task(#[from] tokio::task::JoinError),
@@ -31,14 +39,15 @@ enum Error {
 pub(crate) struct Files {
     host: Arc<str>,
     root: Option<Root>,
+    holders: Arc<Semaphore>,
 }
 
-/// Where a flow's files go.
-pub(crate) struct Target {
-    pub(crate) path: Box<[u8]>,
-    pub(crate) into_directory: bool,
-    /// The name under which they are staged.
-    pub(crate) transfer: String,
+/// A copy that is arriving here, for those who pass it on. Clones share it.
+#[derive(Clone, Default)]
+pub(crate) struct Feed {
+    pub(crate) relay: Relay,
+    /// Changes whenever more has arrived.
+    pub(crate) arrivals: watch::Sender<()>,
 }
 
 impl Files {
@@ -46,6 +55,7 @@ impl Files {
         Self {
             host: host.into(),
             root,
+            holders: Arc::new(Semaphore::new(HOLDERS)),
         }
     }
 
@@ -55,61 +65,11 @@ impl Files {
 
     fn fail(&self, flow: &Handle, error: &Error) {
         let reason = format!("on host {:?}: {error}", self.host);
-        flow.fail(Failure::new(FailureCode::Files, reason));
-    }
-
-    /// Supplies the tree at `path`, less what the receiver says that it has `held`.
-    pub(crate) async fn read(self, mut source: Source, path: Box<[u8]>, held: Bytes) {
-        if let Err(error) = self.try_read(&mut source, path, held).await {
-            self.fail(&source.0, &error);
-        }
-    }
-
-    async fn try_read(
-        &self,
-        source: &mut Source,
-        path: Box<[u8]>,
-        held: Bytes,
-    ) -> Result<(), Error> {
-        let root = self.root()?;
-        let mut reader =
-            spawn_blocking(move || TreeReader::open(&root, as_path(&path), &held)).await??;
-        source.listed_files(reader.total(), reader.skipped());
-        // There is no more room once the flow has ended, or has started again with another source.
-        while let Ok(budget) = source.room().await {
-            let (returned, piece) = blocking(reader, move |reader| reader.read(budget)).await?;
-            reader = returned;
-            let Some(bytes) = piece else {
-                source.finish();
-                break;
-            };
-            source.supply(bytes.into());
-        }
-        Ok(())
-    }
-
-    /// Writes what arrives, through as many attempts as it takes.
-    pub(crate) async fn write(self, mut sink: Sink, target: Arc<Target>) {
-        if let Err(error) = self.try_write(&mut sink, &target).await {
-            self.fail(&sink.0, &error);
-        }
-    }
-
-    async fn try_write(&self, sink: &mut Sink, target: &Arc<Target>) -> Result<(), Error> {
-        let root = self.root()?;
-        let mut writer = None;
-        let mut retries = 0;
-        while let Ok(piece) = sink.next().await {
-            match write_piece(piece, writer.take(), sink, &root, target).await {
-                Ok(next) => writer = next,
-                Err(Error::Files(error)) if error.is_retryable() && retries < RETRIES => {
-                    retries += 1;
-                    sink.retry_files();
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
+        let code = match error {
+            Error::Files(convoy_files::Error::NotReceived(_)) => FailureCode::NotHeld,
+            _ => FailureCode::Files,
+        };
+        flow.fail(Failure::new(code, reason));
     }
 
     /// The name under which this host stages a flow's files.
@@ -183,42 +143,6 @@ impl<'a> TransferName<'a> {
     }
 }
 
-/// Applies a piece to the writer of the current attempt, and returns the writer for the next.
-async fn write_piece(
-    piece: Piece,
-    writer: Option<TreeWriter>,
-    sink: &Sink,
-    root: &Root,
-    target: &Arc<Target>,
-) -> Result<Option<TreeWriter>, Error> {
-    match (piece, writer) {
-        (Piece::Attempt { asks }, earlier) => {
-            drop(earlier);
-            let root = root.clone();
-            let to = target.clone();
-            let open =
-                move || TreeWriter::open(&root, as_path(&to.path), to.into_directory, &to.transfer);
-            let (writer, held) = spawn_blocking(open).await??;
-            if asks {
-                sink.resume_files(held.into());
-            }
-            Ok(Some(writer))
-        }
-        (Piece::Data(bytes), Some(writer)) => {
-            let count = bytes.len();
-            let (writer, ()) = blocking(writer, move |writer| writer.write(&bytes)).await?;
-            sink.consumed(count);
-            Ok(Some(writer))
-        }
-        (Piece::End, Some(writer)) => {
-            sink.complete(spawn_blocking(move || writer.finish()).await??);
-            Ok(None)
-        }
-        // The rest of an attempt that has been given up.
-        (Piece::Data(_) | Piece::End, None) => Ok(None),
-    }
-}
-
 /// Runs `work` on the blocking pool, and hands `subject` back with its result.
 async fn blocking<S: Send + 'static, T: Send + 'static>(
     mut subject: S,
@@ -228,6 +152,6 @@ async fn blocking<S: Send + 'static, T: Send + 'static>(
     Ok(task.await??)
 }
 
-fn as_path(bytes: &[u8]) -> &Path {
+pub(crate) fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }

@@ -51,6 +51,10 @@ async fn serve_one(state: &Arc<State>, own_name: &str, connection: Connection) -
             let role = if writing { Role::Writer } else { Role::Reader };
             attach(state, flow, token, role, frames).await
         }
+        Frame::Serve { flow, token } => {
+            state.clients.offer(state, flow, token, frames).await;
+            Ok(())
+        }
         _ => refuse(frames, "a connection must start with Hello or Attach").await,
     }
 }
@@ -78,6 +82,7 @@ fn refusal(first: &Frame, own_name: &str, identity: Option<Identity>) -> Option<
         }
         // A worker attaches with its host's certificate.
         Frame::Attach { .. } => matches!(identity, Some(Identity::Client(_) | Identity::Host(_))),
+        Frame::Serve { .. } => matches!(identity, Some(Identity::Client(_))),
         _ => true,
     };
     let refused = identity.filter(|_| !is_allowed)?;

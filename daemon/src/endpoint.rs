@@ -5,12 +5,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 use convoy_control::{
     Failure, FailureCode, Outcome,
+    copy::Notes,
     daemon::DaemonState,
     data::{Endpoint, Piece},
 };
 use convoy_scheduler as units;
 
 use crate::state::{EndpointSignal, State};
+
+/// About the most that a sink takes at once. It is still in the cache when it is written.
+const BATCH: usize = 1 << 20;
 
 /// What a source and a sink have in common. Clones stand for the same endpoint.
 #[derive(Clone)]
@@ -110,6 +114,19 @@ impl Source {
             .update(|machine| machine.finish(self.0.endpoint));
     }
 
+    /// Waits for more of the receiver's answer to a survey of files.
+    pub(crate) async fn answer(&mut self) -> Result<Bytes, Failure> {
+        self.0.ask(DaemonState::next_answer).await
+    }
+
+    /// Has the flow of files begin a new attempt, with a new source.
+    pub(crate) fn retry(&self) {
+        let now = self.0.state.now();
+        self.0
+            .state
+            .update(|machine| machine.retry_source(self.0.endpoint, now));
+    }
+
     /// Says how many bytes the files have, and how many of those the receiver holds.
     pub(crate) fn listed_files(&self, total: u64, held: u64) {
         let Handle {
@@ -130,6 +147,15 @@ impl Sink {
         self.0.ask(DaemonState::next_piece).await
     }
 
+    /// The piece of data just taken, and those that are waiting behind it.
+    pub(crate) fn with_more_data(&self, first: Bytes) -> Vec<Bytes> {
+        let mut pieces = vec![first];
+        self.0
+            .state
+            .update(|machine| machine.more_data(self.0.endpoint, BATCH, &mut pieces));
+        pieces
+    }
+
     /// Makes room for so many more bytes.
     pub(crate) fn consumed(&self, count: usize) {
         self.0
@@ -142,6 +168,21 @@ impl Sink {
         self.0
             .state
             .update(|machine| machine.resume_files(self.0.endpoint, held));
+    }
+
+    /// Answers a sender's survey of its files.
+    pub(crate) fn answer(&self, bytes: Bytes) {
+        self.0
+            .state
+            .update(|machine| machine.answer(self.0.endpoint, bytes));
+    }
+
+    /// Like [`Self::complete`], with what there is to tell of the files.
+    pub(crate) fn complete_files(&self, length: u64, notes: Notes) {
+        let length = units::Bytes(length);
+        self.0
+            .state
+            .update(|machine| machine.complete_files(self.0.endpoint, length, notes));
     }
 
     /// Has a sender of files begin a new attempt.

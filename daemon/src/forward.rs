@@ -31,6 +31,7 @@ use crate::{
     allowed::permitted,
     config::Config,
     endpoint::{Handle, Sink, Source},
+    pieces,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -147,11 +148,13 @@ async fn deliver(
     let mut length = 0;
     while piece != Piece::End {
         if let Piece::Data(bytes) = piece {
-            if let Err(error) = writer.write_all(&bytes).await {
+            let batch = request.with_more_data(bytes);
+            let count: usize = batch.iter().map(Bytes::len).sum();
+            if let Err(error) = pieces::write_all(&mut writer, &mut batch.into()).await {
                 return Ok(Err(error));
             }
-            length += bytes.len() as u64;
-            request.consumed(bytes.len());
+            length += count as u64;
+            request.consumed(count);
         }
         piece = request.next().await?;
     }

@@ -21,6 +21,7 @@ mod forward;
 mod http;
 mod metrics;
 mod monitor;
+mod pieces;
 mod receive;
 mod rule;
 mod send;
@@ -142,6 +143,8 @@ impl Daemon {
             hello,
         } = self;
         let (state, to_start) = State::new(&config.name);
+        let threads = tokio::runtime::Handle::current().metrics().num_workers();
+        state.update(|machine| machine.set_lanes(threads));
         let shaping = shaping.map(|shaping| shaping.start(&state, &config));
         let shaping = OptionFuture::from(shaping.transpose()?);
         let monitor = Arc::new(Monitor::new(&config.name, &config.cpu));

@@ -10,7 +10,7 @@ use std::{
 
 use bytes::Bytes;
 use convoy_control::{
-    Failure, FlowId, Outcome, Token,
+    Failure, FlowId, Outcome, Token, copy,
     daemon::{Attachment, DaemonState, Role},
     data::{Effect, Endpoint, Inbound, Outbound},
     sync::Report,
@@ -21,7 +21,7 @@ use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, futures::Notified, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::metrics::Metrics;
+use crate::{copy::Clients, metrics::Metrics};
 
 /// No timer is set further ahead. A wait of centuries, at a rate near zero, would overflow.
 const LONGEST_TIMER: Duration = Duration::from_hours(1);
@@ -45,23 +45,31 @@ pub(crate) enum Task {
         address: Arc<str>,
         paced: bool,
     },
-    ReadFiles {
-        source: (Endpoint, EndpointSignal),
-        path: Box<[u8]>,
-        held: Bytes,
-    },
-    WriteFiles {
-        sink: (Endpoint, EndpointSignal),
-        token: Token,
-        path: Box<[u8]>,
-        into_directory: bool,
-    },
+    ReadFiles(ReadFiles),
+    WriteFiles(WriteFiles),
     DiscardFiles(Endpoint),
     Forward {
         request: (Endpoint, EndpointSignal),
         reply: (Endpoint, EndpointSignal),
         target: Box<str>,
     },
+}
+
+pub(crate) struct ReadFiles {
+    pub(crate) source: (Endpoint, EndpointSignal),
+    pub(crate) token: Token,
+    pub(crate) path: Box<[u8]>,
+    pub(crate) held: Bytes,
+    pub(crate) role: copy::Role,
+}
+
+pub(crate) struct WriteFiles {
+    pub(crate) sink: (Endpoint, EndpointSignal),
+    pub(crate) token: Token,
+    pub(crate) path: Box<[u8]>,
+    pub(crate) into_directory: bool,
+    pub(crate) role: copy::Role,
+    pub(crate) own_source: Option<Box<[u8]>>,
 }
 
 pub(crate) struct State {
@@ -72,6 +80,7 @@ pub(crate) struct State {
     tasks: mpsc::UnboundedSender<Task>,
     /// Woken when there are changes for the kernel.
     shaper_thread: OnceLock<Thread>,
+    pub(crate) clients: Arc<Clients>,
     pub(crate) metrics: Metrics,
 }
 
@@ -114,6 +123,7 @@ impl State {
             assigned: Notify::new(),
             tasks,
             shaper_thread: OnceLock::new(),
+            clients: Arc::default(),
             metrics: Metrics::default(),
         };
         (Arc::new(state), to_start)
@@ -252,25 +262,37 @@ impl State {
                 }
             }
             Effect::Assigned => self.assigned.notify_waiters(),
-            Effect::ReadFiles { source, path, held } => {
-                self.start(Task::ReadFiles {
+            Effect::ReadFiles {
+                source,
+                token,
+                path,
+                held,
+                role,
+            } => {
+                self.start(Task::ReadFiles(ReadFiles {
                     source: signals.listen(source),
+                    token,
                     path,
                     held,
-                });
+                    role,
+                }));
             }
             Effect::WriteFiles {
                 sink,
                 token,
                 path,
                 into_directory,
+                role,
+                own_source,
             } => {
-                self.start(Task::WriteFiles {
+                self.start(Task::WriteFiles(WriteFiles {
                     sink: signals.listen(sink),
                     token,
                     path,
                     into_directory,
-                });
+                    role,
+                    own_source,
+                }));
             }
             Effect::DiscardFiles(sink) => self.start(Task::DiscardFiles(sink)),
             Effect::Forward {

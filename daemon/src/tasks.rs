@@ -2,17 +2,18 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use convoy_control::data::Endpoint;
+use convoy_control::{FlowId, data::Endpoint};
+use convoy_files::Terms;
 use tokio::{sync::mpsc, task::JoinHandle};
 
 use crate::{
     cap::Cap,
     config::Config,
-    copy::{Files, Target},
+    copy::{Feed, Files, Origin, Target, as_path},
     endpoint::{Handle, Sink, Source},
     forward::Forwarding,
     send::Sending,
-    state::{State, Task},
+    state::{ReadFiles, State, Task, WriteFiles},
 };
 
 pub(crate) struct Tasks {
@@ -20,8 +21,10 @@ pub(crate) struct Tasks {
     config: Arc<Config>,
     cap: Arc<Cap>,
     files: Files,
-    /// What writes each flow's files, until its coflow is over.
-    writers: HashMap<Endpoint, (JoinHandle<()>, Arc<Target>)>,
+    /// What writes each flow's files and the name that it stages them under, until its coflow is over.
+    writers: HashMap<Endpoint, (JoinHandle<()>, String)>,
+    /// Those of the flows that may have to be passed on.
+    feeds: HashMap<FlowId, Feed>,
 }
 
 impl Tasks {
@@ -33,6 +36,7 @@ impl Tasks {
             cap,
             files,
             writers: HashMap::new(),
+            feeds: HashMap::new(),
         }
     }
 
@@ -61,37 +65,9 @@ impl Tasks {
                 };
                 tokio::spawn(sending.run(peer, address, paced));
             }
-            Task::ReadFiles { source, path, held } => {
-                let source = Source(Handle::new(state, source));
-                tokio::spawn(self.files.clone().read(source, path, held));
-            }
-            Task::WriteFiles {
-                sink,
-                token,
-                path,
-                into_directory,
-            } => {
-                let sink = Sink(Handle::new(state, sink));
-                let endpoint = sink.0.endpoint();
-                let transfer = self.files.transfer(endpoint.flow, token);
-                let target = Arc::new(Target {
-                    path,
-                    into_directory,
-                    transfer,
-                });
-                let writer = tokio::spawn(self.files.clone().write(sink, target.clone()));
-                self.writers.insert(endpoint, (writer, target));
-            }
-            Task::DiscardFiles(sink) => {
-                if let Some((writer, target)) = self.writers.remove(&sink) {
-                    let files = self.files.clone();
-                    tokio::spawn(async move {
-                        // However the writer has ended, it stages nothing more.
-                        let _ = writer.await;
-                        files.discard(target.transfer.clone()).await;
-                    });
-                }
-            }
+            Task::ReadFiles(task) => self.read_files(task),
+            Task::WriteFiles(task) => self.write_files(task),
+            Task::DiscardFiles(sink) => self.discard_files(sink),
             Task::Forward {
                 request,
                 reply,
@@ -105,6 +81,71 @@ impl Tasks {
                 };
                 tokio::spawn(forwarding.run());
             }
+        }
+    }
+
+    fn read_files(&self, task: ReadFiles) {
+        let ReadFiles {
+            token,
+            path,
+            held,
+            role,
+            ..
+        } = task;
+        let source = Source(Handle::new(&self.state, task.source));
+        let origin = match role.feed {
+            Some(feed) => Origin::Relay(self.feeds.get(&feed).cloned()),
+            None if role.options.is_clients(&path) => {
+                tokio::spawn(self.state.clients.clone().read(source, token, held));
+                return;
+            }
+            None => Origin::Tree(path, role.options),
+        };
+        tokio::spawn(self.files.clone().read(source, origin, held));
+    }
+
+    fn write_files(&mut self, task: WriteFiles) {
+        let WriteFiles {
+            token, path, role, ..
+        } = task;
+        let sink = Sink(Handle::new(&self.state, task.sink));
+        if role.options.is_clients(&path) {
+            tokio::spawn(self.state.clients.clone().write(sink, token));
+            return;
+        }
+        let endpoint = sink.0.endpoint();
+        let transfer = self.files.transfer(endpoint.flow, token);
+        let feed = role.is_passed_on.then(Feed::default);
+        self.feeds
+            .extend(feed.clone().map(|feed| (endpoint.flow, feed)));
+        let (relay, arrivals) = feed.map(|feed| (feed.relay, feed.arrivals)).unzip();
+        let own_source = task
+            .own_source
+            .filter(|from| !role.options.is_clients(from));
+        let target = Target {
+            path,
+            into_directory: task.into_directory,
+            transfer: transfer.clone(),
+            terms: Terms {
+                options: role.options,
+                relay,
+                own_source: own_source.map(|from| as_path(&from).into()),
+            },
+            arrivals,
+        };
+        let writer = tokio::spawn(self.files.clone().write(sink, target));
+        self.writers.insert(endpoint, (writer, transfer));
+    }
+
+    fn discard_files(&mut self, sink: Endpoint) {
+        self.feeds.remove(&sink.flow);
+        if let Some((writer, transfer)) = self.writers.remove(&sink) {
+            let files = self.files.clone();
+            tokio::spawn(async move {
+                // However the writer has ended, it stages nothing more.
+                let _ = writer.await;
+                files.discard(transfer).await;
+            });
         }
     }
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use crate::cursor::Unlock;
 use crate::durable;
 use crate::error::{Context, Error};
 use crate::paths::parent;
-use crate::root::{Root, Unlock};
+use crate::root::Root;
 use crate::staged::Staged;
 
 /// Bounds the memory that waiting entries take.
@@ -54,7 +55,7 @@ impl Batch {
     }
 
     /// Syncs every file, gives each its name, and syncs the names.
-    pub(crate) fn commit(self, root: &Root, unlock: Unlock) -> Result<(), Error> {
+    pub(crate) fn commit(&self, root: &Root, unlock: Unlock) -> Result<(), Error> {
         let directories: Vec<_> = self
             .changed_directories
             .iter()
@@ -64,12 +65,12 @@ impl Batch {
         if self.staged.len() > durable::FEW || self.staged.iter().any(Staged::is_link) {
             durable::sync_filesystems(root, unlock, &directories)?;
         }
-        durable::share_out(&self.staged, |staged, last| {
-            let dir = last.holding(root, &staged.path, unlock);
+        durable::share_out(&self.staged, |staged, cursor| {
+            let dir = cursor.holding(root, &staged.path, unlock);
             staged.sync(dir.cannot("sync", &staged.path)?)
         })?;
-        durable::share_out(&self.staged, |staged, last| {
-            let dir = last.holding(root, &staged.path, unlock);
+        durable::share_out(&self.staged, |staged, cursor| {
+            let dir = cursor.holding(root, &staged.path, unlock);
             staged.publish(dir.cannot("write", &staged.path)?)
         })?;
         durable::sync_directories(root, unlock, &directories)

@@ -3,11 +3,15 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use crate::cursor::Unlock;
 use crate::error::{Context, Error, if_present};
 use crate::format::{Header, Kind};
+use crate::listing::locate;
 use crate::paths::{below, is_plain, last_name, parent, refuse_reserved, typed_ending};
-use crate::root::{Root, Unlock};
+use crate::pattern::expand;
+use crate::root::Root;
 use crate::staging::Staging;
+use crate::writer::Terms;
 
 /// Where the user asked for the copy to go.
 pub(crate) struct Target {
@@ -59,28 +63,65 @@ impl Target {
         })
     }
 
+    /// Decides where the source goes, and unless this is a dry run, makes the directory for it.
     pub(crate) fn place(
         &self,
         root: &Root,
         staging: &Staging,
         header: &Header,
+        terms: &Terms,
     ) -> Result<Destination, Error> {
-        if self.into {
-            let top = below(&create_directory(root, &self.path)?, &header.name);
-            return Ok(Destination {
-                top,
-                contents_only: header.name.is_empty(),
-            });
+        let mut top = match self.into {
+            true => below(&root.resolve_existing(&self.path)?, &header.name),
+            false => root
+                .resolve(parent(&self.path))?
+                .join(last_name(&self.path)),
+        };
+        if let Some(source) = &terms.own_source {
+            refuse_overlap(root, source, &top, header, terms)?;
         }
-        if header.kind() != Kind::File {
-            staging.mark_as_target()?;
+        if !terms.options.dry_run {
+            if self.into {
+                top = below(&create_directory(root, &self.path)?, &header.name);
+            } else if header.kind() != Kind::File {
+                staging.mark_as_target()?;
+            }
         }
-        let holder = root.resolve(parent(&self.path))?;
         Ok(Destination {
-            top: holder.join(last_name(&self.path)),
-            contents_only: false,
+            top,
+            contents_only: self.into && header.name.is_empty(),
         })
     }
+}
+
+/// Refuses a copy to `top` that would write into its own `source`, or delete it.
+fn refuse_overlap(
+    root: &Root,
+    source: &Path,
+    top: &Path,
+    header: &Header,
+    terms: &Terms,
+) -> Result<(), Error> {
+    let mut copies = Vec::new();
+    if header.is_pattern {
+        for path in expand(root, source)? {
+            copies.push((top.join(last_name(&path)), path));
+        }
+    } else {
+        copies.push((top.to_owned(), locate(root, source)?.0));
+    }
+    for (to, mut from) in copies {
+        if terms.options.follow_links {
+            from = root.follow(&from, "read").unwrap_or(from);
+        }
+        if to.starts_with(&from) && to != from {
+            return Err(Error::IntoItself(Path::new(".").join(from), to));
+        }
+        if from.starts_with(&to) && to != from && terms.options.delete {
+            return Err(Error::DeletesSource(from, Path::new(".").join(to)));
+        }
+    }
+    Ok(())
 }
 
 /// Resolves a directory, creating it and its parents if they are missing.

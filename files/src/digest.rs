@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 
 use twox_hash::XxHash3_64;
 
-use crate::format::{CHECKSUM_BYTES, Prefix};
+use crate::format::Prefix;
 
 /// A digest can go on from any multiple of this. It is part of the stream format.
 pub(crate) const BLOCK: u64 = 256 << 10;
@@ -77,12 +77,17 @@ impl Digest {
     }
 
     /// The digest of what `file` holds, or none if that is not `size` bytes.
-    pub(crate) fn of(file: &File, size: u64) -> io::Result<Option<[u8; CHECKSUM_BYTES]>> {
+    pub(crate) fn of(file: &File, size: u64) -> io::Result<Option<u64>> {
         if file.metadata()?.len() != size {
             return Ok(None);
         }
+        Self::of_first(file, size)
+    }
+
+    /// The digest of the first bytes of `file`, or none if it has fewer.
+    pub(crate) fn of_first(file: &File, length: u64) -> io::Result<Option<u64>> {
         let mut digest = Self::after(None);
-        let is_whole = digest.chain.read_up_to(file, size)?;
+        let is_whole = digest.chain.read_up_to(file, length)?;
         Ok(is_whole.then(|| digest.value()))
     }
 
@@ -94,8 +99,13 @@ impl Digest {
         self.chain.update(bytes);
     }
 
-    pub(crate) fn value(&self) -> [u8; CHECKSUM_BYTES] {
-        self.chain.hasher.finish().to_le_bytes()
+    pub(crate) fn value(&self) -> u64 {
+        self.chain.hasher.finish()
+    }
+
+    /// What a reader sends in place of the value, to take back the bytes that it has sent.
+    pub(crate) fn withdrawal(&self) -> u64 {
+        !self.value()
     }
 
     pub(crate) fn whole_blocks(&self, stamp: u64) -> Prefix {

@@ -2,13 +2,16 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::thread;
 
+use cap_std::fs::{Dir, MetadataExt};
+use rustix::fs::OFlags;
+
+use crate::cursor::{Cursor, Unlock};
 use crate::error::{Context, Error};
-use crate::root::{LastDir, Root, Unlock};
+use crate::root::{Root, open_in};
 
 /// Up to this many entries are synced without their filesystem, which spares them waiting for other
 /// programs' data.
@@ -34,15 +37,38 @@ pub(crate) fn sync_filesystems(
     directories: &[&Path],
 ) -> Result<(), Error> {
     let mut devices = HashSet::new();
+    let mut cursor = Cursor::default();
     for path in directories {
-        let dir = root.open_directory(path, unlock).cannot("sync", path)?;
-        let device = dir.metadata().cannot("sync", path)?.dev();
+        let dir = cursor.enter(root, path, unlock).cannot("sync", path)?;
+        let device = dir.dir_metadata().cannot("sync", path)?.dev();
         let is_new = devices.insert(device);
         if is_new {
-            rustix::fs::syncfs(&dir).cannot("sync", path)?;
+            sync_filesystem(dir).cannot("sync", path)?;
         }
     }
     Ok(())
+}
+
+/// A directory that may be written but not read cannot be opened. A nameless file in it then stands
+/// for its filesystem. NFS has no such files, and needs none: it changes directories synchronously.
+fn sync_filesystem(dir: &Dir) -> io::Result<()> {
+    let opened = match open_in(dir, ".".as_ref(), OFlags::RDONLY) {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            open_in(dir, ".".as_ref(), OFlags::TMPFILE | OFlags::WRONLY)
+        }
+        other => other,
+    };
+    match opened {
+        Err(error) if error.kind() == ErrorKind::Unsupported => Ok(()),
+        other => Ok(rustix::fs::syncfs(other?)?),
+    }
+}
+
+pub(crate) fn sync_directory(dir: &Dir) -> io::Result<()> {
+    match open_in(dir, ".".as_ref(), OFlags::RDONLY) {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => sync_filesystem(dir),
+        other => other?.sync_all(),
+    }
 }
 
 pub(crate) fn sync_directories(
@@ -53,21 +79,21 @@ pub(crate) fn sync_directories(
     if directories.len() > FEW {
         sync_filesystems(root, unlock, directories)?;
     }
-    share_out(directories, |path, _| {
-        let dir = root.open_directory(path, unlock).cannot("sync", path)?;
-        dir.sync_all().cannot("sync", path)
+    share_out(directories, |path, cursor| {
+        let dir = cursor.enter(root, path, unlock);
+        dir.and_then(sync_directory).cannot("sync", path)
     })
 }
 
 /// Calls `work` on every item, from several threads if there are many.
 pub(crate) fn share_out<T: Sync>(
     items: &[T],
-    work: impl Fn(&T, &mut LastDir) -> Result<(), Error> + Sync,
+    work: impl Fn(&T, &mut Cursor) -> Result<(), Error> + Sync,
 ) -> Result<(), Error> {
     let in_turn = |items: &[T]| {
-        let mut last = LastDir::default();
+        let mut cursor = Cursor::default();
         for item in items {
-            work(item, &mut last)?;
+            work(item, &mut cursor)?;
         }
         Ok(())
     };

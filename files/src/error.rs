@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::format::MAX_ENTRIES;
+
 /// Why a copy failed. Paths are relative to the root, and quoted so that any name prints safely.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -39,6 +41,29 @@ pub enum Error {
     TransferId(String),
     #[error("{0:?} was altered on the disk before it took its name; the damaged copy was dropped")]
     Altered(PathBuf),
+    #[error("{pattern:?} is not a pattern that can be used: {cause}")]
+    Pattern { pattern: String, cause: String },
+    #[error("nothing matches {0:?}")]
+    NoMatch(PathBuf),
+    #[error("{0:?} and {1:?} both match, and their copies would have the same name")]
+    SameName(PathBuf, PathBuf),
+    #[error("{0:?} is past the limit of {MAX_ENTRIES} entries for a copy with these options")]
+    TooMany(PathBuf),
+    #[error("{0:?} cannot be copied into itself, as {1:?}")]
+    IntoItself(PathBuf, PathBuf),
+    #[error("--delete in {1:?} would remove the source itself, {0:?}")]
+    DeletesSource(PathBuf, PathBuf),
+    #[error("the source of {0:?} is empty, so --delete would remove all that is there")]
+    EmptySource(PathBuf),
+    #[doc(hidden)]
+    #[error("{0}")]
+    Omitted(String),
+    #[doc(hidden)]
+    #[error("this host did not need {0:?}, and so cannot pass it on")]
+    NotReceived(PathBuf),
+    #[doc(hidden)]
+    #[error("this host has not seen all of {0:?} arrive, and so cannot pass it on")]
+    Forgotten(PathBuf),
 }
 
 impl Error {
@@ -49,6 +74,16 @@ impl Error {
             self,
             Self::Checksum(_) | Self::Altered(_) | Self::Incomplete(_) | Self::Ended(_)
         )
+    }
+
+    /// The error, with any option of `convoy cp` that would get round it.
+    #[doc(hidden)]
+    pub fn with_advice(&self) -> String {
+        match self {
+            Self::Changed(_) => format!("{self}; if it is only appended to, use --growing"),
+            Self::Special(_) => format!("{self}, so use --exclude or --keep-going"),
+            _ => self.to_string(),
+        }
     }
 
     pub(crate) fn stream(path: &Path, cause: &'static str) -> Self {

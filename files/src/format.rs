@@ -1,8 +1,12 @@
 //! The records of a stream, and the resume token.
 
+use std::borrow::Cow;
+
 use prost::{Enumeration, Message, Oneof};
 use rustix::fs::{Mode, Timespec, Timestamps, UTIME_OMIT};
 use twox_hash::XxHash3_64;
+
+use crate::error::Error;
 
 pub(crate) const MAGIC: &[u8] = b"CVYF\x01";
 /// Room for a path and a link's target of the greatest length.
@@ -13,11 +17,15 @@ pub(crate) const LENGTH_BYTES: usize = 4;
 pub(crate) const CHECKSUM_BYTES: usize = 8;
 /// The bits of a mode that are copied: all but set-uid and set-gid.
 pub(crate) const MODE_BITS: u32 = 0o1777;
+/// The most entries of a tree that is surveyed, or whose links are followed.
+pub(crate) const MAX_ENTRIES: u64 = 10_000_000;
+/// How much of the reason for an omission is sent.
+const REASON_CHARS: usize = 500;
 const TOKEN_VERSION: u64 = 1;
 
 #[derive(Message)]
 pub(crate) struct Record {
-    #[prost(oneof = "Body", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "Body", tags = "1, 2, 3, 4, 5")]
     pub(crate) body: Option<Body>,
 }
 
@@ -31,6 +39,46 @@ pub(crate) enum Body {
     Seal(Entry),
     #[prost(message, tag = "4")]
     End(()),
+    #[prost(message, tag = "5")]
+    Survey(Survey),
+}
+
+/// The next entries of the whole listing.
+#[derive(Message)]
+pub(crate) struct Survey {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) entries: Vec<Entry>,
+}
+
+/// The answer to a survey: a bit for each entry, set if it is to be sent.
+#[derive(Default)]
+pub(crate) struct Needs(Vec<u8>);
+
+impl Needs {
+    /// Adds the bit of the next entry, which has that `index`.
+    pub(crate) fn push(&mut self, index: usize, is_needed: bool) {
+        self.0.resize(index / 8 + 1, 0);
+        self.0[index / 8] |= u8::from(is_needed) << (index % 8);
+    }
+
+    /// Adds the next bytes of an answer about so many `entries`.
+    pub(crate) fn receive(&mut self, bytes: &[u8], entries: usize) {
+        self.0.extend(bytes);
+        self.0.truncate(entries.div_ceil(8));
+    }
+
+    pub(crate) fn covers(&self, entries: usize) -> bool {
+        self.0.len() >= entries.div_ceil(8)
+    }
+
+    pub(crate) fn has(&self, index: usize) -> bool {
+        let byte = self.0.get(index / 8);
+        byte.is_some_and(|byte| byte & (1 << (index % 8)) != 0)
+    }
+
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        self.0.clone()
+    }
 }
 
 #[derive(Clone, Message)]
@@ -44,6 +92,18 @@ pub(crate) struct Header {
     pub(crate) total: u64,
     #[prost(message, required, tag = "4")]
     pub(crate) start: Position,
+    /// The count and the stamp of all the entries. The first release sends none of what follows.
+    #[prost(uint64, tag = "5")]
+    pub(crate) entries: u64,
+    #[prost(fixed64, tag = "6")]
+    pub(crate) stamp: u64,
+    #[prost(uint64, tag = "7")]
+    pub(crate) leaving_links: u64,
+    /// The source is a wildcard's matches, and no real directory.
+    #[prost(bool, tag = "8")]
+    pub(crate) is_pattern: bool,
+    #[prost(bool, tag = "9")]
+    pub(crate) is_surveyed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
@@ -51,9 +111,11 @@ pub(crate) enum Kind {
     File = 0,
     Directory = 1,
     Link = 2,
+    /// It cannot be copied, and has the reason in place of a link's target.
+    Omitted = 3,
 }
 
-#[derive(Clone, Message)]
+#[derive(Clone, PartialEq, Message)]
 pub(crate) struct Entry {
     /// Relative to the source, and so empty for the source itself.
     #[prost(bytes, tag = "1")]
@@ -72,9 +134,33 @@ pub(crate) struct Entry {
     pub(crate) link: Vec<u8>,
     #[prost(fixed64, tag = "8")]
     pub(crate) stamp: u64,
+    /// That of a file's content, if files are compared by it.
+    #[prost(fixed64, optional, tag = "9")]
+    pub(crate) digest: Option<u64>,
 }
 
 impl Entry {
+    pub(crate) fn omitted(path: Vec<u8>, cause: &Error) -> Self {
+        let reason: String = cause.to_string().chars().take(REASON_CHARS).collect();
+        Self {
+            path,
+            kind: Kind::Omitted.into(),
+            link: reason.into_bytes(),
+            // Not a directory's, which is zero.
+            stamp: u64::MAX,
+            ..Self::default()
+        }
+    }
+
+    /// Why it is omitted.
+    pub(crate) fn reason(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.link)
+    }
+
+    pub(crate) fn modified(&self) -> (i64, u32) {
+        (self.seconds, self.nanoseconds)
+    }
+
     /// The mode without its set-uid and set-gid bits.
     pub(crate) fn permissions(&self) -> Mode {
         Mode::from_raw_mode(self.mode & MODE_BITS)
@@ -107,6 +193,9 @@ pub(crate) struct Position {
     pub(crate) stamp: u64,
     #[prost(message, optional, tag = "4")]
     pub(crate) prefix: Option<Prefix>,
+    /// Those of the content bytes that were not needed, or were omitted.
+    #[prost(uint64, tag = "5")]
+    pub(crate) unsent: u64,
 }
 
 /// The whole blocks held of the next file.
@@ -127,7 +216,12 @@ impl Position {
             bytes: self.bytes.saturating_add(entry.size),
             stamp: XxHash3_64::oneshot_with_seed(self.stamp ^ entry.stamp, &entry.path),
             prefix: None,
+            unsent: self.unsent,
         }
+    }
+
+    pub(crate) fn prefix_length(&self) -> u64 {
+        self.prefix.map_or(0, |prefix| prefix.length)
     }
 
     pub(crate) fn without_prefix(self) -> Self {

@@ -22,6 +22,12 @@ impl Decoder {
         Some(std::mem::take(&mut self.buffer))
     }
 
+    /// The digest that follows a file's content.
+    pub(crate) fn digest(&mut self, input: &mut &[u8]) -> Option<u64> {
+        let bytes = self.bytes(CHECKSUM_BYTES, input)?;
+        bytes.first_chunk().copied().map(u64::from_le_bytes)
+    }
+
     /// The next record, or why the stream is invalid.
     pub(crate) fn record(&mut self, input: &mut &[u8]) -> Result<Option<Body>, &'static str> {
         self.fill(LENGTH_BYTES, input);

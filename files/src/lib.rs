@@ -20,6 +20,16 @@
 //! 3. One *seal* for each directory of the tree, children first, with its mode and time.
 //! 4. An *end*.
 //!
+//! With options that need it, a *survey* follows the header: every entry of the tree, without
+//! content. The writer answers with a bit for each, and only those that it needs are then sent.
+//! If the copy may go on without a file, the inverse of its digest takes back what was sent of it.
+//!
+//! # Relaying
+//!
+//! A writer can note what arrives in a relay. A reader makes the same stream again from that and
+//! the files on the disk, with the source's stamps and digests. So any reader of a tree can go on
+//! from where another left off.
+//!
 //! # Resuming
 //!
 //! A resume token counts the entries committed and the bytes held of the next file. It carries the
@@ -46,6 +56,8 @@
 
 mod attempt;
 mod batch;
+mod commit;
+mod cursor;
 mod destination;
 mod digest;
 mod discard;
@@ -55,14 +67,22 @@ mod format;
 mod framing;
 mod incoming;
 mod listing;
+mod origin;
+mod outgoing;
 mod partial;
 mod paths;
+mod pattern;
+mod prune;
 mod reader;
+mod relay;
+mod resolve;
 mod root;
 mod seal;
+mod source;
 mod staged;
 mod staging;
 mod stamp;
+mod survey;
 mod validate;
 mod writer;
 
@@ -70,3 +90,5 @@ pub use error::Error;
 pub use reader::TreeReader;
 pub use root::Root;
 pub use writer::TreeWriter;
+#[doc(hidden)]
+pub use {outgoing::Stop, pattern::Excludes, reader::Size, relay::Relay, writer::Terms};

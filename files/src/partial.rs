@@ -25,12 +25,15 @@ const ACCESS: OFlags = OFlags::RDWR.union(OFlags::APPEND);
 pub(crate) struct Partial {
     staged: Staged,
     digest: Digest,
-    /// Open until the end of the writer's call.
     file: Option<File>,
-    /// The file's stamp when it was last closed.
+    /// The file's stamp at the end of the last call that wrote to it.
     stamp: Option<u64>,
-    /// Whether the stamp has ever changed while the file was closed.
+    /// It has been written to since then.
+    is_in_use: bool,
+    /// Whether the stamp has ever changed between calls.
     touched: bool,
+    /// The length of the last prefix to be saved.
+    saved: u64,
 }
 
 impl Partial {
@@ -46,7 +49,9 @@ impl Partial {
             digest: Digest::after(prefix),
             file: Some(file),
             stamp: None,
+            is_in_use: true,
             touched: false,
+            saved: prefix.map_or(0, |prefix| prefix.length),
         })
     }
 
@@ -59,9 +64,16 @@ impl Partial {
         self.staged.entry.size - self.digest.length()
     }
 
-    /// What a later attempt could go on from.
-    pub(crate) fn prefix(&self) -> Prefix {
-        self.digest.whole_blocks(self.staged.entry.stamp)
+    pub(crate) fn length(&self) -> u64 {
+        self.digest.length()
+    }
+
+    /// What a later attempt could go on from, if that is more than at the last call.
+    pub(crate) fn take_new_prefix(&mut self) -> Option<Prefix> {
+        let prefix = self.digest.whole_blocks(self.staged.entry.stamp);
+        let is_new = prefix.length > self.saved;
+        self.saved = prefix.length;
+        is_new.then_some(prefix)
     }
 
     /// Takes no more than the file has remaining. `dir` holds the file.
@@ -76,8 +88,17 @@ impl Partial {
         Ok(())
     }
 
+    pub(crate) fn is_withdrawn_by(&self, digest: u64) -> bool {
+        self.digest.withdrawal() == digest
+    }
+
+    pub(crate) fn remove(self, dir: &Dir) -> Result<(), Error> {
+        dir.remove_file(&self.staged.name)
+            .cannot("remove", self.path())
+    }
+
     /// Checks the content against the sender's `digest`, and gives the file its mode and time.
-    pub(crate) fn complete(mut self, dir: &Dir, digest: &[u8]) -> Result<Staged, Error> {
+    pub(crate) fn complete(mut self, dir: &Dir, digest: u64) -> Result<Staged, Error> {
         let file = self.take_file(dir)?;
         self.check_prefix(&file)?;
         if self.digest.value() != digest {
@@ -88,34 +109,44 @@ impl Partial {
         self.file = Some(file);
         self.close()?;
         self.staged.content = Some(Content {
-            digest: self.digest.value(),
+            digest,
             stamp: self.stamp.filter(|_| !self.touched),
         });
         Ok(self.staged)
     }
 
-    /// Closes the file if it is open. Any close may be the one that reports a lost write.
-    pub(crate) fn close(&mut self) -> Result<(), Error> {
-        let Some(file) = self.file.take() else {
+    /// Notes how the file is left, at the end of a call.
+    pub(crate) fn pause(&mut self) -> Result<(), Error> {
+        let Some(file) = self.file.as_ref().filter(|_| self.is_in_use) else {
             return Ok(());
         };
-        let metadata = Metadata::from_file(&file).cannot("write", self.path())?;
-        durable::close(file).cannot("write", self.path())?;
+        let metadata = Metadata::from_file(file).cannot("write", self.path())?;
         if metadata.len() != self.digest.length() {
             return Err(Error::Altered(self.path().into()));
         }
         self.stamp = Some(stamp(&metadata));
+        self.is_in_use = false;
         Ok(())
     }
 
-    fn take_file(&mut self, dir: &Dir) -> Result<File, Error> {
+    /// Closes the file if it is open. Any close may be the one that reports a lost write.
+    pub(crate) fn close(&mut self) -> Result<(), Error> {
+        let paused = self.pause();
         if let Some(file) = self.file.take() {
-            return Ok(file);
+            durable::close(file).cannot("write", self.path())?;
         }
-        let file = open_in(dir, self.staged.name.as_ref(), ACCESS).cannot("write", self.path())?;
-        let stamp = stamp_of(&file).cannot("write", self.path())?;
-        if self.stamp != Some(stamp) {
-            self.touched = true;
+        paused
+    }
+
+    fn take_file(&mut self, dir: &Dir) -> Result<File, Error> {
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => open_in(dir, self.staged.name.as_ref(), ACCESS).cannot("write", self.path())?,
+        };
+        if !self.is_in_use {
+            self.is_in_use = true;
+            let stamp = stamp_of(&file).cannot("write", self.path())?;
+            self.touched |= self.stamp != Some(stamp);
         }
         Ok(file)
     }

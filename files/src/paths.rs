@@ -2,7 +2,9 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
+
+use convoy_control::copy::{Action, Note};
 
 use crate::error::Error;
 
@@ -53,5 +55,27 @@ pub(crate) fn below(top: &Path, relative: &[u8]) -> PathBuf {
         top.into()
     } else {
         top.join(as_path(relative))
+    }
+}
+
+/// Whether a link at `path` in a tree points outside that tree, going by names alone.
+pub(crate) fn leaves_tree(path: &[u8], target: &[u8]) -> bool {
+    let step = |depth: usize, component| match component {
+        Component::Normal(_) => Some(depth + 1),
+        Component::CurDir => Some(depth),
+        Component::ParentDir => depth.checked_sub(1),
+        Component::RootDir | Component::Prefix(_) => None,
+    };
+    let start = as_path(path).components().count().checked_sub(1);
+    start
+        .and_then(|depth| as_path(target).components().try_fold(depth, step))
+        .is_none()
+}
+
+pub(crate) fn note(action: Action, path: &Path, reason: &str) -> Note {
+    Note {
+        action,
+        path: path.to_string_lossy().into_owned(),
+        reason: reason.into(),
     }
 }

@@ -9,7 +9,7 @@ use rustix::fs::{AtFlags, Mode, OFlags};
 use crate::digest::Digest;
 use crate::durable;
 use crate::error::{Context, Error};
-use crate::format::{CHECKSUM_BYTES, Entry};
+use crate::format::Entry;
 use crate::paths::{as_path, last_name};
 use crate::root::open_in;
 use crate::stamp::stamp_of;
@@ -30,7 +30,7 @@ pub(crate) struct Staged {
 
 /// What was written to a staged file.
 pub(crate) struct Content {
-    pub(crate) digest: [u8; CHECKSUM_BYTES],
+    pub(crate) digest: u64,
     /// The file's stamp at the end, or none if something else changed that on the way.
     pub(crate) stamp: Option<u64>,
 }
@@ -57,8 +57,10 @@ impl Staged {
 
     /// Syncs a file, or the directory of a link, which cannot be opened itself.
     pub(crate) fn sync(&self, dir: &Dir) -> Result<(), Error> {
-        let name = if self.is_link() { "." } else { &self.name };
-        let file = open_in(dir, name.as_ref(), OFlags::RDONLY).cannot("sync", &self.path)?;
+        if self.is_link() {
+            return durable::sync_directory(dir).cannot("sync", &self.path);
+        }
+        let file = open_in(dir, self.name.as_ref(), OFlags::RDONLY).cannot("sync", &self.path)?;
         file.sync_all().cannot("sync", &self.path)?;
         durable::close(file).cannot("sync", &self.path)
     }

@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 use rustix::fs::OFlags;
 use twox_hash::XxHash3_64;
 
+use crate::cursor::{Cursor, Unlock};
 use crate::durable;
 use crate::error::{Context, Error, if_present};
 use crate::format::Position;
 use crate::paths::{RESERVED, as_path, is_plain, last_name, parent};
-use crate::root::{LastDir, Root, Unlock, open_in};
+use crate::root::{Root, open_in};
 
 /// The discard of another transfer can remove the shared parent folder just as it is needed.
 const CREATE_RETRIES: usize = 8;
@@ -28,7 +29,7 @@ pub(crate) struct Staging {
     folder: PathBuf,
     /// The start of the name of each file that this transfer stages.
     stem: String,
-    /// The list of staged files, open until the end of the call.
+    /// The list of staged files, while it is open.
     list: Option<File>,
 }
 
@@ -45,6 +46,16 @@ impl Staging {
             stem,
             list: None,
         })
+    }
+
+    /// The same transfer's, with no descriptor open.
+    pub(crate) fn reopened(&self) -> Self {
+        Self {
+            root: self.root.clone(),
+            folder: self.folder.clone(),
+            stem: self.stem.clone(),
+            list: None,
+        }
     }
 
     /// Finds what can be resumed, and removes every other staged file.
@@ -89,7 +100,7 @@ impl Staging {
 
     /// Cuts a staged file back to `length`, and fails if it holds less.
     fn cut(&self, path: &Path, length: u64) -> io::Result<()> {
-        let dir = self.root.descend(parent(path), Unlock::Never)?;
+        let dir = self.root.descend(parent(path))?;
         let file = open_in(&dir, last_name(path), OFlags::RDWR)?;
         if file.metadata()?.len() < length {
             return Err(io::ErrorKind::UnexpectedEof.into());
@@ -129,12 +140,12 @@ impl Staging {
     }
 
     pub(crate) fn remove_staged(&mut self, except: Option<&Path>) -> Result<(), Error> {
-        let mut last = LastDir::default();
+        let mut cursor = Cursor::default();
         for path in self.staged()? {
             if Some(path.as_path()) == except {
                 continue;
             }
-            let dir = last.holding(&self.root, &path, Unlock::Never);
+            let dir = cursor.holding(&self.root, &path, Unlock::Never);
             let removed = dir.and_then(|dir| dir.remove_file(last_name(&path)));
             if_present(removed.cannot("remove", &path))?;
         }
@@ -204,7 +215,7 @@ impl Staging {
 
     fn open(&self, name: &str, flags: OFlags) -> Result<File, Error> {
         let flags = flags | OFlags::WRONLY | OFlags::CREATE;
-        let folder = self.root.descend(&self.folder, Unlock::Never);
+        let folder = self.root.descend(&self.folder);
         folder
             .and_then(|folder| open_in(&folder, name.as_ref(), flags))
             .cannot("write", &self.folder)

@@ -1,6 +1,8 @@
 //! What a stream's records must satisfy before they touch the disk. Each check returns why not.
 
-use crate::format::{Entry, Header, Kind, MAX_PATH, Position};
+use convoy_control::copy::Options;
+
+use crate::format::{Entry, Header, Kind, MAX_ENTRIES, MAX_PATH, Position};
 use crate::paths::{as_path, is_plain, is_reserved};
 
 const NANOSECONDS_PER_SECOND: u32 = 1_000_000_000;
@@ -8,7 +10,13 @@ const NANOSECONDS_PER_SECOND: u32 = 1_000_000_000;
 type Verdict = Result<(), &'static str>;
 
 /// `held` is what this side has from earlier attempts.
-pub(crate) fn header(header: &Header, held: Position) -> Verdict {
+pub(crate) fn header(header: &Header, held: Position, options: &Options) -> Verdict {
+    if header.is_surveyed != options.needs_survey() {
+        return Err("it was not made with this copy's options");
+    }
+    if header.is_surveyed && !(1..=MAX_ENTRIES).contains(&header.entries) {
+        return Err("its survey is empty or too long");
+    }
     let is_contents = header.name.is_empty() && header.kind() == Kind::Directory;
     if !is_contents && !is_allowed(&header.name) {
         return Err("the source's name is not allowed");
@@ -19,17 +27,31 @@ pub(crate) fn header(header: &Header, held: Position) -> Verdict {
     Ok(())
 }
 
-/// `position` is what has arrived before `entry`.
-pub(crate) fn entry(entry: &Entry, header: &Header, position: Position) -> Verdict {
+/// `index` is the entry's place in a survey.
+pub(crate) fn listed(entry: &Entry, index: usize, header: &Header) -> Verdict {
     fields(entry)?;
-    let in_order = if position.entries == 0 {
+    if index as u64 >= header.entries || !is_in_order(entry, index as u64, header) {
+        return Err("its survey contradicts the header");
+    }
+    Ok(())
+}
+
+fn is_in_order(entry: &Entry, index: u64, header: &Header) -> bool {
+    if index == 0 {
         entry.path.is_empty() && entry.kind == header.kind
     } else {
         !entry.path.is_empty() && header.kind() == Kind::Directory
-    };
+    }
+}
+
+/// `position` is what has arrived before `entry`.
+pub(crate) fn entry(entry: &Entry, header: &Header, position: Position) -> Verdict {
+    fields(entry)?;
+    let in_order = is_in_order(entry, position.entries, header);
     let room = match entry.kind() {
         Kind::File => header.total.saturating_sub(position.bytes),
         Kind::Directory | Kind::Link => 0,
+        Kind::Omitted => return Err("it omits an entry unasked"),
     };
     let continues_prefix = position
         .prefix
@@ -50,7 +72,8 @@ pub(crate) fn seal(entry: &Entry, header: &Header) -> Verdict {
 
 /// `position` is all that has arrived.
 pub(crate) fn end(header: &Header, position: Position) -> Verdict {
-    if position.entries == 0 || position.bytes != header.total || position.prefix.is_some() {
+    let has_all_entries = position.entries >= header.entries.max(1);
+    if !has_all_entries || position.bytes != header.total || position.prefix.is_some() {
         return Err("it holds less than its header says");
     }
     Ok(())

@@ -1,15 +1,19 @@
 //! Turns a stream back into a tree.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use convoy_control::copy::{Notes, Options};
 
 use crate::attempt::Attempt;
 use crate::destination::Target;
 use crate::discard::discard;
 use crate::error::Error;
-use crate::format::{Body, CHECKSUM_BYTES, MAGIC, Position};
+use crate::format::{Body, MAGIC, Position};
 use crate::framing::Decoder;
 use crate::incoming::Incoming;
 use crate::partial::Partial;
+use crate::relay::Relay;
 use crate::root::Root;
 use crate::staging::Staging;
 
@@ -20,6 +24,29 @@ pub struct TreeWriter {
     attempt: Attempt,
     decoder: Decoder,
     expected: Expected,
+    terms: Terms,
+    /// It may keep descriptors and a thread between calls.
+    is_holding: bool,
+    /// To the reader's survey, until it is taken.
+    answer: Option<Vec<u8>>,
+}
+
+/// What a writer is asked beyond where to write.
+#[derive(Clone, Default)]
+pub struct Terms {
+    pub options: Arc<Options>,
+    /// It is told of all that arrives.
+    pub relay: Option<Relay>,
+    /// The source's path, if that is under the same root.
+    pub own_source: Option<PathBuf>,
+}
+
+impl Terms {
+    fn suspend_relay(&self) {
+        if let Some(relay) = &self.relay {
+            relay.suspend();
+        }
+    }
 }
 
 /// What comes next in the stream.
@@ -33,15 +60,27 @@ enum Expected {
 }
 
 impl Expected {
-    /// Closes every file descriptor, at the end of a call.
-    fn close(&mut self) -> Result<(), Error> {
+    fn parts(&mut self) -> Option<(&mut Incoming, Option<&mut Partial>)> {
         match self {
-            Self::Content(tree, partial) => {
-                partial.close()?;
-                tree.close();
-            }
-            Self::Record(tree) | Self::Nothing(tree) => tree.close(),
-            Self::Magic(..) | Self::Header(..) | Self::Failed => {}
+            Self::Content(tree, partial) => Some((tree, Some(partial))),
+            Self::Record(tree) | Self::Nothing(tree) => Some((tree, None)),
+            Self::Magic(..) | Self::Header(..) | Self::Failed => None,
+        }
+    }
+
+    /// Ends a call. Unless the writer `is_holding`, that closes every file descriptor.
+    fn pause(&mut self, is_holding: bool) -> Result<(), Error> {
+        let Some((tree, mut partial)) = self.parts() else {
+            return Ok(());
+        };
+        match &mut partial {
+            Some(partial) if is_holding => partial.pause()?,
+            Some(partial) => partial.close()?,
+            None => {}
+        }
+        tree.save(partial)?;
+        if !is_holding {
+            tree.close();
         }
         Ok(())
     }
@@ -59,6 +98,17 @@ impl TreeWriter {
         into_directory: bool,
         transfer: &str,
     ) -> Result<(Self, Vec<u8>), Error> {
+        Self::open_with(root, target, into_directory, transfer, Terms::default())
+    }
+
+    #[doc(hidden)]
+    pub fn open_with(
+        root: &Root,
+        target: &Path,
+        into_directory: bool,
+        transfer: &str,
+        terms: Terms,
+    ) -> Result<(Self, Vec<u8>), Error> {
         let root = root.current();
         let mut staging = Staging::of(&root, transfer)?;
         let attempt = Attempt::begin(&root.attempts, transfer);
@@ -67,6 +117,7 @@ impl TreeWriter {
             return Err(Error::Ended(target.into()));
         }
         let target = Target::new(&root, &staging, target, into_directory)?;
+        terms.suspend_relay();
         let held = staging.recover()?;
         drop(turn);
 
@@ -81,28 +132,68 @@ impl TreeWriter {
             attempt,
             decoder: Decoder::default(),
             expected: Expected::Magic(staging, held),
+            terms,
+            is_holding: false,
+            answer: None,
         };
         Ok((writer, token))
     }
 
     /// Takes the next bytes of the stream, split anywhere. After an error, the attempt is over.
-    pub fn write(&mut self, mut bytes: &[u8]) -> Result<(), Error> {
+    pub fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.write_pieces(&[bytes], false).map(drop)
+    }
+
+    /// Like [`Self::write`], and returns the answer to the reader's survey when that is due.
+    ///
+    /// If it `may_hold`, it leaves three descriptors open and perhaps a thread at work, until a call
+    /// in which it may not.
+    #[doc(hidden)]
+    pub fn write_pieces(
+        &mut self,
+        pieces: &[impl AsRef<[u8]>],
+        may_hold: bool,
+    ) -> Result<Option<Vec<u8>>, Error> {
+        self.is_holding = may_hold;
         self.in_turn(|writer, mut expected| {
-            while !bytes.is_empty() {
-                expected = writer.take(expected, &mut bytes)?;
+            if let Some((tree, _)) = expected.parts() {
+                tree.commits.may_overlap = may_hold;
             }
-            expected.close()?;
+            for piece in pieces {
+                let mut bytes = piece.as_ref();
+                while !bytes.is_empty() {
+                    expected = writer.take(expected, &mut bytes)?;
+                }
+            }
+            expected.pause(may_hold)?;
             writer.expected = expected;
-            Ok(())
+            Ok(writer.answer.take())
         })
     }
 
     /// Leaves everything synced and under its final name, and returns the content bytes of the
     /// tree.
-    pub fn finish(mut self) -> Result<u64, Error> {
+    pub fn finish(self) -> Result<u64, Error> {
+        self.finish_with_notes().map(|(length, _)| length)
+    }
+
+    /// The length leaves out the files that were not needed.
+    #[doc(hidden)]
+    pub fn finish_with_notes(mut self) -> Result<(u64, Notes), Error> {
         self.in_turn(|writer, expected| match expected {
             Expected::Nothing(mut tree) => tree.finish(),
             _ => Err(Error::Incomplete(writer.target.path.clone())),
+        })
+    }
+
+    /// Ends an attempt whose stream was cut short, and keeps all that it can for the next.
+    #[doc(hidden)]
+    pub fn abandon(mut self) -> Result<(), Error> {
+        self.in_turn(|_, mut expected| {
+            if let Some((tree, _)) = expected.parts() {
+                tree.salvage()?;
+            }
+            expected.pause(false)
         })
     }
 
@@ -130,6 +221,7 @@ impl TreeWriter {
         let outcome = call(self, expected);
         let tainted = outcome.as_ref().is_err_and(Error::taints_staged_files);
         if tainted && staging.is_ours().unwrap_or(false) {
+            self.terms.suspend_relay();
             // The first error is the one to report. A discard tries the removal again.
             let _ = staging.remove_staged(None);
         }
@@ -147,7 +239,14 @@ impl TreeWriter {
             Expected::Header(staging, held) => match self.record(bytes)? {
                 None => Ok(Expected::Header(staging, held)),
                 Some(Body::Header(header)) => {
-                    let tree = Incoming::start(&self.root, staging, &self.target, held, header)?;
+                    let Self {
+                        root,
+                        terms,
+                        target,
+                        ..
+                    } = &*self;
+                    let mut tree = Incoming::start(root, terms, staging, target, held, header)?;
+                    tree.commits.may_overlap = self.is_holding;
                     Ok(Expected::Record(Box::new(tree)))
                 }
                 Some(_) => Err(self.invalid("it has no header")),
@@ -175,6 +274,10 @@ impl TreeWriter {
                 tree.seal(entry)?;
                 Ok(Expected::Record(tree))
             }
+            Some(Body::Survey(survey)) => {
+                self.answer = tree.survey(survey.entries)?;
+                Ok(Expected::Record(tree))
+            }
             Some(Body::End(())) => Ok(Expected::Nothing(tree)),
             Some(Body::Header(_)) => Err(self.invalid("it has a second header")),
         }
@@ -194,10 +297,10 @@ impl TreeWriter {
             tree.append(&mut partial, content)?;
             return Ok(Expected::Content(tree, partial));
         }
-        let Some(digest) = self.decoder.bytes(CHECKSUM_BYTES, bytes) else {
+        let Some(digest) = self.decoder.digest(bytes) else {
             return Ok(Expected::Content(tree, partial));
         };
-        tree.complete(*partial, &digest)?;
+        tree.complete(*partial, digest)?;
         Ok(Expected::Record(tree))
     }
 

@@ -1,6 +1,7 @@
 //! Checked conversions between the generated types and Convoy's own.
 
 mod coflows;
+mod copies;
 mod direct;
 mod hosts;
 mod job_state;

@@ -4,6 +4,8 @@
 //! entry in [`ALL`].
 
 mod all;
+mod broadcast;
+mod bytes;
 mod chaos;
 mod command;
 mod copy;

@@ -150,6 +150,21 @@ mod tests {
             },
             Frame::Done { flow },
             Frame::Retry { flow },
+            Frame::WelcomeLocal,
+            Frame::Answer {
+                flow,
+                bytes: Bytes::from_static(b"bits"),
+            },
+            Frame::Serve { flow, token },
+            Frame::Lend {
+                flow,
+                name: Bytes::from_static(b"name"),
+            },
+            Frame::Returned {
+                flow,
+                offset: 10,
+                errno: 11,
+            },
             Frame::Fail {
                 reason: "why".into(),
             },

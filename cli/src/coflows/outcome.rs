@@ -40,10 +40,10 @@ impl Labels {
 pub(crate) struct Follow {
     /// Print the coflow's number and return without waiting
     #[arg(long)]
-    detach: bool,
+    pub(crate) detach: bool,
     /// Print one JSON document
     #[arg(long)]
-    json: bool,
+    pub(crate) json: bool,
 }
 
 impl Follow {
@@ -54,25 +54,33 @@ impl Follow {
         submission: Submission,
     ) -> anyhow::Result<()> {
         let id = client.submit(submission).await?.id;
-        if self.detach && self.json {
-            return output::json(&client.get(id).await?);
+        match self.follow(client, id).await? {
+            Some(coflow) => conclude(&coflow, self.json),
+            None => Ok(()),
         }
+    }
+
+    /// Waits for a coflow's result or, if detached, prints which it is. Ctrl-C cancels it.
+    pub(crate) async fn follow(&self, client: &Client, id: u64) -> anyhow::Result<Option<Coflow>> {
         if self.detach {
-            return output::line(id);
+            match self.json {
+                true => output::json(&client.get(id).await?)?,
+                false => output::line(id)?,
+            }
+            return Ok(None);
         }
         let stop = process::stop_signal()?;
-        match stop.run_until_cancelled(wait(client, id, self.json)).await {
-            Some(outcome) => outcome,
-            None => {
-                let cancelled = client.cancel(id).await?;
-                conclude(&cancelled, self.json)
-            }
-        }
+        Ok(Some(
+            match stop.run_until_cancelled(wait(client, id)).await {
+                Some(ended) => ended?,
+                None => client.cancel(id).await?,
+            },
+        ))
     }
 }
 
 /// Waits for a coflow to end, with a progress bar if stderr is a terminal.
-pub(super) async fn wait(client: &Client, id: u64, json: bool) -> anyhow::Result<()> {
+pub(super) async fn wait(client: &Client, id: u64) -> anyhow::Result<Coflow> {
     let style =
         ProgressStyle::with_template("{wide_bar} {decimal_bytes}/{decimal_total_bytes} {msg}")?;
     let bar = ProgressBar::no_length().with_style(style);
@@ -91,7 +99,7 @@ pub(super) async fn wait(client: &Client, id: u64, json: bool) -> anyhow::Result
         client.watch(id, progress).await
     };
     bar.finish_and_clear();
-    conclude(&coflow?, json)
+    Ok(coflow?)
 }
 
 /// Reports a coflow that has ended. Any status but `completed` is an error.
@@ -99,6 +107,11 @@ pub(crate) fn conclude(coflow: &Coflow, json: bool) -> anyhow::Result<()> {
     if json || coflow.status == Status::Completed {
         print(coflow, json)?;
     }
+    judge(coflow)
+}
+
+/// Like [`conclude`], for a result that has been printed.
+pub(crate) fn judge(coflow: &Coflow) -> anyhow::Result<()> {
     if coflow.status != Status::Completed {
         bail!("{}", describe(coflow));
     }
@@ -148,6 +161,11 @@ fn describe(coflow: &Coflow) -> String {
             )
         }
         (Status::Cancelled, _) => format!("coflow {id} was cancelled after {sent} of {bytes}"),
+        (status, _) if coflow.failed_flows > 1 => format!(
+            "coflow {id} {status}: {}; `convoy show {id} --flows` has all {} flows that failed",
+            coflow.reason.as_deref().unwrap_or_default(),
+            coflow.failed_flows
+        ),
         (status, _) => format!(
             "coflow {id} {status}: {}",
             coflow.reason.as_deref().unwrap_or_default()

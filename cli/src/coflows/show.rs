@@ -50,6 +50,7 @@ fn flow_table(flows: Vec<FlowState>) -> comfy_table::Table {
         "status",
         "sent",
         "rate",
+        "relay",
     ]);
     for flow in flows {
         table.add_row([
@@ -60,6 +61,7 @@ fn flow_table(flows: Vec<FlowState>) -> comfy_table::Table {
             flow.status.to_string(),
             Bytes(flow.sent_bytes).to_string(),
             Rate::mbit(flow.rate_mbit).to_string(),
+            flow.relay.unwrap_or_default(),
         ]);
     }
     table

@@ -52,7 +52,8 @@ pub(crate) struct Args {
     #[arg(long, default_value = "10s", value_name = "TIME")]
     #[arg(value_parser = humantime::parse_duration)]
     drain: Duration,
-    /// Threads for the data path, for links faster than one core can fill
+    /// Threads for the data path, for links faster than one core can fill; flows to one host spread
+    /// over as many connections
     #[arg(long, default_value_t = 1, value_name = "COUNT")]
     #[arg(value_parser = clap::value_parser!(u8).range(1..))]
     threads: u8,

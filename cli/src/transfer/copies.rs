@@ -5,10 +5,17 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use convoy_client::Flow;
 use convoy_control::limits::FLOWS_PER_COFLOW;
 
 use super::location::Location;
+
+/// One flow of files. A path on this machine is absolute.
+pub(super) struct Copy {
+    pub(super) source: String,
+    pub(super) from: PathBuf,
+    pub(super) destination: String,
+    pub(super) to: PathBuf,
+}
 
 /// What one host sends to the destination in hand.
 struct Transfer<'a> {
@@ -18,13 +25,13 @@ struct Transfer<'a> {
 }
 
 /// Adds a flow from each host of each source to each host of the target.
-pub(super) fn add_flows(
+pub(super) fn add_copies(
     sources: &[Location],
     target: &Location,
-    flows: &mut Vec<Flow>,
+    copies: &mut Vec<Copy>,
 ) -> Result<(), String> {
     let senders: usize = sources.iter().map(|source| source.hosts.len()).sum();
-    if flows.len() + senders * target.hosts.len() > FLOWS_PER_COFLOW {
+    if copies.len() + senders * target.hosts.len() > FLOWS_PER_COFLOW {
         return Err(format!(
             "that is past the limit of {FLOWS_PER_COFLOW} flows in a coflow"
         ));
@@ -36,11 +43,17 @@ pub(super) fn add_flows(
             *writers.entry(&transfer.to).or_default() += 1;
         }
         for Transfer { sender, from, to } in &transfers {
+            let copy = |to| Copy {
+                source: (*sender).into(),
+                from: from.clone(),
+                destination: destination.clone(),
+                to,
+            };
             if writers[to.as_path()] > 1 {
                 // The trailing `/` makes a target that several sources share a directory.
-                flows.push(Flow::files(sender, from, destination, to.join("")));
-            } else if sender != destination || !is_in_place(from, to) {
-                flows.push(Flow::files(sender, from, destination, to));
+                copies.push(copy(to.join("")));
+            } else if sender != destination || target.is_local || !is_in_place(from, to) {
+                copies.push(copy(to.clone()));
             } else if target.hosts.len() == 1 {
                 let from = from.display();
                 return Err(format!("{sender}:{from} would be copied onto itself"));

@@ -2,17 +2,19 @@
 
 use std::{fs::File, path::Path};
 
-use convoy_client::Flow;
 use convoy_table::{Error, Table};
 
-use super::{copies::add_flows, location::Location};
+use super::{
+    copies::{Copy, add_copies},
+    location::Location,
+};
 
 const COLUMNS: [&str; 4] = ["source", "source_path", "destination", "destination_path"];
 const SOURCE: usize = 0;
 const DESTINATION: usize = 2;
 
 /// Each row is read as the arguments of one `convoy cp`.
-pub(super) fn read(file: &Path, flows: &mut Vec<Flow>) -> Result<(), Error> {
+pub(super) fn read(file: &Path, copies: &mut Vec<Copy>) -> Result<(), Error> {
     let mut table = Table::open(File::open(file)?, &COLUMNS)?;
     while let Some(row) = table.next_row()? {
         // Each column of hosts is followed by its column of paths.
@@ -23,9 +25,9 @@ pub(super) fn read(file: &Path, flows: &mut Vec<Flow>) -> Result<(), Error> {
         };
         let source = location(SOURCE)?;
         let target = location(DESTINATION)?;
-        add_flows(&[source], &target, flows).map_err(|why| row.error(why))?;
+        add_copies(&[source], &target, copies).map_err(|why| row.error(why))?;
     }
-    if flows.is_empty() {
+    if copies.is_empty() {
         return Err(Error::File("the manifest has a header but no rows".into()));
     }
     Ok(())

@@ -58,7 +58,9 @@ impl Send {
             None => client.local_host().await?,
         };
         let stdin = unbuffered(io::stdin())?;
-        let coflow = client.send(&self.coflow, &from, &self.to, stdin).await?;
+        let coflow = client
+            .send_file(&self.coflow, [&from, &self.to], stdin)
+            .await?;
         conclude(&coflow, self.json)
     }
 }
@@ -72,7 +74,7 @@ impl Receive {
             .await
             .map_err(late)??;
         reader
-            .copy_to(unbuffered(io::stdout())?)
+            .copy_to_file(unbuffered(io::stdout())?)
             .await
             .context("the stream was cut short")
     }

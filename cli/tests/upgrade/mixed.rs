@@ -10,6 +10,7 @@ use std::{
 };
 
 use rustix::process::Signal;
+use serde_json::{Value, json};
 
 use crate::{
     batch_job, current, released, run_job, stop_when_tuples_cross, stream_job,
@@ -93,6 +94,54 @@ fn a_released_daemon_works_with_a_current_coordinator_and_daemon() {
             client: &client,
         });
     }
+}
+
+#[test]
+#[ignore = "needs the released binary"]
+fn a_released_daemon_gets_a_broadcast_directly_and_is_given_no_options() {
+    let mut cluster = Cluster::of(&["a", "w1", "w3"], &[]);
+    cluster.switch_to(&released()).add("w2", &[]);
+    cluster.switch_to(&current());
+    let content = noise(1_000_000);
+    fs::write(cluster.root("a").join("file"), &content).unwrap();
+    for (source, targets, relays) in [
+        ("a:file", "w[1-3]:", json!([null, null, "w1"])),
+        ("w2:file", "w1,w3:again", json!([null, null])),
+    ] {
+        let id = cluster.json(&["cp", source, targets])["id"].to_string();
+        let shown = cluster.json(&["show", &id, "--flows"]);
+        let flows = shown["flow_list"].as_array().unwrap().iter();
+        assert_eq!(
+            flows.map(|flow| flow["relay"].clone()).collect::<Value>(),
+            relays
+        );
+    }
+    assert!(fs::read(cluster.root("w3").join("again")).unwrap() == content);
+
+    let (code, said) = complaint(&cluster.run(&["cp", "--dry-run", "a:file", "w2:x"]));
+    assert!(code == 1 && said.contains("host \"w2\" lacks"), "{said}");
+}
+
+#[test]
+#[ignore = "needs the released binary"]
+fn the_release_does_not_carry_out_a_stored_dry_run() {
+    let mut cluster = Cluster::of(&["a", "b"], &[]);
+    fs::write(cluster.root("a").join("file"), "new").unwrap();
+    cluster.daemons["a"].signal(Signal::STOP);
+    let id = cluster.detach(&["cp", "--dry-run", "a:file", "b:file"]);
+    cluster.coordinator = None;
+    cluster.daemons.clear();
+
+    cluster.switch_to(&released()).restart_coordinator();
+    for host in ["a", "b"] {
+        cluster.add(host, &[]);
+    }
+    let (code, said) = complaint(&cluster.run(&["wait", &id]));
+    assert!(
+        code == 1 && said.contains("needs a later release"),
+        "{said}"
+    );
+    assert!(!cluster.root("b").join("file").exists());
 }
 
 #[test]

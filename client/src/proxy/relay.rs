@@ -1,6 +1,7 @@
 //! Moves bytes between a client's socket and the two flows of its connection.
 
 use std::{
+    os::fd::{AsFd, BorrowedFd},
     pin::pin,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
@@ -8,14 +9,20 @@ use std::{
 use convoy_control::limits::RESET_GRACE;
 use socket2::SockRef;
 use tokio::{
-    io::{self, AsyncRead, AsyncReadExt, AsyncWriteExt},
-    net::{TcpStream, tcp::WriteHalf},
+    io::{self, AsyncReadExt, AsyncWriteExt, Chain},
+    net::{
+        TcpStream,
+        tcp::{ReadHalf, WriteHalf},
+    },
     time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 
 use super::route::Flows;
 use crate::{StreamReader, StreamWriter, stream::Broken};
+
+/// What has been read ahead, and then the socket.
+type FromClient<'a> = Chain<&'a [u8], ReadHalf<'a>>;
 
 /// Carries a connection to its end. `read_ahead` has already been taken from the socket, and is
 /// sent first. The socket closes without a reset only if the client was given the whole reply.
@@ -31,7 +38,7 @@ pub(super) async fn relay(
 }
 
 async fn copy_both_ways(
-    mut from_client: impl AsyncRead + Unpin,
+    mut from_client: FromClient<'_>,
     to_client: WriteHalf<'_>,
     mut flows: Flows,
     sending: Option<TaskTrackerToken>,
@@ -39,7 +46,13 @@ async fn copy_both_ways(
     let client_was_reset = AtomicBool::new(false);
     let replied = CancellationToken::new();
     let mut upload = pin!(async {
-        let sent = send_request(&mut from_client, &mut flows.request, &client_was_reset).await;
+        let sent = send_request(
+            &mut from_client,
+            &mut flows.request,
+            &client_was_reset,
+            &replied,
+        )
+        .await;
         drop(sending);
         match sent {
             Ok(()) => Ok(()),
@@ -84,19 +97,32 @@ async fn copy_both_ways(
 }
 
 async fn send_request(
-    client: &mut (impl AsyncRead + Unpin),
+    client: &mut FromClient<'_>,
     request: &mut StreamWriter,
     client_was_reset: &AtomicBool,
+    replied: &CancellationToken,
 ) -> Result<(), Broken> {
-    request.write_from(client).await?;
+    request.write_from(client, descriptor).await?;
+    let (_, socket) = client.get_ref();
+    if socket.peer_addr().is_err() {
+        // A daemon that is writing the reply may have met a reset, and has yet to say so.
+        let _ = timeout(RESET_GRACE, replied.cancelled()).await;
+    }
     if client_was_reset.load(Relaxed) {
         return Err(Broken::Local(io::ErrorKind::ConnectionReset.into()));
     }
     request.shutdown().await.map_err(Broken::Stream)
 }
 
+fn descriptor<'a>(client: &'a FromClient<'_>) -> Option<BorrowedFd<'a>> {
+    let (read_ahead, socket) = client.get_ref();
+    read_ahead.is_empty().then(|| socket.as_ref().as_fd())
+}
+
 async fn deliver_reply(reply: &mut StreamReader, mut client: WriteHalf<'_>) -> Result<(), Broken> {
-    reply.read_into(&mut client).await?;
+    reply
+        .read_into(&mut client, |client| Some(client.as_ref().as_fd()))
+        .await?;
     // The client has every byte, even if it has gone without waiting to hear that there are no
     // more.
     let _ = client.shutdown().await;

@@ -12,7 +12,7 @@ use convoy_transport::security::Security;
 use futures_util::SinkExt;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 
-use super::{Attachment, Broken, StreamId, unexpected};
+use super::{Attachment, Broken, Lend, StreamId, unexpected};
 
 /// The reading end of a stream.
 ///
@@ -63,24 +63,35 @@ impl StreamReader {
 
     /// Writes the whole stream to `sink`. The flow is confirmed only after the last byte has been
     /// flushed.
-    pub(crate) async fn read_into(
+    pub(crate) async fn read_into<S: AsyncWrite + Unpin>(
         &mut self,
-        sink: &mut (impl AsyncWrite + Unpin),
+        sink: &mut S,
+        lend: Lend<S>,
     ) -> Result<(), Broken> {
         while !self.ended {
             sink.write_all_buf(&mut self.unread)
                 .await
                 .map_err(Broken::Local)?;
             sink.flush().await.map_err(Broken::Local)?;
-            std::future::poll_fn(|cx| self.poll_next(cx))
-                .await
-                .map_err(Broken::Stream)?;
+            self.daemon.offer_loan(lend(sink).is_some()).await?;
+            match self.daemon.next_frame().await? {
+                Frame::Lend { name, .. } => {
+                    self.daemon.lend(lend(sink), &name).await?;
+                }
+                Frame::Returned { offset, errno, .. } => self.daemon.take_back(offset, errno)?,
+                frame => self.take(frame).map_err(Broken::Stream)?,
+            }
         }
         self.daemon.frames.flush().await.map_err(Broken::Stream)
     }
 
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        match ready!(self.daemon.poll_frame(cx))? {
+        let frame = ready!(self.daemon.poll_frame(cx))?;
+        Poll::Ready(self.take(frame))
+    }
+
+    fn take(&mut self, frame: Frame) -> io::Result<()> {
+        match frame {
             Frame::Data { offset, bytes, .. } if offset == self.daemon.offset => {
                 self.daemon.offset += bytes.len() as u64;
                 self.unread = bytes;
@@ -89,10 +100,10 @@ impl StreamReader {
                 self.daemon.frames.start_send_unpin(Frame::Done { flow })?;
                 self.ended = true;
             }
-            _ => return Poll::Ready(Err(unexpected())),
+            _ => return Err(unexpected()),
         }
         self.live = true;
-        Poll::Ready(Ok(()))
+        Ok(())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    os::fd::BorrowedFd,
     pin::Pin,
     task::{Context, Poll, ready},
     time::Duration,
@@ -17,7 +18,7 @@ use futures_util::SinkExt;
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::{Attachment, Broken, StreamId, unexpected};
+use super::{Attachment, Broken, Lend, StreamId, unexpected};
 
 /// A copy's buffer starts this small, and grows if its source fills it.
 const FIRST_READ: usize = 8192;
@@ -67,9 +68,10 @@ impl StreamWriter {
     }
 
     /// Writes all of `source`, and notices a failure while that is silent.
-    pub(crate) async fn write_from(
+    pub(crate) async fn write_from<S: AsyncRead + Unpin>(
         &mut self,
-        source: &mut (impl AsyncRead + Unpin),
+        source: &mut S,
+        lend: Lend<S>,
     ) -> Result<(), Broken> {
         let mut buffer = BytesMut::with_capacity(FIRST_READ);
         loop {
@@ -85,6 +87,29 @@ impl StreamWriter {
             self.flush().await.map_err(Broken::Stream)?;
             buffer.clear();
             buffer.reserve(MAX_BODY.min(2 * count));
+            if self.daemon.offer_loan(lend(source).is_some()).await?
+                && self.lend(lend(source)).await?
+            {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Has the daemon read a descriptor that it has been offered. Says whether it has, to its end.
+    async fn lend(&mut self, descriptor: Option<BorrowedFd<'_>>) -> Result<bool, Broken> {
+        loop {
+            match self.daemon.next_frame().await? {
+                Frame::Lend { name, .. } => {
+                    if !self.daemon.lend(descriptor, &name).await? {
+                        return Ok(false);
+                    }
+                }
+                Frame::Returned { offset, errno, .. } => {
+                    self.daemon.take_back(offset, errno)?;
+                    return Ok(errno == 0);
+                }
+                _ => return Err(Broken::Stream(unexpected())),
+            }
         }
     }
 
@@ -114,6 +139,7 @@ impl AsyncWrite for StreamWriter {
             frames,
             flow,
             offset,
+            ..
         } = &mut self.daemon;
         ready!(frames.poll_ready_unpin(cx))?;
         let count = bytes.len().min(MAX_BODY);
@@ -142,6 +168,7 @@ impl AsyncWrite for StreamWriter {
                 frames,
                 flow,
                 offset,
+                ..
             } = &mut self.daemon;
             ready!(frames.poll_ready_unpin(cx))?;
             frames.start_send_unpin(Frame::End {

@@ -4,8 +4,10 @@ use std::{collections::BTreeSet, time::Duration};
 
 use convoy_scheduler::{Bytes, History, HostId, Rate, Route, Timestamp};
 
-use super::flow::Flow;
-use crate::{CoflowView, Failure, FlowId, Header, Payload, Status, Summary, clock::ContactTime};
+use super::{chain::Chain, flow::Flow};
+use crate::{
+    CoflowView, Failure, FlowId, Header, Payload, Status, Summary, clock::ContactTime, copy::Totals,
+};
 
 /// A shared coflow that has sent nothing for this long starts afresh with its next byte. What it
 /// sends from then until it is next idle is a *burst*.
@@ -16,6 +18,8 @@ pub(super) struct Coflow {
     /// It is a burst of programs' own traffic, of which no daemon is told.
     pub(super) is_direct: bool,
     pub(super) flows: Vec<Flow>,
+    pub(super) chains: Vec<Chain>,
+    pub(super) copy_totals: Totals,
     /// How many of the flows daemons may be told of. The rest are not yet on disk.
     pub(super) announced: u32,
     /// Indexes of running flows, and of those that have ended since the last round.
@@ -29,7 +33,7 @@ pub(super) struct Coflow {
     pub(super) history: History,
     pub(super) lease_renewed: ContactTime,
     pub(super) last_confirmed: Timestamp,
-    /// In a shared coflow, why a flow last failed.
+    /// Why a flow last failed, if the others have gone on.
     pub(super) last_failure: Option<Failure>,
     /// Set once the coflow is over and its result is being written.
     pub(super) result: Option<CoflowView>,
@@ -50,6 +54,8 @@ impl Coflow {
             header,
             is_direct: false,
             flows: Vec::new(),
+            chains: Vec::new(),
+            copy_totals: Totals::default(),
             announced: 0,
             live: Vec::new(),
             unfinished: 0,
@@ -207,6 +213,7 @@ impl Coflow {
             summary,
             failure: failure.map(|failure| failure.code),
             direct: self.is_direct,
+            copy: Some(self.copy_totals).filter(|totals| *totals != Totals::default()),
         }
     }
 }

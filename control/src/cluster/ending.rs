@@ -50,7 +50,7 @@ impl Cluster {
         }
     }
 
-    /// Fails a flow and, unless its coflow is shared, that coflow.
+    /// Fails a flow and, unless the others are independent of it, its coflow.
     pub(super) fn fail_flow(&mut self, id: FlowId, cause: &Failure, now: Timestamp) {
         let Some(coflow) = self.running.get_mut(&id.coflow()) else {
             return;
@@ -59,7 +59,8 @@ impl Cluster {
             return;
         };
         let hosts = flow.hosts();
-        let source = &self.hosts[flow.route.source].name;
+        let fails_alone = coflow.header.shared || flow.fails_alone();
+        let source = &self.hosts[flow.source()].name;
         let destination = &self.hosts[flow.route.destination].name;
         let reason = format!(
             "flow {} from {source} to {destination}: {cause}",
@@ -67,7 +68,7 @@ impl Cluster {
         );
         let failure = Failure::new(cause.code, reason);
         coflow.end_flow(id, Status::Failed);
-        if !coflow.header.shared {
+        if !fails_alone {
             self.end(id.coflow(), Err(failure), now);
             return;
         }
@@ -79,6 +80,13 @@ impl Cluster {
         coflow.last_failure = Some(failure);
         self.cadence.hurry(now);
         self.end_if_done(id.coflow(), now);
+    }
+
+    pub(super) fn end_with_last_failure(&mut self, id: CoflowId, now: Timestamp) {
+        let coflow = self.running.get(&id).filter(|coflow| !coflow.header.shared);
+        if let Some(failure) = coflow.and_then(|coflow| coflow.last_failure.clone()) {
+            self.end(id, Err(failure), now);
+        }
     }
 
     pub(super) fn end_if_done(&mut self, id: CoflowId, now: Timestamp) {
@@ -136,6 +144,10 @@ impl Cluster {
             .append(Entry::Ended(result.clone(), flows.collect()));
         coflow.result = Some(result);
         let witnesses = hosts_of_failed_streams(&coflow.flows);
+        let relays = self.relays(id, 0..u32::MAX);
+        if !relays.is_empty() {
+            self.log.append(Entry::Relays(id, relays));
+        }
         self.profiles.close(id, now);
         self.once_written(AfterWrite::Finalize(id));
 

@@ -1,14 +1,17 @@
 //! What the coordinator knows of one flow.
 
+use std::sync::Arc;
+
 use convoy_scheduler::{Bytes, HostId, Rate, Route};
 
-use crate::{Payload, Status, sync::ClassId};
+use crate::{Payload, Status, copy::Options, sync::ClassId};
 
 /// One direction of a connection often carries only a request or acknowledgements. Up to this
 /// much, its ports are not counted, or each connection in a small cluster would be a wide coflow.
 const CHATTER: Bytes = Bytes(64 * 1024);
 
 pub(super) struct Flow {
+    /// That of a relayed flow starts at its relay.
     pub(super) route: Route,
     pub(super) payload: Payload,
     pub(super) status: Status,
@@ -28,6 +31,31 @@ pub(super) struct Flow {
     pub(super) assigned: bool,
     /// Present if a program sends it on its own sockets.
     pub(super) direct: Option<Box<Direct>>,
+    pub(super) copy: Option<Box<Copying>>,
+}
+
+/// What a flow of files has beside that.
+pub(super) struct Copying {
+    pub(super) options: Arc<Options>,
+    source: HostId,
+    /// The index of its chain in the coflow.
+    pub(super) chain: Option<usize>,
+    /// The flow that brings its relay what it is sent.
+    feed: Option<u32>,
+    /// While it is waiting for its relay, the rate at which that is being fed.
+    pub(super) supply: Rate,
+}
+
+impl Copying {
+    pub(super) fn new(source: HostId, options: Arc<Options>) -> Self {
+        Self {
+            options,
+            source,
+            chain: None,
+            feed: None,
+            supply: Rate(0.0),
+        }
+    }
 }
 
 pub(super) struct Direct {
@@ -64,6 +92,7 @@ impl Flow {
             grant_queued: false,
             assigned: false,
             direct: None,
+            copy: None,
         }
     }
 
@@ -106,6 +135,51 @@ impl Flow {
 
     pub(super) fn rate(&self) -> Rate {
         self.grant.filter(|_| self.is_running()).unwrap_or_default()
+    }
+
+    /// The host whose bytes it carries, whichever sends them.
+    pub(super) fn source(&self) -> HostId {
+        self.copy
+            .as_ref()
+            .map_or(self.route.source, |copy| copy.source)
+    }
+
+    pub(super) fn relay(&self) -> Option<HostId> {
+        Some(self.route.source).filter(|&sender| sender != self.source())
+    }
+
+    pub(super) fn feed(&self) -> Option<u32> {
+        self.copy.as_ref()?.feed
+    }
+
+    pub(super) fn chain(&self) -> Option<usize> {
+        self.copy.as_ref()?.chain
+    }
+
+    pub(super) fn options(&self) -> Option<&Arc<Options>> {
+        Some(&self.copy.as_ref()?.options)
+    }
+
+    /// Whether the coflow's other flows go on if it fails.
+    pub(super) fn fails_alone(&self) -> bool {
+        self.chain().is_some() || self.options().is_some_and(|options| options.keep_going)
+    }
+
+    /// The most that it can use, or nothing if it can use all that it gets.
+    pub(super) fn wish(&self) -> Option<Rate> {
+        let supply = self.copy.as_ref().map_or(0.0, |copy| copy.supply.0);
+        self.demand.map(|demand| Rate(demand.0.max(supply)))
+    }
+
+    /// Has `relay` send it, from what `feed` brings there. With neither, its source does.
+    pub(super) fn change_sender(&mut self, feed: Option<u32>, relay: Option<HostId>) {
+        self.route.source = relay.unwrap_or(self.source());
+        if let Some(copy) = &mut self.copy {
+            copy.feed = feed;
+        }
+        self.sent_last_byte = false;
+        self.demand = None;
+        self.forget_grant();
     }
 
     /// Forgets what its sender was told, because that sender has a new session.

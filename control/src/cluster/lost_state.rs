@@ -85,7 +85,7 @@ impl Cluster {
         let coflow = &self.running[&id];
         if coflow
             .flow(last_flow)
-            .is_some_and(|flow| flow.touches(host))
+            .is_some_and(|flow| flow.touches(host) || flow.chain().is_some())
         {
             return;
         }

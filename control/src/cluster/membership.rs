@@ -122,6 +122,7 @@ impl Cluster {
         self.hosts.list_if_absent(id);
         self.rest_direct_flows(|_, host| host == id);
         self.check_held(id, held, now);
+        self.check_copies_of(id, now);
         self.reassign(id, changes);
         self.cadence.hurry(now);
         Ok(Session { host: id, serial })
@@ -287,12 +288,17 @@ impl Cluster {
         self.hosts.end_session(id);
         self.hosts.unlist(id);
         self.cadence.moved(now);
+        self.plan_relays(now);
+        self.fail_flows(|flow| flow.touches(id), &self.loss_of(id), now);
         let name = self.hosts[id].name.to_string();
+        self.log.append(Entry::HostForgotten(name));
+    }
+
+    pub(super) fn loss_of(&self, id: HostId) -> Failure {
+        let name = &self.hosts[id].name;
         let timeout = self.config.host_timeout;
         let reason = format!("host {name:?} has not been heard from for {timeout:?}");
-        let failure = Failure::new(FailureCode::HostLost, reason);
-        self.fail_flows(|flow| flow.touches(id), &failure, now);
-        self.log.append(Entry::HostForgotten(name));
+        Failure::new(FailureCode::HostLost, reason)
     }
 
     fn note_protocol(&mut self, hello: &Hello, now: Timestamp) {

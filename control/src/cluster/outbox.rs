@@ -10,6 +10,7 @@ use convoy_scheduler::{HostId, Policy, Timestamp};
 use super::Cluster;
 use crate::{
     Assignment, CoflowId, FlowId, OutOfStep, Session, Token,
+    copy::Role,
     hosts::{Outbox, QueuedAssignment},
     sync::{LastNumbers, Peer, Schedule},
 };
@@ -19,6 +20,8 @@ const LIFETIME: Duration = Duration::from_secs(1);
 const LIFETIME_INTERVALS: u32 = 4;
 /// Keeps a message small even with the longest paths.
 const ASSIGNMENTS_PER_SCHEDULE: usize = 4096;
+/// Each of these may have many patterns to exclude as well.
+const ROLES_PER_SCHEDULE: usize = 256;
 
 impl Cluster {
     /// What the session's host has yet to hear, if anything.
@@ -35,6 +38,7 @@ impl Cluster {
         state.last_schedule_at = now;
         state.acknowledged = state.last_report;
         let Outbox {
+            released,
             mut assignments,
             grants,
             order_changed,
@@ -49,6 +53,7 @@ impl Cluster {
             acknowledged: state.acknowledged,
             reflects: state.reflects,
             order: order_changed.then(|| state.order.clone()),
+            released,
             stopped,
             ended,
             interval,
@@ -70,8 +75,10 @@ impl Cluster {
         for flow in grants {
             self.add_grant(flow, &mut schedule);
         }
-        let count = assignments.len().min(ASSIGNMENTS_PER_SCHEDULE);
-        for queued in assignments.drain(..count) {
+        while schedule.assignments.len() < ASSIGNMENTS_PER_SCHEDULE
+            && schedule.roles.len() < ROLES_PER_SCHEDULE
+            && let Some(queued) = assignments.pop_front()
+        {
             self.add_assignment(queued, session.host, &mut schedule);
         }
         if !assignments.is_empty() {
@@ -123,6 +130,10 @@ impl Cluster {
         let Some(flow) = coflow.flow_mut(id).filter(|flow| flow.is_running()) else {
             return;
         };
+        if !flow.touches(host) {
+            // It has gone another way since this was queued.
+            return;
+        }
         if flow.route.source == host {
             flow.assigned = true;
             if let Some(rate) = flow.grant {
@@ -134,6 +145,16 @@ impl Cluster {
             // Its address is not known. The sender keeps the one that it has, if any, and gets
             // this assignment when the destination joins.
             return;
+        }
+        if let Some(options) = flow.options()
+            && (flow.chain().is_some() || !options.is_plain())
+        {
+            let role = Role {
+                options: options.clone(),
+                is_passed_on: flow.chain().is_some(),
+                feed: flow.feed().map(|feed| id.coflow().flow(feed)),
+            };
+            schedule.roles.push((id, role));
         }
         schedule.assignments.push(Assignment {
             flow: id,

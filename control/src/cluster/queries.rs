@@ -150,9 +150,22 @@ impl Cluster {
         Some(views.collect())
     }
 
+    /// Those of a running coflow's flows at `indexes` that have a relay, each with its name.
+    #[doc(hidden)]
+    pub fn relays(&self, id: CoflowId, indexes: Range<u32>) -> Vec<(u32, String)> {
+        let flows = self
+            .running
+            .get(&id)
+            .map_or(&[][..], |coflow| &coflow.flows);
+        let flows = flows.iter().skip(indexes.start as usize);
+        let named =
+            |(index, flow): (u32, &Flow)| Some((index, self.hosts[flow.relay()?].name.to_string()));
+        indexes.zip(flows).filter_map(named).collect()
+    }
+
     pub(super) fn flow_spec(&self, flow: &Flow) -> FlowSpec {
         FlowSpec {
-            source: self.hosts[flow.route.source].name.to_string(),
+            source: self.hosts[flow.source()].name.to_string(),
             destination: self.hosts[flow.route.destination].name.to_string(),
             payload: flow.payload.clone(),
         }
@@ -181,12 +194,15 @@ impl Cluster {
             return Err(Refusal::Conflict(format!("coflow {id} has ended: {why}")));
         };
         let flow = coflow.flows.get(index as usize);
-        let Some(stream) = flow.filter(|flow| flow.payload.is_stream() && !coflow.is_direct) else {
+        let has_client = |flow: &&Flow| {
+            flow.payload.is_stream() || flow.options().is_some_and(|options| options.client_paths)
+        };
+        let Some(stream) = flow.filter(has_client).filter(|_| !coflow.is_direct) else {
             return Err(Refusal::NotFound(format!(
                 "coflow {id} has no stream {index}"
             )));
         };
-        let source = self.hosts[stream.route.source].view();
+        let source = self.hosts[stream.source()].view();
         let destination = self.hosts[stream.route.destination].view();
         Ok((coflow.header.token, [source, destination]))
     }

@@ -49,6 +49,9 @@ impl Cluster {
         if let Some(traffic) = report.traffic {
             self.note_traffic(host, traffic, now);
         }
+        for (id, notes) in report.notes {
+            self.take_notes(host, id, notes);
+        }
         for (id, length) in report.received {
             if self
                 .reported_flow(host, id)
@@ -61,6 +64,8 @@ impl Cluster {
             if let Some(flow) = self
                 .reported_flow(host, id)
                 .filter(|flow| flow.route.source == host)
+                // Only its receiver knows what it has had to omit or delete.
+                .filter(|flow| !flow.options().is_some_and(|options| options.needs_survey()))
             {
                 let length = flow.size.unwrap_or(flow.sent);
                 self.confirm(id, length, now);
@@ -68,7 +73,7 @@ impl Cluster {
         }
         for (id, failure) in report.failed {
             if self.reported_flow(host, id).is_some() {
-                self.fail_flow(id, &as_reported(&failure), now);
+                self.note_failure(host, id, &as_reported(&failure), now);
             }
         }
         Ok(())
@@ -129,6 +134,10 @@ impl Cluster {
         let Some(flow) = coflow.flow_mut(id) else {
             return;
         };
+        if flow.chain().is_some() && !flow.touches(sender) {
+            // It was away when the flow went another way, or the coordinator has restarted.
+            self.hosts.tell(sender, |outbox| outbox.released.push(id));
+        }
         if flow.route.source != sender || flow.direct.is_some() {
             return;
         }
@@ -146,7 +155,10 @@ impl Cluster {
         }
         flow.sent_last_byte = progress.drained;
         flow.demand = demand;
-        flow.shortfall = flow.shortfall.max(progress.shortfall);
+        // A relay leaves its grant unused whenever it has passed on all that it has.
+        if flow.feed().is_none() {
+            flow.shortfall = flow.shortfall.max(progress.shortfall);
+        }
 
         if flow.status == Status::Completed && !progress.drained {
             // The sender has not heard that the flow arrived, and is sending it again.

@@ -6,6 +6,7 @@ use super::{Cluster, Config, Receipt, cadence::Cadence, membership::Audience};
 use crate::{
     Batch, Header, Hello,
     clock::ContactClock,
+    copy,
     hosts::Host,
     log::{Entry, Log, Stored, StoredHost},
     numbers::Numbers,
@@ -43,6 +44,7 @@ impl Cluster {
             after_write: Default::default(),
             history: Default::default(),
             profiles: Default::default(),
+            notebook: Default::default(),
         };
         for host in stored.hosts {
             if stored.running.is_empty() {
@@ -58,9 +60,15 @@ impl Cluster {
             }
             cluster.archive(header, result);
         }
-        for (header, batches) in stored.running {
+        for (header, mut batches) in stored.running {
+            let flows = batches.iter_mut().flat_map(|batch| &mut batch.flows);
+            flows.for_each(copy::unguard);
             cluster.restore_coflow(header, &batches, now);
         }
+        for (id, request) in stored.copies {
+            cluster.insert_copies(id, &request);
+        }
+        cluster.plan_relays(now);
         cluster.cadence.hurry(now);
         cluster
     }

@@ -7,7 +7,9 @@ use convoy_scheduler::{Route, Timestamp};
 use super::{AfterWrite, Cluster, coflow::Coflow};
 use crate::{
     Batch, CoflowId, CoflowSpec, Failure, FailureCode, FlowSpec, Header, HostState, Payload,
-    Refusal, Status, Token, features,
+    Refusal, Status, Token,
+    copy::{self, Options, Request},
+    features,
     hosts::QueuedAssignment,
     keys::{Key, key_for},
     limits,
@@ -38,8 +40,20 @@ impl Cluster {
         token: Token,
         now: Timestamp,
     ) -> Result<Receipt, Refusal> {
+        self.submit_with(spec, Options::default(), token, now)
+    }
+
+    /// Like [`Self::submit`], with options for the flows of files.
+    #[doc(hidden)]
+    pub fn submit_with(
+        &mut self,
+        spec: CoflowSpec,
+        options: Options,
+        token: Token,
+        now: Timestamp,
+    ) -> Result<Receipt, Refusal> {
         check_text("the coflow's name", &spec.name)?;
-        let key = key_for(spec.key, &spec.flows)?;
+        let key = key_for(spec.key, &spec.flows, &options)?;
         if let Some(receipt) = self.keys.repeated(key.as_ref())? {
             return Ok(receipt);
         }
@@ -51,7 +65,7 @@ impl Cluster {
         if spec.shared
             && let Some(id) = self.coflow_to_join(&spec.name, spec.flows.len())
         {
-            return self.extend(id, spec.flows, key);
+            return self.extend(id, spec.flows, options, key, now);
         }
         if self.running.len() >= limits::RUNNING_COFLOWS {
             return Err(Refusal::Limit(format!(
@@ -59,7 +73,7 @@ impl Cluster {
                 limits::RUNNING_COFLOWS
             )));
         }
-        let routes = self.routes(&spec.flows, 0)?;
+        let routes = self.routes(&spec.flows, &options, 0)?;
 
         let id = CoflowId(self.numbers.next());
         if spec.shared && !spec.name.is_empty() {
@@ -90,8 +104,7 @@ impl Cluster {
             // it, so they cannot be taken for a later coflow's, and they leave nothing behind.
             self.announce(id, count, now);
         }
-        self.log.append(Entry::Flows(id, batch));
-        self.once_written(AfterWrite::Announce(id, count));
+        self.store_flows(id, batch, options, now);
         Ok(Receipt::of_first_flows(id))
     }
 
@@ -103,7 +116,8 @@ impl Cluster {
         key: String,
         now: Timestamp,
     ) -> Result<Receipt, Refusal> {
-        let key = key_for(key, &flows)?;
+        let options = Options::default();
+        let key = key_for(key, &flows, &options)?;
         match self.keys.repeated(key.as_ref())? {
             Some(receipt) if receipt.coflow == id => Ok(receipt),
             Some(receipt) => Err(Refusal::Invalid(format!(
@@ -112,7 +126,7 @@ impl Cluster {
             ))),
             None => {
                 self.renew(id, now)?;
-                self.extend(id, flows, key)
+                self.extend(id, flows, options, key, now)
             }
         }
     }
@@ -199,7 +213,12 @@ impl Cluster {
     }
 
     /// Checks flows that are to join `present` others, and finds their hosts.
-    fn routes(&self, flows: &[FlowSpec], present: usize) -> Result<Vec<Route>, Refusal> {
+    fn routes(
+        &self,
+        flows: &[FlowSpec],
+        options: &Options,
+        present: usize,
+    ) -> Result<Vec<Route>, Refusal> {
         let past = |limit, place| {
             Refusal::Limit(format!(
                 "that would pass the limit of {limit} flows {place}"
@@ -211,7 +230,10 @@ impl Cluster {
         if self.running_flows + flows.len() > limits::RUNNING_FLOWS {
             return Err(past(limits::RUNNING_FLOWS, "in running coflows"));
         }
-        check_flows(flows)?;
+        check_flows(flows, options)?;
+        if !options.is_plain() {
+            self.check_features(&[features::COPY_OPTIONS.into()], flows)?;
+        }
         let route = |flow: &FlowSpec| {
             Ok(Route {
                 source: self.hosts.available(&flow.source)?,
@@ -227,15 +249,35 @@ impl Cluster {
         &mut self,
         id: CoflowId,
         flows: Vec<FlowSpec>,
+        options: Options,
         key: Option<Key>,
+        now: Timestamp,
     ) -> Result<Receipt, Refusal> {
         let first = self.running.get(&id).map_or(0, Coflow::flow_count);
-        let routes = self.routes(&flows, first as usize)?;
+        let routes = self.routes(&flows, &options, first as usize)?;
         let batch = Batch { first, key, flows };
         self.insert_flows(id, &batch, &routes);
-        self.log.append(Entry::Flows(id, batch));
-        self.once_written(AfterWrite::Announce(id, first + routes.len() as u32));
+        self.store_flows(id, batch, options, now);
         Ok(Receipt { coflow: id, first })
+    }
+
+    /// Logs flows that have been inserted, and has them announced once they are written.
+    fn store_flows(&mut self, id: CoflowId, mut batch: Batch, options: Options, now: Timestamp) {
+        let request = Request {
+            first: batch.first,
+            count: batch.flows.len() as u32,
+            options,
+        };
+        let end = request.first + request.count;
+        if batch.flows.iter().any(writes_files) && self.insert_copies(id, &request) {
+            if !request.options.is_plain() {
+                batch.flows.iter_mut().for_each(copy::guard);
+            }
+            self.log.append(Entry::Copies(id, request));
+            self.plan_relays_of(id, now);
+        }
+        self.log.append(Entry::Flows(id, batch));
+        self.once_written(AfterWrite::Announce(id, end));
     }
 
     /// Tells daemons of those of a coflow's first `count` flows that they have not heard of.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{Inbound, Outbound};
-use crate::{Failure, FlowId, Outcome, Token};
+use crate::{Failure, FlowId, Outcome, Token, copy::Role};
 
 /// The source or the sink of a flow. No two are equal, so a task that outlives its flow cannot
 /// touch a later flow of the same number.
@@ -37,8 +37,10 @@ pub enum Effect {
     /// Supply the tree at `path`, less what the receiver says that it has `held`.
     ReadFiles {
         source: Endpoint,
+        token: Token,
         path: Box<[u8]>,
         held: Bytes,
+        role: Role,
     },
     /// Write what arrives at `path`.
     WriteFiles {
@@ -46,6 +48,9 @@ pub enum Effect {
         token: Token,
         path: Box<[u8]>,
         into_directory: bool,
+        role: Role,
+        /// The path that they come from, if that is on this host.
+        own_source: Option<Box<[u8]>>,
     },
     /// Remove whatever that sink has left staged.
     DiscardFiles(Endpoint),

@@ -33,7 +33,11 @@ mod kind {
     pub(super) const DONE: u8 = 0xC9;
     pub(super) const RETRY: u8 = 0xCA;
     pub(super) const FAIL: u8 = 0xCB;
-    pub(super) const ALL: std::ops::RangeInclusive<u8> = HELLO..=FAIL;
+    pub(super) const ANSWER: u8 = 0xCC;
+    pub(super) const SERVE: u8 = 0xCD;
+    pub(super) const LEND: u8 = 0xCE;
+    pub(super) const RETURNED: u8 = 0xCF;
+    pub(super) const ALL: std::ops::RangeInclusive<u8> = HELLO..=RETURNED;
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -52,6 +56,9 @@ pub enum Frame {
     },
     /// The answer to a good `Hello` or `Attach`.
     Welcome,
+    /// The same, to a client on the daemon's own machine, which may `Lend`. To an older client it is
+    /// a plain `Welcome`.
+    WelcomeLocal,
     /// Starts a flow. Its data follows at once.
     Open {
         flow: FlowId,
@@ -97,9 +104,39 @@ pub enum Frame {
     Fail {
         reason: String,
     },
+    /// The next bytes of a receiver's answer to a survey of files.
+    Answer {
+        flow: FlowId,
+        bytes: Bytes,
+    },
+    /// Opens a connection from a client that will read or write its own files, for one attempt of
+    /// any flow of that flow's coflow.
+    Serve {
+        flow: FlowId,
+        token: Token,
+    },
+    /// A client offers the daemon its descriptor. The daemon answers with where to send it.
+    Lend {
+        flow: FlowId,
+        name: Bytes,
+    },
+    /// A loan is over, with the stream at `offset`. `errno` is the descriptor's error, or zero.
+    Returned {
+        flow: FlowId,
+        offset: u64,
+        errno: i32,
+    },
 }
 
 impl Frame {
+    /// The frames of an answer to a survey.
+    pub fn answers(flow: FlowId, mut answer: Bytes) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let bytes = answer.split_to(answer.len().min(MAX_BODY));
+            (!bytes.is_empty()).then_some(Self::Answer { flow, bytes })
+        })
+    }
+
     /// The header and the body, apart so that data need not be copied.
     pub fn into_parts(self) -> ([u8; HEADER], Bytes) {
         RawFrame::from(self).into_parts()
@@ -252,6 +289,7 @@ impl From<Frame> for RawFrame {
                 writing,
             } => raw(kind::ATTACH, flow, writing.into(), copy(&token.0)),
             Frame::Welcome => raw(kind::WELCOME, NO_FLOW, 0, Bytes::new()),
+            Frame::WelcomeLocal => raw(kind::WELCOME, NO_FLOW, 1, Bytes::new()),
             Frame::Open { flow, token } => raw(kind::OPEN, flow, 0, copy(&token.0)),
             Frame::Reopen {
                 flow,
@@ -273,6 +311,14 @@ impl From<Frame> for RawFrame {
             Frame::Done { flow } => raw(kind::DONE, flow, 0, Bytes::new()),
             Frame::Retry { flow } => raw(kind::RETRY, flow, 0, Bytes::new()),
             Frame::Fail { reason } => raw(kind::FAIL, NO_FLOW, 0, reason.into()),
+            Frame::Answer { flow, bytes } => raw(kind::ANSWER, flow, 0, bytes),
+            Frame::Serve { flow, token } => raw(kind::SERVE, flow, 0, copy(&token.0)),
+            Frame::Lend { flow, name } => raw(kind::LEND, flow, 0, name),
+            Frame::Returned {
+                flow,
+                offset,
+                errno,
+            } => raw(kind::RETURNED, flow, offset, copy(&errno.to_be_bytes())),
         }
     }
 }
@@ -296,6 +342,7 @@ impl TryFrom<RawFrame> for Frame {
                 token: raw.token()?,
                 writing: value != 0,
             },
+            kind::WELCOME if value == 1 => Self::WelcomeLocal,
             kind::WELCOME => Self::Welcome,
             kind::OPEN => Self::Open {
                 flow,
@@ -329,6 +376,23 @@ impl TryFrom<RawFrame> for Frame {
             kind::RETRY => Self::Retry { flow },
             kind::FAIL => Self::Fail {
                 reason: raw.text()?.into(),
+            },
+            kind::ANSWER => Self::Answer {
+                flow,
+                bytes: raw.body,
+            },
+            kind::SERVE => Self::Serve {
+                flow,
+                token: raw.token()?,
+            },
+            kind::LEND => Self::Lend {
+                flow,
+                name: raw.body,
+            },
+            kind::RETURNED => Self::Returned {
+                flow,
+                offset: value,
+                errno: i32::from_be_bytes(raw.array()?),
             },
             _ => return Err(FrameError::Foreign),
         })

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 pub use self::pipe::Piece;
 use self::{
     incoming::{Incoming, Stage},
-    pipe::Pipe,
+    pipe::{Memory, Pipe},
 };
 use super::{Effect, Effects, Endpoint, Frame};
 use crate::{Assignment, FlowId, Outcome, Payload, Token};
@@ -46,8 +46,7 @@ pub enum Violation {
 #[derive(Default)]
 pub(crate) struct Receiver {
     flows: FxHashMap<FlowId, Incoming>,
-    /// How many of the flows have a pipe, and so share the memory for windows.
-    pipes: u64,
+    memory: Memory,
     connections: Connections,
 }
 
@@ -70,7 +69,7 @@ struct Connection {
 struct Replies<'a> {
     connections: &'a mut Connections,
     effects: &'a mut Effects,
-    pipes: u64,
+    memory: &'a mut Memory,
 }
 
 impl Replies<'_> {
@@ -96,7 +95,7 @@ impl Receiver {
         let stage = match &assignment.payload {
             Payload::Generated(size) => Stage::Generated { size: size.0 },
             payload => {
-                self.pipes += 1;
+                self.memory.add_pipe();
                 let sink = effects.new_endpoint(assignment.flow);
                 Stage::Piped(Box::new(Pipe::new(sink, payload.is_stream())))
             }
@@ -105,6 +104,13 @@ impl Receiver {
         let sink = incoming.sink();
         self.flows.insert(assignment.flow, incoming);
         sink
+    }
+
+    /// Takes a flow from now on only from the assignment's source.
+    pub(crate) fn redirect(&mut self, assignment: Assignment) {
+        if let Some(incoming) = self.flows.get_mut(&assignment.flow) {
+            incoming.source = assignment.source;
+        }
     }
 
     pub(crate) fn expects(&self, flow: FlowId) -> bool {
@@ -124,7 +130,6 @@ impl Receiver {
             return;
         };
         if let Some(sink) = incoming.stop(outcome.is_ok(), &mut replies) {
-            self.pipes -= 1;
             effects.push(Effect::Ended(sink, outcome.clone()));
         }
     }
@@ -148,7 +153,7 @@ impl Receiver {
         let replies = Replies {
             connections: &mut self.connections,
             effects,
-            pipes: self.pipes,
+            memory: &mut self.memory,
         };
         Some((self.flows.get_mut(&flow)?, replies))
     }
@@ -157,7 +162,7 @@ impl Receiver {
         Replies {
             connections: &mut self.connections,
             effects,
-            pipes: self.pipes,
+            memory: &mut self.memory,
         }
         .send(to, frame);
     }
@@ -318,6 +323,16 @@ impl Receiver {
         incoming.pipe_mut()?.pop()
     }
 
+    pub(crate) fn more_data(&mut self, sink: Endpoint, most: usize, pieces: &mut Vec<Bytes>) {
+        let incoming = self.flows.get_mut(&sink.flow);
+        if let Some(pipe) = incoming
+            .and_then(Incoming::pipe_mut)
+            .filter(|pipe| pipe.sink == sink)
+        {
+            pipe.pop_data(most, pieces);
+        }
+    }
+
     pub(crate) fn consumed(&mut self, sink: Endpoint, count: usize, effects: &mut Effects) {
         if let Some((incoming, mut replies)) = self.flow_of(sink, effects) {
             incoming.consumed(count as u64, &mut replies);
@@ -327,6 +342,12 @@ impl Receiver {
     pub(crate) fn resume_files(&mut self, sink: Endpoint, held: Bytes, effects: &mut Effects) {
         if let Some((incoming, mut replies)) = self.flow_of(sink, effects) {
             incoming.resume_files(held, &mut replies);
+        }
+    }
+
+    pub(crate) fn answer(&mut self, sink: Endpoint, bytes: Bytes, effects: &mut Effects) {
+        if let Some((incoming, mut replies)) = self.flow_of(sink, effects) {
+            incoming.answer(bytes, &mut replies);
         }
     }
 

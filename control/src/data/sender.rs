@@ -1,6 +1,6 @@
 //! The sending side of the data protocol.
 //!
-//! Paced flows to one host share a circuit, so open files do not grow with the number of flows.
+//! Paced flows to one host share a circuit or a few, so open files do not grow with the number of flows.
 
 mod buffer;
 mod circuit;
@@ -24,7 +24,9 @@ pub use self::{
     outage::{Break, STALL},
 };
 use super::{Effect, Effects, Endpoint, Frame};
-use crate::{Assignment, Failure, FlowId, Outcome, buckets::Buckets, follower::Follower};
+use crate::{
+    Assignment, Failure, FlowId, Outcome, buckets::Buckets, copy::Role, follower::Follower,
+};
 
 /// One attempt at a connection to another daemon.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,8 +51,10 @@ pub(crate) struct Sender {
     name: Arc<str>,
     circuits: FxHashMap<CircuitId, Circuit>,
     last_circuit: u64,
-    /// The circuit that paced flows to each host share.
-    shared: BTreeMap<Arc<str>, CircuitId>,
+    /// The circuits that paced flows to each host share.
+    shared: BTreeMap<Arc<str>, Vec<CircuitId>>,
+    /// How many of those there may be to one host.
+    pub(crate) lanes: usize,
     /// The circuit of each flow that has yet to arrive.
     routes: FxHashMap<FlowId, CircuitId>,
     /// Each circuit's deadline.
@@ -68,6 +72,7 @@ impl Sender {
             circuits: FxHashMap::default(),
             last_circuit: 0,
             shared: BTreeMap::new(),
+            lanes: 1,
             routes: FxHashMap::default(),
             deadlines: BTreeSet::new(),
             reached: BTreeMap::new(),
@@ -78,13 +83,14 @@ impl Sender {
     /// Starts a flow. For a stream, returns the source that supplies its bytes.
     pub(crate) fn send(
         &mut self,
+        role: Option<Role>,
         assignment: Assignment,
         context: &mut Context,
     ) -> Option<Endpoint> {
         context.effects.push(Effect::Sending(assignment.flow));
         let id = self.circuit_for(&assignment, context.follower.is_paced());
         self.routes.insert(assignment.flow, id);
-        let flow = Outgoing::new(&assignment, context.effects);
+        let flow = Outgoing::new(role, &assignment, context.effects);
         let source = flow.source();
         self.change(id, |circuit| {
             circuit.add(flow, &assignment.address, context)
@@ -93,11 +99,17 @@ impl Sender {
     }
 
     /// Makes sure that a flow is being sent to the assignment's address.
-    pub(crate) fn resend(&mut self, assignment: Assignment, context: &mut Context) {
+    pub(crate) fn resend(
+        &mut self,
+        role: Option<Role>,
+        assignment: Assignment,
+        context: &mut Context,
+    ) {
         if let Some(&id) = self.routes.get(&assignment.flow) {
             self.change(id, |circuit| circuit.redirect(&assignment.address, context));
         } else if !assignment.payload.is_stream() {
             self.send(
+                role,
                 Assignment {
                     fresh: false,
                     ..assignment
@@ -117,7 +129,7 @@ impl Sender {
     fn circuit_for(&mut self, assignment: &Assignment, policy_paces: bool) -> CircuitId {
         let peer = &assignment.destination;
         let is_shared = policy_paces && !assignment.unpaced;
-        if is_shared && let Some(&id) = self.shared.get(peer) {
+        if is_shared && let Some(id) = self.lane_to(peer) {
             return id;
         }
         self.last_circuit += 1;
@@ -127,9 +139,17 @@ impl Sender {
             Circuit::new(id, self.name.clone(), assignment, is_shared),
         );
         if is_shared {
-            self.shared.insert(peer.clone(), id);
+            self.shared.entry(peer.clone()).or_default().push(id);
         }
         id
+    }
+
+    /// The shared circuit with the fewest flows, unless all have some and there is room for another.
+    fn lane_to(&self, peer: &str) -> Option<CircuitId> {
+        let lanes = self.shared.get(peer)?;
+        let flows_of = |id: &CircuitId| self.circuits.get(id).map(Circuit::flow_count);
+        let emptiest = lanes.iter().copied().min_by_key(flows_of)?;
+        (lanes.len() >= self.lanes || flows_of(&emptiest) == Some(0)).then_some(emptiest)
     }
 
     /// Changes a circuit, and then files its deadline or, if it has closed, drops it.
@@ -146,8 +166,11 @@ impl Sender {
             }
         }
         if circuit.is_closed() {
-            if circuit.is_shared() {
-                self.shared.remove(circuit.peer());
+            if let Some(lanes) = self.shared.get_mut(circuit.peer()) {
+                lanes.retain(|&lane| lane != id);
+                if lanes.is_empty() {
+                    self.shared.remove(circuit.peer());
+                }
             }
             self.circuits.remove(&id);
         }
@@ -261,6 +284,18 @@ impl Sender {
     /// How many bytes a source should supply next, or nothing if it must wait to be woken.
     pub(crate) fn room(&mut self, source: Endpoint) -> Option<usize> {
         self.flow_of(source)?.buffer_mut()?.room()
+    }
+
+    pub(crate) fn next_answer(&mut self, source: Endpoint) -> Option<Bytes> {
+        self.flow_of(source)?.buffer_mut()?.next_answer()
+    }
+
+    pub(crate) fn retry(&mut self, source: Endpoint, context: &mut Context) {
+        if self.flow_of(source).is_some_and(|flow| flow.is_sending())
+            && let Some(circuit) = self.circuit_of(source.flow)
+        {
+            circuit.retry(source.flow, context);
+        }
     }
 
     /// Takes a source's next bytes, or with none its end.

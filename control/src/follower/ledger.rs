@@ -7,7 +7,10 @@ use std::collections::BTreeMap;
 
 use convoy_scheduler::Bytes;
 
-use crate::{CoflowId, Failure, FlowId, Payload, Token, sync::Report};
+use crate::{CoflowId, Failure, FlowId, Payload, Token, copy::Notes, sync::Report};
+
+/// The bytes of paths in one report. Past that, only their totals are told.
+const NOTES_PER_REPORT: usize = 2 << 20;
 
 #[derive(Debug, Clone, PartialEq)]
 enum State {
@@ -33,6 +36,7 @@ impl State {
 pub(super) struct Ledger {
     tokens: BTreeMap<CoflowId, Token>,
     flows: BTreeMap<FlowId, State>,
+    notes: BTreeMap<FlowId, Notes>,
     /// Flows with an outcome that the coordinator has not heard.
     unreported: Vec<FlowId>,
 }
@@ -51,6 +55,21 @@ impl Ledger {
         };
         self.flows.insert(flow, state);
         true
+    }
+
+    /// Drops a flow that was sent from here, as if it had never been.
+    pub(super) fn release(&mut self, flow: FlowId) {
+        self.flows.remove(&flow);
+    }
+
+    pub(super) fn keep_notes(&mut self, flow: FlowId, notes: Notes) {
+        if !notes.is_empty() {
+            self.notes.insert(flow, notes);
+        }
+    }
+
+    pub(super) fn holds(&self, coflow: CoflowId, token: Token) -> bool {
+        self.tokens.get(&coflow) == Some(&token)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -131,6 +150,9 @@ impl Ledger {
     /// Drops a coflow, and returns its flows.
     pub(super) fn forget(&mut self, coflow: CoflowId) -> Vec<FlowId> {
         self.tokens.remove(&coflow);
+        self.notes
+            .extract_if(coflow.flows(), |_, _| true)
+            .for_each(drop);
         let flows = self.flows.extract_if(coflow.flows(), |_, _| true);
         flows.map(|(flow, _)| flow).collect()
     }
@@ -141,7 +163,18 @@ impl Ledger {
         if all {
             flows = self.flows.keys().copied().collect();
         }
+        let mut room = NOTES_PER_REPORT;
         for flow in flows {
+            if let Some(notes) = self.notes.get(&flow) {
+                let fits = notes.size() <= room;
+                let told = if fits {
+                    notes.clone()
+                } else {
+                    notes.without_paths()
+                };
+                room -= told.size();
+                report.notes.push((flow, told));
+            }
             match self.flows.get(&flow) {
                 Some(State::Delivered) => report.delivered.push(flow),
                 Some(State::ResendFailed(failure)) => {

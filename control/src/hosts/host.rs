@@ -76,6 +76,10 @@ impl Host {
         }
     }
 
+    pub(crate) fn has(&self, feature: &str) -> bool {
+        self.features.iter().any(|own| own == feature)
+    }
+
     /// Whether it is connected and on time with its reports.
     pub(crate) fn is_responsive(&self) -> bool {
         self.session.as_ref().is_some_and(|session| !session.silent)

@@ -64,6 +64,7 @@ pub(crate) struct Shaping {
 pub(crate) struct Outbox {
     /// A schedule should be sent, even if all else here is empty.
     pub(crate) is_due: bool,
+    pub(crate) released: Vec<FlowId>,
     pub(crate) assignments: VecDeque<QueuedAssignment>,
     /// Flows whose grants have changed.
     pub(crate) grants: Vec<FlowId>,

@@ -29,15 +29,17 @@ pub enum Action {
     Forget(FlowId, String),
 }
 
-impl From<Command> for Action {
-    fn from(command: Command) -> Self {
-        match command {
+impl Action {
+    fn of(command: Command) -> Option<Self> {
+        Some(match command {
+            // No flow is relayed without the data protocol.
+            Command::Redirect(_) => return None,
             Command::Receive(assignment) => Self::Receive(assignment),
             Command::Send(assignment) => Self::Send(assignment),
             Command::Resend(assignment) => Self::Resend(assignment),
             Command::Stop(flow, outcome) => Self::Stop(flow, reason_of(outcome)),
             Command::Forget(flow, outcome) => Self::Forget(flow, reason_of(outcome)),
-        }
+        })
     }
 }
 
@@ -65,7 +67,7 @@ impl Agent {
     pub fn apply(&mut self, schedule: Schedule, now: Timestamp) -> Result<Vec<Action>, OutOfStep> {
         self.now = now;
         let commands = self.follower.apply(schedule.into(), now)?;
-        Ok(commands.into_iter().map(Action::from).collect())
+        Ok(commands.into_iter().filter_map(Action::of).collect())
     }
 
     /// Asks to send up to `most` of the `ready` bytes that a flow has.

@@ -43,13 +43,24 @@ impl Record {
             Entry::Host(host) => Self::Host(host.record),
             Entry::HostForgotten(name) => Self::HostForgotten(name),
             Entry::Settings(settings) => Self::Settings(settings),
-            Entry::Key(_) | Entry::KeyExpired(_) | Entry::Job(_) => return None,
+            Entry::Copies(..)
+            | Entry::Relays(..)
+            | Entry::Key(_)
+            | Entry::KeyExpired(_)
+            | Entry::Job(_) => return None,
         })
     }
 
     /// Whether [`Self::of`] has a record for `entry`.
     pub(super) fn can_hold(entry: &Entry) -> bool {
-        !matches!(entry, Entry::Key(_) | Entry::KeyExpired(_) | Entry::Job(_))
+        !matches!(
+            entry,
+            Entry::Copies(..)
+                | Entry::Relays(..)
+                | Entry::Key(_)
+                | Entry::KeyExpired(_)
+                | Entry::Job(_)
+        )
     }
 }
 
@@ -69,7 +80,7 @@ impl From<Saved> for Stored {
             hosts: saved.hosts.into_iter().map(stored_host).collect(),
             running: saved.running,
             ended: saved.ended.into_iter().map(with_no_code).collect(),
-            keys: Vec::new(),
+            ..Self::default()
         }
     }
 }

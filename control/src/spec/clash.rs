@@ -2,7 +2,13 @@
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf};
 
-use crate::{FlowSpec, Payload, Refusal};
+use crate::{
+    FlowSpec, Payload, Refusal,
+    copy::{Options, has_wildcard},
+};
+
+/// Stands for the destination of every copy to a client, whichever host it goes through.
+const CLIENT: &str = "this machine";
 
 /// Where one copy writes. Paths sort by component, so whatever lies under one comes straight
 /// after it.
@@ -16,7 +22,7 @@ struct Footprint<'a> {
 }
 
 impl<'a> Footprint<'a> {
-    fn of(flow: &'a FlowSpec) -> Option<Self> {
+    fn of(flow: &'a FlowSpec, options: &Options) -> Option<Self> {
         let Payload::Files {
             from,
             to,
@@ -25,9 +31,15 @@ impl<'a> Footprint<'a> {
         else {
             return None;
         };
+        // What a wildcard matches is not known, and a deletion must not meet another source's files.
+        let is_anywhere = options.delete && has_wildcard(from);
         Some(Self {
-            destination: &flow.destination,
-            top: top(from, to, *into_directory),
+            destination: if options.is_clients(to) {
+                CLIENT
+            } else {
+                &flow.destination
+            },
+            top: top(if is_anywhere { b"" } else { from }, to, *into_directory),
             source: &flow.source,
             from,
         })
@@ -44,8 +56,11 @@ impl<'a> Footprint<'a> {
 }
 
 /// Only the hosts know what a tree holds or whether a target exists, so any overlap is refused.
-pub(super) fn check(flows: &[FlowSpec]) -> Result<(), Refusal> {
-    let mut footprints: Vec<Footprint> = flows.iter().filter_map(Footprint::of).collect();
+pub(super) fn check(flows: &[FlowSpec], options: &Options) -> Result<(), Refusal> {
+    let mut footprints: Vec<Footprint> = flows
+        .iter()
+        .filter_map(|flow| Footprint::of(flow, options))
+        .collect();
     footprints.sort_unstable();
     let clash = footprints
         .array_windows()
@@ -53,11 +68,13 @@ pub(super) fn check(flows: &[FlowSpec]) -> Result<(), Refusal> {
     let Some([outer, inner]) = clash else {
         return Ok(());
     };
-    let host = inner.destination;
+    let (place, prefix) = match inner.destination {
+        CLIENT => (CLIENT.into(), String::new()),
+        host => (format!("host {host:?}"), format!("{host}:")),
+    };
     Err(Refusal::Invalid(format!(
-        "{:?} and {:?} could both write {:?} on host {host:?}; give each a place of its own (in \
-         `convoy cp`, a target such as {host}:gathered/{{host}}/ has a directory for each sending \
-         host)",
+        "{:?} and {:?} could both write {:?} on {place}; give each a place of its own (in `convoy \
+         cp`, a target such as {prefix}gathered/{{host}}/ has a directory for each sending host)",
         outer.label(),
         inner.label(),
         inner.top,
@@ -104,7 +121,9 @@ mod tests {
                 into_directory: false,
             },
         };
+        let check = |flows: &[FlowSpec]| check(flows, &Options::default());
         for (one, other, clashes) in [
+            (("*.py", "out/"), ("*.txt", "out/"), false),
             (("x", "out/"), ("y", "out/"), false),
             (("x", "out/1"), ("x", "out/10"), false),
             (("x", "."), ("y", ""), false),

@@ -33,6 +33,8 @@ const HOST_POLL: Duration = ms(10);
 pub(crate) enum Work {
     /// A coflow of generated flows and files.
     Coflow,
+    /// One file to several hosts, which relay it.
+    Broadcast,
     /// An open coflow, to which such flows are added.
     OpenCoflow,
     /// `convoy send` and `convoy receive`.
@@ -46,6 +48,7 @@ pub(crate) enum Work {
 impl Work {
     pub(crate) const ALL: &[Self] = &[
         Self::Coflow,
+        Self::Broadcast,
         Self::OpenCoflow,
         Self::Stream,
         Self::Connection,
@@ -98,6 +101,7 @@ impl Clients {
             let client = Rc::new(client);
             let outcome = match work {
                 Work::Coflow => client.submit_coflow().await,
+                Work::Broadcast => client.broadcast().await,
                 Work::OpenCoflow => client.add_to_open_coflow().await,
                 Work::Stream => client.send_and_receive().await,
                 Work::Connection => client.connect().await,

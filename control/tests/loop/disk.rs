@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use convoy_control::{
     Batch, CoflowId, CoflowView, FlowSpec, Header,
+    copy::Request,
     jobs::{JobChange, JobProgress, StoredJob, StoredJobs},
     log::{Entry, Stored},
 };
@@ -17,6 +18,7 @@ pub(crate) struct Disk {
 struct StoredCoflow {
     header: Header,
     batches: Vec<Batch>,
+    copies: Vec<Request>,
     result: Option<CoflowView>,
 }
 
@@ -47,6 +49,7 @@ impl Disk {
                     coflows.entry(id).or_default().header = header;
                 }
                 Entry::Flows(id, batch) => coflows.get_mut(&id).unwrap().batches.push(batch),
+                Entry::Copies(id, request) => coflows.get_mut(&id).unwrap().copies.push(request),
                 Entry::Ended(result, _) => {
                     let coflow = coflows.get_mut(&result.summary.id).unwrap();
                     assert!(
@@ -69,19 +72,25 @@ impl Disk {
                 Entry::HostForgotten(name) => {
                     hosts.remove(&name);
                 }
-                Entry::Settings(_) => {}
+                Entry::Settings(_) | Entry::Relays(..) => {}
                 Entry::Job(change) => jobs.apply(change),
             }
         }
         for StoredCoflow {
             header,
             batches,
+            copies,
             result,
         } in coflows.into_values()
         {
             match result {
                 Some(result) => stored.ended.push((header, result)),
-                None => stored.running.push((header, batches)),
+                None => {
+                    stored
+                        .copies
+                        .extend(copies.into_iter().map(|request| (header.id, request)));
+                    stored.running.push((header, batches));
+                }
             }
         }
         stored.hosts = hosts.into_values().collect();

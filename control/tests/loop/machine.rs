@@ -57,6 +57,10 @@ pub(crate) struct Machine {
     awaiting_assignment: RefCell<Vec<oneshot::Sender<()>>>,
     /// The name under which each sink of files stages them.
     transfers: RefCell<BTreeMap<Endpoint, files::Transfer>>,
+    /// What has arrived of the files that may be passed on.
+    feeds: RefCell<BTreeMap<FlowId, Rc<files::Feed>>>,
+    /// The bytes a second that its disk takes, if that is slow.
+    pub(crate) disk_rate: Cell<Option<f64>>,
     workers: RefCell<BTreeMap<u64, Worker>>,
     /// The bytes of data sent so far for each flow.
     pub(crate) sent: RefCell<BTreeMap<FlowId, u64>>,
@@ -91,9 +95,13 @@ impl Machine {
             endpoints: RefCell::default(),
             awaiting_assignment: RefCell::default(),
             transfers: RefCell::default(),
+            feeds: RefCell::default(),
+            disk_rate: Cell::new(None),
             workers: RefCell::default(),
             sent: RefCell::default(),
         });
+        // Some hosts have threads to spare.
+        machine.state.borrow_mut().set_lanes(1 + index % 2);
         if env.shapes {
             machine.start_shaping();
         }
@@ -194,21 +202,35 @@ impl Machine {
                 .abort(),
             Effect::Reply(connection) => self.inbound.borrow()[&connection].set(),
             Effect::Assigned => self.awaiting_assignment.borrow_mut().clear(),
-            Effect::ReadFiles { source, path, held } => {
+            Effect::ReadFiles {
+                source,
+                path,
+                held,
+                role,
+                ..
+            } => {
                 self.process
-                    .spawn(files::read(self.listen(source), path, held));
+                    .spawn(files::read(self.listen(source), path, held, role));
             }
             Effect::WriteFiles {
-                sink, token, path, ..
+                sink,
+                token,
+                path,
+                role,
+                ..
             } => {
                 let transfer = (token.0, sink.flow);
                 self.transfers.borrow_mut().insert(sink, transfer);
+                if role.is_passed_on {
+                    self.feeds.borrow_mut().insert(sink.flow, Rc::default());
+                }
                 self.process
-                    .spawn(files::write(self.listen(sink), transfer, path));
+                    .spawn(files::write(self.listen(sink), transfer, path, role));
             }
             Effect::DiscardFiles(sink) => {
                 let transfer = self.transfers.borrow_mut().remove(&sink).unwrap();
                 self.env.staging.borrow_mut().remove(&transfer);
+                self.feeds.borrow_mut().remove(&sink.flow);
             }
             Effect::Forward {
                 request,

@@ -19,6 +19,7 @@ mod kernel;
 mod machine;
 mod network;
 mod recovery;
+mod relays;
 mod seeds;
 mod sharing;
 mod sim;

@@ -30,6 +30,8 @@ type Reset = Weak<dyn Fn()>;
 pub(crate) struct Network {
     sim: Sim,
     cut_until: RefCell<BTreeMap<Site, Timestamp>>,
+    /// Pairs of sites with no path between them, ever.
+    pub(crate) unroutable: RefCell<Vec<[Site; 2]>>,
     /// The most milliseconds that a message takes.
     pub(crate) latency: Cell<u64>,
     /// The chance that a message is late, and that one of the control loop is lost or repeated.
@@ -45,6 +47,7 @@ impl Network {
         Rc::new(Self {
             sim: sim.clone(),
             cut_until: RefCell::default(),
+            unroutable: RefCell::default(),
             latency: Cell::new(0),
             mishap: Cell::new(0.0),
             drops_large_packets: Cell::new(false),
@@ -83,6 +86,10 @@ impl Network {
 
     /// Says whether a dial gets through.
     pub(crate) async fn dial(&self, sites: [Site; 2]) -> bool {
+        if self.unroutable.borrow().contains(&sites) {
+            self.sim.sleep(DIAL_TIMEOUT).await;
+            return false;
+        }
         self.sim
             .within(DIAL_TIMEOUT, self.path(sites))
             .await

@@ -12,19 +12,39 @@ use rand_chacha::ChaCha8Rng;
 
 /// The longest file or stream.
 pub(crate) const LONGEST: u64 = 700_000;
+/// Tests of relays have files this long, which take seconds.
+pub(crate) const LARGE: u64 = 20_000_000;
 
 static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let mut rng = ChaCha8Rng::seed_from_u64(0);
     (0..2 * LONGEST).map(|_| rng.random()).collect()
 });
 
+static LARGE_FILE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let mut bytes = NOISE.repeat(LARGE as usize / NOISE.len() + 1);
+    bytes.truncate(LARGE as usize);
+    bytes
+});
+
 /// The bytes of the file or stream that has that length. No two in a run have the same.
 pub(crate) fn content(length: u64) -> Bytes {
+    if length == LARGE {
+        return Bytes::from_static(&LARGE_FILE);
+    }
     let length = length as usize;
     Bytes::from_static(&NOISE[length..2 * length])
 }
 
 /// A file's path is its length.
+pub(crate) fn file_of(length: u64) -> Payload {
+    let path: Box<[u8]> = length.to_string().into_bytes().into();
+    Payload::Files {
+        from: path.clone(),
+        to: path,
+        into_directory: false,
+    }
+}
+
 pub(crate) fn length_of(path: &[u8]) -> u64 {
     str::from_utf8(path).unwrap().parse().unwrap()
 }

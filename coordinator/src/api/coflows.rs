@@ -4,7 +4,11 @@ mod subject;
 mod submission;
 mod watching;
 
-use convoy_control::{Cluster, CoflowId, CoflowSpec, FlowSpec, FlowView, Payload, Refusal, Token};
+use std::collections::BTreeMap;
+
+use convoy_control::{
+    Cluster, CoflowId, CoflowSpec, FlowSpec, Payload, Refusal, Token, copy::Options, limits,
+};
 use convoy_proto::{
     convert::nanos,
     v1::{self, coflows_server::Coflows},
@@ -18,14 +22,14 @@ use self::{
     submission::{Submission, Target},
 };
 use super::{Api, Reply};
-use crate::random_bytes;
+use crate::{random_bytes, store::FlowPage};
 
 const COFLOWS_PER_PAGE: usize = 1000;
 const FLOWS_PER_PAGE: u32 = 8192;
 /// Keeps a page of flows under the 4 MiB that gRPC clients accept by default.
 const PAGE_BYTES: usize = 3 << 20;
-/// What a flow takes in a page beside its names and paths, at most.
-const FLOW_OVERHEAD_BYTES: usize = 48;
+/// What a flow takes in a page beside its ends' names and its paths, at most.
+const FLOW_OVERHEAD_BYTES: usize = 50 + limits::HOST_NAME;
 
 impl Api {
     async fn show(&self, subject: Subject) -> Reply<v1::Coflow> {
@@ -50,7 +54,7 @@ impl Api {
         self.show(subject).await
     }
 
-    async fn stored_flows(&self, id: CoflowId, first: u32) -> Result<Vec<FlowView>, Status> {
+    async fn stored_flows(&self, id: CoflowId, first: u32) -> Result<FlowPage, Status> {
         let store = self.store.clone();
         let read = tokio::task::spawn_blocking(move || store.flows(id, first, FLOWS_PER_PAGE));
         let flows = read
@@ -65,9 +69,10 @@ impl Coflows for Api {
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Accepted> {
         let mut request = request.into_inner();
         let requires = std::mem::take(&mut request.requires);
+        let options = Options::from(request.copy.take().unwrap_or_default());
         let mut spec = CoflowSpec::try_from(request)?;
         let flows = std::mem::take(&mut spec.flows);
-        let into = Target::New(spec, Token(random_bytes()?));
+        let into = Target::New(spec, options, Token(random_bytes()?));
         let submission = Submission {
             flows,
             requires,
@@ -161,22 +166,48 @@ impl Coflows for Api {
             let cluster = &mut driver.state.cluster;
             let id = subject.verify(cluster, now)?;
             cluster.submitted(id)?;
-            Ok(cluster.flows(id, first..first.saturating_add(FLOWS_PER_PAGE)))
+            let indexes = first..first.saturating_add(FLOWS_PER_PAGE);
+            let relays = cluster.relays(id, indexes.clone());
+            Ok(cluster
+                .flows(id, indexes)
+                .map(|flows| FlowPage { flows, relays }))
         });
-        let views = match running.await? {
-            Some(views) => views,
+        let page = match running.await? {
+            Some(page) => page,
             None => self.stored_flows(subject.id, first).await?,
         };
         let mut flows = Vec::new();
         let mut bytes = 0;
-        for view in views {
+        let mut relays: BTreeMap<u32, String> = page.relays.into_iter().collect();
+        for view in page.flows {
             bytes += encoded_bytes(&view.spec);
             if bytes >= PAGE_BYTES {
                 break;
             }
-            flows.push(view.into());
+            flows.push(v1::FlowState {
+                relay: relays.remove(&view.index).unwrap_or_default(),
+                ..view.into()
+            });
         }
         Ok(Response::new(v1::ListFlowsResponse { flows }))
+    }
+
+    async fn list_copy_notes(&self, request: Request<v1::CoflowRequest>) -> Reply<v1::CopyNotes> {
+        let subject = Subject::of(&request);
+        let listed = self.state.call(move |driver, now| {
+            let cluster = &mut driver.state.cluster;
+            let id = subject.verify(cluster, now)?;
+            Ok((cluster.view(id)?.copy, cluster.notes(id)?))
+        });
+        let (totals, notes) = listed.await?;
+        let notes = notes.into_iter().map(|(host, note)| v1::copy_notes::Note {
+            host: host.to_string(),
+            ..note.into()
+        });
+        Ok(Response::new(v1::CopyNotes {
+            totals: totals.map(Into::into),
+            notes: notes.collect(),
+        }))
     }
 
     async fn locate_stream(

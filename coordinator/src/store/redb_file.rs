@@ -13,12 +13,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use convoy_control::{CoflowId, FlowView, log::Entry};
+use convoy_control::{CoflowId, log::Entry};
 use convoy_scheduler::Settings;
 use redb::{Database, DatabaseError, ReadableDatabase, StorageError};
 
 pub(super) use self::tables::FORMAT;
-use super::{Contents, Store, StoreError};
+use super::{Contents, FlowPage, Store, StoreError};
 
 const FILE: &str = "state.redb";
 /// A new store has this name until it is whole.
@@ -108,12 +108,18 @@ impl Store for RedbFile {
             .map_err(|error| unusable(&self.path, error))
     }
 
-    fn flows(&self, id: CoflowId, first: u32, count: u32) -> Result<Vec<FlowView>, StoreError> {
+    fn flows(&self, id: CoflowId, first: u32, count: u32) -> Result<FlowPage, StoreError> {
         let transaction = self
             .database
             .begin_read()
             .map_err(|error| unusable(&self.path, error))?;
-        reading::flows(&transaction, id, first, count).map_err(|error| unusable(&self.path, error))
+        let read = || -> Fallible<FlowPage> {
+            Ok(FlowPage {
+                flows: reading::flows(&transaction, id, first, count)?,
+                relays: reading::relays(&transaction, id, first..first.saturating_add(count))?,
+            })
+        };
+        read().map_err(|error| unusable(&self.path, error))
     }
 }
 

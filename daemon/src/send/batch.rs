@@ -1,18 +1,15 @@
 //! Frames waiting to be written, with large payloads left where they are.
 
-use std::{
-    collections::VecDeque,
-    io::{self, IoSlice},
-};
+use std::{collections::VecDeque, io};
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 use convoy_control::data::Frame;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
+use crate::pieces;
+
 /// A smaller body is cheaper to copy than to give a slice of its own.
 const COPY_BELOW: usize = 4096;
-/// The most slices in one write. A batch of large frames has no more.
-const SLICES: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Batch {
@@ -49,24 +46,7 @@ impl Batch {
         if !self.tail.is_empty() {
             self.parts.push_back(self.tail.split().freeze());
         }
-        while !self.parts.is_empty() {
-            let slices: Vec<IoSlice<'_>> = self
-                .parts
-                .iter()
-                .take(SLICES)
-                .map(|part| IoSlice::new(part))
-                .collect();
-            let mut written = writer.write_vectored(&slices).await?;
-            if written == 0 {
-                return Err(io::ErrorKind::WriteZero.into());
-            }
-            while let Some(whole) = self.parts.pop_front_if(|part| part.len() <= written) {
-                written -= whole.len();
-            }
-            if let Some(part) = self.parts.front_mut() {
-                part.advance(written);
-            }
-        }
+        pieces::write_all(writer, &mut self.parts).await?;
         writer.flush().await?;
         self.size = 0;
         Ok(())

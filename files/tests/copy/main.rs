@@ -5,7 +5,11 @@
 mod altered;
 mod confinement;
 mod naming;
+mod options;
+mod passing;
+mod relay;
 mod resources;
 mod resume;
 mod round_trip;
+mod rsync;
 mod sides;

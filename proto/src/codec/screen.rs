@@ -29,6 +29,8 @@ const WITH_LISTS: &[&str] = &["PlaceRequest", "SyncRequest", "WorkerNews", "Host
 /// A message of this size decodes to a few megabytes at most, so its lists need no counting.
 const HARMLESS_BYTES: usize = 64 << 10;
 const MOST_FEATURES: usize = 256;
+/// More than a daemon puts in one report.
+const MOST_NOTES: usize = 100_000;
 
 static POOL: LazyLock<Option<DescriptorPool>> =
     LazyLock::new(|| DescriptorPool::decode(DESCRIPTORS).ok());
@@ -40,6 +42,8 @@ fn limit_of(list: &FieldDescriptor) -> Option<(usize, &'static str)> {
             (limits::FLOWS_PER_COFLOW, "flows in a coflow")
         }
         (_, "requires" | "features") => (MOST_FEATURES, "features"),
+        ("CopyOptions", _) => (limits::EXCLUDES, "patterns to exclude"),
+        ("CopyNotes", _) => (MOST_NOTES, "notes of copies"),
         ("Job", "operators") => (MAX_TASKS, "operators"),
         ("Job", "streams") => (MAX_STREAMS, "streams"),
         ("Job", "command") => (jobs::MAX_COMMAND_BYTES, "words in a command"),

@@ -132,6 +132,7 @@ impl From<control::Summary> for v1::Coflow {
             failure: failure_number(None),
             submitted_ns: nanos(summary.submitted),
             direct: false,
+            copy: None,
         }
     }
 }
@@ -141,6 +142,7 @@ impl From<CoflowView> for v1::Coflow {
         Self {
             failure: failure_number(view.failure),
             direct: view.direct,
+            copy: view.copy.map(Into::into),
             ..view.summary.into()
         }
     }
@@ -154,6 +156,7 @@ impl From<control::FlowView> for v1::FlowState {
             status: v1::Status::from(view.status).into(),
             sent_bytes: view.sent.0,
             rate: view.rate.0,
+            relay: String::new(),
         }
     }
 }

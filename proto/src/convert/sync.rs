@@ -9,7 +9,7 @@ use convoy_control::{
 use convoy_scheduler::{Bytes, Rate};
 use tonic::Status;
 
-use super::{direct, each, failure_number, token, try_each};
+use super::{copies, direct, each, failure_number, token, try_each};
 use crate::v1::{self, hello, report, schedule, sync_request::Message};
 
 fn micros(duration: Duration) -> u64 {
@@ -109,6 +109,10 @@ impl From<Report> for v1::SyncRequest {
                 flow: flow.0,
                 bytes: bytes.0,
             }),
+            notes: each(report.notes, |(flow, notes)| report::Noted {
+                flow: flow.0,
+                notes: Some(notes.into()),
+            }),
             delivered: each(report.delivered, |flow| flow.0),
             failed: each(report.failed, |(flow, failure)| {
                 write_outcome(flow.0, Err(failure))
@@ -133,6 +137,9 @@ impl From<v1::Report> for Report {
             progress: each(report.progress, read_progress),
             received: each(report.received, |received| {
                 (FlowId(received.flow), Bytes(received.bytes))
+            }),
+            notes: each(report.notes, |noted| {
+                (FlowId(noted.flow), noted.notes.unwrap_or_default().into())
             }),
             delivered: each(report.delivered, FlowId),
             failed: each(report.failed, |failed| {
@@ -188,7 +195,9 @@ impl From<Schedule> for v1::Schedule {
                 coflow: id.0,
                 token: token.0.into(),
             }),
+            released: each(schedule.released, |flow| flow.0),
             assignments: each(schedule.assignments, Into::into),
+            roles: each(schedule.roles, copies::write_role),
             grants: each(schedule.grants, |(flow, rate)| schedule::Grant {
                 flow: flow.0,
                 rate: rate.0,
@@ -232,7 +241,9 @@ impl TryFrom<v1::Schedule> for Schedule {
             keep: try_each(schedule.keep, |kept| {
                 Ok((CoflowId(kept.coflow), token(&kept.token)?))
             })?,
+            released: each(schedule.released, FlowId),
             assignments: try_each(schedule.assignments, Assignment::try_from)?,
+            roles: each(schedule.roles, copies::read_role),
             grants: each(schedule.grants, |grant| {
                 (FlowId(grant.flow), Rate(grant.rate))
             }),

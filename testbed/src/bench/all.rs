@@ -1,8 +1,8 @@
 //! The list of benchmarks.
 
 use super::{
-    Benchmark, chaos, copy, cpu, downloads, idle, latency, network, open_files, pacing, placing,
-    programs,
+    Benchmark, broadcast, bytes, chaos, copy, cpu, downloads, idle, latency, network, open_files,
+    pacing, placing, programs,
     ranking::{self, Condition},
     recovery, requests, scale, scheduling, soak,
     topologies::{self, Limit},
@@ -102,8 +102,28 @@ pub const ALL: &[Benchmark] = &[
     },
     Benchmark {
         name: "copy",
-        about: "convoy cp beside rsync, for one large file and 10,000 small ones",
+        about: "convoy cp beside rsync, for one large file and 100,000 small ones",
         run: |setup| Box::pin(copy::run(setup)),
+    },
+    Benchmark {
+        name: "incremental",
+        about: "convoy cp --incremental beside rsync, after one of 10,000 files changes",
+        run: |setup| Box::pin(copy::incremental(setup)),
+    },
+    Benchmark {
+        name: "broadcast",
+        about: "35 MB to 4, 24 and 64 hosts, beside a chain of pipes and libtorrent",
+        run: |setup| Box::pin(broadcast::sizes(setup)),
+    },
+    Benchmark {
+        name: "broadcast-twists",
+        about: "That to 24 hosts as a tree, with a slow host, and with two killed",
+        run: |setup| Box::pin(broadcast::twists(setup)),
+    },
+    Benchmark {
+        name: "bytes",
+        about: "CPU time per GB of a file, a pipe and a forwarded connection, beside a bare loop",
+        run: |setup| Box::pin(bytes::run(setup)),
     },
     Benchmark {
         name: "downloads",

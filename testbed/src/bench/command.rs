@@ -1,11 +1,13 @@
 //! Runs other programs to their end.
 
 use std::{
+    env,
+    path::PathBuf,
     process::{Command, Stdio},
     time::Instant,
 };
 
-use super::Error;
+use super::{Error, Setup};
 
 /// A program that succeeded.
 pub(super) struct Finished {
@@ -36,4 +38,23 @@ pub(super) async fn run_command(command: Command, arguments: &[&str]) -> Result<
         )));
     }
     Ok(finished)
+}
+
+/// The Python that `CONVOY_PYTHON` names, or else `python3`. It must have `module`.
+pub(super) async fn need_python(
+    setup: &Setup,
+    module: &str,
+    package: &str,
+) -> Result<PathBuf, Error> {
+    let python = match env::var_os("CONVOY_PYTHON") {
+        Some(python) => python.into(),
+        None => setup.need_program("python3")?,
+    };
+    let import = format!("import {module}");
+    match run_command(Command::new(&python), &["-c", &import]).await {
+        Ok(_) => Ok(python),
+        Err(_) => Err(Error::Skipped(format!(
+            "needs `pip install {package}`, for python3 or the Python that CONVOY_PYTHON names"
+        ))),
+    }
 }

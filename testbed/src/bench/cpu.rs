@@ -71,7 +71,7 @@ async fn measure(setup: &Setup, bytes: u64, tls: Option<&Path>) -> Result<Cost, 
 }
 
 /// Of both daemons and the coordinator.
-fn cpu_seconds(cluster: &LocalCluster) -> io::Result<f64> {
+pub(super) fn cpu_seconds(cluster: &LocalCluster) -> io::Result<f64> {
     let mut total = 0.0;
     for node in [Node::Host(0), Node::Host(1), Node::Coordinator] {
         total += Usage::of(cluster, node)?.cpu_seconds;

@@ -10,10 +10,8 @@ mod sockets;
 pub(super) mod trace;
 
 use std::{
-    env,
     ffi::OsStr,
     fmt,
-    path::PathBuf,
     process::{Command, Stdio},
 };
 
@@ -21,7 +19,7 @@ use convoy_scheduler::Rate;
 
 use super::{
     Error, Row, Setup,
-    command::run_command,
+    command::need_python,
     network::{SHAPED, need_network, network_of},
 };
 use crate::{LocalCluster, Network, Node, Plan};
@@ -184,20 +182,5 @@ impl Drop for Site {
         for host in 0..self.hosts {
             self.cluster.stop(Node::Host(host));
         }
-    }
-}
-
-/// The Python that `CONVOY_PYTHON` names, or else `python3`. It must have `module`.
-async fn need_python(setup: &Setup, module: &str, package: &str) -> Result<PathBuf, Error> {
-    let python = match env::var_os("CONVOY_PYTHON") {
-        Some(python) => python.into(),
-        None => setup.need_program("python3")?,
-    };
-    let import = format!("import {module}");
-    match run_command(Command::new(&python), &["-c", &import]).await {
-        Ok(_) => Ok(python),
-        Err(_) => Err(Error::Skipped(format!(
-            "needs `pip install {package}`, for python3 or the Python that CONVOY_PYTHON names"
-        ))),
     }
 }

@@ -64,6 +64,8 @@ pub struct Plan {
     pub tls: Option<PathBuf>,
     /// Emulated links leave the hosts' own interfaces free for `--shape`.
     pub shaped_at_switch: bool,
+    /// Its folders are in memory, so that its hosts do not share a disk.
+    pub(crate) in_memory: bool,
 }
 
 impl Plan {
@@ -79,6 +81,7 @@ impl Plan {
             coordinator_flags: Vec::new(),
             tls: None,
             shaped_at_switch: false,
+            in_memory: false,
         }
     }
 

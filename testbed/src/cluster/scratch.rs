@@ -27,8 +27,13 @@ pub(super) struct Scratch {
 }
 
 impl Scratch {
-    pub(super) fn new() -> io::Result<Self> {
-        let folder = TempDir::with_prefix("convoy-")?;
+    pub(super) fn new(in_memory: bool) -> io::Result<Self> {
+        let parent = if in_memory {
+            "/dev/shm".into()
+        } else {
+            std::env::temp_dir()
+        };
+        let folder = TempDir::with_prefix_in("convoy-", parent)?;
         let (reader, log) = io::pipe()?;
         let cleaner = Command::new("/bin/sh")
             .args(["-c", CLEANER])

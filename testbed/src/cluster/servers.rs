@@ -44,7 +44,7 @@ impl Servers {
         Ok(Self {
             servers: Node::all(plan.hosts.len()).map(server).collect(),
             network,
-            scratch: Scratch::new()?,
+            scratch: Scratch::new(plan.in_memory)?,
             plan,
         })
     }

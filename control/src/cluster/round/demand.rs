@@ -43,7 +43,7 @@ impl Claim {
                 sent: flow.sent_in_burst(),
                 size: flow.size,
             },
-            demand: flow.demand.map(|rate| rate.0),
+            demand: flow.wish().map(|rate| rate.0),
             has_floor: flow.payload.is_stream() || flow.demand.is_some(),
             least: flow.direct.as_ref().map_or(0.0, |direct| direct.least.0),
         }

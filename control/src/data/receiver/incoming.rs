@@ -19,7 +19,7 @@ const GENERATED_ACK: u64 = 4 << 20;
 pub(super) struct Incoming {
     id: FlowId,
     token: Token,
-    source: Arc<str>,
+    pub(super) source: Arc<str>,
     /// The connection that opened it last, whether or not that is still there.
     owner: Option<Inbound>,
     /// The offset of the next byte.
@@ -196,6 +196,9 @@ impl Incoming {
         if matches!(self.stage, Stage::Arrived | Stage::Failed) {
             return None;
         }
+        if let Stage::Piped(pipe) = &self.stage {
+            replies.memory.remove(pipe);
+        }
         let sink = self.sink();
         let flow = self.id;
         if has_arrived {
@@ -232,6 +235,14 @@ impl Incoming {
         }
     }
 
+    pub(super) fn answer(&mut self, answer: Bytes, replies: &mut Replies) {
+        if self.current_pipe().is_some() {
+            for frame in Frame::answers(self.id, answer) {
+                self.reply(frame, replies);
+            }
+        }
+    }
+
     /// Has a sender of files begin a new attempt.
     pub(super) fn retry_files(&mut self, replies: &mut Replies) {
         if self.current_pipe().is_some() {
@@ -242,7 +253,7 @@ impl Incoming {
 
     fn renew_window(&mut self, replies: &mut Replies) {
         if let Some(pipe) = self.pipe_mut() {
-            let Window { confirmed, limit } = pipe.renew_window(replies.pipes);
+            let Window { confirmed, limit } = pipe.renew_window(replies.memory);
             self.reply(
                 Frame::Ack {
                     flow: self.id,

@@ -8,6 +8,8 @@ use crate::data::{Effect, Effects, Endpoint, FIRST_WINDOW};
 
 /// Memory for bytes that wait for a disk or a reader, shared among the flows that can have any.
 const MEMORY: u64 = 256 << 20;
+/// More, for the flows that have moved much. Otherwise idle flows would narrow their windows.
+const FOR_BUSY_FLOWS: u64 = 128 << 20;
 const SMALLEST_WINDOW: u64 = 64 << 10;
 const LARGEST_STREAM_WINDOW: u64 = 4 << 20;
 /// Enough to ride out a sync to disk.
@@ -37,6 +39,26 @@ pub(super) struct Pipe {
     acknowledged: u64,
     /// The sender may send nothing at or past this offset.
     pub(super) limit: u64,
+    /// What its window has beyond its even share.
+    extra: u64,
+}
+
+/// How the memory for windows is taken up.
+#[derive(Default)]
+pub(super) struct Memory {
+    pipes: u64,
+    extra: u64,
+}
+
+impl Memory {
+    pub(super) fn add_pipe(&mut self) {
+        self.pipes += 1;
+    }
+
+    pub(super) fn remove(&mut self, pipe: &Pipe) {
+        self.pipes -= 1;
+        self.extra -= pipe.extra;
+    }
 }
 
 /// What an acknowledgement says.
@@ -56,6 +78,7 @@ impl Pipe {
             consumed: 0,
             acknowledged: 0,
             limit: FIRST_WINDOW,
+            extra: 0,
         }
     }
 
@@ -77,10 +100,23 @@ impl Pipe {
         self.pieces.pop_front()
     }
 
+    /// Adds the data that is next to `pieces`, until they have about `most` bytes more.
+    pub(super) fn pop_data(&mut self, most: usize, pieces: &mut Vec<Bytes>) {
+        let mut length = 0;
+        let is_data = |piece: &mut Piece| matches!(piece, Piece::Data(_));
+        while length < most
+            && let Some(Piece::Data(bytes)) = self.pieces.pop_front_if(is_data)
+        {
+            length += bytes.len();
+            pieces.push(bytes);
+        }
+    }
+
     /// Drops what is left of the last attempt at sending files, and begins the next.
     pub(super) fn begin_attempt(&mut self, asks: bool, effects: &mut Effects) {
         *self = Self {
             sink_waits: self.sink_waits,
+            extra: self.extra,
             ..Self::new(self.sink, self.is_stream)
         };
         self.push(Piece::Attempt { asks }, effects);
@@ -97,15 +133,19 @@ impl Pipe {
         self.consumed - self.acknowledged >= (self.limit - self.acknowledged) / WINDOW_PARTS
     }
 
-    /// Widens the window to this pipe's share of the memory among `pipes`.
-    pub(super) fn renew_window(&mut self, pipes: u64) -> Window {
+    /// Widens the window to this pipe's share of the memory.
+    pub(super) fn renew_window(&mut self, memory: &mut Memory) -> Window {
         let largest = if self.is_stream {
             LARGEST_STREAM_WINDOW
         } else {
             LARGEST_FILES_WINDOW
         };
-        let share = (MEMORY / pipes.max(1)).clamp(SMALLEST_WINDOW, largest);
-        self.limit = self.limit.max(self.consumed + share);
+        let share = (MEMORY / memory.pipes.max(1)).clamp(SMALLEST_WINDOW, largest);
+        let earned = (self.consumed / WINDOW_PARTS).min(largest - share);
+        let others = memory.extra - self.extra;
+        self.extra = earned.min(FOR_BUSY_FLOWS - others);
+        memory.extra = others + self.extra;
+        self.limit = self.limit.max(self.consumed + share + self.extra);
         self.acknowledged = self.consumed;
         Window {
             confirmed: self.consumed,

@@ -15,6 +15,8 @@ const READ_SIZES: RangeInclusive<usize> = 4096..=1 << 20;
 const READS_AHEAD: usize = 2;
 /// A stream is read this far ahead at least, which is enough to tell a backlog from a short burst.
 const STREAM_READ_AHEAD: usize = 128 * 1024;
+/// More than the answer to any survey of files, at a bit for each entry.
+const LONGEST_ANSWER: usize = 2 << 20;
 
 pub(super) struct Buffer {
     source: Endpoint,
@@ -27,6 +29,8 @@ pub(super) struct Buffer {
     is_live: bool,
     has_ended: bool,
     source_waits: bool,
+    /// What the receiver has answered, and the source has not yet taken.
+    answer: Vec<u8>,
 }
 
 impl Buffer {
@@ -40,6 +44,7 @@ impl Buffer {
             is_live: false,
             has_ended: false,
             source_waits: false,
+            answer: Vec::new(),
         }
     }
 
@@ -93,6 +98,25 @@ impl Buffer {
     pub(super) fn end(&mut self) {
         self.is_live = true;
         self.has_ended = true;
+    }
+
+    /// An error says why the connection cannot go on.
+    pub(super) fn push_answer(
+        &mut self,
+        bytes: Bytes,
+        effects: &mut Effects,
+    ) -> Result<(), String> {
+        if self.unconfirmed.is_some() || self.answer.len() + bytes.len() > LONGEST_ANSWER {
+            return Err("it answered what it was not asked".into());
+        }
+        self.answer.extend(bytes);
+        effects.push(Effect::Wake(self.source));
+        Ok(())
+    }
+
+    pub(super) fn next_answer(&mut self) -> Option<Bytes> {
+        let answer = std::mem::take(&mut self.answer);
+        (!answer.is_empty()).then(|| answer.into())
     }
 
     /// Fits reads to the flow's rate, or to no limit, and wakes a source that has room again.

@@ -102,8 +102,8 @@ impl Circuit {
         &self.address
     }
 
-    pub(super) fn is_shared(&self) -> bool {
-        self.is_shared
+    pub(super) fn flow_count(&self) -> usize {
+        self.flows.len()
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -306,13 +306,13 @@ impl Circuit {
                     .is_some_and(|flow| flow.acknowledge(confirmed, limit));
                 self.heard_of(flow, has_advanced, context.effects);
             }
-            Frame::Retry { flow: id } => {
-                if let Some(flow) = self.flow_mut(id) {
-                    flow.interrupt();
-                    self.ready.push_at(id, context.now + RETRY);
-                    self.wake(context.effects);
+            Frame::Answer { flow, bytes } => {
+                let flow = self.flow_mut(flow).filter(|flow| flow.is_sending());
+                if let Some(buffer) = flow.and_then(Outgoing::buffer_mut) {
+                    buffer.push_answer(bytes, context.effects)?;
                 }
             }
+            Frame::Retry { flow } => self.retry(flow, context),
             Frame::Done { flow } => {
                 self.outage.end();
                 self.remove(flow, &Ok(()), context);
@@ -321,6 +321,15 @@ impl Circuit {
             _ => return Err("it sent a frame that only a sender may".into()),
         }
         Ok(())
+    }
+
+    /// Has a flow ask its receiver again where to go on, in a while.
+    pub(super) fn retry(&mut self, id: FlowId, context: &mut Context) {
+        if let Some(flow) = self.flow_mut(id) {
+            flow.interrupt();
+            self.ready.push_at(id, context.now + RETRY);
+            self.wake(context.effects);
+        }
     }
 
     fn heard_of(&mut self, flow: FlowId, has_advanced: bool, effects: &mut Effects) {

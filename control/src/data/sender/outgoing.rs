@@ -9,6 +9,7 @@ use twox_hash::XxHash3_64;
 use super::{Context, buffer::Buffer};
 use crate::{
     Assignment, Failure, FailureCode, FlowId, Payload, Permit, Token,
+    copy::Role,
     data::{Effect, Effects, Endpoint, FIRST_WINDOW, Frame},
 };
 
@@ -39,6 +40,7 @@ pub(super) struct Outgoing {
     pub(super) id: FlowId,
     pub(super) token: Token,
     payload: Payload,
+    role: Option<Role>,
     /// It began with this daemon, and was not taken up again after a restart.
     pub(super) began_here: bool,
     /// Nothing for a generated flow, and for files until the receiver has said what it holds.
@@ -70,12 +72,13 @@ pub(super) enum Next {
 }
 
 impl Outgoing {
-    pub(super) fn new(assignment: &Assignment, effects: &mut Effects) -> Self {
+    pub(super) fn new(role: Option<Role>, assignment: &Assignment, effects: &mut Effects) -> Self {
         let stream_buffer = || Box::new(Buffer::for_stream(effects.new_endpoint(assignment.flow)));
         Self {
             id: assignment.flow,
             token: assignment.token,
             payload: assignment.payload.clone(),
+            role,
             began_here: assignment.fresh,
             buffer: assignment.payload.is_stream().then(stream_buffer),
             phase: if assignment.fresh {
@@ -260,8 +263,10 @@ impl Outgoing {
         self.buffer = Some(Box::new(Buffer::for_files(source)));
         effects.push(Effect::ReadFiles {
             source,
+            token: self.token,
             path: from.clone(),
             held,
+            role: self.role.clone().unwrap_or_default(),
         });
     }
 

@@ -4,7 +4,7 @@ use std::{cell::Cell, rc::Rc, time::Duration};
 
 use convoy_control::{
     Cluster, CoflowId, CoflowSpec, Failure, FailureCode, FlowSpec, Payload, Receipt, Refusal,
-    Status, Summary, Token, coordinator::Expectation,
+    Status, Summary, Token, coordinator::Expectation, copy::Options,
 };
 use convoy_scheduler::{Bytes, Timestamp};
 use futures_util::future::Either;
@@ -14,6 +14,7 @@ use crate::{
     coordinator::{Awaited, Coordinator},
     faults::Harm,
     sim::{Sim, ms, race},
+    truth::file_of,
 };
 
 pub(super) const LEASE: Duration = ms(10_000);
@@ -37,17 +38,11 @@ impl Client {
     fn pick_flows(&self) -> Vec<FlowSpec> {
         let pick_flow = |_| {
             let length = self.pick_length();
-            let path: Box<[u8]> = length.to_string().into_bytes().into();
-            let files = Payload::Files {
-                from: path.clone(),
-                to: path,
-                into_directory: false,
-            };
             FlowSpec {
                 source: self.pick_host(false).to_string(),
                 destination: self.pick_host(false).to_string(),
                 payload: if self.sim().chance(0.5) {
-                    files
+                    file_of(length)
                 } else {
                     Payload::Generated(Bytes(8 * length))
                 },
@@ -66,14 +61,22 @@ impl Client {
     }
 
     pub(super) async fn submit(&self, spec: &CoflowSpec) -> Result<Known, Refusal> {
+        self.submit_with(spec, &Options::default()).await
+    }
+
+    async fn submit_with(&self, spec: &CoflowSpec, options: &Options) -> Result<Known, Refusal> {
         let accepted = self.call(|coordinator| {
             let spec = spec.clone();
+            let options = options.clone();
             let sim = self.sim().clone();
             async move {
                 await_hosts(&coordinator, &spec.flows, &sim).await;
                 let accepted = coordinator.update(|state, now| {
                     let flows = spec.flows.clone();
-                    let receipt = state.cluster.submit(spec, Token(sim.bytes()), now)?;
+                    let receipt =
+                        state
+                            .cluster
+                            .submit_with(spec, options, Token(sim.bytes()), now)?;
                     let submitted = state.cluster.submitted(receipt.coflow)?;
                     let has_joined_another = receipt.first > 0;
                     if submitted == now.0 && !has_joined_another {
@@ -171,6 +174,38 @@ impl Client {
         }
         let result = self.wait(&known).await?;
         self.check_arrival(&spec.flows, &result);
+        Ok(())
+    }
+
+    pub(super) async fn broadcast(&self) -> Result<(), Setback> {
+        let source = self.pick_host(false);
+        let payload = file_of(self.pick_length());
+        let mut destinations: Vec<usize> = (0..8).map(|_| self.pick_host(false)).collect();
+        destinations.sort_unstable();
+        destinations.dedup();
+        let flow = |destination: &usize| FlowSpec {
+            source: source.to_string(),
+            destination: destination.to_string(),
+            payload: payload.clone(),
+        };
+        let spec = self.spec(destinations.iter().map(flow).collect());
+        let options = Options {
+            delete: self.sim().chance(0.5),
+            ..Options::default()
+        };
+        let known = self.submit_with(&spec, &options).await?;
+        let result = self.wait(&known).await?;
+        self.check_arrival(&spec.flows, &result);
+
+        // Each receiver tells of one deletion.
+        let view = self
+            .about(&known, |cluster, id, _| cluster.view(id))
+            .await?;
+        let deleted = view.copy.unwrap_or_default().deleted;
+        assert_eq!(
+            deleted,
+            u64::from(options.delete) * destinations.len() as u64
+        );
         Ok(())
     }
 

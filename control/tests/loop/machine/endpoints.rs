@@ -40,7 +40,7 @@ impl EndSignal {
 #[derive(Clone)]
 pub(crate) struct End {
     pub(crate) machine: Rc<Machine>,
-    endpoint: Endpoint,
+    pub(super) endpoint: Endpoint,
     signal: Rc<EndSignal>,
 }
 
@@ -98,7 +98,7 @@ impl End {
     }
 
     /// Asks the state machine each time that the endpoint is woken, until it has an answer.
-    async fn ask<T>(
+    pub(super) async fn ask<T>(
         &self,
         question: fn(&mut DaemonState, Endpoint) -> Option<T>,
     ) -> Result<T, Failure> {
@@ -168,7 +168,7 @@ impl End {
         ));
     }
 
-    fn fail(&self, failure: Failure) {
+    pub(super) fn fail(&self, failure: Failure) {
         self.update(|state, endpoint, now| state.fail(endpoint, failure, now));
     }
 

@@ -1,13 +1,29 @@
 //! Sources and sinks of files. An attempt is the offset that it starts from, and then the bytes.
+//! With a survey, the receiver answers between the two.
 
-use std::collections::BTreeMap;
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    rc::Rc,
+    time::Duration,
+};
 
 use bytes::{Buf, Bytes};
-use convoy_control::{FlowId, data::Piece};
+use convoy_control::{
+    Failure, FailureCode, FlowId, Outcome,
+    copy::{Notes, Role, Totals},
+    daemon::DaemonState,
+    data::Piece,
+};
 use convoy_scheduler as units;
+use futures_channel::oneshot;
+use futures_util::future::Either;
 
 use super::End;
-use crate::truth::{content, length_of};
+use crate::{
+    sim::race,
+    truth::{content, length_of},
+};
 
 /// A coflow's token, and a flow of it.
 pub(super) type Transfer = ([u8; 16], FlowId);
@@ -16,18 +32,85 @@ pub(crate) type Staging = BTreeMap<Transfer, u64>;
 
 const OFFSET_BYTES: usize = size_of::<u64>();
 
-pub(super) async fn read(source: End, path: Box<[u8]>, mut held: Bytes) {
-    let length = length_of(&path);
+/// How much a relay has of a file.
+#[derive(Default)]
+pub(super) struct Feed {
+    length: Cell<u64>,
+    /// Dropped when that changes.
+    readers: RefCell<Vec<oneshot::Sender<()>>>,
+}
+
+impl Feed {
+    fn set(&self, length: u64) {
+        self.length.set(length);
+        self.readers.borrow_mut().clear();
+    }
+
+    async fn beyond(&self, offset: u64) -> u64 {
+        while self.length.get() <= offset {
+            let (reader, changed) = oneshot::channel();
+            self.readers.borrow_mut().push(reader);
+            let _ = changed.await;
+        }
+        self.length.get()
+    }
+}
+
+pub(super) async fn read(source: End, path: Box<[u8]>, held: Bytes, role: Role) {
+    // It may be that the flow has ended, or has started again with another source.
+    if let Err(failure) = try_read(&source, length_of(&path), held, role).await {
+        source.fail(failure);
+    }
+}
+
+async fn try_read(source: &End, length: u64, mut held: Bytes, role: Role) -> Outcome {
     let start = held.try_get_u64().unwrap_or(0).min(length);
     source.hesitate().await;
+    source.supply(Bytes::copy_from_slice(&start.to_be_bytes()));
+    if role.options.needs_survey() {
+        let answer = source.ask(DaemonState::next_answer).await?;
+        assert_eq!(
+            answer[..],
+            start.to_be_bytes(),
+            "the answer is another attempt's"
+        );
+    }
     source.update(|state, source, now| {
         state.listed_files(source, units::Bytes(length), units::Bytes(start), now);
-        state.supply(source, Bytes::copy_from_slice(&start.to_be_bytes()));
     });
-    // The flow may end, or start again with another source.
-    let _ = source
-        .supply_all(content(length).slice(start as usize..))
-        .await;
+    let Some(feed) = role.feed else {
+        return source
+            .supply_all(content(length).slice(start as usize..))
+            .await;
+    };
+    let feed = source.machine.feeds.borrow().get(&feed).cloned();
+    let feed = feed.ok_or(Failure::new(FailureCode::Files, "it has kept nothing"))?;
+    relay(source, &feed, start, length).await
+}
+
+async fn relay(source: &End, feed: &Feed, mut offset: u64, length: u64) -> Outcome {
+    while offset < length {
+        let room = source.ask(DaemonState::room).await?;
+        let available = match race(feed.beyond(offset), source.outcome()).await {
+            Either::Left(available) => available,
+            Either::Right(outcome) => return outcome,
+        };
+        let sim = source.sim();
+        if sim.chance(source.machine.env.hesitation.get() / 20.0) {
+            let Some(code) =
+                sim.choose(&[Some(FailureCode::Files), Some(FailureCode::NotHeld), None])
+            else {
+                source.update(|state, source, now| state.retry_source(source, now));
+                return Ok(());
+            };
+            return Err(Failure::new(code, "the relay cannot read its copy"));
+        }
+        let end = available.min(offset + room as u64);
+        source.supply(content(length).slice(offset as usize..end as usize));
+        offset = end;
+    }
+    source.update(|state, source, _| state.finish(source));
+    Ok(())
 }
 
 /// How far the current attempt has got.
@@ -38,7 +121,13 @@ enum Attempt {
     At(u64),
 }
 
-pub(super) async fn write(sink: End, transfer: Transfer, path: Box<[u8]>) {
+pub(super) async fn write(sink: End, transfer: Transfer, path: Box<[u8]>, role: Role) {
+    let feed: Option<Rc<Feed>> = sink
+        .machine
+        .feeds
+        .borrow()
+        .get(&sink.endpoint.flow)
+        .cloned();
     let env = &sink.machine.env;
     let length = length_of(&path);
     let staged = || env.staging.borrow().get(&transfer).copied().unwrap_or(0);
@@ -61,9 +150,23 @@ pub(super) async fn write(sink: End, transfer: Transfer, path: Box<[u8]>) {
                 sink.update(|state, sink, _| state.retry_files(sink));
             }
             (Piece::Data(bytes), _) => {
+                if let Some(rate) = sink.machine.disk_rate.get() {
+                    sink.sim()
+                        .sleep(Duration::from_secs_f64(bytes.len() as f64 / rate))
+                        .await;
+                }
                 sink.update(|state, sink, _| state.consumed(sink, bytes.len()));
-                if let Some(offset) = attempt.advance(bytes, length) {
-                    env.staging.borrow_mut().insert(transfer, offset);
+                let was_starting = matches!(attempt, Attempt::Starting(_));
+                let Some(offset) = attempt.advance(bytes, length) else {
+                    continue;
+                };
+                env.staging.borrow_mut().insert(transfer, offset);
+                if let Some(feed) = &feed {
+                    feed.set(offset);
+                }
+                if was_starting && role.options.needs_survey() {
+                    let answer = Bytes::copy_from_slice(&offset.to_be_bytes());
+                    sink.update(|state, sink, _| state.answer(sink, answer));
                 }
             }
             (Piece::End, Attempt::At(offset)) if *offset == length => {
@@ -71,7 +174,14 @@ pub(super) async fn write(sink: End, transfer: Transfer, path: Box<[u8]>) {
                 let copies = truth.files.entry((sink.machine.index, length));
                 copies.or_default().insert(transfer.0);
                 drop(truth);
-                sink.update(|state, sink, _| state.complete(sink, units::Bytes(length)));
+                let totals = Totals {
+                    deleted: role.options.delete.into(),
+                    ..Totals::default()
+                };
+                let notes = Notes::new(totals, []);
+                sink.update(|state, sink, _| {
+                    state.complete_files(sink, units::Bytes(length), notes)
+                });
             }
             (Piece::End, _) => panic!("a file ended early"),
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use convoy_control::{Cluster, CoflowSpec, FlowSpec, Receipt, Refusal, Token};
+use convoy_control::{Cluster, CoflowSpec, FlowSpec, Receipt, Refusal, Token, copy::Options};
 use convoy_proto::{convert::nanos, v1};
 use convoy_scheduler::Timestamp;
 use tonic::Response;
@@ -21,7 +21,7 @@ pub(super) struct Submission {
 }
 
 pub(super) enum Target {
-    New(CoflowSpec, Token),
+    New(CoflowSpec, Options, Token),
     Open(Subject, String),
 }
 
@@ -65,7 +65,9 @@ impl Submission {
         } = self;
         cluster.check_features(&requires, &flows)?;
         let receipt: Receipt = match into {
-            Target::New(spec, token) => cluster.submit(CoflowSpec { flows, ..spec }, token, now)?,
+            Target::New(spec, options, token) => {
+                cluster.submit_with(CoflowSpec { flows, ..spec }, options, token, now)?
+            }
             Target::Open(subject, key) => {
                 let id = subject.verify(cluster, now)?;
                 cluster.add_flows(id, flows, key, now)?

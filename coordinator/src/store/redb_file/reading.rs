@@ -1,9 +1,9 @@
 //! Reading the redb file.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use convoy_control::{
-    Batch, CoflowId, FlowView, Header, Status,
+    Batch, CoflowId, FlowView, Header, Status, copy,
     jobs::{StoredJob, StoredJobs},
     log::Stored,
 };
@@ -61,6 +61,7 @@ fn coflows(transaction: &ReadTransaction) -> Fallible<Stored> {
         stored.keys = values(&keys)?;
     }
     let flows = transaction.open_table(FLOWS)?;
+    let copies = open_if_present(transaction, COPIES)?;
     let results = transaction.open_table(RESULTS)?;
     let headers: Vec<Header> = values(&transaction.open_table(COFLOWS)?)?;
     for header in headers {
@@ -73,6 +74,14 @@ fn coflows(transaction: &ReadTransaction) -> Fallible<Stored> {
         for row in flows.range((id, 0)..=(id, u32::MAX))? {
             let (_, batch) = row?;
             batches.push(from_slice(batch.value())?);
+        }
+        if let Some(copies) = &copies {
+            for row in copies.range((id, 0)..=(id, u32::MAX))? {
+                let (_, request) = row?;
+                stored
+                    .copies
+                    .push((header.id, from_slice(request.value())?));
+            }
         }
         stored.running.push((header, batches));
     }
@@ -135,8 +144,9 @@ pub(super) fn flows(
     {
         let (_, page) = row?;
         let page: Batch = from_slice(page.value())?;
-        for (index, spec) in (page.first..).zip(page.flows) {
+        for (index, mut spec) in (page.first..).zip(page.flows) {
             if wanted.contains(&index) {
+                copy::unguard(&mut spec);
                 let outcome = outcomes.get((index - outcomes_start) as usize);
                 let &(sent, status) = outcome.ok_or("a flow has no outcome")?;
                 views.push(FlowView {
@@ -150,6 +160,23 @@ pub(super) fn flows(
         }
     }
     Ok(views)
+}
+
+/// Those of an ended coflow's flows at `indexes` that had a relay, each with its name.
+pub(super) fn relays(
+    transaction: &ReadTransaction,
+    CoflowId(id): CoflowId,
+    indexes: Range<u32>,
+) -> Fallible<Vec<(u32, String)>> {
+    let mut relays = Vec::new();
+    if let Some(table) = open_if_present(transaction, RELAYS)? {
+        for row in table.range((id, indexes.start)..(id, indexes.end))? {
+            let (key, name) = row?;
+            let (_, index) = key.value();
+            relays.push((index, from_slice(name.value())?));
+        }
+    }
+    Ok(relays)
 }
 
 fn counter(transaction: &ReadTransaction, key: &str) -> Fallible<Option<u64>> {

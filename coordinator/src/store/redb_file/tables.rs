@@ -27,6 +27,10 @@ pub(super) const RESULTS: TableDefinition<u64, &[u8]> = TableDefinition::new("re
 pub(super) const FLOWS: TableDefinition<(u64, u32), &[u8]> = TableDefinition::new("flows");
 /// The bytes and status of [`PAGE`] flows of an ended coflow, by coflow and first index.
 pub(super) const OUTCOMES: TableDefinition<(u64, u32), &[u8]> = TableDefinition::new("outcomes");
+/// A `copy::Request` by coflow and first index. The first release has neither this table nor the next.
+pub(super) const COPIES: TableDefinition<(u64, u32), &[u8]> = TableDefinition::new("copies");
+/// The name of a relay, by an ended coflow and the index of the flow that it passed on.
+pub(super) const RELAYS: TableDefinition<(u64, u32), &[u8]> = TableDefinition::new("relays");
 /// A `RetainedKey` by key. The table is absent until the first.
 pub(super) const KEYS: TableDefinition<&str, &[u8]> = TableDefinition::new("keys");
 

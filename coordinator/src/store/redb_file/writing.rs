@@ -50,6 +50,14 @@ pub(super) fn apply(
                 put(&mut coflows.results, result.summary.id.0, &result)?;
                 coflows.put_outcomes(result.summary.id, &outcomes)?;
             }
+            Entry::Copies(id, request) => {
+                put(&mut coflows.copies, (id.0, request.first), &request)?
+            }
+            Entry::Relays(id, relays) => {
+                for (index, name) in relays {
+                    put(&mut coflows.relays, (id.0, index), &name)?;
+                }
+            }
             Entry::Expired(id) => coflows.remove(id)?,
             Entry::Key(retained) => put(
                 &mut transaction.open_table(KEYS)?,
@@ -87,6 +95,8 @@ struct CoflowTables<'t> {
     results: JsonTable<'t, u64>,
     flows: JsonTable<'t, (u64, u32)>,
     outcomes: JsonTable<'t, (u64, u32)>,
+    copies: JsonTable<'t, (u64, u32)>,
+    relays: JsonTable<'t, (u64, u32)>,
 }
 
 impl<'t> CoflowTables<'t> {
@@ -96,6 +106,8 @@ impl<'t> CoflowTables<'t> {
             results: transaction.open_table(RESULTS)?,
             flows: transaction.open_table(FLOWS)?,
             outcomes: transaction.open_table(OUTCOMES)?,
+            copies: transaction.open_table(COPIES)?,
+            relays: transaction.open_table(RELAYS)?,
         })
     }
 
@@ -130,7 +142,12 @@ impl<'t> CoflowTables<'t> {
     fn remove(&mut self, CoflowId(id): CoflowId) -> Fallible<()> {
         self.headers.remove(id)?;
         self.results.remove(id)?;
-        for pages in [&mut self.flows, &mut self.outcomes] {
+        for pages in [
+            &mut self.flows,
+            &mut self.outcomes,
+            &mut self.copies,
+            &mut self.relays,
+        ] {
             pages.retain_in((id, 0)..=(id, u32::MAX), |_, _| false)?;
         }
         Ok(())

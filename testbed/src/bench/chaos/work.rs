@@ -43,6 +43,8 @@ const PAYLOAD_SIZE: usize = PIECES * PIECE_SIZE;
 pub(super) enum Kind {
     /// A tree, as by `convoy cp`.
     Copy,
+    /// A tree to every other host, which they relay.
+    Broadcast,
     /// Files that are added one by one to an open coflow.
     Open,
     /// As by `convoy send` and `convoy receive`.
@@ -52,11 +54,18 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 4] = [Self::Copy, Self::Open, Self::Stream, Self::Connection];
+    pub(super) const ALL: [Self; 5] = [
+        Self::Copy,
+        Self::Broadcast,
+        Self::Open,
+        Self::Stream,
+        Self::Connection,
+    ];
 
     pub(super) fn plural(self) -> &'static str {
         match self {
             Self::Copy => "copies",
+            Self::Broadcast => "broadcasts",
             Self::Open => "open coflows",
             Self::Stream => "streams",
             Self::Connection => "connections",
@@ -225,6 +234,7 @@ impl<'a> Workload<'a> {
     async fn perform(&self, kind: Kind, transfer: &Transfer) -> Result<(), Incomplete> {
         match kind {
             Kind::Copy => self.copy_tree(transfer).await,
+            Kind::Broadcast => self.broadcast_tree(transfer).await,
             Kind::Open => self.add_files(transfer).await,
             Kind::Stream => self.stream(transfer).await,
             Kind::Connection => self.connect(transfer).await,
@@ -238,11 +248,15 @@ impl<'a> Workload<'a> {
         began: Instant,
         outcome: Result<(), Incomplete>,
     ) -> Result<(), Error> {
-        let exposure = Exposure {
-            hosts: [transfer.source, transfer.destination],
-            resumable: matches!(kind, Kind::Copy | Kind::Open),
+        let exposure = |destination| Exposure {
+            hosts: [transfer.source, destination],
+            resumable: matches!(kind, Kind::Copy | Kind::Broadcast | Kind::Open),
             began,
             stored: transfer.stored.get(),
+        };
+        let has_cause = match kind {
+            Kind::Broadcast => (0..HOSTS).any(|host| self.causes.explain(&exposure(host))),
+            _ => self.causes.explain(&exposure(transfer.destination)),
         };
         let name = &transfer.name;
         let mut tallies = self.tallies.borrow_mut();
@@ -250,7 +264,7 @@ impl<'a> Workload<'a> {
         match outcome {
             Ok(()) => tally.completed += 1,
             Err(Incomplete::Refused) => {}
-            Err(Incomplete::Failed(reason)) if self.causes.explain(&exposure) => {
+            Err(Incomplete::Failed(reason)) if has_cause => {
                 tracing::info!("{name} failed, as it may: {reason}");
                 tally.failed_with_cause += 1;
             }

@@ -12,7 +12,7 @@ use tokio::{task::spawn_blocking, time::sleep};
 use super::{Incomplete, Transfer, Workload};
 use crate::bench::{
     Error,
-    chaos::{POLL_INTERVAL, tree::Tree},
+    chaos::{HOSTS, POLL_INTERVAL, host_name, tree::Tree},
 };
 
 /// Which of a tree's files join an open coflow: small ones, and a large one that takes a while.
@@ -32,27 +32,39 @@ impl Workload<'_> {
     }
 
     pub(super) async fn copy_tree(&self, transfer: &Transfer) -> Result<(), Incomplete> {
-        let source = &self.hosts[transfer.source];
-        let client = &source.client.client;
-        let [from, to] = transfer.host_names();
-        let flow = Flow::files(&from, Tree::NAME, &to, &transfer.name);
-        let submission = Submission::new([flow]).name(&transfer.name);
+        self.copy_tree_to(transfer, &[transfer.destination]).await
+    }
+
+    pub(super) async fn broadcast_tree(&self, transfer: &Transfer) -> Result<(), Incomplete> {
+        let in_turn = (0..HOSTS).map(|step| (transfer.destination + step) % HOSTS);
+        let others: Vec<usize> = in_turn.filter(|&host| host != transfer.source).collect();
+        self.copy_tree_to(transfer, &others).await
+    }
+
+    async fn copy_tree_to(&self, transfer: &Transfer, hosts: &[usize]) -> Result<(), Incomplete> {
+        let client = &self.hosts[transfer.source].client.client;
+        let from = host_name(transfer.source);
+        let flow = |&host: &usize| Flow::files(&from, Tree::NAME, &host_name(host), &transfer.name);
+        let submission = Submission::new(hosts.iter().map(flow)).name(&transfer.name);
         let id = client.submit(submission).await?.id;
         transfer.stored.set(Some(Instant::now()));
 
-        let target = self.target(transfer);
-        self.running_copies
-            .borrow_mut()
-            .insert(target.clone(), transfer.source);
+        let targets = || hosts.iter().map(|&host| self.target(transfer, host));
+        let running = targets().map(|target| (target, transfer.source));
+        self.running_copies.borrow_mut().extend(running);
         let result = client.wait(id).await;
-        self.running_copies.borrow_mut().remove(&target);
+        for target in targets() {
+            self.running_copies.borrow_mut().remove(&target);
+        }
 
         let outcome = result
             .map_err(Incomplete::from)
             .and_then(|result| transfer.accept(result));
         let reported = outcome.is_ok();
         let check = move |tree: &Tree, target: &Path| tree.check_copy(target, reported);
-        self.check_and_remove(transfer, check).await?;
+        for &host in hosts {
+            self.check_and_remove(transfer, host, check).await?;
+        }
         outcome
     }
 
@@ -67,22 +79,24 @@ impl Workload<'_> {
             }
             Ok(())
         };
-        self.check_and_remove(transfer, check).await?;
+        self.check_and_remove(transfer, transfer.destination, check)
+            .await?;
         outcome
     }
 
-    fn target(&self, transfer: &Transfer) -> PathBuf {
-        self.hosts[transfer.destination].root.join(&transfer.name)
+    fn target(&self, transfer: &Transfer, host: usize) -> PathBuf {
+        self.hosts[host].root.join(&transfer.name)
     }
 
     /// On another thread, as a busy disk would otherwise hold up every client and the faults.
     async fn check_and_remove(
         &self,
         transfer: &Transfer,
+        host: usize,
         check: impl FnOnce(&Tree, &Path) -> Result<(), Error> + Send + 'static,
     ) -> Result<(), Incomplete> {
         let tree = self.hosts[transfer.source].tree.clone();
-        let target = self.target(transfer);
+        let target = self.target(transfer, host);
         let checked = spawn_blocking(move || {
             check(&tree, &target)?;
             // This fails if nothing arrived, or if a restored store is repeating the copy.
