@@ -2,7 +2,6 @@
 
 use std::{
     io,
-    ops::RangeInclusive,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -10,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use convoy_control::{
     Failure, FailureCode, Outcome,
     data::{Piece, reasons},
@@ -19,7 +18,7 @@ use convoy_control::{
 use convoy_transport::security::{connect, within};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::AsyncWriteExt,
     net::{
         TcpStream,
         tcp::{ReadHalf, WriteHalf},
@@ -29,6 +28,7 @@ use tokio::{
 
 use crate::{
     allowed::permitted,
+    buffers::Buffer,
     config::Config,
     endpoint::{Handle, Sink, Source},
     pieces,
@@ -36,9 +36,6 @@ use crate::{
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
-/// A read has room for at least this much. When it would not, a buffer of [`BUFFER_SIZES`] is made.
-const LEAST_READ: usize = 16 << 10;
-const BUFFER_SIZES: RangeInclusive<usize> = 64 << 10..=256 << 10;
 
 pub(crate) struct Forwarding {
     pub(crate) config: Arc<Config>,
@@ -167,24 +164,23 @@ async fn deliver(
 
 /// Reads the target's reply. The outer error is the flow's, and the inner the socket's.
 async fn collect(
-    mut reader: ReadHalf<'_>,
+    reader: ReadHalf<'_>,
     mut reply: Source,
     write_saw_reset: &AtomicBool,
 ) -> Result<io::Result<()>, Failure> {
-    let mut buffer = BytesMut::new();
     // This tells the client that the target has accepted the connection.
     reply.supply(Bytes::new());
     loop {
-        let wanted = reply.room().await?;
+        reply.room().await?;
         let last_supplied = Instant::now();
-        let error = match read(&mut reader, &mut buffer, wanted).await {
-            Ok(1..) => {
-                reply.supply(buffer.split().freeze());
+        let error = match read(&reader).await {
+            Ok(bytes) if !bytes.is_empty() => {
+                reply.supply(bytes);
                 continue;
             }
             // A socket reports a reset once. After that, reading gives a false clean end.
-            Ok(0) if write_saw_reset.load(Relaxed) => io::ErrorKind::ConnectionReset.into(),
-            Ok(0) => {
+            Ok(_) if write_saw_reset.load(Relaxed) => io::ErrorKind::ConnectionReset.into(),
+            Ok(_) => {
                 reply.finish();
                 return Ok(Ok(()));
             }
@@ -195,15 +191,13 @@ async fn collect(
     }
 }
 
-/// A connection that has had nothing to read has no buffer.
-async fn read(
-    reader: &mut ReadHalf<'_>,
-    buffer: &mut BytesMut,
-    wanted: usize,
-) -> io::Result<usize> {
-    reader.readable().await?;
-    if buffer.capacity() < LEAST_READ {
-        buffer.reserve(wanted.clamp(*BUFFER_SIZES.start(), *BUFFER_SIZES.end()));
+/// The next bytes, or none at the end. A connection holds no buffer while it waits.
+async fn read(reader: &ReadHalf<'_>) -> io::Result<Bytes> {
+    loop {
+        reader.readable().await?;
+        match Buffer::read(|room| reader.try_read(room)) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            other => return other,
+        }
     }
-    reader.read_buf(buffer).await
 }

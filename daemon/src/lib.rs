@@ -12,6 +12,7 @@
 
 mod allowed;
 mod attach;
+mod buffers;
 mod cap;
 mod config;
 mod copy;

@@ -22,16 +22,35 @@ use tokio::{
 };
 use tokio_util::codec::Framed;
 
-use crate::state::State;
+use crate::{buffers::Recycling, state::State};
 
 /// After reading this much, the task lets others have their turn.
 const YIELD_AFTER: usize = 1 << 20;
+/// A flow that has had the connection to itself for so many bytes fills its read buffers alone.
+const LONG_RUN: usize = 1 << 20;
 
-type Frames = Framed<Connection, Codec>;
+type Frames = Framed<Connection, Recycling>;
 
 struct Receiving<'a> {
     state: &'a State,
     connection: Inbound,
+}
+
+/// The bytes of one flow that have come with no other's between them.
+#[derive(Default)]
+struct Run {
+    flow: Option<FlowId>,
+    length: usize,
+}
+
+impl Run {
+    fn extend(&mut self, flow: FlowId, length: usize) {
+        if self.flow != Some(flow) {
+            self.flow = Some(flow);
+            self.length = 0;
+        }
+        self.length = self.length.saturating_add(length);
+    }
 }
 
 impl Drop for Receiving<'_> {
@@ -41,10 +60,14 @@ impl Drop for Receiving<'_> {
 }
 
 /// Serves a connection whose Hello has shown it to be from `peer`.
-pub(crate) async fn receive(state: &Arc<State>, peer: &str, frames: Frames) -> io::Result<()> {
+pub(crate) async fn receive(
+    state: &Arc<State>,
+    peer: &str,
+    frames: Framed<Connection, Codec>,
+) -> io::Result<()> {
     let (connection, has_replies) = state.accept(peer);
     let receiving = Receiving { state, connection };
-    let (writer, reader) = frames.split();
+    let (writer, reader) = frames.map_codec(|_| Recycling::default()).split();
     tokio::select! {
         biased;
         outcome = receiving.read(reader) => outcome,
@@ -57,6 +80,7 @@ impl Receiving<'_> {
         // The connection is closed then, unless it has opened a flow that was assigned.
         let mut trust_deadline = Some(Instant::now() + HANDSHAKE_TIMEOUT);
         let mut since_yield = 0;
+        let mut run = Run::default();
         loop {
             let next = match trust_deadline {
                 Some(deadline) if deadline < Instant::now() => return Err(untrusted()),
@@ -73,7 +97,10 @@ impl Receiving<'_> {
                 Frame::Data { flow, bytes, .. } => {
                     since_yield += bytes.len();
                     self.state.metrics.received.inc_by(bytes.len() as u64);
-                    if self.state.read(|machine| machine.keeps_bytes(*flow)) {
+                    run.extend(*flow, bytes.len());
+                    if run.length < LONG_RUN
+                        && self.state.read(|machine| machine.keeps_bytes(*flow))
+                    {
                         // Or a slow reader's few bytes would keep the whole read buffer alive.
                         *bytes = Bytes::copy_from_slice(bytes);
                     }

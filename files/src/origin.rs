@@ -1,8 +1,11 @@
 //! Where a reader gets a tree from: the source itself, or a copy of it that is still arriving.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::io::{self, ErrorKind};
 use std::path::Path;
+
+use rustix::buffer::spare_capacity;
+use rustix::io::{pread, retry_on_intr};
 
 use crate::digest::Digest;
 use crate::error::{Context, Error};
@@ -46,15 +49,27 @@ pub(crate) fn read_more(
     out: &mut Vec<u8>,
 ) -> Result<(), Error> {
     let from = out.len();
-    out.resize(from + length, 0);
-    let read = file.read_exact_at(&mut out[from..], digest.length());
-    if read.is_err() {
-        out.truncate(from);
-    }
+    let read = append(file, digest.length(), length, out);
+    out.truncate(if read.is_ok() { from + length } else { from });
     read.cannot("read", path)?;
     digest.update(&out[from..]);
     if !digest.check_prefix(file, size).cannot("read", path)? {
         return Err(Error::Changed(path.into()));
+    }
+    Ok(())
+}
+
+/// Adds at least `length` bytes from `offset`, and no more than `out` has room for. Reading an exact
+/// length would mean filling that room with zeros first.
+fn append(file: &File, offset: u64, length: usize, out: &mut Vec<u8>) -> io::Result<()> {
+    out.reserve(length);
+    let mut added = 0;
+    while added < length {
+        let from = offset + added as u64;
+        match retry_on_intr(|| pread(file, spare_capacity(out), from))? {
+            0 => return Err(ErrorKind::UnexpectedEof.into()),
+            count => added += count,
+        }
     }
     Ok(())
 }

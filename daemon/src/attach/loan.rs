@@ -13,7 +13,7 @@ use std::{
     },
 };
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use convoy_control::{FlowId, Token, data::Frame};
 use convoy_transport::security::{HANDSHAKE_TIMEOUT, within};
 use futures_util::{SinkExt, StreamExt};
@@ -31,17 +31,14 @@ use tokio::{
 };
 
 use super::Frames;
+use crate::buffers::Buffer;
 
 /// The offset that stands for a descriptor's own position.
 const CURRENT: u64 = u64::MAX;
-/// A read has room for at least this much. When it would not, a buffer of the second size is made.
-const LEAST_READ: usize = 32 << 10;
-const BUFFER: usize = 256 << 10;
 
 /// The client shares the descriptor's flags, so each call says for itself that it must not block.
 pub(super) struct Loan {
     descriptor: AsyncFd<OwnedFd>,
-    buffer: BytesMut,
 }
 
 impl Loan {
@@ -75,24 +72,22 @@ impl Loan {
             give_back(frames, flow, offset, Some(Errno::NOTSUP.into())).await?;
             return Ok(None);
         };
-        Ok(Some(Self {
-            descriptor,
-            buffer: BytesMut::new(),
-        }))
+        Ok(Some(Self { descriptor }))
     }
 
     /// The next bytes, or none at the end.
-    pub(super) async fn read(&mut self) -> io::Result<Bytes> {
-        let Self { descriptor, buffer } = self;
+    pub(super) async fn read(&self) -> io::Result<Bytes> {
         let read = |descriptor: &OwnedFd| {
-            if buffer.len() < LEAST_READ {
-                *buffer = BytesMut::zeroed(BUFFER);
-            }
-            let room = &mut [IoSliceMut::new(buffer)];
-            let count = preadv2(descriptor, room, CURRENT, ReadWriteFlags::NOWAIT)?;
-            Ok(buffer.split_to(count).freeze())
+            Buffer::read(|room| {
+                Ok(preadv2(
+                    descriptor,
+                    &mut [IoSliceMut::new(room)],
+                    CURRENT,
+                    ReadWriteFlags::NOWAIT,
+                )?)
+            })
         };
-        descriptor
+        self.descriptor
             .async_io(Interest::READABLE | Interest::ERROR, read)
             .await
     }

@@ -55,7 +55,7 @@ pub(super) async fn serve(
 /// Supplies what a lent descriptor gives, up to its end or to the error that is returned.
 async fn read_loan(
     frames: &mut Frames,
-    mut loan: Loan,
+    loan: Loan,
     source: &mut Source,
     offset: &mut u64,
 ) -> Result<Option<io::Error>, Error> {

@@ -8,7 +8,10 @@ use convoy_files::{Stop, TreeReader};
 use tokio::{sync::watch, task::spawn_blocking};
 
 use super::{Error, Feed, Files, Hold, as_path, blocking};
-use crate::endpoint::Source;
+use crate::{
+    buffers::{BUFFER, Buffer},
+    endpoint::Source,
+};
 
 /// Where an attempt's files come from.
 pub(crate) enum Origin {
@@ -72,20 +75,21 @@ impl Reading {
             }
             let may_hold = self.hold.acquire();
             let read = move |reader: &mut TreeReader| {
-                let mut piece = Vec::new();
-                let stop = reader.read_into(budget, &mut piece)?;
+                let read = read_pieces(reader, budget)?;
                 if !may_hold {
                     reader.close();
                 }
-                Ok((piece, stop))
+                Ok(read)
             };
-            let (returned, (piece, stop)) = blocking(reader, read).await?;
+            let (returned, (pieces, stop)) = blocking(reader, read).await?;
             reader = returned;
             if let Some(size) = reader.size().filter(|&size| told != Some(size)) {
                 self.source.listed_files(size.total, size.skipped);
                 told = Some(size);
             }
-            self.source.supply(piece.into());
+            for piece in pieces {
+                self.source.supply(piece);
+            }
             if self.go_on(stop, &mut reader).await.is_none() {
                 return Ok(());
             }
@@ -115,6 +119,30 @@ impl Reading {
                 self.source.finish();
                 None
             }
+        }
+    }
+}
+
+/// Reads about `budget` bytes.
+fn read_pieces(
+    reader: &mut TreeReader,
+    budget: usize,
+) -> Result<(Vec<Bytes>, Stop), convoy_files::Error> {
+    if budget < BUFFER {
+        let mut piece = Vec::with_capacity(budget);
+        let stop = reader.read_into(budget, &mut piece)?;
+        piece.shrink_to_fit();
+        return Ok((vec![piece.into()], stop));
+    }
+    let mut pieces = Vec::new();
+    loop {
+        let mut buffer = Buffer::take();
+        buffer.0.clear();
+        let stop = reader.read_into(BUFFER, &mut buffer.0)?;
+        let length = buffer.0.len();
+        pieces.push(buffer.into_bytes(length));
+        if stop != Stop::Budget || pieces.len() >= budget / BUFFER {
+            return Ok((pieces, stop));
         }
     }
 }
