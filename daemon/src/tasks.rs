@@ -130,6 +130,7 @@ impl Tasks {
                 options: role.options,
                 relay,
                 own_source: own_source.map(|from| as_path(&from).into()),
+                requested: None,
             },
             arrivals,
         };

@@ -57,7 +57,7 @@ impl Incoming {
         held: Position,
         header: Header,
     ) -> Result<Self, Error> {
-        validate::header(&header, held, &terms.options)
+        validate::header(&header, held, terms)
             .map_err(|cause| Error::stream(&target.path, cause))?;
         if header.start != held {
             staging.save(header.start)?;

@@ -238,7 +238,7 @@ impl Walk<'_> {
     }
 }
 
-/// The source's resolved path, and the name that a copy takes: none for a directory's contents.
+/// The source's resolved path, and the name that a copy takes.
 ///
 /// As with `cp -r`, a symlink in last place is followed only if a slash comes after it.
 pub(crate) fn locate(root: &Root, source: &Path) -> Result<(PathBuf, Vec<u8>), Error> {
@@ -258,11 +258,14 @@ pub(crate) fn locate(root: &Root, source: &Path) -> Result<(PathBuf, Vec<u8>), E
         })?;
         return Ok((below(&holder, ending), ending.to_vec()));
     }
+    Ok((root.resolve(source)?, name_of(source).to_vec()))
+}
+
+/// The name that a copy of `source` takes: none for a directory's contents.
+pub(crate) fn name_of(source: &Path) -> &[u8] {
     let mut names = source.as_os_str().as_bytes().rsplit(|byte| *byte == b'/');
-    let name = names
-        .find(|name| !name.is_empty())
-        .filter(|name| is_plain(name));
-    Ok((root.resolve(source)?, name.unwrap_or_default().to_vec()))
+    let name = names.find(|name| !name.is_empty());
+    name.filter(|name| is_plain(name)).unwrap_or_default()
 }
 
 /// The entry, without its path, for what is at `path` in `dir`.

@@ -1,17 +1,29 @@
 //! What a stream's records must satisfy before they touch the disk. Each check returns why not.
 
-use convoy_control::copy::Options;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use convoy_control::copy::has_wildcard;
 
 use crate::format::{Entry, Header, Kind, MAX_ENTRIES, MAX_PATH, Position};
+use crate::listing::name_of;
 use crate::paths::{as_path, is_plain, is_reserved};
+use crate::writer::Terms;
 
 const NANOSECONDS_PER_SECOND: u32 = 1_000_000_000;
 
 type Verdict = Result<(), &'static str>;
 
 /// `held` is what this side has from earlier attempts.
-pub(crate) fn header(header: &Header, held: Position, options: &Options) -> Verdict {
-    if header.is_surveyed != options.needs_survey() {
+pub(crate) fn header(header: &Header, held: Position, terms: &Terms) -> Verdict {
+    let is_requested = |source: &Path| match header.is_pattern {
+        true => has_wildcard(source.as_os_str().as_bytes()) && header.name.is_empty(),
+        false => header.name == name_of(source),
+    };
+    if !terms.requested.as_deref().is_none_or(is_requested) {
+        return Err("it is not what was asked for");
+    }
+    if header.is_surveyed != terms.options.needs_survey() {
         return Err("it was not made with this copy's options");
     }
     if header.is_surveyed && !(1..=MAX_ENTRIES).contains(&header.entries) {

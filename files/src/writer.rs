@@ -39,6 +39,8 @@ pub struct Terms {
     pub relay: Option<Relay>,
     /// The source's path, if that is under the same root.
     pub own_source: Option<PathBuf>,
+    /// The path that was asked for, if the sender must not choose another name for its copy.
+    pub requested: Option<PathBuf>,
 }
 
 impl Terms {

@@ -40,6 +40,8 @@ struct End {
     /// Where the root is.
     folder: PathBuf,
     path: PathBuf,
+    /// The flow's source, which decides the name of a fetched copy.
+    from: PathBuf,
     /// The name under which a target's files are staged. A source has none.
     transfer: Option<String>,
 }
@@ -77,6 +79,7 @@ impl LocalFiles {
             let end = End {
                 root: roots[folder].clone(),
                 folder: folder.into(),
+                from: copy.from.clone(),
                 path: below(folder, path),
                 transfer,
             };

@@ -337,8 +337,8 @@ fn a_copy_may_neither_go_into_its_source_nor_delete_it() {
     ] {
         let terms = Terms {
             options: options(words).into(),
-            relay: None,
             own_source: Some(source.into()),
+            ..Terms::default()
         };
         let mut hop = sides.hop(source, ".", &options(words), None).unwrap();
         (hop.writer, _) =
@@ -353,5 +353,25 @@ fn a_copy_may_neither_go_into_its_source_nor_delete_it() {
             snapshot(&sides.from.join("src")) == before,
             "{source} to {target}"
         );
+    }
+}
+
+#[test]
+fn a_sender_cannot_choose_the_name_of_what_was_requested() {
+    let sides = with_files(&["d/asked", "d/other"]);
+    for (requested, sent, is_taken) in [
+        ("d/asked", "d/asked", true),
+        ("d/*", "d/*", true),
+        ("d/asked", "d/other", false),
+        ("d/asked", "d/*", false),
+        ("d", "d/.", false),
+    ] {
+        let terms = Terms {
+            requested: Some(requested.into()),
+            ..Terms::default()
+        };
+        let opened = TreeWriter::open_with(&sides.receiver, ".".as_ref(), false, "t", terms);
+        let outcome = opened.unwrap().0.write(&sides.stream(sent));
+        assert_eq!(outcome.is_ok(), is_taken, "{sent} for {requested}");
     }
 }

@@ -22,7 +22,7 @@ pub(crate) fn writer(
     let terms = Terms {
         options: Arc::new(options.clone()),
         relay: relay.cloned(),
-        own_source: None,
+        ..Terms::default()
     };
     TreeWriter::open_with(root, target.as_ref(), false, "t", terms).unwrap()
 }

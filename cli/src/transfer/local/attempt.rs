@@ -136,6 +136,7 @@ impl Attempt {
         } = self;
         let terms = Terms {
             options,
+            requested: Some(end.from),
             ..Terms::default()
         };
         let open = move || TreeWriter::open_with(&end.root, &end.path, false, &transfer, terms);
