@@ -91,13 +91,19 @@ impl Outgoing {
         while out.len() < budget {
             let advanced = match self.next {
                 Step::Locate(_) => self.locate()?,
-                Step::Header => Some(self.put_header(out)),
+                Step::Header => {
+                    self.put_header(out);
+                    continue;
+                }
                 Step::Survey => match self.put_survey(out)? {
                     Some(hashed) if hashed >= HASHED_PER_RECORD => return Ok(Stop::Budget),
                     other => other.map(drop),
                 },
                 Step::Answer if !self.needs.covers(self.sizes.len()) => return Ok(Stop::Asked),
-                Step::Answer => Some(self.count_needs()),
+                Step::Answer => {
+                    self.count_needs();
+                    continue;
+                }
                 Step::Entry(index) => self.put_entry(index, out)?,
                 Step::Content(_) => self.put_content(budget - out.len(), out)?,
                 Step::Seal(end) => self.put_seal(end, out)?,

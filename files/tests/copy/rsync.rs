@@ -9,6 +9,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use rustix::fs::FileType;
 
 use crate::passing::options;
 use crate::sides::{Sides, set_mode, snapshot};
@@ -47,20 +48,15 @@ fn set_time(path: &Path, rng: &mut ChaCha8Rng) {
 /// Leaves out what the source does not decide: the times of links, which rsync compares by the
 /// second, and of directories that stay only for what is excluded.
 fn outcome(top: &Path, source: &Path) -> impl PartialEq + std::fmt::Debug {
+    let listed = snapshot(source);
     let mut entries = snapshot(top);
-    for (path, (_, seconds, nanoseconds, _)) in &mut entries {
-        let kind = top.join(&path).symlink_metadata().unwrap().file_type();
-        let is_left_over = !source
-            .join(&path)
-            .symlink_metadata()
-            .is_ok_and(|own| own.is_dir());
-        if kind.is_symlink()
-            || (kind.is_dir() && is_left_over)
-            || path
-                .ancestors()
-                .any(|above| source.join(above).is_symlink())
-                && kind.is_dir()
-        {
+    for (path, (mode, seconds, nanoseconds, _)) in &mut entries {
+        let kind = FileType::from_raw_mode(*mode);
+        let own_kind = listed
+            .get(path)
+            .map(|(mode, ..)| FileType::from_raw_mode(*mode));
+        let is_left_over = kind == FileType::Directory && own_kind != Some(kind);
+        if kind == FileType::Symlink || is_left_over {
             *seconds = 0;
             *nanoseconds = 0;
         }

@@ -26,7 +26,8 @@ def chain(name: str, host: int, addresses: list[str]) -> None:
     wait_for_start()
     downstream = listener.accept()[0] if host + 1 < len(addresses) else None
     if upstream is None:
-        subprocess.run(["tar", "c", name], stdout=downstream, check=True)
+        assert downstream is not None
+        subprocess.run(["tar", "c", name], stdout=downstream.fileno(), check=True)
         return
     with subprocess.Popen(["tar", "x", "--ignore-zeros"], stdin=subprocess.PIPE, bufsize=0) as tar:
         assert tar.stdin is not None
