@@ -19,8 +19,8 @@ pub use convoy_transport::{channel, check_address, describe, security, web};
 /// The frames on a daemon's data port.
 #[cfg(feature = "transport")]
 pub mod frame {
-    pub use convoy_control::data::{FIRST_WINDOW, Frame, HEADER, MAX_BODY, reasons};
-    pub use convoy_transport::Codec;
+    pub use convoy_control::data::{FIRST_WINDOW, HEADER, MAX_BODY, reasons};
+    pub use convoy_transport::released::{Codec, Frame};
 }
 
 /// Code generated from `convoy/v1/*.proto`.

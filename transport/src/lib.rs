@@ -7,6 +7,8 @@
 
 mod channel;
 mod codec;
+#[doc(hidden)]
+pub mod released;
 pub mod security;
 #[cfg(feature = "server")]
 pub mod web;
