@@ -40,6 +40,7 @@ pub(crate) struct Files {
     host: Arc<str>,
     root: Option<Root>,
     holders: Arc<Semaphore>,
+    pub(crate) clients: Arc<Clients>,
 }
 
 /// A copy that is arriving here, for those who pass it on. Clones share it.
@@ -56,6 +57,7 @@ impl Files {
             host: host.into(),
             root,
             holders: Arc::new(Semaphore::new(HOLDERS)),
+            clients: Arc::default(),
         }
     }
 

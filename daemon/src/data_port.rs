@@ -10,10 +10,11 @@ use convoy_transport::{
 use futures_util::{SinkExt, StreamExt};
 use tokio_util::codec::Framed;
 
-use crate::{attach::attach, receive::receive, state::State};
+use crate::{attach::attach, copy::Clients, receive::receive, state::State};
 
 pub(crate) async fn serve(
     state: &Arc<State>,
+    clients: &Arc<Clients>,
     own_name: &str,
     mut listener: Listener,
 ) -> Infallible {
@@ -21,17 +22,23 @@ pub(crate) async fn serve(
     loop {
         let connection = listener.next().await;
         let state = state.clone();
+        let clients = clients.clone();
         let own_name = own_name.clone();
         tokio::spawn(async move {
             let peer = connection.peer().address;
-            if let Err(error) = serve_one(&state, &own_name, connection).await {
+            if let Err(error) = serve_one(&state, &clients, &own_name, connection).await {
                 tracing::debug!(%peer, "closed a data connection: {error}");
             }
         });
     }
 }
 
-async fn serve_one(state: &Arc<State>, own_name: &str, connection: Connection) -> io::Result<()> {
+async fn serve_one(
+    state: &Arc<State>,
+    clients: &Clients,
+    own_name: &str,
+    connection: Connection,
+) -> io::Result<()> {
     let identity = connection.peer().identity.clone();
     let mut frames = Framed::new(connection, Codec);
     let first = within(HANDSHAKE_TIMEOUT, async { frames.next().await.transpose() }).await?;
@@ -52,7 +59,7 @@ async fn serve_one(state: &Arc<State>, own_name: &str, connection: Connection) -
             attach(state, flow, token, role, frames).await
         }
         Frame::Serve { flow, token } => {
-            state.clients.offer(state, flow, token, frames).await;
+            clients.offer(state, flow, token, frames).await;
             Ok(())
         }
         _ => refuse(frames, "a connection must start with Hello or Attach").await,

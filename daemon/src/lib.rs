@@ -151,6 +151,7 @@ impl Daemon {
         let monitor = Arc::new(Monitor::new(&config.name, &config.cpu));
         let workers = Workers::new(&config.name, &config.workers);
         let tasks = Tasks::new(state.clone(), config.clone(), files.clone());
+        let clients = files.clients.clone();
         let control_loop = ControlLoop {
             state: state.clone(),
             config: config.clone(),
@@ -171,7 +172,7 @@ impl Daemon {
             Some(()) = shaping => Ok(()),
             reason = control_loop.run() => Err(Error::Refused(reason)),
             outcome = Web::serve(web, http::routes(state.clone(), config.clone())) => Ok(outcome?),
-            never = data_port::serve(&state, &config.name, listener) => match never {},
+            never = data_port::serve(&state, &clients, &config.name, listener) => match never {},
             never = monitor.sample() => match never {},
         }
     }

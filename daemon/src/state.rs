@@ -21,7 +21,7 @@ use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, futures::Notified, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::{copy::Clients, metrics::Metrics};
+use crate::metrics::Metrics;
 
 /// No timer is set further ahead. A wait of centuries, at a rate near zero, would overflow.
 const LONGEST_TIMER: Duration = Duration::from_hours(1);
@@ -80,7 +80,6 @@ pub(crate) struct State {
     tasks: mpsc::UnboundedSender<Task>,
     /// Woken when there are changes for the kernel.
     shaper_thread: OnceLock<Thread>,
-    pub(crate) clients: Arc<Clients>,
     pub(crate) metrics: Metrics,
 }
 
@@ -123,7 +122,6 @@ impl State {
             assigned: Notify::new(),
             tasks,
             shaper_thread: OnceLock::new(),
-            clients: Arc::default(),
             metrics: Metrics::default(),
         };
         (Arc::new(state), to_start)

@@ -96,7 +96,7 @@ impl Tasks {
         let origin = match role.feed {
             Some(feed) => Origin::Relay(self.feeds.get(&feed).cloned()),
             None if role.options.is_clients(&path) => {
-                tokio::spawn(self.state.clients.clone().read(source, token, held));
+                tokio::spawn(self.files.clients.clone().read(source, token, held));
                 return;
             }
             None => Origin::Tree(path, role.options),
@@ -110,7 +110,7 @@ impl Tasks {
         } = task;
         let sink = Sink(Handle::new(&self.state, task.sink));
         if role.options.is_clients(&path) {
-            tokio::spawn(self.state.clients.clone().write(sink, token));
+            tokio::spawn(self.files.clients.clone().write(sink, token));
             return;
         }
         let endpoint = sink.0.endpoint();

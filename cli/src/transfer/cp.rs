@@ -32,7 +32,7 @@ use crate::{
                         convoy cp --incremental --delete --exclude .git ./project 'w[1-8]:'")]
 pub(crate) struct Args {
     /// The sources, and then the target
-    #[arg(value_name = "[HOST:]PATH", num_args = 2.., required_unless_present = "manifest")]
+    #[arg(value_name = "HOST:PATH", num_args = 2.., required_unless_present = "manifest")]
     #[arg(value_parser = OsStringValueParser::new().try_map(Location::parse))]
     locations: Vec<Location>,
     /// Copy what a CSV file lists, with the header source,source_path,destination,destination_path
