@@ -62,7 +62,7 @@ pub(crate) enum Harm {
     /// The host was out of reach for a moment, so new work for it may be refused.
     Away(usize),
     /// While daemons were finding the coordinator again, it was away once more, too briefly to know
-    /// it. So it may stop waiting for them, and refuse new work.
+    /// it or cut off. So it may stop waiting for them, and refuse new work.
     Flicker,
 }
 
@@ -163,7 +163,11 @@ impl Faults {
     fn note_absence(&self, fault: Fault, length: Duration) {
         let goes_unnoticed = matches!(fault, Fault::PauseCoordinator | Fault::CutOffCoordinator)
             && length < NOTICED_ABSENCE;
-        if self.has_been_away.replace(true) && goes_unnoticed {
+        // A request that is waiting for them cannot tell a cut from their being dead.
+        let machines = self.env.machines();
+        let strands_daemons = fault == Fault::CutOffCoordinator
+            && machines.iter().any(|machine| !machine.has_joined.get());
+        if self.has_been_away.replace(true) && (goes_unnoticed || strands_daemons) {
             self.note(Harm::Flicker);
         }
     }

@@ -45,7 +45,7 @@ pub(crate) struct Machine {
     /// The connection to the coordinator.
     session: RefCell<Option<Output<FromDaemon>>>,
     /// The session has had its first schedule.
-    has_joined: Cell<bool>,
+    pub(crate) has_joined: Cell<bool>,
     pub(crate) sessions: Cell<u32>,
     /// The highest coflow that it has had a part in.
     highest_coflow: Cell<CoflowId>,

@@ -3,8 +3,8 @@
 use std::{cell::Cell, rc::Rc, time::Duration};
 
 use convoy_control::{
-    Cluster, CoflowId, CoflowSpec, Failure, FailureCode, FlowSpec, Payload, Receipt, Refusal,
-    Status, Summary, Token, coordinator::Expectation, copy::Options,
+    Cluster, CoflowId, CoflowSpec, CoflowView, Failure, FailureCode, FlowSpec, Payload, Receipt,
+    Refusal, Status, Summary, Token, coordinator::Expectation, copy::Options,
 };
 use convoy_scheduler::{Bytes, Timestamp};
 use futures_util::future::Either;
@@ -123,6 +123,10 @@ impl Client {
 
     /// Waits for the coflow to complete.
     pub(super) async fn wait(&self, known: &Known) -> Result<Summary, Setback> {
+        Ok(self.wait_for_view(known).await?.summary)
+    }
+
+    async fn wait_for_view(&self, known: &Known) -> Result<CoflowView, Setback> {
         let id = known.receipt.coflow;
         let expected = Expectation {
             flows: 0,
@@ -141,7 +145,7 @@ impl Client {
         let result = result.await?;
         assert_ne!(result.summary.status, Status::Running);
         match result.summary.status {
-            Status::Completed => Ok(result.summary),
+            Status::Completed => Ok(result),
             _ => Err(Setback::Failed(Failure::new(
                 result.failure.unwrap_or(FailureCode::Other),
                 result.summary.reason,
@@ -194,13 +198,10 @@ impl Client {
             ..Options::default()
         };
         let known = self.submit_with(&spec, &options).await?;
-        let result = self.wait(&known).await?;
-        self.check_arrival(&spec.flows, &result);
+        let view = self.wait_for_view(&known).await?;
+        self.check_arrival(&spec.flows, &view.summary);
 
         // Each receiver tells of one deletion.
-        let view = self
-            .about(&known, |cluster, id, _| cluster.view(id))
-            .await?;
         let deleted = view.copy.unwrap_or_default().deleted;
         assert_eq!(
             deleted,
