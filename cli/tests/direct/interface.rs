@@ -11,7 +11,7 @@ use crate::{
 
 /// It leaves out what a running daemon changes by itself: counts of packets, and the lease's time.
 const SETTINGS: &str = "tc qdisc show dev eth0 | sed 's/direct_packets_stat [0-9]*//'; \
-                        tc class show dev eth0; nft list ruleset | grep -v expires; \
+                        tc class show dev eth0; nft list ruleset | sed /expires/d; \
                         ip -details link show eth0 | grep -o 'gso_max_segs [0-9]*'";
 
 #[test]
