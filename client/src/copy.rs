@@ -26,7 +26,6 @@ pub struct CopyOptions {
     pub growing: bool,
     /// Patterns of what is neither copied nor deleted.
     pub exclude: Vec<String>,
-    client_paths: bool,
 }
 
 /// What a coflow's receivers have had to tell. In a dry run, these count what would have been done.
@@ -64,26 +63,9 @@ pub enum CopyAction {
     Omit,
 }
 
-#[doc(hidden)]
-impl From<Options> for CopyOptions {
-    fn from(options: Options) -> Self {
-        Self {
-            incremental: options.incremental,
-            checksum: options.checksum,
-            delete: options.delete,
-            dry_run: options.dry_run,
-            follow_links: options.follow_links,
-            keep_going: options.keep_going,
-            growing: options.growing,
-            exclude: options.exclude,
-            client_paths: options.client_paths,
-        }
-    }
-}
-
 impl CopyOptions {
-    pub(crate) fn into_request(self) -> v1::CopyOptions {
-        v1::CopyOptions {
+    pub(crate) fn into_options(self) -> Options {
+        Options {
             incremental: self.incremental,
             checksum: self.checksum,
             delete: self.delete,
@@ -92,7 +74,7 @@ impl CopyOptions {
             keep_going: self.keep_going,
             growing: self.growing,
             exclude: self.exclude,
-            client_paths: self.client_paths,
+            client_paths: false,
         }
     }
 }

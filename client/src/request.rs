@@ -2,7 +2,7 @@
 
 use std::{os::unix::ffi::OsStrExt, path::Path};
 
-use convoy_control::features;
+use convoy_control::{copy::Options, features};
 use convoy_proto::v1::{self, flow::Payload};
 
 use crate::CopyOptions;
@@ -102,12 +102,18 @@ impl Submission {
     }
 
     /// Has every flow of files copied with these options.
-    pub fn copy(mut self, options: CopyOptions) -> Self {
-        if options == CopyOptions::default() {
+    pub fn copy(self, options: CopyOptions) -> Self {
+        self.copy_with(options.into_options())
+    }
+
+    /// For `convoy cp`, whose paths may be its own.
+    #[doc(hidden)]
+    pub fn copy_with(mut self, options: Options) -> Self {
+        if options.is_plain() {
             self.0.copy = None;
             return self;
         }
-        self.0.copy = Some(options.into_request());
+        self.0.copy = Some(options.into());
         self.requires(features::COPY_OPTIONS)
     }
 

@@ -111,6 +111,14 @@ impl Attachment {
     }
 }
 
+/// The host at a client's end of a flow, and its address.
+fn daemon_for(role: Role, place: &v1::StreamLocation) -> (&str, &str) {
+    match role {
+        Role::Writer => (&place.source, &place.source_address),
+        Role::Reader => (&place.destination, &place.destination_address),
+    }
+}
+
 async fn dial(security: &Security, host: &str, address: &str) -> io::Result<Connection> {
     let daemon = Identity::Host(host.into());
     let dialled = security.dial(address, &daemon, ATTACH_TIMEOUT, |_| Ok(()));
@@ -147,13 +155,10 @@ impl Client {
     pub async fn offer_files(
         &self,
         through: StreamId,
-        is_source: bool,
+        role: Role,
     ) -> Result<Framed<Connection, Codec>, Error> {
         let (place, token) = self.locate(through).await?;
-        let (host, address) = match is_source {
-            true => (&place.source, &place.source_address),
-            false => (&place.destination, &place.destination_address),
-        };
+        let (host, address) = daemon_for(role, &place);
         let mut frames = Framed::new(dial(&self.security, host, address).await?, Codec);
         let flow = CoflowId(through.coflow).flow(through.flow);
         frames.send(Frame::Serve { flow, token }).await?;
@@ -166,10 +171,7 @@ impl Client {
         let began = Instant::now();
         loop {
             let (place, Token(token)) = self.locate(stream).await?;
-            let (host, address) = match role {
-                Role::Writer => (&place.source, &place.source_address),
-                Role::Reader => (&place.destination, &place.destination_address),
-            };
+            let (host, address) = daemon_for(role, &place);
             let opened = Attachment::open(&self.security, host, address, stream, token, role);
             let error = match opened.await {
                 Ok(attachment) => return Ok(attachment),

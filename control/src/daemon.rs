@@ -429,7 +429,8 @@ impl DaemonState {
 
     /// Adds to `pieces` about `most` bytes of any data that follows a sink's last piece.
     pub fn more_data(&mut self, sink: Endpoint, most: usize, pieces: &mut Vec<Bytes>) {
-        self.receiver.more_data(sink, most, pieces);
+        self.receiver
+            .more_data(sink, most, pieces, &mut self.effects);
     }
 
     /// Makes room for so many more bytes.

@@ -148,8 +148,7 @@ pub(super) fn logs(logs: &[WorkerLog], json: bool) -> anyhow::Result<()> {
         }
         for line in log.text.lines() {
             // A worker's text must not be able to drive the terminal.
-            let printable = output::printable(line);
-            output::line(printable)?;
+            output::line(output::printable(line))?;
         }
     }
     Ok(())

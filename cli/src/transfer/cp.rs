@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use convoy_client::{Client, CopyOptions, Flow, Submission};
+use convoy_client::{Client, Flow, Submission};
 use convoy_control::copy::Options;
 use convoy_files::Excludes;
 
@@ -88,9 +88,7 @@ impl Args {
         }
         let flow = |copy: &Copy| Flow::files(&copy.source, &copy.from, &copy.destination, &copy.to);
         let submission = Submission::new(copies.iter().map(flow));
-        let submission = self
-            .labels
-            .apply(submission.copy(CopyOptions::from(options.clone())));
+        let submission = self.labels.apply(submission.copy_with(options.clone()));
 
         let is_dry_run = options.dry_run;
         let local_copies = if client_paths { &copies[..] } else { &[] };

@@ -12,7 +12,10 @@ use std::{
 };
 
 use convoy_client::{Client, StreamId};
-use convoy_control::copy::{Options, has_wildcard};
+use convoy_control::{
+    copy::{Options, has_wildcard},
+    daemon::Role,
+};
 use convoy_files::{Root, TreeWriter};
 use futures_util::{StreamExt, future::join_all};
 use tokio::task::{JoinSet, spawn_blocking};
@@ -97,11 +100,14 @@ impl LocalFiles {
     }
 
     async fn serve_host(&self, client: &Client, through: StreamId) {
-        let is_source = self.ends[&through.flow].transfer.is_none();
+        let role = match self.ends[&through.flow].transfer {
+            None => Role::Writer,
+            Some(_) => Role::Reader,
+        };
         let mut attempts = JoinSet::new();
         let mut has_warned = false;
         loop {
-            let mut frames = match client.offer_files(through, is_source).await {
+            let mut frames = match client.offer_files(through, role).await {
                 Ok(frames) => frames,
                 Err(error) => {
                     // A refusal means that the coflow has ended, which is told elsewhere.

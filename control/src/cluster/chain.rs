@@ -104,9 +104,9 @@ impl Chain {
         self.send_absent_back(|member| {
             matches!(presence_of(member), Presence::Away | Presence::Lost)
         });
+        let source = presence(self.source);
         let takes_part = |member: &Member| {
-            !member.is_direct
-                && ![presence(self.source), presence_of(member)].contains(&Presence::Older)
+            !member.is_direct && ![source, presence_of(member)].contains(&Presence::Older)
         };
         let relays = |member: &Member| {
             let is_sound = matches!(
@@ -119,7 +119,7 @@ impl Chain {
         let own_copy = self
             .own_copy
             .filter(|&own| flow_of(own).status != Status::Failed);
-        let direct = match presence(self.source) {
+        let direct = match source {
             Presence::Lost => Feed::Nothing,
             _ => own_copy.map_or(Feed::Source, Feed::Relay),
         };

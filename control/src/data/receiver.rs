@@ -323,11 +323,15 @@ impl Receiver {
         incoming.pipe_mut()?.pop()
     }
 
-    pub(crate) fn more_data(&mut self, sink: Endpoint, most: usize, pieces: &mut Vec<Bytes>) {
-        let incoming = self.flows.get_mut(&sink.flow);
-        if let Some(pipe) = incoming
-            .and_then(Incoming::pipe_mut)
-            .filter(|pipe| pipe.sink == sink)
+    pub(crate) fn more_data(
+        &mut self,
+        sink: Endpoint,
+        most: usize,
+        pieces: &mut Vec<Bytes>,
+        effects: &mut Effects,
+    ) {
+        if let Some((incoming, _)) = self.flow_of(sink, effects)
+            && let Some(pipe) = incoming.pipe_mut()
         {
             pipe.pop_data(most, pieces);
         }

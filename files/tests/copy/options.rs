@@ -8,10 +8,9 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use convoy_control::copy::Action;
 use convoy_files::{Error, Terms, TreeWriter};
-use rustix::process::{Uid, geteuid};
 
 use crate::passing::{noted, options};
-use crate::sides::{Sides, names, noise, set_mode, snapshot};
+use crate::sides::{Sides, names, noise, set_mode, snapshot, without_privileges};
 
 fn with_files(paths: &[&str]) -> Sides {
     let sides = Sides::new();
@@ -19,16 +18,6 @@ fn with_files(paths: &[&str]) -> Sides {
         sides.put(path, path);
     }
     sides
-}
-
-fn without_privileges(test: impl FnOnce() + Send + 'static) {
-    let thread = std::thread::spawn(|| {
-        if geteuid().is_root() {
-            rustix::thread::set_thread_uid(Uid::from_raw(65_534)).unwrap();
-        }
-        test();
-    });
-    thread.join().unwrap();
 }
 
 #[test]

@@ -2,9 +2,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rustix::process::{Uid, geteuid};
+use rustix::process::Uid;
 
-use crate::sides::{Sides, names, noise, set_mode, snapshot};
+use crate::sides::{Sides, names, noise, set_mode, snapshot, without_privileges};
 
 struct Tmpfs(PathBuf);
 
@@ -65,12 +65,7 @@ fn a_paused_flow_holds_no_descriptor() {
 
 #[test]
 fn read_only_folders_are_copied_twice_without_privileges() {
-    // Linux keeps a user id for each thread, so root's is given up on a thread made for the
-    // purpose.
-    let unprivileged = std::thread::spawn(|| {
-        if geteuid().is_root() {
-            rustix::thread::set_thread_uid(Uid::from_raw(65_534)).unwrap();
-        }
+    without_privileges(|| {
         let sides = Sides::new();
         sides.put("src/d/f", "x");
         let set_modes = |root: &Path, mode| {
@@ -88,7 +83,6 @@ fn read_only_folders_are_copied_twice_without_privileges() {
         set_modes(&sides.from, 0o755);
         set_modes(&sides.to, 0o755);
     });
-    unprivileged.join().unwrap();
 }
 
 #[test]

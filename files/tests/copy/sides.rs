@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use convoy_files::{Error, Root, TreeReader, TreeWriter};
 use rand::{Rng, RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use rustix::process::{Uid, geteuid};
 use tempfile::TempDir;
 use twox_hash::XxHash3_64;
 
@@ -155,6 +156,17 @@ pub(crate) fn noise(length: usize) -> Vec<u8> {
 
 pub(crate) fn set_mode(path: &Path, mode: u32) {
     fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+}
+
+/// Linux keeps a user id for each thread, so root's is given up on a thread made for the purpose.
+pub(crate) fn without_privileges(test: impl FnOnce() + Send + 'static) {
+    let thread = std::thread::spawn(|| {
+        if geteuid().is_root() {
+            rustix::thread::set_thread_uid(Uid::from_raw(65_534)).unwrap();
+        }
+        test();
+    });
+    thread.join().unwrap();
 }
 
 pub(crate) fn random_tree(dir: &Path, depth: u32, rng: &mut ChaCha8Rng) {

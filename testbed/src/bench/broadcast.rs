@@ -16,7 +16,7 @@ use self::peers::Tool;
 use super::{
     Error, Row, Setup, Target,
     command::{need_python, run_command},
-    copy::random_file,
+    copy::{random_file, small_tree},
     network::{SHAPED, need_network, network_of},
 };
 use crate::{LocalCluster, Node, Plan};
@@ -124,11 +124,7 @@ impl Trial {
         let source = cluster.root(0).join(NAME);
         if twist == Twist::Tree {
             let files = setup.size(1000, 50);
-            for number in 0..files {
-                let folder = source.join((number / 100).to_string());
-                fs::create_dir_all(&folder)?;
-                random_file(&folder.join(number.to_string()), bytes / files)?;
-            }
+            small_tree(&source, files, bytes / files)?;
         } else {
             random_file(&source, bytes)?;
         }

@@ -34,7 +34,7 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     let source = pair.root(NEAR);
     random_file(&source.join("fifth"), large_bytes / 5)?;
     random_file(&source.join("large"), large_bytes)?;
-    small_tree(&source.join("small"), small_files)?;
+    small_tree(&source.join("small"), small_files, SMALL_FILE_BYTES)?;
 
     // Memory is read after two sizes of file, to show whether it grows with the size.
     timed_copy(&pair, "fifth", Tool::Convoy).await?;
@@ -52,7 +52,7 @@ pub(super) async fn incremental(setup: &Setup) -> Result<Vec<Row>, Error> {
     setup.need_program("diff")?;
     let pair = Pair::start(setup, Rate::mbit(1000.0)).await?;
     let source = pair.root(NEAR).join("small");
-    small_tree(&source, setup.size(10_000, 100))?;
+    small_tree(&source, setup.size(10_000, 100), SMALL_FILE_BYTES)?;
     let target = format!("rsync://{}/root/rsync/", pair.far_address(RSYNC_PORT)?);
     let [mut rsync, mut convoy] = [Vec::new(), Vec::new()];
     // The first round makes the copies.
@@ -79,11 +79,11 @@ pub(super) async fn incremental(setup: &Setup) -> Result<Vec<Row>, Error> {
     Ok(vec![rsync, convoy.target(Target::AtMost(1.2))])
 }
 
-fn small_tree(top: &Path, files: u64) -> io::Result<()> {
+pub(super) fn small_tree(top: &Path, files: u64, file_bytes: u64) -> io::Result<()> {
     for number in 0..files {
         let folder = top.join((number / FILES_IN_A_FOLDER).to_string());
         fs::create_dir_all(&folder)?;
-        random_file(&folder.join(number.to_string()), SMALL_FILE_BYTES)?;
+        random_file(&folder.join(number.to_string()), file_bytes)?;
     }
     Ok(())
 }
