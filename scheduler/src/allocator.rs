@@ -1,7 +1,7 @@
 //! The operations that policies are made of. Each takes from the capacity still free.
 
 use crate::{
-    Fabric, Rate,
+    Links, Rate, Topology,
     coflow::{Observed, Weighted},
     max_min::MaxMin,
     port::{Path, PortId},
@@ -14,6 +14,7 @@ const FULL_BELOW: f64 = 1e-9;
 /// The free capacity and the rates of an allocation in the making.
 #[derive(Debug, Default)]
 pub(crate) struct Allocator {
+    topology: Topology,
     ports: Ports,
     /// The rate of every flow, coflow after coflow.
     rates: Vec<Rate>,
@@ -25,10 +26,11 @@ pub(crate) struct Allocator {
 
 impl Allocator {
     /// Starts an allocation with every rate at zero, reusing the memory of `rates`.
-    pub(crate) fn begin(&mut self, fabric: &Fabric, coflows: &[Observed], mut rates: Vec<Rate>) {
-        self.ports.reset(fabric, coflows);
-        self.tally.resize(fabric.port_count());
-        self.max_min.resize(fabric.port_count());
+    pub(crate) fn begin(&mut self, links: &Links, coflows: &[Observed], mut rates: Vec<Rate>) {
+        self.topology.clone_from(links.topology());
+        self.ports.reset(links, coflows);
+        self.tally.resize(self.port_count());
+        self.max_min.resize(self.port_count());
 
         let flows = coflows.iter().map(|coflow| coflow.paths.len()).sum();
         self.open.make_room_for(flows);
@@ -52,7 +54,7 @@ impl Allocator {
 
     /// The capacity of the path's slowest port.
     pub(crate) fn path_capacity(&self, path: Path) -> f64 {
-        path.min_of(&self.ports.capacity)
+        self.topology.min_of(path, &self.ports.capacity)
     }
 
     /// The coflow's largest load on any port, over that port's capacity.
@@ -123,8 +125,8 @@ impl Allocator {
                 let coflow_part = share * self.capacity(count.port) / self.tally.get(count.port);
                 flow_parts[count.port.index()] = coflow_part / count.weight;
             }
-            for (flow, path) in coflow.paths.iter().enumerate() {
-                self.grant(coflow, flow, path.min_of(&flow_parts));
+            for (flow, &path) in coflow.paths.iter().enumerate() {
+                self.grant(coflow, flow, self.topology.min_of(path, &flow_parts));
             }
         }
         self.tally.clear();
@@ -147,16 +149,17 @@ impl Allocator {
         self.open.clear();
         for coflow in coflows.iter().map(W::observed) {
             if self.ports.may_have_room_for(coflow) {
-                self.open.add(coflow, &self.ports.free);
+                self.open.add(coflow, &self.ports.free, &self.topology);
             }
         }
         let paths = self.open.paths();
         if paths.is_empty() {
             return;
         }
-        self.max_min.solve(paths, share, &mut self.ports.free);
+        self.max_min
+            .solve(paths, &self.topology, share, &mut self.ports.free);
         for (&path, &flow) in paths.iter().zip(&self.open.flows) {
-            self.rates[flow as usize].0 += self.max_min.rate(path);
+            self.rates[flow as usize].0 += self.max_min.rate(path, &self.topology);
         }
         for port in self.max_min.ports() {
             self.ports.set_free(port, self.ports.free[port.index()]);
@@ -166,11 +169,10 @@ impl Allocator {
     /// Gives one flow up to `wanted` more, and returns what it got.
     pub(crate) fn grant(&mut self, coflow: &Observed, flow: usize, wanted: f64) -> f64 {
         let path = coflow.paths[flow];
-        let rate = wanted.min(path.min_of(&self.ports.free));
+        let rate = wanted.min(self.topology.min_of(path, &self.ports.free));
         self.rates[coflow.first_flow + flow].0 += rate;
-        for port in path.ports() {
-            self.ports.take(port, rate);
-        }
+        self.topology
+            .for_ports(path, |port| self.ports.take(port, rate));
         rate
     }
 
@@ -196,23 +198,24 @@ struct Ports {
 impl Ports {
     /// Frees the ports that the coflows use. The others may keep stale values, so that a few flows
     /// on a large fabric cost little.
-    fn reset(&mut self, fabric: &Fabric, coflows: &[Observed]) {
-        self.capacity.resize(fabric.port_count(), 0.0);
-        self.free.resize(fabric.port_count(), 0.0);
+    fn reset(&mut self, links: &Links, coflows: &[Observed]) {
+        let topology = links.topology();
+        self.capacity.resize(topology.port_count(), 0.0);
+        self.free.resize(topology.port_count(), 0.0);
         let uses: usize = coflows.iter().map(|coflow| coflow.counts.len()).sum();
-        if uses > fabric.port_count() {
-            for port in fabric.ports() {
-                self.reset_port(fabric, port);
+        if uses > topology.port_count() {
+            for port in topology.all_ports() {
+                self.reset_port(links, port);
             }
         } else {
             for count in coflows.iter().flat_map(|coflow| coflow.counts) {
-                self.reset_port(fabric, count.port);
+                self.reset_port(links, count.port);
             }
         }
     }
 
-    fn reset_port(&mut self, fabric: &Fabric, port: PortId) {
-        let capacity = fabric.capacity(port);
+    fn reset_port(&mut self, links: &Links, port: PortId) {
+        let capacity = links.usable(port);
         self.capacity[port.index()] = capacity;
         self.free[port.index()] = capacity;
     }
@@ -267,7 +270,7 @@ impl OpenFlows {
     }
 
     /// Adds those of the coflow's flows that have room.
-    fn add(&mut self, coflow: &Observed, free: &[f64]) {
+    fn add(&mut self, coflow: &Observed, free: &[f64], topology: &Topology) {
         let paths = self.paths.as_mut_slice();
         let flows = self.flows.as_mut_slice();
         let mut len = self.len;
@@ -275,7 +278,7 @@ impl OpenFlows {
         for (&path, flow) in coflow.paths.iter().zip(coflow.first_flow as u32..) {
             paths[len] = path;
             flows[len] = flow;
-            len += usize::from(path.min_of(free) > 0.0);
+            len += usize::from(topology.min_of(path, free) > 0.0);
         }
         self.len = len;
     }

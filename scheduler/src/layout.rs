@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Route, port::Path, tally::Load};
+use crate::{Route, Topology, port::Path, tally::Load};
 
 /// A coflow's unfinished flows, indexed once so that allocations need not count them again.
 #[derive(Debug, Clone, Default)]
@@ -10,21 +10,32 @@ pub struct Layout {
     pub(crate) paths: Vec<Path>,
     /// How many flows cross each port that has any, sorted by port.
     pub(crate) counts: Vec<Load>,
+    topology: Topology,
 }
 
 impl Layout {
     /// Indexes one flow for each route. Flows are numbered in this order, from 0.
     pub fn new(routes: impl IntoIterator<Item = Route>) -> Self {
+        Self::within(&Topology::default(), routes)
+    }
+
+    /// As [`new`](Self::new), for links that may have racks.
+    #[doc(hidden)]
+    pub fn within(topology: &Topology, routes: impl IntoIterator<Item = Route>) -> Self {
         let paths: Vec<Path> = routes.into_iter().map(Path::from).collect();
         let mut counts = BTreeMap::new();
-        for port in paths.iter().flat_map(|path| path.ports()) {
-            *counts.entry(port).or_insert(0.0) += 1.0;
+        for &path in &paths {
+            topology.for_ports(path, |port| *counts.entry(port).or_insert(0.0) += 1.0);
         }
         let counts = counts
             .into_iter()
             .map(|(port, weight)| Load { port, weight })
             .collect();
-        Self { paths, counts }
+        Self {
+            paths,
+            counts,
+            topology: topology.clone(),
+        }
     }
 
     pub fn route(&self, flow: usize) -> Route {
@@ -34,11 +45,11 @@ impl Layout {
     /// Removes flows, given in ascending order. The others keep their order.
     pub fn remove(&mut self, flows: &[usize]) {
         for &flow in flows {
-            for port in self.paths[flow].ports() {
+            self.topology.for_ports(self.paths[flow], |port| {
                 if let Ok(at) = self.counts.binary_search_by_key(&port, |load| load.port) {
                     self.counts[at].weight -= 1.0;
                 }
-            }
+            });
         }
         self.counts.retain(|load| load.weight > 0.0);
         Self::remove_from(&mut self.paths, flows);

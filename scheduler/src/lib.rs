@@ -25,6 +25,7 @@ mod fabric;
 mod habits;
 mod history;
 mod layout;
+mod links;
 mod max_min;
 mod pilots;
 mod policy;
@@ -33,6 +34,7 @@ mod scheduler;
 mod settings;
 mod snapshot;
 mod tally;
+mod topology;
 mod units;
 
 pub use coflow::{Active, Flow, Tracked};
@@ -41,9 +43,13 @@ pub use fabric::{Fabric, HostId, Route};
 pub use habits::Habits;
 pub use history::History;
 pub use layout::Layout;
+#[doc(hidden)]
+pub use links::Links;
 pub use policy::{Policy, Review};
 #[doc(hidden)]
 pub use port::PortId;
 pub use scheduler::{Allocation, Scheduler};
 pub use settings::{Alpha, FairQueue, Settings, SettingsError};
+#[doc(hidden)]
+pub use topology::{Owner, Topology};
 pub use units::{Bytes, Rate, Timestamp, UnitError};

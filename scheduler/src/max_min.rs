@@ -4,9 +4,12 @@
 //! called the port's level, and the others rise on. So a flow's rate is the lowest level on its
 //! path.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::{cmp::Reverse, collections::BinaryHeap, ops::Range};
 
-use crate::port::{Path, PortId};
+use crate::{
+    Topology,
+    port::{Path, PortId},
+};
 
 /// Levels that differ by less than this share differ only by rounding.
 const ROUNDING: f64 = 1e-12;
@@ -20,8 +23,13 @@ pub(crate) struct MaxMin {
     /// By port. One that never fills has an infinite level.
     levels: Vec<f64>,
     used: Vec<UsedPort>,
-    /// For each used port in turn, the other port of each of its flows.
+    /// Without racks: for each used port in turn, the other port of each of its flows. With two
+    /// ports to a path, that is all that settling a flow has to change.
     peers: Vec<PortId>,
+    /// With racks: for each used port in turn, its flows.
+    flows: Vec<u32>,
+    /// With racks, by flow.
+    is_settled: Vec<bool>,
     /// The ports that have no level yet, the next to fill on top.
     unsettled: BinaryHeap<Reverse<Candidate>>,
 }
@@ -32,15 +40,15 @@ struct PortState {
     room: f64,
     /// How many of its flows have not settled. Zero between fillings.
     rising: u32,
-    /// Where its peers end in [`MaxMin::peers`], as far as they have been listed.
-    peers_end: u32,
+    /// Where its peers or flows end in their list, as far as they have been listed.
+    list_end: u32,
 }
 
 #[derive(Debug, Clone, Copy)]
 struct UsedPort {
     port: PortId,
-    /// Where its peers start in [`MaxMin::peers`].
-    peers_start: u32,
+    /// Where its peers or flows start in their list.
+    list_start: u32,
 }
 
 /// A port with the level at which it would fill, as last computed. That level only rises as the
@@ -61,19 +69,33 @@ impl MaxMin {
 
     /// Raises all flows together within `share` of what is free, and takes what they use out of
     /// `free`.
-    pub(crate) fn solve(&mut self, paths: &[Path], share: f64, free: &mut [f64]) {
-        self.count_flows(paths);
-        self.list_peers(paths);
+    pub(crate) fn solve(
+        &mut self,
+        paths: &[Path],
+        topology: &Topology,
+        share: f64,
+        free: &mut [f64],
+    ) {
+        self.count_flows(paths, topology);
+        let length = self.lay_out_lists();
         self.reserve(share, free);
-        self.settle(free);
+        if topology.is_flat() {
+            self.list_peers(paths, length);
+            self.settle(free, Self::settle_peers);
+        } else {
+            self.list_flows(paths, topology, length);
+            self.settle(free, |this, list, level| {
+                this.settle_flows(list, level, paths, topology);
+            });
+        }
         for used in &self.used {
             self.states[used.port.index()].rising = 0;
         }
     }
 
     /// The rate that the last filling gave to one of its flows.
-    pub(crate) fn rate(&self, path: Path) -> f64 {
-        path.min_of(&self.levels)
+    pub(crate) fn rate(&self, path: Path, topology: &Topology) -> f64 {
+        topology.min_of(path, &self.levels)
     }
 
     /// The ports that the last filling used.
@@ -81,45 +103,61 @@ impl MaxMin {
         self.used.iter().map(|used| used.port)
     }
 
-    fn count_flows(&mut self, paths: &[Path]) {
+    fn count_flows(&mut self, paths: &[Path], topology: &Topology) {
         self.used.clear();
         let states = self.states.as_mut_slice();
-        for path in paths {
-            for port in path.ports() {
+        for &path in paths {
+            topology.for_ports(path, |port| {
                 let state = &mut states[port.index()];
                 if state.rising == 0 {
                     self.used.push(UsedPort {
                         port,
-                        peers_start: 0,
+                        list_start: 0,
                     });
                 }
                 state.rising += 1;
+            });
+        }
+    }
+
+    /// Gives each used port its place in a list, and returns that list's length.
+    fn lay_out_lists(&mut self) -> usize {
+        let mut total = 0;
+        for used in &mut self.used {
+            let state = &mut self.states[used.port.index()];
+            used.list_start = total;
+            state.list_end = total;
+            total += state.rising;
+        }
+        total as usize
+    }
+
+    fn list_peers(&mut self, paths: &[Path], length: usize) {
+        if self.peers.len() < length {
+            self.peers.resize(length, PortId::default());
+        }
+        let states = self.states.as_mut_slice();
+        let peers = self.peers.as_mut_slice();
+        for path in paths {
+            let [uplink, downlink] = path.ports();
+            for (port, peer) in [(uplink, downlink), (downlink, uplink)] {
+                let state = &mut states[port.index()];
+                peers[state.list_end as usize] = peer;
+                state.list_end += 1;
             }
         }
     }
 
-    fn list_peers(&mut self, paths: &[Path]) {
-        let states = self.states.as_mut_slice();
-        let mut total = 0;
-        for used in &mut self.used {
-            let state = &mut states[used.port.index()];
-            used.peers_start = total;
-            state.peers_end = total;
-            total += state.rising;
-        }
-        if self.peers.len() < total as usize {
-            self.peers.resize(total as usize, PortId::default());
-        }
-        let peers = self.peers.as_mut_slice();
-        for path in paths {
-            // With two ports to a path, a flow settles each of its peers only once. A longer path
-            // would need a list of flows here, and a mark on those that have settled.
-            let [uplink, downlink] = path.ports();
-            for (port, peer) in [(uplink, downlink), (downlink, uplink)] {
-                let state = &mut states[port.index()];
-                peers[state.peers_end as usize] = peer;
-                state.peers_end += 1;
-            }
+    fn list_flows(&mut self, paths: &[Path], topology: &Topology, length: usize) {
+        self.flows.resize(length, 0);
+        self.is_settled.clear();
+        self.is_settled.resize(paths.len(), false);
+        for (flow, &path) in (0..).zip(paths) {
+            topology.for_ports(path, |port| {
+                let state = &mut self.states[port.index()];
+                self.flows[state.list_end as usize] = flow;
+                state.list_end += 1;
+            });
         }
     }
 
@@ -138,9 +176,10 @@ impl MaxMin {
     }
 
     /// Finds every used port's level, lowest first. Room that no flow can use goes back to `free`.
-    fn settle(&mut self, free: &mut [f64]) {
+    /// `settle_list` takes a level from the other ports of the flows in a part of the list.
+    fn settle(&mut self, free: &mut [f64], settle_list: impl Fn(&mut Self, Range<usize>, f64)) {
         while let Some(Reverse(mut candidate)) = self.unsettled.pop() {
-            let UsedPort { port, peers_start } = self.used[candidate.used as usize];
+            let UsedPort { port, list_start } = self.used[candidate.used as usize];
             let state = self.states[port.index()];
             let room = if state.room > 0.0 { state.room } else { 0.0 };
             if state.rising == 0 {
@@ -156,12 +195,37 @@ impl MaxMin {
                 continue;
             }
             self.levels[port.index()] = level;
-            // Settled peers are updated too: nobody reads them again, and it saves a branch.
-            for peer in &self.peers[peers_start as usize..state.peers_end as usize] {
-                let peer = &mut self.states[peer.index()];
-                peer.room -= level;
-                peer.rising -= 1;
+            settle_list(self, list_start as usize..state.list_end as usize, level);
+        }
+    }
+
+    fn settle_peers(&mut self, list: Range<usize>, level: f64) {
+        // Settled peers are updated too: nobody reads them again, and it saves a branch.
+        for peer in &self.peers[list] {
+            self.states[peer.index()].settle_one(level);
+        }
+    }
+
+    fn settle_flows(
+        &mut self,
+        list: Range<usize>,
+        level: f64,
+        paths: &[Path],
+        topology: &Topology,
+    ) {
+        for &flow in &self.flows[list] {
+            let was_settled = std::mem::replace(&mut self.is_settled[flow as usize], true);
+            if !was_settled {
+                let settle = |port: PortId| self.states[port.index()].settle_one(level);
+                topology.for_ports(paths[flow as usize], settle);
             }
         }
+    }
+}
+
+impl PortState {
+    fn settle_one(&mut self, level: f64) {
+        self.room -= level;
+        self.rising -= 1;
     }
 }

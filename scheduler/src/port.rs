@@ -1,10 +1,10 @@
 //! Ports, and the path of ports that a flow crosses.
 //!
-//! Only this module knows how ports are numbered and which of them a route uses.
+//! Only this module knows how ports are numbered. `topology.rs` adds those of racks to a path.
 
 use crate::{HostId, Route};
 
-/// A host's uplink or downlink.
+/// The uplink or downlink of a host or a rack.
 ///
 /// Ports are numbered from 0 without gaps, so that what is kept for each port fits in a plain list.
 #[doc(hidden)]
@@ -57,18 +57,12 @@ impl PortId {
     }
 }
 
-/// The ports that a flow crosses, from its source's uplink to its destination's downlink.
-///
-/// Code that takes [`ports`](Self::ports) as a list holds for a path of any length. Code that
-/// needs exactly two destructures the array, so a longer path would stop it compiling.
+/// The ends of a flow's path: its source's uplink and its destination's downlink.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Path([PortId; Path::LENGTH]);
+pub(crate) struct Path([PortId; 2]);
 
 impl Path {
-    /// Nothing blocks between an uplink and a downlink, so a flow crosses only those.
-    const LENGTH: usize = 2;
-
-    pub(crate) fn ports(self) -> [PortId; Self::LENGTH] {
+    pub(crate) fn ports(self) -> [PortId; 2] {
         self.0
     }
 
@@ -77,7 +71,7 @@ impl Path {
     }
 
     pub(crate) fn downlink(self) -> PortId {
-        self.0[Self::LENGTH - 1]
+        self.0[1]
     }
 
     pub(crate) fn route(self) -> Route {
@@ -85,18 +79,6 @@ impl Path {
             source: self.uplink().host(),
             destination: self.downlink().host(),
         }
-    }
-
-    /// The least value on the path, from a list that has a number for each port.
-    pub(crate) fn min_of(self, by_port: &[f64]) -> f64 {
-        let [first, others @ ..] = self.0;
-        let mut least = by_port[first.index()];
-        for port in others {
-            // This runs for every flow, and `f64::min` would also check for NaN.
-            let value = by_port[port.index()];
-            least = if least < value { least } else { value };
-        }
-        least
     }
 }
 
@@ -111,7 +93,7 @@ impl From<Route> for Path {
 }
 
 impl Route {
-    /// The ports that a flow on this route crosses.
+    /// The ports of its two hosts.
     #[doc(hidden)]
     #[inline]
     pub fn ports(self) -> impl Iterator<Item = PortId> {

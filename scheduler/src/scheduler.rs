@@ -1,7 +1,7 @@
 //! Turns active coflows into rates under the chosen policy.
 
 use crate::{
-    Active, Fabric, Rate, Settings, Timestamp, Tracked,
+    Active, Fabric, Links, Rate, Settings, Timestamp, Topology, Tracked,
     allocator::Allocator,
     coflow::{Known, Observed},
     policy::{Allocate, Round},
@@ -53,18 +53,23 @@ impl Scheduler {
         fabric: &Fabric,
         coflows: &mut [Active],
     ) -> Allocation {
-        let hosts = fabric.present_hosts();
+        self.allocate_links(&fabric.into(), coflows)
+    }
+
+    /// As [`allocate`](Self::allocate), on links that may have racks.
+    #[doc(hidden)]
+    pub fn allocate_links(&mut self, links: &Links, coflows: &mut [Active]) -> Allocation {
+        let hosts = links.present_hosts();
         for coflow in coflows.iter_mut() {
             coflow.history.requeue(self.settings(), hosts);
         }
         let with_sizes = self.settings().policy.sees_sizes();
-        self.snapshot.refresh(fabric, coflows, with_sizes);
+        self.snapshot.refresh(links, coflows, with_sizes);
 
         let observed = self.snapshot.observed(coflows);
         let remaining = |coflow| self.snapshot.remaining(coflow);
         let mut allocation = Allocation::default();
-        self.runner
-            .run(fabric, observed, remaining, &mut allocation);
+        self.runner.run(links, observed, remaining, &mut allocation);
         allocation.rates = self.snapshot.rates_of_all(coflows, allocation.rates);
         allocation
     }
@@ -79,7 +84,18 @@ impl Scheduler {
         coflows: &mut [Tracked],
         allocation: &mut Allocation,
     ) {
-        let hosts = fabric.uplinks.len();
+        self.allocate_tracked_links(&fabric.into(), coflows, allocation);
+    }
+
+    /// Likewise, on links that may have racks. The layouts must be of their topology.
+    #[doc(hidden)]
+    pub fn allocate_tracked_links(
+        &mut self,
+        links: &Links,
+        coflows: &mut [Tracked],
+        allocation: &mut Allocation,
+    ) {
+        let hosts = links.topology().hosts();
         for coflow in coflows.iter_mut() {
             coflow.history.requeue(self.settings(), hosts);
         }
@@ -97,7 +113,7 @@ impl Scheduler {
             first_flow += coflow.layout.paths.len();
         }
         let remaining = |coflow: usize| coflows[coflow].remaining;
-        self.runner.run(fabric, observed, remaining, allocation);
+        self.runner.run(links, observed, remaining, allocation);
     }
 }
 
@@ -114,13 +130,13 @@ impl PolicyRunner {
     /// that sees sizes.
     fn run<'a>(
         &mut self,
-        fabric: &Fabric,
+        links: &Links,
         mut coflows: Vec<Observed<'a>>,
         remaining: impl Fn(usize) -> &'a [f64],
         allocation: &mut Allocation,
     ) {
         let old_rates = std::mem::take(&mut allocation.rates);
-        self.allocator.begin(fabric, &coflows, old_rates);
+        self.allocator.begin(links, &coflows, old_rates);
         let mut round = Round::new(&self.settings);
         let order = &mut allocation.order;
         order.clear();
@@ -130,7 +146,7 @@ impl PolicyRunner {
                 order.extend(coflows.iter().map(|coflow| coflow.index));
             }
             Allocate::SizeAware(allocate) => {
-                let mut known = self.sizes.add_to(&coflows, remaining, fabric);
+                let mut known = self.sizes.add_to(&coflows, remaining, links.topology());
                 allocate(&mut round, &mut known, &mut self.allocator);
                 order.extend(known.iter().map(|coflow| coflow.observed.index));
             }
@@ -153,13 +169,13 @@ impl Sizes {
         &'b mut self,
         coflows: &[Observed<'a>],
         remaining: impl Fn(usize) -> &'a [f64],
-        fabric: &Fabric,
+        topology: &Topology,
     ) -> Vec<Known<'b>> {
-        self.tally.resize(fabric.port_count());
+        self.tally.resize(topology.port_count());
         self.bytes.clear();
         for coflow in coflows {
             for (&path, &bytes) in coflow.paths.iter().zip(remaining(coflow.index)) {
-                self.tally.add_flow(path, bytes);
+                self.tally.add_flow(path, bytes, topology);
             }
             self.bytes.extend(self.tally.drain());
         }

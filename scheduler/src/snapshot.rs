@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use crate::{
-    Active, Fabric, Flow, Rate, Route,
+    Active, Flow, Links, Rate, Route, Topology,
     coflow::Observed,
-    port::Path,
+    port::{Path, PortId},
     tally::{Load, Tally},
 };
 
@@ -13,6 +13,7 @@ use crate::{
 /// that it cannot hold up its coflow.
 #[derive(Debug, Default)]
 pub(crate) struct Snapshot {
+    topology: Topology,
     /// By port, whether it has capacity.
     usable: Vec<bool>,
     paths: Vec<Path>,
@@ -34,7 +35,7 @@ struct Span {
 
 impl Snapshot {
     /// Replaces the contents with these coflows.
-    pub(crate) fn refresh(&mut self, fabric: &Fabric, coflows: &[Active], with_sizes: bool) {
+    pub(crate) fn refresh(&mut self, links: &Links, coflows: &[Active], with_sizes: bool) {
         self.usable.clear();
         self.paths.clear();
         self.sent.clear();
@@ -42,9 +43,11 @@ impl Snapshot {
         self.counts.clear();
         self.spans.clear();
 
-        let usable = fabric.ports().map(|port| fabric.capacity(port) > 0.0);
+        self.topology.clone_from(links.topology());
+        let ports = self.topology.all_ports();
+        let usable = ports.map(|port| links.usable(port) > 0.0);
         self.usable.extend(usable);
-        self.tally.resize(fabric.port_count());
+        self.tally.resize(self.topology.port_count());
         for coflow in coflows {
             self.add_coflow(coflow.flows, with_sizes);
         }
@@ -59,7 +62,7 @@ impl Snapshot {
             }
             let path = Path::from(flow.route);
             self.paths.push(path);
-            self.tally.add_flow(path, 1.0);
+            self.tally.add_flow(path, 1.0, &self.topology);
             self.sent.push(flow.sent.0 as f64);
             if with_sizes {
                 self.remaining.push(flow.remaining().0 as f64);
@@ -73,9 +76,13 @@ impl Snapshot {
     }
 
     fn can_move(&self, route: Route) -> bool {
-        route
-            .ports()
-            .all(|port| self.usable.get(port.index()) == Some(&true))
+        let last_host = route.source.max(route.destination);
+        let mut can_move = (last_host.0 as usize) < self.topology.hosts();
+        if can_move {
+            let check = |port: PortId| can_move &= self.usable[port.index()];
+            self.topology.for_ports(route.into(), check);
+        }
+        can_move
     }
 
     pub(crate) fn observed<'a>(&'a self, coflows: &'a [Active]) -> Vec<Observed<'a>> {

@@ -1,6 +1,9 @@
 //! Sums of flows' weights, port by port.
 
-use crate::port::{Path, PortId};
+use crate::{
+    Topology,
+    port::{Path, PortId},
+};
 
 /// The summed weight of some flows on one port.
 #[derive(Debug, Clone, Copy)]
@@ -30,10 +33,8 @@ impl Tally {
         *sum += weight;
     }
 
-    pub(crate) fn add_flow(&mut self, path: Path, weight: f64) {
-        for port in path.ports() {
-            self.add(port, weight);
-        }
+    pub(crate) fn add_flow(&mut self, path: Path, weight: f64, topology: &Topology) {
+        topology.for_ports(path, |port| self.add(port, weight));
     }
 
     pub(crate) fn get(&self, port: PortId) -> f64 {

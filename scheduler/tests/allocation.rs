@@ -27,6 +27,10 @@ fn history(flows: &[Flow]) -> History {
 }
 
 fn allocate(settings: Settings, fabric: &Fabric, coflows: &[Vec<Flow>]) -> Allocation {
+    allocate_on(settings, &fabric.into(), coflows)
+}
+
+fn allocate_on(settings: Settings, links: &Links, coflows: &[Vec<Flow>]) -> Allocation {
     let mut histories: Vec<_> = coflows.iter().map(|flows| history(flows)).collect();
     let mut active: Vec<_> = histories
         .iter_mut()
@@ -34,9 +38,9 @@ fn allocate(settings: Settings, fabric: &Fabric, coflows: &[Vec<Flow>]) -> Alloc
         .map(|(history, flows)| Active { history, flows })
         .collect();
     let mut scheduler = Scheduler::new(settings);
-    let allocation = scheduler.allocate(Timestamp::default(), fabric, &mut active);
+    let allocation = scheduler.allocate_links(links, &mut active);
     assert_eq!(
-        scheduler.allocate(Timestamp::default(), fabric, &mut active),
+        scheduler.allocate_links(links, &mut active),
         allocation,
         "asked again"
     );
@@ -325,6 +329,42 @@ fn fabrics() -> impl Strategy<Value = Fabric> {
     (links.clone(), links).prop_map(|(uplinks, downlinks)| Fabric { uplinks, downlinks })
 }
 
+/// A fabric, perhaps with racks.
+#[derive(Debug, Clone)]
+struct Network {
+    fabric: Fabric,
+    rack_of: Vec<Option<usize>>,
+    uplinks: Vec<Rate>,
+}
+
+impl Network {
+    fn links(&self) -> Links {
+        let flat = Links::from(&self.fabric);
+        let rack_of = |host| self.rack_of(host);
+        let topology = Topology::new(HOSTS, self.uplinks.len(), rack_of);
+        Links::new(topology, |owner, port| match owner {
+            Owner::Host(_) => flat[port],
+            Owner::Rack(rack) => self.uplinks[rack],
+        })
+    }
+
+    fn rack_of(&self, host: HostId) -> Option<usize> {
+        let rack = *self.rack_of.get(host.0 as usize)?;
+        rack.filter(|&rack| rack < self.uplinks.len())
+    }
+}
+
+fn networks() -> impl Strategy<Value = Network> {
+    let racks = prop::collection::vec(prop::option::weighted(0.9, 0..3_usize), HOSTS);
+    let uplink = prop_oneof![Just(125e6), 1e3..1e9].prop_map(Rate);
+    let uplinks = prop::collection::vec(uplink, 0..4);
+    (fabrics(), racks, uplinks).prop_map(|(fabric, rack_of, uplinks)| Network {
+        fabric,
+        rack_of,
+        uplinks,
+    })
+}
+
 /// Some flows name a host beyond the fabric.
 fn coflows() -> impl Strategy<Value = Vec<Vec<Flow>>> {
     let bytes = || {
@@ -361,22 +401,42 @@ fn settings() -> impl Strategy<Value = Settings> {
     })
 }
 
-/// For each flow's two ports: the capacity, and the rates of all flows there.
-fn ports_of(fabric: &Fabric, flows: &[Flow], rates: &[Rate], route: Route) -> [(f64, Vec<f64>); 2] {
-    let port = |links: &[Rate], end: fn(Route) -> HostId| {
+/// For each of a route's ports: the capacity, and the rates of all flows there.
+fn ports_of(
+    network: &Network,
+    flows: &[Flow],
+    rates: &[Rate],
+    route: Route,
+) -> Vec<(f64, Vec<f64>)> {
+    let rates_where = |crosses: &dyn Fn(Route) -> bool| {
         let sharing = flows
             .iter()
             .zip(rates)
-            .filter(|(flow, _)| end(flow.route) == end(route));
-        (
-            links.get(end(route).0 as usize).map_or(0.0, |link| link.0),
-            sharing.map(|(_, rate)| rate.0).collect(),
-        )
+            .filter(|(flow, _)| crosses(flow.route));
+        sharing.map(|(_, rate)| rate.0).collect()
     };
-    [
-        port(&fabric.uplinks, |route| route.source),
-        port(&fabric.downlinks, |route| route.destination),
-    ]
+    let is_between_racks =
+        |route: Route| network.rack_of(route.source) != network.rack_of(route.destination);
+    let source: fn(Route) -> HostId = |route| route.source;
+    let destination: fn(Route) -> HostId = |route| route.destination;
+
+    let mut ports = Vec::new();
+    for (links, end) in [
+        (&network.fabric.uplinks, source),
+        (&network.fabric.downlinks, destination),
+    ] {
+        let capacity = links.get(end(route).0 as usize).map_or(0.0, |link| link.0);
+        ports.push((capacity, rates_where(&|other| end(other) == end(route))));
+        if let Some(rack) = network
+            .rack_of(end(route))
+            .filter(|_| is_between_racks(route))
+        {
+            let crosses =
+                |other| is_between_racks(other) && network.rack_of(end(other)) == Some(rack);
+            ports.push((network.uplinks[rack].0, rates_where(&crosses)));
+        }
+    }
+    ports
 }
 
 fn is_full((capacity, rates): &(f64, Vec<f64>)) -> bool {
@@ -385,6 +445,7 @@ fn is_full((capacity, rates): &(f64, Vec<f64>)) -> bool {
 
 proptest! {
     #![proptest_config(ProptestConfig {
+        cases: 512,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Default::default()
@@ -392,7 +453,7 @@ proptest! {
 
     #[test]
     fn no_port_is_over_capacity_and_no_flow_has_room(
-        fabric in fabrics(),
+        network in networks(),
         coflows in coflows(),
         settings in settings(),
     ) {
@@ -400,19 +461,19 @@ proptest! {
         for &policy in Policy::ALL {
             let Allocation {
                 rates, mut order, ..
-            } = allocate(
+            } = allocate_on(
                 Settings {
                     policy,
                     ..settings.clone()
                 },
-                &fabric,
+                &network.links(),
                 &coflows,
             );
             order.sort_unstable();
             prop_assert_eq!(order, Vec::from_iter(0..coflows.len()));
             prop_assert_eq!(rates.len(), flows.len());
             for (flow, rate) in flows.iter().zip(&rates) {
-                let ports = ports_of(&fabric, &flows, &rates, flow.route);
+                let ports = ports_of(&network, &flows, &rates, flow.route);
                 prop_assert!(rate.0 >= 0.0, "{policy}: {rate:?}");
                 for (capacity, rates) in &ports {
                     prop_assert!(
@@ -435,13 +496,13 @@ proptest! {
 
     #[test]
     fn under_fair_each_flow_is_the_fastest_on_some_full_port(
-        fabric in fabrics(),
+        network in networks(),
         coflows in coflows(),
     ) {
         let flows = coflows.concat();
-        let rates = allocate(under(Policy::Fair), &fabric, &coflows).rates;
+        let rates = allocate_on(under(Policy::Fair), &network.links(), &coflows).rates;
         for (flow, rate) in flows.iter().zip(&rates) {
-            let ports = ports_of(&fabric, &flows, &rates, flow.route);
+            let ports = ports_of(&network, &flows, &rates, flow.route);
             prop_assert!(
                 ports.iter().any(|port| is_full(port)
                     && port.1.iter().all(|&other| other <= rate.0 * (1.0 + 1e-6)))

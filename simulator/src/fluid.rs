@@ -8,7 +8,7 @@ mod syncs;
 
 use std::time::Duration;
 
-use convoy_scheduler::{Allocation, Bytes, Fabric, Habits, Review, Scheduler, Settings, Timestamp};
+use convoy_scheduler::{Allocation, Bytes, Habits, Links, Review, Scheduler, Settings, Timestamp};
 
 use self::{
     running::{Projection, ROUNDING, Running},
@@ -50,7 +50,7 @@ pub(crate) fn completion_times(
 struct Fluid<'a> {
     simulation: &'a Simulation,
     coflows: &'a [Coflow],
-    fabric: Fabric,
+    links: Links,
     scheduler: Scheduler,
     habits: Habits,
     syncs: Syncs,
@@ -71,7 +71,7 @@ impl<'a> Fluid<'a> {
         Self {
             simulation,
             coflows: trace.coflows(),
-            fabric: Fabric::uniform(trace.hosts().len(), simulation.link),
+            links: trace.links(simulation.link),
             scheduler: Scheduler::new(settings),
             habits: Habits::default(),
             syncs: Syncs::every(simulation.sync),
@@ -100,7 +100,9 @@ impl<'a> Fluid<'a> {
             } else {
                 0.0
             };
-            let mut running = Running::new(self.arrived, coflow, self.next_arrival(), batch_window);
+            let arrival = self.next_arrival();
+            let topology = self.links.topology();
+            let mut running = Running::new(self.arrived, coflow, topology, arrival, batch_window);
             self.habits.expire(Timestamp(coflow.arrival()));
             let usual_length = coflow
                 .program()
@@ -118,7 +120,7 @@ impl<'a> Fluid<'a> {
     fn allocate(&mut self, allocation: &mut Allocation) {
         let mut tracked: Vec<_> = self.running.iter_mut().map(Running::tracked).collect();
         self.scheduler
-            .allocate_tracked(&self.fabric, &mut tracked, allocation);
+            .allocate_tracked_links(&self.links, &mut tracked, allocation);
     }
 
     fn run_to_next_event(&mut self, allocation: &Allocation) {

@@ -25,4 +25,4 @@ pub use results::{Outcome, Results, Run, Source, Status};
 pub use simulation::Simulation;
 pub use summary::{BinSummary, Normalized, Spread, Summary};
 pub use sweep::{Sweep, SweepPoint, SweepResults};
-pub use trace::{Bin, BinShare, Coflow, Fit, Format, Info, Trace, Workload};
+pub use trace::{Bin, BinShare, Coflow, Fit, Format, Info, Rack, Trace, Workload};

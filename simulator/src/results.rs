@@ -59,6 +59,11 @@ impl Run {
         if source == Source::Simulated {
             details.insert("batch".to_owned(), conditions.batch.to_string());
         }
+        if let [first, ..] = trace.racks() {
+            details.insert("racks".to_owned(), trace.racks().len().to_string());
+            let oversubscription = first.oversubscription.to_string();
+            details.insert("oversubscription".to_owned(), oversubscription);
+        }
         Self {
             source,
             version: env!("CARGO_PKG_VERSION").to_owned(),

@@ -7,6 +7,7 @@ mod generate;
 mod info;
 mod limits;
 mod lines;
+mod racks;
 mod read_csv;
 mod read_text;
 mod write;
@@ -27,6 +28,7 @@ pub use self::{
     format::Format,
     generate::Workload,
     info::{BinShare, Info},
+    racks::Rack,
 };
 use crate::{Error, units::to_ms};
 
@@ -43,6 +45,7 @@ pub struct Trace {
     seed: Option<u64>,
     stretch: f64,
     hosts: Vec<String>,
+    racks: Vec<Rack>,
     coflows: Vec<Coflow>,
 }
 
@@ -83,6 +86,7 @@ impl Trace {
             seed: None,
             stretch: 1.0,
             hosts,
+            racks: Vec::new(),
             coflows,
         }
     }

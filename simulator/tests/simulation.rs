@@ -224,3 +224,13 @@ fn under_forecast_bursts_that_repeat_take_turns() {
     }
     assert!(mean(&unknown[4..]) > mean(&known[4..]), "{unknown:?}");
 }
+
+#[test]
+fn a_coflow_alone_takes_the_time_of_the_uplink_that_it_fills() {
+    // Hosts 0 to 2 are in one rack, and 3 and 4 in another, whose uplink is half a link.
+    let mut trace = parse("5 1\n1 0 3 0 1 2 1 3:15\n");
+    trace.split_into_racks(2, 4.0).unwrap();
+    for policy in simulated() {
+        assert_eq!(times(&with_sync(0), &trace, policy), [240.0], "{policy}");
+    }
+}

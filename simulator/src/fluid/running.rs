@@ -1,6 +1,6 @@
 //! A coflow under way in the simulator.
 
-use convoy_scheduler::{Bytes, History, Layout, Rate, Timestamp, Tracked};
+use convoy_scheduler::{Bytes, History, Layout, Rate, Timestamp, Topology, Tracked};
 
 use crate::Coflow;
 
@@ -45,7 +45,13 @@ pub(super) struct Ending {
 
 impl Running {
     /// Starts a coflow. Its empty flows end at once.
-    pub(super) fn new(index: usize, coflow: &Coflow, arrival: f64, batch_window: f64) -> Self {
+    pub(super) fn new(
+        index: usize,
+        coflow: &Coflow,
+        topology: &Topology,
+        arrival: f64,
+        batch_window: f64,
+    ) -> Self {
         let mut history = History::new(Timestamp(coflow.arrival()));
         for (route, size) in coflow.flows() {
             history.flow_joined(route);
@@ -61,7 +67,7 @@ impl Running {
             batch_window,
             sent: 0.0,
             history,
-            layout: Layout::new(unfinished().map(|(route, _)| route)),
+            layout: Layout::within(topology, unfinished().map(|(route, _)| route)),
             sent_by_flow: vec![0.0; sizes.len()],
             remaining: sizes.iter().map(|size| size.0 as f64).collect(),
             sizes,
