@@ -2,6 +2,7 @@
 
 mod outcome;
 mod policy;
+mod rack;
 mod show;
 mod status;
 mod submit;
@@ -22,6 +23,7 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  convoy cancel 7")]
     Cancel(Target),
     Policy(policy::Args),
+    Rack(rack::Args),
 }
 
 #[derive(clap::Args)]
@@ -50,6 +52,7 @@ impl Command {
                     outcome::print(&coflow, json)
                 }
                 Self::Policy(args) => args.run(connect).await,
+                Self::Rack(args) => args.run(connect).await,
             }
         })
     }

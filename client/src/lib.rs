@@ -36,6 +36,7 @@ mod loads;
 mod open;
 mod pipe;
 mod proxy;
+mod racks;
 mod record;
 mod request;
 mod state;
@@ -50,6 +51,7 @@ pub use jobs::{JobEvent, JobOptions, JobState, JobStatus, TaskState, WorkerLog, 
 pub use loads::HostLoad;
 pub use open::OpenCoflow;
 pub use proxy::{Proxy, ProxyOptions, ProxyUsage};
+pub use racks::{Rack, Uplink};
 pub use record::Carried;
 pub use request::{Flow, SettingsChange, Submission};
 pub use state::{

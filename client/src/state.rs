@@ -6,7 +6,7 @@ use convoy_proto::v1::{self, flow::Payload};
 use convoy_scheduler::Rate;
 use serde::Serialize;
 
-use crate::{CopyTotals, FailureCode, StreamId};
+use crate::{CopyTotals, FailureCode, Rack, StreamId};
 
 /// Where submitted flows went.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -224,6 +224,7 @@ pub struct Host {
     pub unscheduled_sending_mbit: f64,
     /// Traffic that arrives by that interface and belongs to no coflow.
     pub unscheduled_receiving_mbit: f64,
+    pub rack: Option<String>,
 }
 
 impl Host {
@@ -247,6 +248,7 @@ impl Host {
             shaped: host.shaped,
             unscheduled_sending_mbit: Rate(host.unscheduled_sending).as_mbit(),
             unscheduled_receiving_mbit: Rate(host.unscheduled_receiving).as_mbit(),
+            rack: host.rack,
         }
     }
 }
@@ -295,6 +297,8 @@ pub struct Cluster {
     pub alpha: f64,
     /// In order of name.
     pub hosts: Vec<Host>,
+    /// Those that have a host or an uplink, in order of name.
+    pub racks: Vec<Rack>,
 }
 
 impl Cluster {
@@ -306,6 +310,7 @@ impl Cluster {
             interval_ms: state.interval_ms,
             alpha: state.alpha,
             hosts: state.hosts.into_iter().map(Host::read).collect(),
+            racks: state.racks.into_iter().map(Rack::read).collect(),
         }
     }
 }

@@ -15,6 +15,7 @@ mod membership;
 mod notebook;
 mod outbox;
 mod queries;
+mod racks;
 mod reports;
 mod restore;
 mod round;
@@ -42,6 +43,7 @@ pub use self::{
     lost_state::Expectation,
     membership::RefusedDaemon,
     queries::ShapingView,
+    racks::RackView,
     submission::Receipt,
 };
 use crate::{

@@ -24,8 +24,8 @@ use crate::{
 };
 pub use crate::{
     clock::Origin,
-    cluster::{Expectation, QueueLength, RefusedDaemon, ShapingView, SharedPort},
-    hosts::{Call, HostLoad, MAX_SAMPLES, PortRates},
+    cluster::{Expectation, QueueLength, RackView, RefusedDaemon, ShapingView, SharedPort},
+    hosts::{Call, HostLoad, MAX_SAMPLES, PortRates, Uplink},
 };
 
 /// What the coordinator's driver must do.

@@ -63,6 +63,11 @@ impl DaemonState {
         self.sender.lanes = lanes;
     }
 
+    /// It counts from the next session on.
+    pub fn set_rack(&mut self, rack: Option<String>) {
+        self.follower.rack = rack;
+    }
+
     pub fn take_effects(&mut self) -> Vec<Effect> {
         for flow in self.follower.enforcer_mut().take_new_rates() {
             self.sender.rate_changed(flow, &mut self.effects);

@@ -10,6 +10,8 @@ pub const DIRECT: &str = "direct-flows";
 pub const RELAYS: &str = "relays";
 /// Copies take the options of `convoy cp`.
 pub const COPY_OPTIONS: &str = "copy-options";
+/// Racks' uplinks are scheduled.
+pub const RACKS: &str = "racks";
 
 /// Every feature of this release. Its coordinator and its daemons have them all.
 pub const FEATURES: &[&str] = &[
@@ -22,6 +24,7 @@ pub const FEATURES: &[&str] = &[
     DIRECT,
     RELAYS,
     COPY_OPTIONS,
+    RACKS,
 ];
 
 /// [`FEATURES`], as messages hold them.

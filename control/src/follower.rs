@@ -5,9 +5,14 @@
 mod ledger;
 mod reporting;
 mod schedule_clock;
+mod sharing;
 mod uplink;
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    sync::Arc,
+};
 
 use convoy_scheduler::{Bytes, Timestamp};
 
@@ -42,6 +47,7 @@ pub(crate) enum Command {
 
 pub(crate) struct Follower<E> {
     name: Arc<str>,
+    pub(crate) rack: Option<String>,
     ledger: Ledger,
     uplink: Uplink<E>,
     reporting: Reporting,
@@ -60,6 +66,7 @@ impl<E: Enforcer> Follower<E> {
     pub(crate) fn new(name: &str, enforcer: E) -> Self {
         Self {
             name: name.into(),
+            rack: None,
             ledger: Ledger::default(),
             uplink: Uplink::new(enforcer),
             reporting: Reporting::new(name),
@@ -97,6 +104,7 @@ impl<E: Enforcer> Follower<E> {
             last_numbers: self.last_numbers,
             held: self.ledger.last_flows(),
             shaped: self.shaper.as_ref().map(|shaper| shaper.interface().into()),
+            rack: self.rack.clone(),
         }
     }
 
@@ -121,6 +129,7 @@ impl<E: Enforcer> Follower<E> {
         self.paced = schedule.paced;
         self.uplink.enforcer.set_pacing(schedule.paced);
         self.uplink.capacity = schedule.uplink;
+        self.uplink.rack_share = schedule.rack_share;
         self.last_numbers = LastNumbers {
             coflow: self.last_numbers.coflow.max(schedule.last_numbers.coflow),
             job: self.last_numbers.job.max(schedule.last_numbers.job),
@@ -138,8 +147,11 @@ impl<E: Enforcer> Follower<E> {
             let failure = Failure::new(FailureCode::Other, "another host sends it now");
             commands.push(Command::Stop(flow, Err(failure)));
         }
+        let leaving = BTreeSet::from_iter(schedule.leaving);
         for assignment in schedule.assignments {
+            let flow = assignment.flow;
             self.assign(assignment, &mut commands, now);
+            self.uplink.set_leaves_rack(flow, leaving.contains(&flow));
         }
         for (flow, outcome) in schedule.stopped {
             self.uplink.remove(flow, now);

@@ -3,6 +3,7 @@
 mod directory;
 mod host;
 mod load;
+mod racks;
 mod session;
 mod unscheduled;
 
@@ -18,13 +19,15 @@ pub(crate) use self::{
     directory::{Edition, Listing},
     host::{Host, Membership},
     session::{Outbox, QueuedAssignment, SessionState, Shaping, WorkerCall},
-    unscheduled::{Unscheduled, left_for_coflows},
+    unscheduled::Unscheduled,
 };
 pub use self::{
     load::{HostLoad, MAX_SAMPLES},
+    racks::Uplink,
     session::{Call, Session},
     unscheduled::PortRates,
 };
+use self::{racks::Uplinks, unscheduled::left_for_coflows};
 use crate::{HostState, OutOfStep, Refusal, check_host_name};
 
 /// How many connected hosts a refusal names.
@@ -40,6 +43,7 @@ pub(crate) struct Registry {
     /// Hosts that have a new schedule to hear.
     woken: Vec<HostId>,
     edition: Edition,
+    pub(crate) uplinks: Uplinks,
 }
 
 impl Index<HostId> for Registry {

@@ -60,9 +60,9 @@ pub use numbers::lost_message;
 pub use record::{Batch, Header, HostRecord};
 pub use refusal::Refusal;
 pub use released::{Action, Agent, Effects, Record, Report, Saved, Schedule};
-#[doc(hidden)]
-pub use spec::check_direct_name;
 pub use spec::{CoflowSpec, FlowSpec, Payload, check_host_name};
+#[doc(hidden)]
+pub use spec::{check_direct_name, check_rack_name};
 pub use sync::{Assignment, Hello, OutOfStep, PROTOCOL, Progress};
 #[doc(hidden)]
 pub use view::CoflowView;

@@ -3,6 +3,9 @@
 use std::time::Duration;
 
 pub const HOSTS: usize = 10_000;
+/// Racks that have an uplink.
+#[doc(hidden)]
+pub const RACKS: usize = 10_000;
 pub const FLOWS_PER_COFLOW: usize = 1_000_000;
 pub const RUNNING_COFLOWS: usize = 100_000;
 pub const RUNNING_FLOWS: usize = 5_000_000;

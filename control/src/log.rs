@@ -1,6 +1,6 @@
 //! The coordinator's one log: every change that must outlast it, in order.
 
-use convoy_scheduler::{Bytes, Settings};
+use convoy_scheduler::{Bytes, Rate, Settings};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -25,6 +25,8 @@ pub enum Entry {
     KeyExpired(String),
     Host(StoredHost),
     HostForgotten(String),
+    Rack(StoredRack),
+    RackForgotten(String),
     Settings(Settings),
     Job(JobChange),
 }
@@ -35,6 +37,7 @@ pub struct Stored {
     /// The highest number ever given to a coflow.
     pub last_id: CoflowId,
     pub hosts: Vec<StoredHost>,
+    pub racks: Vec<StoredRack>,
     pub running: Vec<(Header, Vec<Batch>)>,
     /// Those of running coflows.
     pub copies: Vec<(CoflowId, Request)>,
@@ -50,6 +53,16 @@ pub struct StoredHost {
     /// A coordinator that starts while it is cut off must know whom it cannot hear.
     #[serde(default)]
     pub origin: Origin,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rack: Option<String>,
+}
+
+/// A rack that has an uplink.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StoredRack {
+    pub name: String,
+    /// The line rate.
+    pub uplink: Rate,
 }
 
 /// A place in the log: the number of entries before it, since the coordinator started.

@@ -78,11 +78,20 @@ impl Payload {
 
 /// Refuses a name that could not stand in a certificate, a flow or a path such as `host:dir`.
 pub fn check_host_name(name: &str) -> Result<(), Refusal> {
+    check_name_of("host", name)
+}
+
+/// Racks are named as hosts are.
+pub fn check_rack_name(name: &str) -> Result<(), Refusal> {
+    check_name_of("rack", name)
+}
+
+fn check_name_of(kind: &str, name: &str) -> Result<(), Refusal> {
     if name.len() <= limits::HOST_NAME && name.split('.').all(is_label) {
         return Ok(());
     }
     Err(Refusal::Invalid(format!(
-        "{:?} is not a host name; use 1 to {} letters, digits and underscores, with dots or \
+        "{:?} is not a {kind} name; use 1 to {} letters, digits and underscores, with dots or \
          hyphens between them",
         name.chars().take(QUOTED_CHARS).collect::<String>(),
         limits::HOST_NAME

@@ -70,6 +70,7 @@ pub struct Join {
     pub held: Vec<(FlowId, Token)>,
     /// The interface on which it shapes programs' own sockets, if it does.
     pub shaped: Option<String>,
+    pub rack: Option<String>,
 }
 
 /// The highest numbers given out so far. Daemons remember them, so that a coordinator whose store
@@ -136,6 +137,8 @@ pub struct Schedule {
     pub patience: Duration,
     /// The share of the host's link that is handed out.
     pub uplink: Rate,
+    /// If its rack has an uplink, what flows with no grant may take of that.
+    pub rack_share: Option<Rate>,
     /// False under the `tcp` policy.
     pub paced: bool,
     pub alpha: f64,
@@ -148,6 +151,8 @@ pub struct Schedule {
     pub assignments: Vec<Assignment>,
     /// For those of the assignments that have options or are relayed.
     pub roles: Vec<(FlowId, copy::Role)>,
+    /// Those of the assignments that the host sends out of its rack.
+    pub leaving: Vec<FlowId>,
     pub grants: Vec<(FlowId, Rate)>,
     /// The coflows that the host sends for, most urgent first, each with its queue.
     pub order: Option<Vec<(CoflowId, u8)>>,

@@ -6,6 +6,7 @@ mod daemons;
 mod gate;
 mod inspect;
 mod jobs;
+mod racks;
 mod ranking;
 
 use std::{io, sync::Arc, time::Duration};
@@ -16,7 +17,8 @@ use convoy_proto::{
         cluster_server::ClusterServer, coflows_server::CoflowsServer,
         daemon_loads_server::DaemonLoadsServer, daemon_sync_server::DaemonSyncServer,
         daemon_workers_server::DaemonWorkersServer, inspect_server::InspectServer,
-        placement_server::PlacementServer, ranking_server::RankingServer,
+        placement_server::PlacementServer, racks_server::RacksServer,
+        ranking_server::RankingServer,
     },
 };
 use convoy_transport::{
@@ -104,6 +106,7 @@ async fn services(api: Api) -> io::Result<Routes> {
         .add_service(CoflowsServer::new(api.clone()).max_decoding_message_size(MESSAGE_LIMIT))
         .add_service(ClusterServer::new(api.clone()))
         .add_service(InspectServer::new(api.clone()))
+        .add_service(RacksServer::new(api.clone()))
         .add_service(RankingServer::new(api.clone()))
         .add_service(PlacementServer::new(api.clone()).max_decoding_message_size(JOB_MESSAGE_LIMIT))
         .add_service(DaemonLoadsServer::new(api.clone()))

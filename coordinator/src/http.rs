@@ -58,13 +58,15 @@ async fn scrape(State(state): State<StateHandle>) -> Result<Response, StatusCode
         let cluster = &driver.state.cluster;
         let with_shaping = |host: HostView| (cluster.shaping(&host.name), host);
         let (shaping, hosts): (Vec<_>, Vec<_>) = cluster.hosts().map(with_shaping).unzip();
-        Ok((driver.metrics.registry(cluster), hosts, shaping))
+        let registry = driver.metrics.registry(cluster);
+        Ok((registry, hosts, shaping, cluster.racks()))
     });
-    let (mut registry, hosts, shaping) = read.await.map_err(failed)?;
+    let (mut registry, hosts, shaping, racks) = read.await.map_err(failed)?;
     // Encoding thousands of hosts would hold up other calls.
     let encoded = spawn_blocking(move || {
         metrics::add_hosts(&mut registry, &hosts);
         metrics::add_unscheduled(&mut registry, &hosts, &shaping);
+        metrics::add_racks(&mut registry, &racks);
         web::metrics(&registry)
     });
     encoded.await.map_err(failed)

@@ -1,9 +1,12 @@
-//! Prometheus metrics. No label holds a coflow's name or number, so series grow only with hosts and
-//! queues.
+//! Prometheus metrics. No label holds a coflow's name or number, so series grow only with hosts,
+//! racks and queues.
 
 use std::{sync::atomic::AtomicU64, time::Duration};
 
-use convoy_control::{Cluster, HostState, HostView, Status, Summary, coordinator::ShapingView};
+use convoy_control::{
+    Cluster, HostState, HostView, Status, Summary,
+    coordinator::{RackView, ShapingView},
+};
 use convoy_scheduler::Rate;
 use prometheus_client::{
     metrics::{
@@ -182,7 +185,7 @@ pub(crate) fn add_hosts(registry: &mut Registry, hosts: &[HostView]) {
                 .get_or_create(&labels)
                 .set(round_trip.as_secs_f64());
         }
-        set_ports(&granted, host, [host.sending, host.receiving]);
+        set_ports(&granted, &labels, [host.sending, host.receiving]);
     }
     registry.register("hosts", "Hosts in each state", states);
     registry.register(
@@ -216,7 +219,8 @@ pub(crate) fn add_unscheduled(
     let rates = Gauges::default();
     for (host, shaping) in hosts.iter().zip(shaping) {
         if let Some(ShapingView { unscheduled, .. }) = shaping {
-            set_ports(&rates, host, [unscheduled.uplink, unscheduled.downlink]);
+            let labels = label("host", &host.name);
+            set_ports(&rates, &labels, [unscheduled.uplink, unscheduled.downlink]);
         }
     }
     registry.register(
@@ -226,9 +230,32 @@ pub(crate) fn add_unscheduled(
     );
 }
 
-fn set_ports(gauges: &Gauges, host: &HostView, rates: [Rate; 2]) {
+pub(crate) fn add_racks(registry: &mut Registry, racks: &[RackView]) {
+    let usable = Gauges::default();
+    let granted = Gauges::default();
+    for rack in racks {
+        if let Some(uplink) = rack.uplink {
+            let labels = label("rack", &rack.name);
+            usable.get_or_create(&labels).set(uplink.usable.0);
+            let rates = [uplink.granted.uplink, uplink.granted.downlink];
+            set_ports(&granted, &labels, rates);
+        }
+    }
+    registry.register(
+        "rack_usable_bytes_per_second",
+        "What is handed out of the rack's uplink, each way",
+        usable,
+    );
+    registry.register(
+        "rack_granted_bytes_per_second",
+        "Granted out of the rack and into it, in the last round",
+        granted,
+    );
+}
+
+fn set_ports(gauges: &Gauges, owner: &Labels, rates: [Rate; 2]) {
     for (port, rate) in ["uplink", "downlink"].into_iter().zip(rates) {
-        let labels = [label("host", &host.name), label("port", port)].concat();
+        let labels = [owner.clone(), label("port", port)].concat();
         gauges.get_or_create(&labels).set(rate.0);
     }
 }

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use convoy_control::{check_host_name, limits};
+use convoy_control::{check_host_name, check_rack_name, limits};
 use convoy_proto::DEFAULT_COORDINATOR;
 use convoy_scheduler::Rate;
 use convoy_transport::security::{Identity, Security};
@@ -34,6 +34,8 @@ pub struct Config {
     pub link: Rate,
     /// The share of `link` to hand out, where it is not the coordinator's default.
     pub utilization: Option<f64>,
+    /// The rack that the host is in.
+    pub rack: Option<String>,
     /// The only folder whose files it reads and writes.
     pub root: Option<PathBuf>,
     /// The only targets that it connects to for forwarded connections.
@@ -61,6 +63,7 @@ impl Config {
             advertise: None,
             link,
             utilization: None,
+            rack: None,
             root: None,
             allow_forward: Vec::new(),
             security: Security::default(),
@@ -75,6 +78,7 @@ impl Config {
 
     pub(crate) fn check(&self) -> Result<(), Box<dyn std::error::Error>> {
         check_host_name(&self.name)?;
+        self.rack.as_deref().map(check_rack_name).transpose()?;
         self.cpu.check()?;
         self.security.check_listen(self.listen)?;
         if let Some(address) = self.http {

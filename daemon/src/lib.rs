@@ -146,6 +146,7 @@ impl Daemon {
         let (state, to_start) = State::new(&config.name);
         let threads = tokio::runtime::Handle::current().metrics().num_workers();
         state.update(|machine| machine.set_lanes(threads));
+        state.update(|machine| machine.set_rack(config.rack.clone()));
         let shaping = shaping.map(|shaping| shaping.start(&state, &config));
         let shaping = OptionFuture::from(shaping.transpose()?);
         let monitor = Arc::new(Monitor::new(&config.name, &config.cpu));

@@ -46,7 +46,10 @@ pub struct QueueEntry {
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct Bottleneck {
+    /// For a port of a rack, `rack NAME`.
     pub host: String,
+    /// Present if the port is a rack's.
+    pub rack: Option<String>,
     /// `uplink` or `downlink`.
     pub port: &'static str,
     pub time_ms: f64,
@@ -107,6 +110,7 @@ fn queue_entry(entry: explanation::QueueEntry) -> QueueEntry {
 fn bottleneck(port: explanation::Bottleneck) -> Bottleneck {
     Bottleneck {
         host: port.host,
+        rack: port.rack,
         port: direction(port.uplink),
         time_ms: port.time_ms,
         own_share: port.own_share,

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use convoy_client::{Cluster, Coflow};
 use convoy_scheduler::{Bytes, Rate};
 
+use super::rack;
 use crate::{connect::Connect, output};
 
 /// How many of the newest coflows fit on a screen below the hosts.
@@ -12,7 +13,7 @@ const LAST_IN_TABLE: usize = 20;
 /// A program can take more, though not the whole history by default.
 const LAST_IN_JSON: usize = 1000;
 
-/// Show the hosts, the running coflows and the latest results
+/// Show the hosts and racks, the running coflows and the latest results
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  convoy status --json")]
 pub(crate) struct Args {
@@ -59,6 +60,9 @@ impl Args {
         } else {
             output::line(host_table(&cluster))?;
         }
+        if !cluster.racks.is_empty() {
+            output::line(format_args!("\n{}", rack::table(&cluster.racks)))?;
+        }
         if coflows.is_empty() {
             Ok(())
         } else {
@@ -67,8 +71,17 @@ impl Args {
     }
 }
 
-fn host_table(cluster: &Cluster) -> comfy_table::Table {
-    let mut table = output::table(["host", "state", "address", "link", "sending", "receiving"]);
+fn host_table(cluster: &Cluster) -> String {
+    let rack_title = if cluster.racks.is_empty() { "" } else { "rack" };
+    let mut table = output::table([
+        "host",
+        "state",
+        "address",
+        "link",
+        "sending",
+        "receiving",
+        rack_title,
+    ]);
     for host in &cluster.hosts {
         table.add_row([
             host.name.clone(),
@@ -77,9 +90,10 @@ fn host_table(cluster: &Cluster) -> comfy_table::Table {
             Rate::mbit(host.link_mbit).to_string(),
             Rate::mbit(host.sending_mbit).to_string(),
             Rate::mbit(host.receiving_mbit).to_string(),
+            host.rack.clone().unwrap_or_default(),
         ]);
     }
-    table
+    table.trim_fmt()
 }
 
 fn coflow_table(coflows: &[Coflow]) -> comfy_table::Table {

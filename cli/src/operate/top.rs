@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use convoy_client::{Client, Cluster, Coflow, Host, HostState};
+use convoy_client::{Client, Cluster, Coflow, Host, HostState, Rack, Uplink};
 use convoy_scheduler::{Bytes, Rate};
 use terminal_size::{Height, terminal_size};
 
@@ -72,16 +72,19 @@ async fn redraw(client: &Client) -> anyhow::Result<()> {
     ))
 }
 
-/// The two tables share `rows`. Coflows may take half, and whatever hosts leave.
+/// The tables share `rows`. Racks may take a quarter, and coflows half of the rest and whatever
+/// hosts leave.
 async fn frame(client: &Client, rows: usize) -> anyhow::Result<String> {
     let (cluster, mut coflows) = tokio::try_join!(client.cluster(), client.running())?;
     let summary = summary(&cluster, coflows.len());
+    let racks = busiest_racks(&cluster.racks, rows / 4);
+    let rows = rows - racks.len();
     let mut hosts = cluster.hosts;
     hosts.sort_by(|a, b| busyness(b).total_cmp(&busyness(a)));
     hosts.truncate(rows - coflows.len().min(rows / 2));
     coflows.sort_by_key(|coflow| (coflow.queue, coflow.id));
     coflows.truncate(rows - hosts.len());
-    let parts = [summary, host_table(&hosts), coflow_table(&coflows)];
+    let parts = [summary, port_table(&racks, &hosts), coflow_table(&coflows)];
     Ok(parts.join("\n\n"))
 }
 
@@ -110,7 +113,21 @@ fn busyness(host: &Host) -> f64 {
     (100.0 * granted / host.usable_mbit).round()
 }
 
-fn host_table(hosts: &[Host]) -> String {
+fn busiest_racks(racks: &[Rack], most: usize) -> Vec<(&str, &Uplink)> {
+    let mut limited: Vec<_> = racks
+        .iter()
+        .filter_map(|rack| Some((rack.name.as_str(), rack.uplink.as_ref()?)))
+        .collect();
+    let busyness = |uplink: &Uplink| {
+        let granted = uplink.sending_mbit.max(uplink.receiving_mbit);
+        (100.0 * granted / uplink.usable_mbit).round()
+    };
+    limited.sort_by(|(_, a), (_, b)| busyness(b).total_cmp(&busyness(a)));
+    limited.truncate(most);
+    limited
+}
+
+fn port_table(racks: &[(&str, &Uplink)], hosts: &[Host]) -> String {
     let any_shapes = hosts.iter().any(|host| host.shaped.is_some());
     let unscheduled_title = if any_shapes {
         "unscheduled up, down"
@@ -126,19 +143,32 @@ fn host_table(hosts: &[Host]) -> String {
         unscheduled_title,
     ];
     let mut table = output::table(titles);
+    for (name, uplink) in racks {
+        table.add_row([
+            format!("rack {name}"),
+            String::new(),
+            Rate::mbit(uplink.link_mbit).to_string(),
+            port(uplink.sending_mbit, uplink.usable_mbit),
+            port(uplink.receiving_mbit, uplink.usable_mbit),
+        ]);
+    }
     for host in hosts {
-        let port = |mbit: f64| format!("{} {:>10}", bar(mbit / host.usable_mbit), Rate::mbit(mbit));
         let link = Rate::mbit(host.link_mbit).to_string();
         table.add_row([
             host.name.clone(),
             host.state.to_string(),
             link,
-            port(host.sending_mbit),
-            port(host.receiving_mbit),
+            port(host.sending_mbit, host.usable_mbit),
+            port(host.receiving_mbit, host.usable_mbit),
             unscheduled(host).unwrap_or_default(),
         ]);
     }
     table.trim_fmt()
+}
+
+fn port(granted_mbit: f64, usable_mbit: f64) -> String {
+    let bar = bar(granted_mbit / usable_mbit);
+    format!("{bar} {:>10}", Rate::mbit(granted_mbit))
 }
 
 /// Only a host that shapes an interface measures it.

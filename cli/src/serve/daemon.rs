@@ -30,6 +30,9 @@ pub(crate) struct Args {
     /// The share of the link that is handed out [default: the coordinator's]
     #[arg(long, value_name = "SHARE")]
     utilization: Option<f64>,
+    /// The rack that the host is in; `convoy rack set` gives the rack its uplink
+    #[arg(long, value_name = "NAME")]
+    rack: Option<String>,
     /// The only folder that `convoy cp` may read and write on this host [default: none]
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
@@ -94,6 +97,7 @@ impl Args {
         config.shape_rules = self.shape_rule;
         config.link = self.link.unwrap_or_else(|| config.detect_link());
         config.utilization = self.utilization;
+        config.rack = self.rack;
         config.root = self.root;
         config.allow_forward = self.allow_forward;
         config.congestion = self.congestion;

@@ -5,6 +5,7 @@
 mod absence;
 mod coflows;
 mod limits;
+mod racks;
 mod recovery;
 mod security;
 mod servers;

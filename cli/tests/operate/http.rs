@@ -33,7 +33,8 @@ fn get(address: &str, path: &str) -> String {
 fn used_cluster() -> (Cluster, [String; 3]) {
     let addresses = [(); 3].map(|()| free_address());
     let mut cluster = Cluster::new(&["--http", &addresses[0]]);
-    cluster.add("a", &["--http", &addresses[1]]);
+    cluster.add("a", &["--http", &addresses[1], "--rack", "r1"]);
+    cluster.json(&["rack", "set", "r1", "--uplink", "10Gbit"]);
     cluster.add("b", &["--http", &addresses[2]]);
     cluster.json(&["submit", "--name", MARKUP, "--flow", "a,b,3MB"]);
     (cluster, addresses)
@@ -58,6 +59,10 @@ fn metrics_count_what_was_carried_and_name_no_coflow() {
         (
             &coordinator,
             "convoy_port_usable_bytes_per_second{host=\"a\"} 115000000",
+        ),
+        (
+            &coordinator,
+            "convoy_rack_usable_bytes_per_second{rack=\"r1\"} 1150000000",
         ),
         (&sender, "convoy_daemon_sent_bytes_total 3000000"),
         (&sender, "convoy_daemon_link_bytes_per_second 125000000"),
@@ -116,6 +121,7 @@ fn the_page_is_read_only_escaped_and_only_for_local_names() {
         page.contains("onerror=alert(1)") && !page.contains("<img"),
         "{page}"
     );
+    assert!(page.contains("<td>r1<"), "{page}");
     for (address, line, host, status) in [
         (&address, "GET /", "[::1]:80", "200"),
         (&address, "POST /", "localhost", "405"),

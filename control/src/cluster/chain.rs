@@ -2,18 +2,20 @@
 //!
 //! Each receiver is fed by the nearest one before it that can relay. Faster hosts come first, so
 //! each gets its copy at its own pace. A host that is away, or turns out to be slow, goes to the back.
+//! Among hosts that are as fast, those of one rack stand together, so that one copy enters it.
 
 mod judging;
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use convoy_scheduler::{Bytes, HostId, Rate, Timestamp};
 
 use super::flow::Flow;
-use crate::{FailureCode, Status};
+use crate::{FailureCode, Status, hosts::Registry};
 
 pub(super) struct Chain {
     pub(super) source: HostId,
+    source_rack: Option<Arc<str>>,
     members: Vec<Member>,
     /// The flow by which the source's host gets a client's files, and from which it can pass them on.
     own_copy: Option<u32>,
@@ -29,6 +31,8 @@ pub(super) struct Chain {
 struct Member {
     /// Its flow's index in the coflow.
     flow: u32,
+    rack: Option<Arc<str>>,
+    /// The most that it can be sent.
     link: Rate,
     /// The rate at which it is expected to take its copy, in bytes a second.
     pace: u64,
@@ -66,24 +70,23 @@ pub(super) enum Feed {
 }
 
 impl Chain {
-    /// `receivers` are flows, each with the rate of its destination's link.
-    pub(super) fn new(source: HostId, receivers: &[(u32, Rate)], own_copy: Option<u32>) -> Self {
-        let member = |&(flow, link): &(u32, Rate)| Member {
-            flow,
-            link,
-            pace: link.0 as u64,
-            is_direct: false,
-            can_relay: true,
-            is_away: false,
-            overtaken: Vec::new(),
-            sent_then: None,
-            suspect: None,
-            demotions: 0,
-        };
+    /// `receivers` are flows, each with its destination.
+    pub(super) fn new(
+        source: HostId,
+        receivers: &[(u32, HostId)],
+        own_copy: Option<u32>,
+        hosts: &Registry,
+    ) -> Self {
+        let member = |&(flow, host): &(u32, HostId)| Member::new(flow, source, host, hosts);
         let mut members: Vec<Member> = receivers.iter().map(member).collect();
-        members.sort_by_key(|member| Reverse(member.pace));
+        let source_rack = hosts[source].rack.clone();
+        members.sort_by_key(|member| {
+            let is_outside = member.rack != source_rack;
+            (Reverse(member.pace), is_outside, member.rack.clone())
+        });
         Self {
             source,
+            source_rack,
             members,
             own_copy,
             source_is_slow: false,
@@ -124,21 +127,37 @@ impl Chain {
             _ => own_copy.map_or(Feed::Source, Feed::Relay),
         };
 
+        let whole = || {
+            let members = self.members.iter();
+            members.filter(is_whole).filter(|member| relays(member))
+        };
+        let whole_in: BTreeMap<&str, Feed> = whole()
+            .filter_map(|member| Some((member.rack.as_deref()?, member.as_feed())))
+            .collect();
+
         let mut next = direct;
-        if direct == Feed::Nothing {
-            let mut whole = self.members.iter().filter(is_whole);
-            next = whole
-                .find(|member| relays(member))
-                .map_or(next, Member::as_feed);
+        let mut next_rack = &self.source_rack;
+        if direct == Feed::Nothing
+            && let Some(first) = whole().next()
+        {
+            next = first.as_feed();
+            next_rack = &first.rack;
         }
         let mut feeds = Vec::new();
         for member in &self.members {
-            let feed = if takes_part(member) { next } else { direct };
+            let entered = member.rack.as_deref().filter(|_| member.rack != *next_rack);
+            let nearer = entered.and_then(|rack| whole_in.get(rack)).copied();
+            let feed = if takes_part(member) {
+                nearer.unwrap_or(next)
+            } else {
+                direct
+            };
             if flow_of(member.flow).is_running() {
                 feeds.push((member.flow, feed));
             }
             if relays(member) && feed != Feed::Nothing {
                 next = member.as_feed();
+                next_rack = &member.rack;
             }
         }
         feeds
@@ -188,6 +207,30 @@ impl Chain {
 }
 
 impl Member {
+    fn new(flow: u32, source: HostId, host: HostId, hosts: &Registry) -> Self {
+        let rack = hosts[host].rack.clone();
+        let mut link = hosts[host].usable;
+        if rack != hosts[source].rack {
+            // Hosts that can all keep up with what enters their rack then count as equally fast.
+            let uplinks = [source, host].map(|end| hosts.uplink_of(end));
+            let limits = uplinks.iter().flatten().map(|uplink| uplink.usable.0);
+            link = Rate(limits.fold(link.0.min(hosts[source].usable.0), f64::min));
+        }
+        Self {
+            flow,
+            rack,
+            link,
+            pace: link.0 as u64,
+            is_direct: false,
+            can_relay: true,
+            is_away: false,
+            overtaken: Vec::new(),
+            sent_then: None,
+            suspect: None,
+            demotions: 0,
+        }
+    }
+
     fn as_feed(&self) -> Feed {
         Feed::Relay(self.flow)
     }

@@ -18,7 +18,7 @@ use crate::{
     CoflowId, Failure, FailureCode, FlowId, Payload,
     copy::Request,
     features,
-    hosts::{Host, Membership, QueuedAssignment},
+    hosts::{Host, Membership, QueuedAssignment, Registry},
 };
 
 /// After the coordinator restarts, a chain is left as it is for this long while its hosts rejoin.
@@ -49,8 +49,7 @@ impl Cluster {
         }
         let chains = coflow.chains.len();
         for ((source, from), flows) in by_source {
-            let link_of = |host: HostId| self.hosts[host].usable;
-            coflow.add_chain(source, &flows, options.is_clients(&from), link_of);
+            coflow.add_chain(source, &flows, options.is_clients(&from), &self.hosts);
         }
         coflow.chains.len() > chains || !options.is_plain()
     }
@@ -177,13 +176,7 @@ impl Cluster {
 
 impl Coflow {
     /// Chains those of a source's `flows` that go to different hosts, if there are enough.
-    fn add_chain(
-        &mut self,
-        source: HostId,
-        flows: &[u32],
-        is_clients: bool,
-        link_of: impl Fn(HostId) -> convoy_scheduler::Rate,
-    ) {
+    fn add_chain(&mut self, source: HostId, flows: &[u32], is_clients: bool, registry: &Registry) {
         let mut hosts = BTreeSet::new();
         let mut receivers = Vec::new();
         let mut own_copy = None;
@@ -192,7 +185,7 @@ impl Coflow {
             if destination == source {
                 own_copy = own_copy.or(is_clients.then_some(index));
             } else if hosts.insert(destination) {
-                receivers.push((index, link_of(destination)));
+                receivers.push((index, destination));
             }
         }
         if receivers.len() + usize::from(own_copy.is_some()) < 2 {
@@ -203,7 +196,8 @@ impl Coflow {
                 copy.chain = Some(self.chains.len());
             }
         }
-        self.chains.push(Chain::new(source, &receivers, own_copy));
+        self.chains
+            .push(Chain::new(source, &receivers, own_copy, registry));
     }
 }
 

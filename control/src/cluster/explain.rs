@@ -21,11 +21,23 @@ const PAUSE_PER_ITEM: Duration = Duration::from_micros(20);
 /// How many ended coflows can still be explained.
 const ENDED: usize = 1000;
 
-/// One direction of a host's link.
+/// Before a rack's name, where a host's would be. No host's name has a space.
+const RACK: &str = "rack ";
+
+/// One direction of a host's link, or of a rack's.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Port {
+    /// For a rack, `rack NAME`.
     pub host: Arc<str>,
     pub uplink: bool,
+}
+
+impl Port {
+    /// The rack that it belongs to, unless it is a host's.
+    #[doc(hidden)]
+    pub fn rack(&self) -> Option<&str> {
+        self.host.strip_prefix(RACK)
+    }
 }
 
 /// A coflow entering a queue.

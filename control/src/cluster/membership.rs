@@ -7,6 +7,7 @@ use convoy_scheduler::{HostId, Timestamp};
 use super::Cluster;
 use crate::{
     Failure, FailureCode, Hello, HostRecord, PROTOCOL, Refusal, Session, Status, check_host_name,
+    check_rack_name,
     clock::Origin,
     hosts::{Host, Membership, QueuedAssignment, SessionState, Shaping},
     limits,
@@ -20,7 +21,7 @@ const FIRST_REPORT: Duration = Duration::from_secs(2);
 /// How long a lost host stays listed.
 const LISTED: Duration = Duration::from_mins(10);
 /// Line rates in bytes a second. Beyond these, sums of rates would lose their precision.
-const LINK_RATES: Range<f64> = 1.0..1e18;
+pub(super) const LINK_RATES: Range<f64> = 1.0..1e18;
 /// How many daemons of another protocol are remembered, and for how long.
 const MISMATCHES_KEPT: usize = 100;
 const MISMATCH_LIFETIME: Duration = Duration::from_hours(1);
@@ -69,9 +70,11 @@ impl Cluster {
             last_numbers,
             held,
             shaped,
+            rack,
         } = join;
         self.note_protocol(&hello, now);
         check_hello(&hello)?;
+        rack.as_deref().map(check_rack_name).transpose()?;
         for feature in &features {
             check_text("a feature's name", feature)?;
         }
@@ -92,6 +95,7 @@ impl Cluster {
         host.has_joined = true;
         host.features = features;
         host.origin = origin;
+        host.rack = rack.as_deref().map(Into::into);
         let id = self.hosts.insert(host);
         if changes.restarted {
             let reason = format!(
@@ -105,7 +109,11 @@ impl Cluster {
                 now,
             );
         }
-        self.log.append(Entry::Host(StoredHost { record, origin }));
+        self.log.append(Entry::Host(StoredHost {
+            record,
+            origin,
+            rack,
+        }));
 
         let serial = self.hosts.next_serial();
         let shaping = shaped.map(|interface| Shaping {

@@ -60,6 +60,7 @@ impl Cluster {
             lifetime: LIFETIME + interval * LIFETIME_INTERVALS,
             patience: self.config.host_timeout,
             uplink: self.hosts[session.host].usable,
+            rack_share: self.hosts.rack_share(session.host),
             paced: self.settings().policy != Policy::Tcp,
             alpha: self.alpha,
             last_numbers: LastNumbers {
@@ -145,6 +146,10 @@ impl Cluster {
             // Its address is not known. The sender keeps the one that it has, if any, and gets
             // this assignment when the destination joins.
             return;
+        }
+        let rack = &self.hosts[host].rack;
+        if rack.is_some() && *rack != destination.rack {
+            schedule.leaving.push(id);
         }
         if let Some(options) = flow.options()
             && (flow.chain().is_some() || !options.is_plain())

@@ -46,6 +46,9 @@ impl Cluster {
             profiles: Default::default(),
             notebook: Default::default(),
         };
+        for rack in &stored.racks {
+            cluster.insert_uplink(rack);
+        }
         for host in stored.hosts {
             if stored.running.is_empty() {
                 cluster.log.append(Entry::HostForgotten(host.record.name));
@@ -83,6 +86,7 @@ impl Cluster {
         };
         let mut host = Host::new(hello, self.config.utilization, self.clock.now());
         host.origin = stored.origin;
+        host.rack = stored.rack.map(Into::into);
         self.hosts.insert(host);
     }
 

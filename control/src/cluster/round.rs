@@ -2,13 +2,13 @@
 
 mod demand;
 
-use convoy_scheduler::{Fabric, Rate, Timestamp};
+use convoy_scheduler::{Owner, Rate, Route, Timestamp, Topology};
 
 use self::demand::{Claim, Claims};
 use super::{Cluster, coflow::Coflow};
 use crate::{
     CoflowId,
-    hosts::{Host, Membership, PortRates, Registry, left_for_coflows},
+    hosts::{Host, PortRates, Registry},
     log::Entry,
 };
 
@@ -38,10 +38,11 @@ impl Cluster {
             .iter_mut()
             .map(|coflow| &mut coflow.history)
             .collect();
-        let allocation = claims.allocate(&mut self.scheduler, fabric(&self.hosts), histories, now);
+        let links = self.hosts.links();
+        let mut totals = Totals::new(&self.hosts, links.topology());
+        let allocation = claims.allocate(&mut self.scheduler, links, histories);
         self.alpha = allocation.alpha;
 
-        let mut totals = vec![HostTotals::default(); responsive.len()];
         for position in allocation.order {
             let coflow = &mut *coflows[position];
             grant(coflow, claims.of(position), &mut self.hosts, &mut totals);
@@ -52,33 +53,54 @@ impl Cluster {
                 }
             }
         }
-        let senders = totals.iter().filter(|host| !host.order.is_empty()).count();
-        self.cadence.allow_for(senders);
-        publish(totals, &mut self.hosts);
+        let senders = totals.hosts.iter().filter(|host| !host.order.is_empty());
+        self.cadence.allow_for(senders.count());
+        publish_racks(&totals, &mut self.hosts);
+        publish(totals.hosts, &mut self.hosts);
     }
 }
 
-/// What a round gives one host.
+/// What a round gives.
+struct Totals {
+    topology: Topology,
+    hosts: Vec<HostTotals>,
+    racks: Vec<PortRates>,
+}
+
 #[derive(Clone, Default)]
 struct HostTotals {
     granted: PortRates,
     order: Order,
+    /// The rack through whose uplink it has flows.
+    leaves: Option<usize>,
 }
 
-fn fabric(hosts: &Registry) -> Fabric {
-    let capacities = |host: &Host| {
-        let usable = match host.membership {
-            Membership::Member => host.usable,
-            Membership::Lost | Membership::Forgotten => Rate(0.0),
-        };
-        let PortRates { uplink, downlink } = host.unscheduled();
-        (
-            left_for_coflows(usable, uplink),
-            left_for_coflows(usable, downlink),
-        )
-    };
-    let (uplinks, downlinks) = hosts.slots().iter().map(capacities).unzip();
-    Fabric { uplinks, downlinks }
+impl Totals {
+    fn new(hosts: &Registry, topology: &Topology) -> Self {
+        Self {
+            topology: topology.clone(),
+            hosts: vec![HostTotals::default(); hosts.slots().len()],
+            racks: vec![PortRates::default(); hosts.uplinks.len()],
+        }
+    }
+
+    /// Adds a flow of the coflow that has this `place` in the order.
+    fn add(&mut self, route: Route, rate: f64, place: (CoflowId, u8)) {
+        self.hosts[route.destination.0 as usize].granted.downlink.0 += rate;
+        let sender = &mut self.hosts[route.source.0 as usize];
+        sender.granted.uplink.0 += rate;
+        if sender.order.last() != Some(&place) {
+            sender.order.push(place);
+        }
+        for port in self.topology.rack_ports(route) {
+            if let Owner::Rack(rack) = self.topology.owner(port) {
+                self.racks[rack].of_mut(port).0 += rate;
+                if port.is_uplink() {
+                    sender.leaves = Some(rack);
+                }
+            }
+        }
+    }
 }
 
 /// Lists the flows of `coflow` that could move bytes through ports now.
@@ -101,7 +123,7 @@ fn add_claims(coflow: &mut Coflow, responsive: &[bool], claims: &mut Claims, now
 }
 
 /// Gives each of a coflow's running flows the rate of its claim, or none if it made no claim.
-fn grant(coflow: &mut Coflow, claims: &[Claim], hosts: &mut Registry, totals: &mut [HostTotals]) {
+fn grant(coflow: &mut Coflow, claims: &[Claim], hosts: &mut Registry, totals: &mut Totals) {
     let id = coflow.header.id;
     let place = (id, coflow.history.queue());
     let mut claims = claims.iter().peekable();
@@ -119,12 +141,7 @@ fn grant(coflow: &mut Coflow, claims: &[Claim], hosts: &mut Registry, totals: &m
             continue;
         }
 
-        totals[flow.route.destination.0 as usize].granted.downlink.0 += rate;
-        let sender = &mut totals[flow.route.source.0 as usize];
-        sender.granted.uplink.0 += rate;
-        if sender.order.last() != Some(&place) {
-            sender.order.push(place);
-        }
+        totals.add(flow.route, rate, place);
 
         if flow.grant.is_some_and(|old| is_much_the_same(old.0, rate)) {
             continue;
@@ -143,12 +160,31 @@ fn is_much_the_same(old: f64, new: f64) -> bool {
     (old * (1.0 - NOTICEABLE_FALL)..=old * (1.0 + NOTICEABLE_RISE)).contains(&new)
 }
 
+fn publish_racks(totals: &Totals, hosts: &mut Registry) {
+    for (uplink, &granted) in hosts.uplinks.values_mut().zip(&totals.racks) {
+        uplink.granted = granted;
+        uplink.senders = 0;
+    }
+    for rack in totals.hosts.iter().filter_map(|host| host.leaves) {
+        hosts.uplinks[rack].senders += 1;
+    }
+}
+
 /// Records each host's totals, and has those told whose order or peers have changed.
 fn publish(totals: Vec<HostTotals>, hosts: &mut Registry) {
     let edition = hosts.edition();
-    for (id, HostTotals { granted, order }) in hosts.ids().zip(totals) {
+    for (
+        id,
+        HostTotals {
+            granted,
+            order,
+            leaves,
+        },
+    ) in hosts.ids().zip(totals)
+    {
         let host = &mut hosts[id];
         host.granted = granted;
+        host.sends_out = leaves.is_some();
         let has_new_peers = host.shaping().is_some_and(|told| told.edition < edition);
         let Some(session) = &mut host.session else {
             continue;

@@ -10,16 +10,18 @@ use convoy_scheduler::{Bytes, Rate, Timestamp};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::sharing::{Claim, EvenShares, Load};
 use crate::{
     Assignment, CoflowId, FlowId, Progress,
     enforcer::{Enforcer, Pacing, Usage},
-    sync::FLOOR,
 };
 
 pub(super) struct Uplink<E> {
     pub(super) enforcer: E,
     /// The share of the link that is handed out.
     pub(super) capacity: Rate,
+    /// If its rack has an uplink, what flows with no grant may take of that.
+    pub(super) rack_share: Option<Rate>,
     /// The flows with bytes left to send. Only these are passed over at each sync.
     sending: IndexMap<FlowId, Outgoing, FxBuildHasher>,
     by_destination: BTreeMap<Arc<str>, BTreeSet<FlowId>>,
@@ -36,6 +38,7 @@ pub(super) struct Uplink<E> {
 /// Rates are bytes a second.
 struct Outgoing {
     destination: Arc<str>,
+    leaves_rack: bool,
     pacing: Pacing,
     /// Nothing until the coordinator has scheduled it.
     grant: Option<f64>,
@@ -65,6 +68,18 @@ impl Outgoing {
         self.usage.demand.is_none()
     }
 
+    /// Nothing if it has no grant and has no need of one yet.
+    fn claim(&self, standing: Option<&Standing>) -> Option<Claim> {
+        let Some(grant) = self.grant else {
+            return self.is_bottomless().then_some(Claim::Newcomer);
+        };
+        Some(if standing.is_none_or(|standing| standing.queue == 0) {
+            Claim::Top(grant + self.inherited)
+        } else {
+            Claim::Lower(grant + self.inherited)
+        })
+    }
+
     fn note_unreported(&mut self, id: FlowId, unreported: &mut Vec<FlowId>) {
         if !self.is_unreported {
             self.is_unreported = true;
@@ -78,6 +93,7 @@ impl<E: Enforcer> Uplink<E> {
         Self {
             enforcer,
             capacity: Rate(0.0),
+            rack_share: None,
             sending: IndexMap::default(),
             by_destination: BTreeMap::new(),
             finished: FxHashMap::default(),
@@ -111,6 +127,7 @@ impl<E: Enforcer> Uplink<E> {
         };
         let mut flow = Outgoing {
             destination: assignment.destination.clone(),
+            leaves_rack: false,
             pacing,
             grant: None,
             inherited: 0.0,
@@ -207,13 +224,21 @@ impl<E: Enforcer> Uplink<E> {
     /// A finished flow keeps its grant too. If it resumes before the coordinator has heard that it
     /// finished, no new grant will come.
     pub(super) fn grant(&mut self, id: FlowId, Rate(rate): Rate) {
-        let flow = self
-            .sending
-            .get_mut(&id)
-            .or_else(|| self.finished.get_mut(&id));
-        if let Some(flow) = flow.filter(|_| rate >= 0.0 && rate.is_finite()) {
+        let is_sound = rate >= 0.0 && rate.is_finite();
+        if let Some(flow) = self.flow_mut(id).filter(|_| is_sound) {
             flow.grant = Some(rate);
         }
+    }
+
+    pub(super) fn set_leaves_rack(&mut self, id: FlowId, leaves_rack: bool) {
+        if let Some(flow) = self.flow_mut(id) {
+            flow.leaves_rack = leaves_rack;
+        }
+    }
+
+    fn flow_mut(&mut self, id: FlowId) -> Option<&mut Outgoing> {
+        let sending = self.sending.get_mut(&id);
+        sending.or_else(|| self.finished.get_mut(&id))
     }
 
     pub(super) fn reorder(&mut self, order: &[(CoflowId, u8)]) {
@@ -236,57 +261,56 @@ impl<E: Enforcer> Uplink<E> {
         }
     }
 
-    /// Follows the grants. Flows that have none yet join the top queue, and lower queues make room
-    /// for them.
+    /// Follows the grants, and makes room for flows that have none yet, on the host's link and
+    /// within its part of the rack's.
     pub(super) fn follow_grants(&mut self, now: Timestamp) {
         self.has_resumed = false;
-        let order = &self.order;
-        let is_on_top = |id: FlowId| {
-            order
-                .get(&id.coflow())
-                .is_none_or(|standing| standing.queue == 0)
-        };
-        let mut load = Load::default();
+        let claim_of = |id: FlowId, flow: &Outgoing| flow.claim(self.order.get(&id.coflow()));
+        let mut all = Load::default();
+        let mut leaving = Load::default();
         for (&id, flow) in self.sending.iter().filter(|(_, flow)| flow.is_paced()) {
-            match flow.grant.map(|grant| grant + flow.inherited) {
-                None if flow.is_bottomless() => load.newcomers += 1.0,
-                None => {}
-                Some(rate) if rate > 0.0 && is_on_top(id) => {
-                    load.top_flows += 1.0;
-                    load.top_rate += rate;
+            if let Some(claim) = claim_of(id, flow) {
+                all.add(claim);
+                if flow.leaves_rack {
+                    leaving.add(claim);
                 }
-                Some(rate) => load.lower_rate += rate,
             }
         }
-        let capacity = self.capacity.0;
-        let for_newcomers = load.for_newcomers(capacity);
-        let top_scale = scale_to_fit(load.top_rate, capacity - for_newcomers);
-        let lower_scale = scale_to_fit(load.lower_rate, capacity - for_newcomers - load.top_rate);
-        set_rates(
-            &mut self.sending,
-            &mut self.enforcer,
-            now,
-            |id, flow| match flow.grant {
-                Some(grant) if is_on_top(id) => (grant + flow.inherited) * top_scale,
-                Some(grant) => (grant + flow.inherited) * lower_scale,
-                None if flow.is_bottomless() => for_newcomers / load.newcomers,
-                None => 0.0,
-            },
-        );
+        let own = all.divide(self.capacity.0);
+        let rack = self
+            .rack_share
+            .map(|share| leaving.divide(share.0.max(leaving.granted())));
+        set_rates(&mut self.sending, &mut self.enforcer, now, |id, flow| {
+            let Some(claim) = claim_of(id, flow) else {
+                return 0.0;
+            };
+            match &rack {
+                Some(rack) if flow.leaves_rack => own.rate(claim).min(rack.rate(claim)),
+                _ => own.rate(claim),
+            }
+        });
     }
 
-    /// Shares the link evenly among the flows that can use it.
+    /// Shares the link evenly among the flows that can use it. Those that leave the rack also keep
+    /// within the host's share of that uplink, and the others have what they leave.
     pub(super) fn share_evenly(&mut self, now: Timestamp) {
-        let paced = || self.sending.values().filter(|flow| flow.is_paced());
-        let even_share = self.capacity.0 / paced().count() as f64;
-        let modest_rate = |flow: &Outgoing| {
-            let demand = flow.usage.demand?;
-            Some(demand.0.max(FLOOR.0).min(even_share))
-        };
-        let left = self.capacity.0 - paced().filter_map(modest_rate).sum::<f64>();
-        let share = left / paced().filter(|flow| flow.is_bottomless()).count() as f64;
+        let is_limited = |flow: &Outgoing| flow.leaves_rack && self.rack_share.is_some();
+        let demand = |flow: &Outgoing| flow.usage.demand;
+        let paced = self.sending.values().filter(|flow| flow.is_paced());
+        let limited = paced.clone().filter(|flow| is_limited(flow)).map(demand);
+        let others = paced.clone().filter(|flow| !is_limited(flow)).map(demand);
+
+        let own = EvenShares::new(self.capacity.0, paced.map(demand));
+        let rack = EvenShares::new(self.rack_share.unwrap_or_default().0, limited.clone());
+        let limited_rate = |demand| own.rate(demand).min(rack.rate(demand));
+        let taken: f64 = limited.map(limited_rate).sum();
+        let rest = EvenShares::new(self.capacity.0 - taken, others);
         set_rates(&mut self.sending, &mut self.enforcer, now, |_, flow| {
-            modest_rate(flow).unwrap_or(share)
+            if is_limited(flow) {
+                limited_rate(demand(flow))
+            } else {
+                rest.rate(demand(flow))
+            }
         });
     }
 
@@ -333,36 +357,6 @@ impl<E: Enforcer> Uplink<E> {
             drained: is_finished,
             shortfall: flow.usage.shortfall,
         })
-    }
-}
-
-/// What the paced flows ask of the uplink.
-#[derive(Default)]
-struct Load {
-    /// How many are bottomless and have no grant yet.
-    newcomers: f64,
-    /// How many in the top queue have a rate, and their rates together.
-    top_flows: f64,
-    top_rate: f64,
-    lower_rate: f64,
-}
-
-impl Load {
-    /// All that the top queue leaves, and at least an even share with it.
-    fn for_newcomers(&self, capacity: f64) -> f64 {
-        if self.newcomers == 0.0 {
-            return 0.0;
-        }
-        let even_share = capacity * self.newcomers / (self.newcomers + self.top_flows);
-        even_share.max(capacity - self.top_rate)
-    }
-}
-
-fn scale_to_fit(rate: f64, room: f64) -> f64 {
-    if rate > room.max(0.0) {
-        room.max(0.0) / rate
-    } else {
-        1.0
     }
 }
 

@@ -20,6 +20,7 @@ pub(crate) struct Host {
     pub(crate) hello: Hello,
     pub(crate) features: Vec<String>,
     pub(crate) origin: Origin,
+    pub(crate) rack: Option<Arc<str>>,
     /// The share of its link that is handed out.
     pub(crate) usable: Rate,
     pub(crate) membership: Membership,
@@ -31,6 +32,8 @@ pub(crate) struct Host {
     pub(crate) last_took_orders: ContactTime,
     /// In the last round.
     pub(crate) granted: PortRates,
+    /// It had flows through its rack's uplink in the last round.
+    pub(crate) sends_out: bool,
     pub(crate) listing: Listing,
 }
 
@@ -57,12 +60,14 @@ impl Host {
             hello,
             features: Vec::new(),
             origin: Origin::default(),
+            rack: None,
             membership: Membership::Member,
             session: None,
             hung_up: false,
             last_heard: now,
             last_took_orders: now,
             granted: PortRates::default(),
+            sends_out: false,
             listing: Listing::default(),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use convoy_scheduler::{Bytes, Rate, Timestamp};
+use convoy_scheduler::{Bytes, PortId, Rate, Timestamp};
 
 use crate::sync::Traffic;
 
@@ -16,11 +16,26 @@ const HEADROOM: f64 = 1.1;
 /// TCP takes all the room that it is left, so it is left no more than this share of a port.
 const MOST_ROOM: f64 = 0.5;
 
-/// A rate on each of a host's two ports.
+/// A rate on each of the two ports of a host or a rack.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct PortRates {
     pub uplink: Rate,
     pub downlink: Rate,
+}
+
+impl PortRates {
+    /// The rate in the direction of `port`.
+    pub(crate) fn of(mut self, port: PortId) -> Rate {
+        *self.of_mut(port)
+    }
+
+    pub(crate) fn of_mut(&mut self, port: PortId) -> &mut Rate {
+        if port.is_uplink() {
+            &mut self.uplink
+        } else {
+            &mut self.downlink
+        }
+    }
 }
 
 #[derive(Default)]
@@ -67,6 +82,6 @@ impl Unscheduled {
 }
 
 /// What coflows may have of a port that has this much unscheduled traffic.
-pub(crate) fn left_for_coflows(usable: Rate, unscheduled: Rate) -> Rate {
+pub(super) fn left_for_coflows(usable: Rate, unscheduled: Rate) -> Rate {
     Rate(usable.0 - (HEADROOM * unscheduled.0).min(MOST_ROOM * usable.0))
 }

@@ -47,6 +47,8 @@ impl Record {
             | Entry::Relays(..)
             | Entry::Key(_)
             | Entry::KeyExpired(_)
+            | Entry::Rack(_)
+            | Entry::RackForgotten(_)
             | Entry::Job(_) => return None,
         })
     }
@@ -59,6 +61,8 @@ impl Record {
                 | Entry::Relays(..)
                 | Entry::Key(_)
                 | Entry::KeyExpired(_)
+                | Entry::Rack(_)
+                | Entry::RackForgotten(_)
                 | Entry::Job(_)
         )
     }
@@ -89,5 +93,6 @@ fn stored_host(record: HostRecord) -> StoredHost {
     StoredHost {
         record,
         origin: Origin::Local,
+        rack: None,
     }
 }

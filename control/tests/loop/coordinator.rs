@@ -9,7 +9,7 @@ use std::{
 
 use convoy_control::{
     CoflowId, CoflowView, Refusal, Session, Status,
-    coordinator::{Call, CoordinatorState, Effect, HostLoad, Origin},
+    coordinator::{Call, CoordinatorState, Effect, HostLoad, Origin, Uplink},
     jobs::{JobId, RequestId, WorkerHello, WorkerOrder, WorkerUpdate},
     log::{Position, Transaction},
     sync::{Join, Report, Schedule},
@@ -173,6 +173,13 @@ impl Coordinator {
                 granted <= host.usable.0 * 1.000_001 + 1.0,
                 "over capacity: {host:?}"
             );
+        }
+        for rack in self.state.borrow().cluster.racks() {
+            let is_within = |uplink: Uplink| {
+                let granted = uplink.granted.uplink.0.max(uplink.granted.downlink.0);
+                granted <= uplink.usable.0 * 1.000_001 + 1.0
+            };
+            assert!(rack.uplink.is_none_or(is_within), "over capacity: {rack:?}");
         }
     }
 

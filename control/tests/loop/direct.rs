@@ -26,6 +26,7 @@ fn world(policy: Policy) -> World {
         links: vec![Rate::mbit(100.0); 3],
         is_colocated: false,
         shapes: true,
+        racks: "",
     })
 }
 

@@ -39,6 +39,7 @@ impl Disk {
         let mut stored = Stored::default();
         let mut coflows: BTreeMap<CoflowId, StoredCoflow> = BTreeMap::new();
         let mut hosts = BTreeMap::new();
+        let mut racks = BTreeMap::new();
         let mut keys = BTreeMap::new();
         let mut jobs = Jobs::default();
         for entry in self.entries().cloned() {
@@ -72,6 +73,12 @@ impl Disk {
                 Entry::HostForgotten(name) => {
                     hosts.remove(&name);
                 }
+                Entry::Rack(rack) => {
+                    racks.insert(rack.name.clone(), rack);
+                }
+                Entry::RackForgotten(name) => {
+                    racks.remove(&name);
+                }
                 Entry::Settings(_) | Entry::Relays(..) => {}
                 Entry::Job(change) => jobs.apply(change),
             }
@@ -94,6 +101,7 @@ impl Disk {
             }
         }
         stored.hosts = hosts.into_values().collect();
+        stored.racks = racks.into_values().collect();
         stored.keys = keys.into_values().collect();
         let jobs = StoredJobs {
             last_id: jobs.last_id,

@@ -102,6 +102,8 @@ impl Machine {
         });
         // Some hosts have threads to spare.
         machine.state.borrow_mut().set_lanes(1 + index % 2);
+        let rack = env.rack_of(index).map(Into::into);
+        machine.state.borrow_mut().set_rack(rack);
         if env.shapes {
             machine.start_shaping();
         }

@@ -18,6 +18,7 @@ mod faults;
 mod kernel;
 mod machine;
 mod network;
+mod racks;
 mod recovery;
 mod relays;
 mod seeds;

@@ -107,6 +107,7 @@ fn hosts_whose_sessions_broke_just_before_the_coordinator_was_cut_off_are_not_lo
         links: vec![Rate::mbit(100.0); 4],
         is_colocated: true,
         shapes: false,
+        racks: "",
     });
     let id = world.submit(&[(1, 2, 20_000_000)]);
     world.run(ms(200));

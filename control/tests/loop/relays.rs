@@ -7,7 +7,7 @@ use convoy_scheduler::Policy;
 
 use crate::{
     network::Site,
-    sharing::world,
+    sharing::{world, world_in_racks},
     sim::ms,
     truth::{LARGE, file_of},
     world::World,
@@ -162,4 +162,43 @@ fn a_host_that_no_relay_can_reach_gets_its_copy_from_the_source() {
     assert_eq!(broadcast.missing(), [3]);
     broadcast.world.run(ms(60_000));
     assert_eq!(broadcast.status(), Status::Completed);
+}
+
+#[test]
+fn one_copy_enters_each_rack_however_the_hosts_are_listed() {
+    let links = [
+        100.0, 100.0, 200.0, 100.0, 100.0, 400.0, 100.0, 200.0, 100.0,
+    ];
+    let world = world_in_racks(Policy::Ostb, &links, "bacbacbac");
+    for rack in ["a", "b", "c"] {
+        world.set_uplink(rack, Some(100.0));
+    }
+    let mut broadcast = Broadcast::start(world);
+    broadcast.run_until(0.5);
+    let entering = ["a", "b", "c"].map(|rack| broadcast.world.rack_load(rack)[1] > 0.0);
+    assert_eq!(entering, [true, false, true]);
+    // A second copy through any uplink would double the time.
+    broadcast.run_until(1.05);
+    assert_eq!(
+        broadcast.status(),
+        Status::Completed,
+        "{:?}",
+        broadcast.arrivals
+    );
+}
+
+#[test]
+fn a_host_that_returns_is_fed_from_within_its_rack() {
+    let world = world_in_racks(Policy::Ostb, &[100.0; HOSTS], "aaabbbccc");
+    let mut broadcast = Broadcast::start(world);
+    broadcast.run_until(0.3);
+    broadcast.world.env.restart_daemon(4, ms(2000));
+    while broadcast.missing() != [4] {
+        broadcast.run_until(broadcast.elapsed + 0.1);
+    }
+    broadcast.run_until(broadcast.elapsed + 0.1);
+    let relays = broadcast
+        .world
+        .cluster(|cluster| cluster.relays(broadcast.id, 3..4));
+    assert_eq!(relays, [(3, "5".to_owned())]);
 }

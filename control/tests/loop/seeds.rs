@@ -16,6 +16,9 @@ use crate::{
 };
 
 const LINKS: [f64; 4] = [100.0, 100.0, 50.0, 200.0];
+/// In a third of the seeds, the first two hosts are in one rack and the third is in another.
+const RACKS: &str = "aab";
+const UPLINK: f64 = 80.0;
 /// Longer than short faults can add up to, and shorter than a long one.
 const HOST_TIMEOUT: Duration = ms(10_000);
 /// So short that results drop out in most runs.
@@ -37,6 +40,8 @@ struct Run {
     clients: Rc<Clients>,
     /// Whether each connection of a program has sent everything.
     connections: Vec<Rc<Cell<bool>>>,
+    /// Known once the faults are over.
+    lost_state: bool,
 }
 
 fn some_of<T: Copy>(all: &[T], share: f64, sim: &Sim) -> Vec<T> {
@@ -59,7 +64,12 @@ impl Run {
             links: LINKS.map(Rate::mbit).into(),
             is_colocated: seed.is_multiple_of(4),
             shapes: seed % 5 < 2,
+            racks: if seed % 3 == 1 { RACKS } else { "" },
         });
+        if !world.env.racks.is_empty() {
+            world.set_uplink("a", Some(UPLINK));
+            world.set_uplink("b", Some(UPLINK));
+        }
         let faults = Faults::new(&world.env);
         let clients = Clients::new(&world.env, &faults);
         Self {
@@ -67,6 +77,7 @@ impl Run {
             faults,
             clients,
             connections: Vec::new(),
+            lost_state: false,
         }
     }
 
@@ -178,6 +189,7 @@ impl Run {
         self.clients.fickleness.set(0.0);
         // A message that was lost just now is missed only when the next one comes.
         self.world.run(ms(4000));
+        self.lost_state = self.state_was_lost();
         self.faults.forget();
     }
 
@@ -283,6 +295,18 @@ impl Run {
             assert!(
                 up.max(down) <= 0.92 * Rate::mbit(LINKS[host]).0 * 1.000_001,
                 "over capacity: {up} and {down}"
+            );
+        }
+        // A store that has gone back may be from before the uplinks were set.
+        for rack in self.world.cluster(|cluster| cluster.racks()) {
+            let Some(uplink) = rack.uplink else {
+                assert!(self.lost_state, "an uplink was forgotten");
+                continue;
+            };
+            let [up, down] = self.world.rack_load(&rack.name);
+            assert!(
+                up.max(down) <= uplink.usable.0 * 1.000_001,
+                "{rack:?} is over capacity: {up} and {down}"
             );
         }
     }

@@ -15,12 +15,16 @@ use crate::{
     world::{Setup, World},
 };
 
-const ENDLESS: u64 = 1 << 40;
+pub(crate) const ENDLESS: u64 = 1 << 40;
 /// What is handed out of 100 Mbit/s.
-const USABLE: f64 = 11.5e6;
+pub(crate) const USABLE: f64 = 11.5e6;
 const STEP: Duration = ms(2);
 
 pub(crate) fn world(policy: Policy, megabits: &[f64]) -> World {
+    world_in_racks(policy, megabits, "")
+}
+
+pub(crate) fn world_in_racks(policy: Policy, megabits: &[f64], racks: &'static str) -> World {
     World::new(Setup {
         seed: 0,
         config: Config::default(),
@@ -31,6 +35,7 @@ pub(crate) fn world(policy: Policy, megabits: &[f64]) -> World {
         links: megabits.iter().copied().map(Rate::mbit).collect(),
         is_colocated: false,
         shapes: false,
+        racks,
     })
 }
 
@@ -77,14 +82,14 @@ impl World {
 }
 
 #[track_caller]
-fn assert_near(actual: f64, expected: f64, share: f64) {
+pub(crate) fn assert_near(actual: f64, expected: f64, share: f64) {
     assert!(
         (actual - expected).abs() <= share * expected,
         "{actual} is not within {share} of {expected}"
     );
 }
 
-fn cct(world: &World, id: CoflowId) -> f64 {
+pub(crate) fn cct(world: &World, id: CoflowId) -> f64 {
     world.results()[&id].cct.unwrap().as_secs_f64()
 }
 

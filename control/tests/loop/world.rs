@@ -31,6 +31,7 @@ pub(crate) struct Env {
     is_colocated: bool,
     /// Daemons shape programs' own sockets.
     pub(crate) shapes: bool,
+    pub(crate) racks: &'static str,
 
     pub(crate) kernels: Vec<RefCell<Kernel>>,
     pub(crate) coordinator: RefCell<Option<Rc<Coordinator>>>,
@@ -56,6 +57,10 @@ impl Env {
         } else {
             Site::Host(host)
         }
+    }
+
+    pub(crate) fn rack_of(&self, host: usize) -> Option<&'static str> {
+        self.racks.get(host..=host)
     }
 
     /// A host's latest daemon, which may be dead.
@@ -111,6 +116,8 @@ pub(crate) struct Setup {
     pub(crate) links: Vec<Rate>,
     pub(crate) is_colocated: bool,
     pub(crate) shapes: bool,
+    /// A letter for each host, which names its rack. A host past the end is in none.
+    pub(crate) racks: &'static str,
 }
 
 pub(crate) struct World {
@@ -130,6 +137,7 @@ impl World {
             settings: setup.settings,
             is_colocated: setup.is_colocated,
             shapes: setup.shapes,
+            racks: setup.racks,
             kernels: setup.links.iter().map(|_| RefCell::default()).collect(),
             coordinator: RefCell::default(),
             machines: RefCell::default(),
@@ -173,21 +181,50 @@ impl World {
         all
     }
 
+    /// The sender and the receiver of each running flow, and the rate that it really has.
+    fn hops(&self) -> Vec<([usize; 2], f64)> {
+        let mut hops = Vec::new();
+        for (coflow, flow) in self.running_flows() {
+            let indexes = flow.index..flow.index + 1;
+            let relay = self
+                .cluster(|cluster| cluster.relays(coflow, indexes))
+                .pop();
+            let sender = relay.map_or(flow.spec.source, |(_, relay)| relay);
+            let ends = [sender, flow.spec.destination].map(|name| name.parse().unwrap());
+            let machine = self.env.machine(ends[0]);
+            let rate = machine.state.borrow().rate(coflow.flow(flow.index));
+            hops.push((ends, rate.0));
+        }
+        hops
+    }
+
     /// What each host's uplink and downlink really carry.
     pub(crate) fn loads(&self) -> Vec<[f64; 2]> {
-        let machines = self.env.machines();
-        let mut loads = vec![[0.0; 2]; machines.len()];
-        for (coflow, flow) in self.running_flows() {
-            let source: usize = flow.spec.source.parse().unwrap();
-            let destination: usize = flow.spec.destination.parse().unwrap();
-            let rate = machines[source]
-                .state
-                .borrow()
-                .rate(coflow.flow(flow.index));
-            loads[source][0] += rate.0;
-            loads[destination][1] += rate.0;
+        let mut loads = vec![[0.0; 2]; self.env.machines().len()];
+        for ([sender, receiver], rate) in self.hops() {
+            loads[sender][0] += rate;
+            loads[receiver][1] += rate;
         }
         loads
+    }
+
+    /// What really leaves a rack, and what enters it.
+    pub(crate) fn rack_load(&self, rack: &str) -> [f64; 2] {
+        let mut load = [0.0; 2];
+        for (ends, rate) in self.hops() {
+            match ends.map(|host| self.env.rack_of(host) == Some(rack)) {
+                [true, false] => load[0] += rate,
+                [false, true] => load[1] += rate,
+                _ => {}
+            }
+        }
+        load
+    }
+
+    pub(crate) fn set_uplink(&self, rack: &str, megabits: Option<f64>) {
+        let now = self.env.sim.now();
+        let set = self.cluster(|cluster| cluster.set_uplink(rack, megabits.map(Rate::mbit), now));
+        set.unwrap();
     }
 }
 

@@ -17,6 +17,7 @@ impl Cluster for Api {
                 version: env!("CARGO_PKG_VERSION").into(),
                 settings: Some(cluster.settings().into()),
                 hosts: hosts(cluster),
+                racks: cluster.racks().into_iter().map(Into::into).collect(),
                 sync_ms: millis(cluster.config().sync),
                 interval_ms: millis(cluster.interval()),
                 alpha: cluster.alpha(),
@@ -46,6 +47,7 @@ impl Cluster for Api {
 fn hosts(cluster: &convoy_control::Cluster) -> Vec<v1::Host> {
     let mut hosts: Vec<v1::Host> = cluster.hosts().map(Into::into).collect();
     for host in &mut hosts {
+        host.rack = cluster.rack_of(&host.name).map(Into::into);
         if let Some(shaping) = cluster.shaping(&host.name) {
             host.shaped = Some(shaping.interface);
             host.unscheduled_sending = shaping.unscheduled.uplink.0;

@@ -92,6 +92,7 @@ fn bottleneck(bottleneck: Bottleneck, cluster: &Cluster) -> explanation::Bottlen
     };
     explanation::Bottleneck {
         host: bottleneck.port.host.to_string(),
+        rack: bottleneck.port.rack().map(Into::into),
         uplink: bottleneck.port.uplink,
         time_ms: millis(bottleneck.time),
         own_share: bottleneck.own_share,

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use askama::Template;
 use convoy_control::{
     CoflowId, HostState, HostView, Summary,
-    coordinator::{CoordinatorState, HostLoad, QueueLength},
+    coordinator::{CoordinatorState, HostLoad, QueueLength, RackView},
     jobs::{JobId, JobRecord},
 };
 use convoy_placement::{Formula, Rank};
@@ -32,6 +32,9 @@ pub(super) struct Page {
     granted: Rate,
     /// Those in trouble and the busiest, if there are too many to show.
     hosts: Vec<HostView>,
+    rack_count: usize,
+    /// The busiest, if there are too many to show.
+    racks: Vec<RackView>,
     queues: Vec<QueueLength>,
     running_count: usize,
     running: Vec<Summary>,
@@ -82,6 +85,7 @@ impl Page {
     pub(super) fn read(state: &CoordinatorState, now: Timestamp) -> Self {
         let cluster = &state.cluster;
         let hosts: Vec<HostView> = cluster.hosts().collect();
+        let racks = cluster.racks();
         let queues = cluster.queues();
         let newest = CoflowId(u64::MAX);
         let jobs = state.jobs(JobId::MAX).filter(|job| !job.has_ended());
@@ -96,7 +100,9 @@ impl Page {
                 .count(),
             // The sum of no floats would be -0.
             granted: Rate(hosts.iter().fold(0.0, |sum, host| sum + host.sending.0)),
-            hosts: most_notable(hosts),
+            hosts: most_notable(hosts, notability),
+            rack_count: racks.len(),
+            racks: most_notable(racks, busyness),
             running_count: queues.iter().map(|queue| queue.coflows).sum(),
             queues,
             running: cluster.running(newest).take(ROWS).collect(),
@@ -121,15 +127,24 @@ impl Page {
     }
 }
 
-fn most_notable(mut hosts: Vec<HostView>) -> Vec<HostView> {
-    if hosts.len() > ROWS {
-        let notability = |host: &HostView| match host.state {
-            HostState::Up => host.sending.0.max(host.receiving.0) / host.usable.0,
-            _ => f64::INFINITY,
-        };
-        hosts.sort_by(|a, b| notability(b).total_cmp(&notability(a)));
-        hosts.truncate(ROWS);
-        hosts.sort_by(|a, b| a.name.cmp(&b.name));
+/// As many as fit, in the order in which they came.
+fn most_notable<T>(items: Vec<T>, notability: fn(&T) -> f64) -> Vec<T> {
+    let mut numbered: Vec<(usize, T)> = items.into_iter().enumerate().collect();
+    numbered.sort_by(|(_, a), (_, b)| notability(b).total_cmp(&notability(a)));
+    numbered.truncate(ROWS);
+    numbered.sort_by_key(|&(place, _)| place);
+    numbered.into_iter().map(|(_, item)| item).collect()
+}
+
+fn notability(host: &HostView) -> f64 {
+    match host.state {
+        HostState::Up => host.sending.0.max(host.receiving.0) / host.usable.0,
+        _ => f64::INFINITY,
     }
-    hosts
+}
+
+fn busyness(rack: &RackView) -> f64 {
+    rack.uplink.map_or(0.0, |uplink| {
+        uplink.granted.uplink.0.max(uplink.granted.downlink.0) / uplink.usable.0
+    })
 }

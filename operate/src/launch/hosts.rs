@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, io::Read, net::IpAddr};
 
-use convoy_control::{check_host_name, limits};
+use convoy_control::{check_host_name, check_rack_name, limits};
 use convoy_scheduler::Rate;
 use convoy_table::{Error, Table};
 use convoy_transport::security::Identity;
@@ -11,7 +11,7 @@ use convoy_transport::security::Identity;
 const LARGEST_FILE: u64 = 4 << 20;
 /// How much of a line that cannot be read is quoted.
 const QUOTED_CHARACTERS: usize = 80;
-const COLUMNS: [&str; 6] = ["host", "name", "address", "link", "root", "port"];
+const COLUMNS: [&str; 7] = ["host", "name", "address", "link", "root", "port", "rack"];
 
 /// One line of the hosts file.
 #[derive(Debug, Clone, PartialEq)]
@@ -24,6 +24,7 @@ pub struct Machine {
     pub(super) address: Option<String>,
     pub(super) link: Option<Rate>,
     pub(super) root: Option<String>,
+    pub(super) rack: Option<String>,
 }
 
 impl Machine {
@@ -33,7 +34,7 @@ impl Machine {
 
     /// `cells` are in the order of [`COLUMNS`].
     fn new(cells: [Option<&str>; COLUMNS.len()]) -> Result<Self, String> {
-        let [destination, name, address, link, root, port] = cells;
+        let [destination, name, address, link, root, port, rack] = cells;
         let destination = destination.ok_or("the host is empty")?;
         let (user, host) = match destination.rsplit_once('@') {
             Some((user, host)) => (Some(user), host),
@@ -54,6 +55,9 @@ impl Machine {
         }
         let name = name.map_or_else(|| host.replace(':', "_"), String::from);
         check_host_name(&name).map_err(|error| format!("{error}, in the name column"))?;
+        if let Some(rack) = rack {
+            check_rack_name(rack).map_err(|error| error.to_string())?;
+        }
         let port = port.map(parse_port).transpose()?;
         let link = link.map(str::parse::<Rate>).transpose();
         Ok(Self {
@@ -64,6 +68,7 @@ impl Machine {
             address: address.map(String::from),
             link: link.map_err(|error| error.to_string())?,
             root: root.map(String::from),
+            rack: rack.map(String::from),
         })
     }
 }
@@ -137,7 +142,7 @@ fn read_list(text: &str) -> Vec<Entry> {
     let mut entries = Vec::new();
     for (line, host) in (1..).zip(text.lines().map(without_comment)) {
         if !host.is_empty() {
-            let machine = Machine::new([Some(host), None, None, None, None, None]);
+            let machine = Machine::new([Some(host), None, None, None, None, None, None]);
             entries.push(Entry { line, machine });
         }
     }
@@ -204,6 +209,10 @@ mod tests {
             (
                 "host,link\nw1,100M",
                 "line 2: the rate \"100M\" is ambiguous",
+            ),
+            (
+                "host,rack\nw1,row 1",
+                "line 2: \"row 1\" is not a rack name",
             ),
             ("host,port\nw1,0", "line 2: \"0\" is not a port"),
             ("host,address\nw1,w1:7401", "without a port"),

@@ -48,6 +48,9 @@ impl Server {
             let bits_per_second = link.0 * f64::from(u8::BITS);
             server.set("link", &format!("{bits_per_second:.0}bit"));
         }
+        if let Some(rack) = &machine.rack {
+            server.set("rack", rack);
+        }
         if let Some(root) = &machine.root {
             server.set("root", root);
         }

@@ -1,6 +1,9 @@
-//! Hosts and their loads.
+//! Hosts, their loads and their racks.
 
-use convoy_control::{self as control, coordinator::HostLoad};
+use convoy_control::{
+    self as control,
+    coordinator::{HostLoad, RackView},
+};
 
 use super::millis;
 use crate::v1;
@@ -25,6 +28,22 @@ impl From<control::HostView> for v1::Host {
             file_limit: host.file_limit,
             round_trip_ms: host.round_trip.map(millis),
             ..Self::default()
+        }
+    }
+}
+
+impl From<RackView> for v1::Rack {
+    fn from(rack: RackView) -> Self {
+        let uplink = rack.uplink.map(|uplink| v1::rack::Uplink {
+            link: uplink.link.0,
+            usable: uplink.usable.0,
+            sending: uplink.granted.uplink.0,
+            receiving: uplink.granted.downlink.0,
+        });
+        Self {
+            name: rack.name,
+            hosts: rack.hosts as u32,
+            uplink,
         }
     }
 }

@@ -37,6 +37,7 @@ impl From<Join> for v1::SyncRequest {
             last_numbers,
             held,
             shaped,
+            rack,
         }: Join,
     ) -> Self {
         let hello = v1::Hello {
@@ -52,6 +53,7 @@ impl From<Join> for v1::SyncRequest {
             last_coflow: last_numbers.coflow.0,
             last_job: last_numbers.job,
             shaped,
+            rack,
             held: each(held, |(flow, token)| hello::Held {
                 flow: flow.0,
                 token: token.0.into(),
@@ -92,6 +94,7 @@ impl TryFrom<v1::Hello> for Join {
             },
             held: try_each(held, |held| Ok((FlowId(held.flow), token(&held.token)?)))?,
             shaped: hello.shaped.take(),
+            rack: hello.rack.take(),
             hello: hello.into(),
         })
     }
@@ -187,6 +190,7 @@ impl From<Schedule> for v1::Schedule {
             lifetime_us: micros(schedule.lifetime),
             patience_us: micros(schedule.patience),
             uplink: schedule.uplink.0,
+            rack_share: schedule.rack_share.map(|share| share.0),
             paced: schedule.paced,
             alpha: schedule.alpha,
             last_coflow: schedule.last_numbers.coflow.0,
@@ -198,6 +202,7 @@ impl From<Schedule> for v1::Schedule {
             released: each(schedule.released, |flow| flow.0),
             assignments: each(schedule.assignments, Into::into),
             roles: each(schedule.roles, copies::write_role),
+            leaving: each(schedule.leaving, |flow| flow.0),
             grants: each(schedule.grants, |(flow, rate)| schedule::Grant {
                 flow: flow.0,
                 rate: rate.0,
@@ -219,7 +224,8 @@ impl TryFrom<v1::Schedule> for Schedule {
     type Error = Status;
 
     fn try_from(schedule: v1::Schedule) -> Result<Self, Status> {
-        if !(schedule.uplink > 0.0 && schedule.uplink.is_finite() && schedule.interval_us > 0) {
+        let is_rate = |rate: &f64| *rate > 0.0 && rate.is_finite();
+        if !(is_rate(&schedule.uplink) && schedule.interval_us > 0) {
             return Err(Status::invalid_argument(
                 "a schedule has no uplink rate or no interval",
             ));
@@ -232,6 +238,7 @@ impl TryFrom<v1::Schedule> for Schedule {
             lifetime: Duration::from_micros(schedule.lifetime_us),
             patience: Duration::from_micros(schedule.patience_us),
             uplink: Rate(schedule.uplink),
+            rack_share: schedule.rack_share.filter(is_rate).map(Rate),
             paced: schedule.paced,
             alpha: schedule.alpha,
             last_numbers: LastNumbers {
@@ -244,6 +251,7 @@ impl TryFrom<v1::Schedule> for Schedule {
             released: each(schedule.released, FlowId),
             assignments: try_each(schedule.assignments, Assignment::try_from)?,
             roles: each(schedule.roles, copies::read_role),
+            leaving: each(schedule.leaving, FlowId),
             grants: each(schedule.grants, |grant| {
                 (FlowId(grant.flow), Rate(grant.rate))
             }),

@@ -74,13 +74,15 @@ impl Chain {
             let relay = sender.map(|sender| &self.members[sender]);
             let by_pace =
                 member.pace.min(relay.map_or(u64::MAX, |relay| relay.pace)) as f64 * seconds;
+            // A hop that uses its whole grant is held by the policy, and no other would do better.
+            let is_held = is_paced && flow.demand.is_none();
             let (could, available) = match relay.filter(|relay| flow_of(relay).is_running()) {
+                Some(relay) if is_held && relay.rack != member.rack => continue,
                 Some(relay) => (
                     moved(relay).unwrap_or(0.0).min(by_pace),
                     flow_of(relay).sent,
                 ),
-                // A hop that uses its whole grant is held by the policy, and no other would do better.
-                None if self.source_is_slow || (is_paced && flow.demand.is_none()) => continue,
+                None if is_held || self.source_is_slow => continue,
                 None => (by_pace, flow.size.unwrap_or_default()),
             };
             let lag = (available - flow.sent).0 as f64;
@@ -125,7 +127,8 @@ impl Chain {
         self.move_by_pace(cleared, None);
     }
 
-    /// Gives a member a `pace`, or that of its link again, and puts it behind all that are as fast.
+    /// Gives a member a `pace`, or that of its link again, and puts it behind all that are as
+    /// fast, or behind those of them that share its rack.
     fn move_by_pace(&mut self, flow: u32, pace: Option<u64>) {
         let Some(place) = self.place_of(flow) else {
             return;
@@ -134,7 +137,12 @@ impl Chain {
         member.pace = pace.unwrap_or(member.link.0 as u64);
         member.demotions = member.demotions.saturating_add(pace.is_some().into());
         let is_ahead = |other: &Member| other.pace >= member.pace && !other.is_away;
-        let last_ahead = self.members.iter().rposition(is_ahead);
+        let is_beside = |other: &Member| {
+            let shares_rack = other.rack.is_some() && other.rack == member.rack;
+            shares_rack && other.pace == member.pace && !other.is_away
+        };
+        let last_beside = self.members.iter().rposition(is_beside);
+        let last_ahead = last_beside.or_else(|| self.members.iter().rposition(is_ahead));
         self.members
             .insert(last_ahead.map_or(0, |place| place + 1), member);
     }

@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use convoy_scheduler::PortId;
+use convoy_scheduler::{Owner, PortId, Topology};
 
-use super::Port;
+use super::{Port, RACK};
 use crate::{
     CoflowId,
     cluster::{coflow::Coflow, flow::Flow},
@@ -59,6 +59,7 @@ struct PortTotal {
 
 struct Tally<'a> {
     hosts: &'a Registry,
+    topology: Topology,
     /// By [`PortId::index`].
     totals: Vec<PortTotal>,
     /// Those of each coflow in turn.
@@ -66,9 +67,11 @@ struct Tally<'a> {
 }
 
 pub(super) fn of_each(coflows: &[&Coflow], hosts: &Registry) -> Vec<Sample> {
+    let topology = hosts.topology();
     let mut tally = Tally {
         hosts,
-        totals: vec![PortTotal::default(); PortId::count(hosts.slots().len())],
+        totals: vec![PortTotal::default(); topology.port_count()],
+        topology,
         uses: Vec::new(),
     };
     let mut spans = Vec::with_capacity(coflows.len());
@@ -101,7 +104,7 @@ impl Tally<'_> {
                 Some(size) if all_sized => (size - flow.sent).0 as f64,
                 _ => 1.0,
             };
-            for port in flow.route.ports() {
+            for port in self.topology.ports(flow.route) {
                 let port_use = self.use_of(port, first);
                 port_use.rate += flow.rate().0;
                 port_use.waiting += waiting;
@@ -159,24 +162,29 @@ impl Tally<'_> {
     }
 
     fn port(&self, port_use: &PortUse) -> Port {
+        let host = match self.topology.owner(port_use.port) {
+            Owner::Host(host) => self.hosts[host].name.clone(),
+            Owner::Rack(rack) => format!("{RACK}{}", self.hosts.uplinks.keys()[rack]).into(),
+        };
         Port {
-            host: self.hosts[port_use.port.host()].name.clone(),
+            host,
             uplink: port_use.port.is_uplink(),
         }
     }
 
+    /// Only hosts measure that traffic.
     fn unscheduled_share(&self, port_use: &PortUse) -> f64 {
-        let rates = self.hosts[port_use.port.host()].unscheduled();
-        let rate = if port_use.port.is_uplink() {
-            rates.uplink
-        } else {
-            rates.downlink
+        let Owner::Host(host) = self.topology.owner(port_use.port) else {
+            return 0.0;
         };
-        rate.0 / self.usable(port_use)
+        self.hosts[host].unscheduled().of(port_use.port).0 / self.usable(port_use)
     }
 
     fn usable(&self, port_use: &PortUse) -> f64 {
-        self.hosts[port_use.port.host()].usable.0
+        match self.topology.owner(port_use.port) {
+            Owner::Host(host) => self.hosts[host].usable.0,
+            Owner::Rack(rack) => self.hosts.uplinks[rack].usable.0,
+        }
     }
 
     fn others_share(&self, port_use: &PortUse) -> f64 {

@@ -4,7 +4,7 @@
 //! demand and steps out, and the policy runs again on what is left. So a slow flow keeps its
 //! priority and wastes nothing.
 
-use convoy_scheduler::{Active, Allocation, Fabric, History, Rate, Route, Scheduler, Timestamp};
+use convoy_scheduler::{Active, Allocation, History, Links, PortId, Rate, Route, Scheduler};
 
 use crate::{cluster::flow::Flow, sync::FLOOR};
 
@@ -88,28 +88,27 @@ impl Claims {
     pub(super) fn allocate(
         &mut self,
         scheduler: &mut Scheduler,
-        mut fabric: Fabric,
+        mut links: Links,
         mut histories: Vec<&mut History>,
-        now: Timestamp,
     ) -> Allocation {
-        self.grant_floors(&mut fabric);
+        self.grant_floors(&mut links);
         let mut contenders: Vec<usize> = (0..self.all.len())
             .filter(|&at| self.all[at].wants_more_than_floor())
             .collect();
-        let mut allocation = self.run_policy(scheduler, &fabric, &mut histories, &contenders, now);
+        let mut allocation = self.run_policy(scheduler, &links, &mut histories, &contenders);
         for rerun in 1..=RERUNS {
             let count = contenders.len();
             self.satisfy(
                 &mut contenders,
                 &allocation.rates,
-                &mut fabric,
+                &mut links,
                 rerun == RERUNS,
             );
             if contenders.len() == count {
                 break;
             }
             allocation.rates = self
-                .run_policy(scheduler, &fabric, &mut histories, &contenders, now)
+                .run_policy(scheduler, &links, &mut histories, &contenders)
                 .rates;
         }
         for (&at, offer) in contenders.iter().zip(&allocation.rates) {
@@ -119,12 +118,12 @@ impl Claims {
     }
 
     /// Takes out of `contenders` those whose offer covers their need or, if this is the last
-    /// chance, all that have a demand. What they keep comes out of `fabric`.
+    /// chance, all that have a demand. What they keep comes out of `links`.
     fn satisfy(
         &mut self,
         contenders: &mut Vec<usize>,
         offers: &[Rate],
-        fabric: &mut Fabric,
+        links: &mut Links,
         last_chance: bool,
     ) {
         let mut remaining = 0;
@@ -135,7 +134,7 @@ impl Claims {
                 Some(need) if need < offer.0 || last_chance => {
                     let kept = need.min(offer.0);
                     claim.rate += kept;
-                    reserve(fabric, claim.flow.route, kept);
+                    reserve(links, claim.flow.route, kept);
                 }
                 _ => {
                     contenders[remaining] = at;
@@ -146,37 +145,35 @@ impl Claims {
         contenders.truncate(remaining);
     }
 
-    fn grant_floors(&mut self, fabric: &mut Fabric) {
+    fn grant_floors(&mut self, links: &mut Links) {
         if !self.all.iter().any(|claim| claim.has_floor) {
             return;
         }
-        let mut on_uplink = vec![0.0; fabric.uplinks.len()];
-        let mut on_downlink = vec![0.0; fabric.downlinks.len()];
+        let topology = links.topology().clone();
+        let mut floors = vec![0.0; topology.port_count()];
         for claim in self.all.iter().filter(|claim| claim.has_floor) {
-            on_uplink[claim.flow.route.source.0 as usize] += 1.0;
-            on_downlink[claim.flow.route.destination.0 as usize] += 1.0;
+            for port in topology.ports(claim.flow.route) {
+                floors[port.index()] += 1.0;
+            }
         }
-        let whole = fabric.clone();
+        let whole = links.clone();
+        let share_of = |port: PortId| whole[port].0 / floors[port.index()];
         for claim in self.all.iter_mut().filter(|claim| claim.has_floor) {
             let route = claim.flow.route;
-            let source = route.source.0 as usize;
-            let destination = route.destination.0 as usize;
-            let uplink_share = whole.uplinks[source].0 / on_uplink[source];
-            let downlink_share = whole.downlinks[destination].0 / on_downlink[destination];
-            let share = uplink_share.min(downlink_share);
+            let shares = topology.ports(route).map(share_of);
+            let share = shares.fold(f64::INFINITY, f64::min);
             let least = claim.least.min(LEAST_RATE_SHARE * share);
             claim.rate = FLOOR.0.min(FLOOR_SHARE * share).max(least);
-            reserve(fabric, route, claim.rate);
+            reserve(links, route, claim.rate);
         }
     }
 
     fn run_policy(
         &self,
         scheduler: &mut Scheduler,
-        fabric: &Fabric,
+        links: &Links,
         histories: &mut [&mut History],
         contenders: &[usize],
-        now: Timestamp,
     ) -> Allocation {
         let flows: Vec<_> = contenders.iter().map(|&at| self.all[at].flow).collect();
         let mut coflows = Vec::with_capacity(histories.len());
@@ -189,14 +186,12 @@ impl Claims {
             });
             start = end;
         }
-        scheduler.allocate(now, fabric, &mut coflows)
+        scheduler.allocate_links(links, &mut coflows)
     }
 }
 
-fn reserve(fabric: &mut Fabric, route: Route, rate: f64) {
-    let uplink = &mut fabric.uplinks[route.source.0 as usize];
-    let downlink = &mut fabric.downlinks[route.destination.0 as usize];
-    for port in [uplink, downlink] {
-        port.0 = (port.0 - rate).max(LEAST_CAPACITY);
+fn reserve(links: &mut Links, route: Route, rate: f64) {
+    for port in links.topology().ports(route) {
+        links[port].0 = (links[port].0 - rate).max(LEAST_CAPACITY);
     }
 }

@@ -60,6 +60,9 @@ fn coflows(transaction: &ReadTransaction) -> Fallible<Stored> {
     if let Some(keys) = open_if_present(transaction, KEYS)? {
         stored.keys = values(&keys)?;
     }
+    if let Some(racks) = open_if_present(transaction, RACKS)? {
+        stored.racks = values(&racks)?;
+    }
     let flows = transaction.open_table(FLOWS)?;
     let copies = open_if_present(transaction, COPIES)?;
     let results = transaction.open_table(RESULTS)?;

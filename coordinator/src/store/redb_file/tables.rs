@@ -19,6 +19,8 @@ pub(super) const LAST_JOB_KEY: &str = "last_job";
 pub(super) const SETTINGS: TableDefinition<(), &[u8]> = TableDefinition::new("settings");
 /// A `StoredHost` by name.
 pub(super) const HOSTS: TableDefinition<&str, &[u8]> = TableDefinition::new("hosts");
+/// A `StoredRack` by name. The table is absent until the first.
+pub(super) const RACKS: TableDefinition<&str, &[u8]> = TableDefinition::new("racks");
 /// A `Header` by coflow.
 pub(super) const COFLOWS: TableDefinition<u64, &[u8]> = TableDefinition::new("coflows");
 /// A `CoflowView` by coflow.

@@ -75,6 +75,10 @@ pub(super) fn apply(
             Entry::HostForgotten(name) => {
                 transaction.open_table(HOSTS)?.remove(&*name)?;
             }
+            Entry::Rack(rack) => put(&mut transaction.open_table(RACKS)?, &*rack.name, &rack)?,
+            Entry::RackForgotten(name) => {
+                transaction.open_table(RACKS)?.remove(&*name)?;
+            }
             Entry::Settings(settings) => {
                 let changed = Changed {
                     launch: launch_settings.clone(),
