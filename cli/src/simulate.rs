@@ -1,6 +1,7 @@
 //! The commands that work on traces and results, with no cluster.
 
 mod experiment;
+mod racks;
 mod report;
 mod settings;
 mod sim;
@@ -12,7 +13,7 @@ use std::{fs, io, path::Path};
 use convoy_simulator::{Error, Results, Trace};
 use serde_json::json;
 
-pub(crate) use self::settings::SettingsArgs;
+pub(crate) use self::{racks::RackArgs, settings::SettingsArgs};
 use crate::{exit, output};
 
 #[derive(clap::Subcommand)]

@@ -244,3 +244,13 @@ async fn a_daemon_carries_ten_thousand_flows_within_1024_open_files() {
         (0..FILES).all(|index| fs::read(root.join(format!("copy{index}"))).unwrap() == content)
     );
 }
+
+#[test]
+#[ignore = "needs root"]
+fn racks_are_measured_beside_plain_tcp_and_convoy_that_is_not_told() {
+    let rows = measured(&["racks-shuffle", "racks-trace"]);
+    assert!(median(&rows, "forecast (rack-blind)") > 0.0);
+    // Nothing can be much faster than the uplinks.
+    let ideal = median(&rows, "mean CCT, forecast simulated");
+    assert!(median(&rows, "mean CCT, forecast (rack-blind)") > 0.5 * ideal);
+}

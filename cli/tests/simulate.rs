@@ -139,3 +139,30 @@ fn bad_input_exits_2_and_names_the_cause() {
         );
     }
 }
+
+#[test]
+fn racks_slow_only_what_crosses_them_and_are_recorded() {
+    let folder = Folder::with_trace();
+    for (racks, mean_ms) in [("2", 354.0), ("4", 1566.0)] {
+        let line = format!("sim t.txt --policy fifo --racks {racks} --oversubscription 4");
+        let report = folder.json(&line);
+        assert_eq!(report["run"]["details"]["racks"], racks);
+        assert_eq!(report["policies"][0]["mean_ms"], mean_ms);
+    }
+    for (flags, cause) in [
+        (
+            "--racks 5 --oversubscription 4",
+            "4 hosts cannot fill 5 racks",
+        ),
+        ("--racks 0 --oversubscription 4", "use from 1 to 4"),
+        ("--racks 2 --oversubscription nan", "it must be from"),
+        ("--racks 2", "--oversubscription"),
+    ] {
+        let output = folder.convoy(&format!("sim t.txt {flags}"));
+        let text = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.code() == Some(2) && text.contains(cause),
+            "{text}"
+        );
+    }
+}

@@ -41,6 +41,10 @@ impl LocalCluster {
         let done = CancellationToken::new();
         let _client_thread = done.clone().drop_guard();
         let client = connect(&servers, done).await?;
+        for rack in servers.plan.known_racks() {
+            let link_mbit = rack.uplink.as_mbit();
+            client.set_uplink(&rack.name, Some(link_mbit)).await?;
+        }
         let mut cluster = Self {
             client,
             _client_thread,

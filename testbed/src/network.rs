@@ -1,6 +1,7 @@
-//! An emulated network: a namespace for each host and one for the coordinator, joined by a bridge.
+//! An emulated network: a namespace for each host and one for the coordinator, joined by a bridge,
+//! with a further bridge for each rack.
 //!
-//! The bridge has a namespace of its own, so nothing in the machine's namespace is touched. Each
+//! The bridges have a namespace of their own, so nothing in the machine's namespace is touched. Each
 //! namespace is held by a child process that ends with this one, so nothing is left behind.
 
 mod link;
@@ -10,6 +11,7 @@ use std::{
     ffi::OsStr,
     io, iter,
     net::Ipv4Addr,
+    ops::Range,
     process::Command,
     thread::{self, JoinHandle},
 };
@@ -144,6 +146,32 @@ impl Network {
         Ok(network)
     }
 
+    /// Moves `hosts` to a bridge of their own, which `uplink` joins to the first.
+    pub(crate) fn add_rack(
+        &self,
+        name: &str,
+        hosts: Range<usize>,
+        uplink: Link,
+    ) -> Result<(), Error> {
+        uplink.check()?;
+        let up = format!("{name}up");
+        let down = format!("{name}down");
+        let mut script = format!(
+            "link add {name} type bridge\n\
+             link add {up} type veth peer name {down}\n\
+             link set {up} master {name}\n\
+             link set {down} master switch\n"
+        );
+        for device in [name, &up, &down] {
+            script += &format!("link set {device} addrgenmode none\nlink set {device} up\n");
+        }
+        for port in hosts.map(|host| Node::Host(host).bridge_port()) {
+            script += &format!("link set {port} master {name}\n");
+        }
+        self.bridge.ip(&script)?;
+        self.bridge.tc(&(uplink.qdisc(&up) + &uplink.qdisc(&down)))
+    }
+
     /// The node's address, which can be reached only from inside the network.
     pub fn address(&self, node: Node) -> Ipv4Addr {
         assert!(
@@ -231,8 +259,9 @@ impl Network {
 
     /// Silently drops everything between two nodes, until [`Self::heal_pair`].
     pub fn cut_pair(&self, one: Node, other: Node) -> Result<(), Error> {
-        let [a, b] = [one, other].map(Node::bridge_port);
-        let rules = format!("iifname {a} oifname {b} drop; iifname {b} oifname {a} drop;");
+        let [a, b] = [one, other].map(Node::mac);
+        let rules =
+            format!("ether saddr {a} ether daddr {b} drop; ether saddr {b} ether daddr {a} drop;");
         self.set_rules(&pair_table(one, other), &rules)
     }
 

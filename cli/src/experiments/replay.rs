@@ -10,7 +10,7 @@ use crate::{
     connect::Connect,
     exit::bad_input,
     process,
-    simulate::{SettingsArgs, read_trace},
+    simulate::{RackArgs, SettingsArgs, read_trace},
 };
 
 /// These flags have no default for clap, so that their use with a running cluster can be seen.
@@ -48,6 +48,8 @@ pub(crate) struct Args {
     /// Multiply arrival times by this
     #[arg(long, default_value_t = 1.0, value_name = "X")]
     stretch: f64,
+    #[command(flatten)]
+    racks: RackArgs,
     /// How often to run each policy
     #[arg(
         long,
@@ -97,7 +99,8 @@ impl OwnCluster {
 
 impl Args {
     pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let trace = read_trace(&self.trace, self.stretch)?;
+        let mut trace = read_trace(&self.trace, self.stretch)?;
+        self.racks.apply(&mut trace)?;
         process::block_on(async {
             let mut replay = Replay::new(self.venue(connect).await?, &self.policy);
             replay.repeats = self.repeats;

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use convoy_scheduler::{Policy, Rate};
 use convoy_simulator::{Simulation, Trace};
 
+use super::RackArgs;
+
 /// A trace, its links and the policies to try.
 #[derive(clap::Args)]
 pub(super) struct Experiment {
@@ -19,9 +21,11 @@ pub(super) struct Experiment {
         value_name = "P[,P...]"
     )]
     pub policy: Vec<Policy>,
-    /// Capacity of every port
+    /// Capacity of every host's ports
     #[arg(long, default_value = "1Gbit", value_name = "RATE")]
     link: Rate,
+    #[command(flatten)]
+    racks: RackArgs,
     /// Multiply arrival times by this
     #[arg(long, default_value_t = 1.0, value_name = "X")]
     stretch: f64,
@@ -33,7 +37,9 @@ pub(super) struct Experiment {
 
 impl Experiment {
     pub(super) fn read_trace(&self) -> anyhow::Result<Trace> {
-        super::read_trace(&self.trace, self.stretch)
+        let mut trace = super::read_trace(&self.trace, self.stretch)?;
+        self.racks.apply(&mut trace)?;
+        Ok(trace)
     }
 
     pub(super) fn simulation(&self) -> Simulation {

@@ -31,6 +31,16 @@ pub const ALL: &[Benchmark] = &[
         run: |setup| Box::pin(network::shuffle::run(setup)),
     },
     Benchmark {
+        name: "racks-shuffle",
+        about: "A 2×2 shuffle between two racks, beside other hosts' bulk",
+        run: |setup| Box::pin(network::shuffle::across_racks(setup)),
+    },
+    Benchmark {
+        name: "racks-trace",
+        about: "The public trace behind 4:1 uplinks, with Convoy told of them and not",
+        run: |setup| Box::pin(network::trace::across_racks(setup)),
+    },
+    Benchmark {
         name: "preempt",
         about: "How soon a preempted bulk flow leaves a shaped link",
         run: |setup| Box::pin(network::preempt::run(setup)),

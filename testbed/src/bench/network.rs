@@ -23,6 +23,8 @@ struct Scheme {
     policy: Policy,
     congestion: &'static str,
     queue: Duration,
+    /// Convoy is not told of the racks that there are.
+    is_rack_blind: bool,
 }
 
 impl Scheme {
@@ -39,6 +41,7 @@ impl Scheme {
             policy: Policy::Tcp,
             congestion,
             queue,
+            is_rack_blind: false,
         }
     }
 
@@ -47,6 +50,14 @@ impl Scheme {
             policy,
             congestion: "cubic",
             queue: SHALLOW,
+            is_rack_blind: false,
+        }
+    }
+
+    fn rack_blind(policy: Policy) -> Self {
+        Self {
+            is_rack_blind: true,
+            ..Self::paced(policy)
         }
     }
 
@@ -64,8 +75,9 @@ impl Scheme {
     }
 
     fn plan(self, setup: &Setup, hosts: usize, link: Rate) -> Plan {
-        Plan::new(&setup.program, self.net(), hosts, link)
-            .coordinator(&["--policy", self.policy.name()])
+        let mut plan = Plan::new(&setup.program, self.net(), hosts, link);
+        plan.is_rack_blind = self.is_rack_blind;
+        plan.coordinator(&["--policy", self.policy.name()])
             .daemons(&["--congestion", self.congestion])
     }
 }
@@ -74,6 +86,7 @@ impl fmt::Display for Scheme {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.policy {
             Policy::Tcp => write!(f, "tcp ({}, {:?} queues)", self.congestion, self.queue),
+            policy if self.is_rack_blind => write!(f, "{policy} (rack-blind)"),
             policy => policy.fmt(f),
         }
     }

@@ -1,6 +1,6 @@
 //! What a local cluster is made of.
 
-use std::{path::PathBuf, process::Command, sync::Arc, time::Duration};
+use std::{ops::Range, path::PathBuf, process::Command, sync::Arc, time::Duration};
 
 use convoy_scheduler::Rate;
 
@@ -50,6 +50,14 @@ impl HostPlan {
     }
 }
 
+/// Hosts behind one uplink.
+#[derive(Clone)]
+pub(crate) struct RackPlan {
+    pub(crate) name: String,
+    pub(crate) hosts: Range<usize>,
+    pub(crate) uplink: Rate,
+}
+
 /// A cluster to start.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -66,6 +74,9 @@ pub struct Plan {
     pub shaped_at_switch: bool,
     /// Its folders are in memory, so that its hosts do not share a disk.
     pub(crate) in_memory: bool,
+    pub(crate) racks: Vec<RackPlan>,
+    /// Only the emulated network has the racks, and Convoy is not told of them.
+    pub(crate) is_rack_blind: bool,
 }
 
 impl Plan {
@@ -82,6 +93,8 @@ impl Plan {
             tls: None,
             shaped_at_switch: false,
             in_memory: false,
+            racks: Vec::new(),
+            is_rack_blind: false,
         }
     }
 
@@ -90,6 +103,21 @@ impl Plan {
         self.coordinator_flags
             .extend(flags.iter().map(ToString::to_string));
         self
+    }
+
+    /// Puts some hosts behind an uplink. Racks are named `r0`, `r1` and so on.
+    pub fn rack(mut self, hosts: Range<usize>, uplink: Rate) -> Self {
+        self.racks.push(RackPlan {
+            name: format!("r{}", self.racks.len()),
+            hosts,
+            uplink,
+        });
+        self
+    }
+
+    /// The racks that Convoy is told of.
+    pub(super) fn known_racks(&self) -> &[RackPlan] {
+        if self.is_rack_blind { &[] } else { &self.racks }
     }
 
     /// Has every host serve its folder.

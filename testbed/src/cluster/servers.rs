@@ -143,6 +143,10 @@ impl Servers {
             .args(["--name", &host.name])
             .args(["--link", &format!("{:.0}bit", host.link.0 * 8.0)])
             .args(&host.flags);
+        let mut racks = self.plan.known_racks().iter();
+        if let Some(rack) = racks.find(|rack| rack.hosts.contains(&index)) {
+            command.args(["--rack", &rack.name]);
+        }
         if host.files {
             fs::create_dir_all(self.root(index))?;
             command.arg("--root").arg(self.root(index));
@@ -180,5 +184,9 @@ fn network_for(plan: &Plan) -> Result<Option<Network>, Error> {
         true => Network::shaped_at_switch(&links)?,
         false => Network::new(&links)?,
     };
+    for rack in &plan.racks {
+        let rate = rack.uplink;
+        network.add_rack(&rack.name, rack.hosts.clone(), Link { rate, queue })?;
+    }
     Ok(Some(network))
 }

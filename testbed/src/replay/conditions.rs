@@ -56,6 +56,12 @@ impl Conditions {
         cluster: &Cluster,
         trace: &Trace,
     ) -> Result<Self, Error> {
+        if !trace.racks().is_empty() {
+            return Err(Error::Invalid(
+                "a running cluster keeps its own racks; --racks needs --net loopback or netns"
+                    .into(),
+            ));
+        }
         let up = || {
             cluster
                 .hosts
@@ -83,6 +89,9 @@ impl Conditions {
         conditions.add_detail("hosts", conditions.hosts.join(","));
         if slowest < fastest {
             conditions.add_note("the hosts' links differ; drf is simulated with the slowest");
+        }
+        if cluster.racks.iter().any(|rack| rack.uplink.is_some()) {
+            conditions.add_note("the cluster has racks; drf is simulated without them");
         }
         if !client.running().await?.is_empty() {
             conditions.add_note("other coflows were running on the cluster");

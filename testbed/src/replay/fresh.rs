@@ -26,6 +26,8 @@ pub struct Fresh {
     pub sync: Duration,
     /// TCP congestion control for data, in place of the daemons' default.
     pub congestion: Option<String>,
+    /// Only the emulated network has the trace's racks, and Convoy is not told of them.
+    pub(crate) is_rack_blind: bool,
 }
 
 impl Fresh {
@@ -39,6 +41,7 @@ impl Fresh {
             utilization: defaults.utilization,
             sync: defaults.sync,
             congestion: None,
+            is_rack_blind: false,
         }
     }
 
@@ -64,10 +67,14 @@ impl Fresh {
     }
 
     pub(super) fn plan(&self, trace: &Trace) -> Plan {
-        let plan = Plan::new(&self.binary, self.net, trace.hosts().len(), self.link)
+        let mut plan = Plan::new(&self.binary, self.net, trace.hosts().len(), self.link)
             .coordinator(&["--sync", &format!("{}ns", self.sync.as_nanos())])
             .coordinator(&["--utilization", &self.utilization.to_string()])
             .coordinator(&["--history", &trace.coflows().len().to_string()]);
+        plan.is_rack_blind = self.is_rack_blind;
+        for rack in trace.racks() {
+            plan = plan.rack(rack.hosts.clone(), rack.uplink(self.link));
+        }
         match &self.congestion {
             Some(name) => plan.daemons(&["--congestion", name]),
             None => plan,

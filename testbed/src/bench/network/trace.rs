@@ -18,6 +18,8 @@ const HANDED_OUT: Rate = Rate::mbit(230.0);
 const FILE: &str = "traces/200-0.9-FB-UPWS.txt";
 /// The trace was made for links four times as fast, and this keeps its load.
 const STRETCH: f64 = 4.0;
+const RACKS: usize = 4;
+const OVERSUBSCRIPTION: f64 = 4.0;
 
 /// One scheme's CCTs, with a sample for each repeat.
 struct Times {
@@ -41,12 +43,36 @@ pub(in crate::bench) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
         gain(&tcp.mean, &forecast.mean, 2.0),
         gain(&tcp.median, &forecast.median, 4.0),
     ];
-    for (policy, live) in [(Policy::Ostb, ostb), (Policy::Forecast, forecast)] {
-        let ideal = simulated_mean(&trace, policy)?;
-        let mean = live.mean.against(&ideal).target(Target::Between(0.9, 1.1));
-        rows.extend([mean, live.median, ideal]);
-    }
+    rows.extend(beside_simulated(&trace, Policy::Ostb, ostb)?);
+    rows.extend(beside_simulated(&trace, Policy::Forecast, forecast)?);
     Ok(rows)
+}
+
+/// The same trace behind racks' uplinks, beside plain TCP and Convoy that is not told of them.
+pub(in crate::bench) async fn across_racks(setup: &Setup) -> Result<Vec<Row>, Error> {
+    let mut trace = load(setup)?;
+    trace.split_into_racks(RACKS, OVERSUBSCRIPTION)?;
+    let schemes = [
+        Scheme::paced(Policy::Ostb),
+        Scheme::paced(Policy::Forecast),
+        Scheme::rack_blind(Policy::Forecast),
+        Scheme::PLAIN_TCP,
+    ];
+    let [ostb, forecast, blind, tcp] = measure(setup, &trace, schemes).await?;
+    let mut rows = Vec::new();
+    for other in [blind, tcp] {
+        rows.push(other.mean.against(&forecast.mean));
+        rows.push(other.median.against(&forecast.median));
+    }
+    rows.extend(beside_simulated(&trace, Policy::Ostb, ostb)?);
+    rows.extend(beside_simulated(&trace, Policy::Forecast, forecast)?);
+    Ok(rows)
+}
+
+fn beside_simulated(trace: &Trace, policy: Policy, live: Times) -> Result<[Row; 3], Error> {
+    let ideal = simulated_mean(trace, policy)?;
+    let mean = live.mean.against(&ideal).target(Target::Between(0.9, 1.1));
+    Ok([mean, live.median, ideal])
 }
 
 /// The other kinds of plain TCP, beside the fair sharing that they aim at.
@@ -91,7 +117,11 @@ fn simulated_mean(trace: &Trace, policy: Policy) -> Result<Row, Error> {
 }
 
 /// The schemes take turns within each repeat.
-async fn measure(setup: &Setup, trace: &Trace, schemes: [Scheme; 3]) -> Result<[Times; 3], Error> {
+async fn measure<const N: usize>(
+    setup: &Setup,
+    trace: &Trace,
+    schemes: [Scheme; N],
+) -> Result<[Times; N], Error> {
     let mut measured = schemes.map(|scheme| (scheme, Vec::new()));
     for _ in 0..setup.repeats {
         for (scheme, summaries) in &mut measured {
@@ -112,6 +142,7 @@ async fn measure(setup: &Setup, trace: &Trace, schemes: [Scheme; 3]) -> Result<[
 async fn replay(setup: &Setup, trace: &Trace, scheme: Scheme) -> Result<Vec<Summary>, Error> {
     let mut fresh = Fresh::new(&setup.program, scheme.net(), LINK);
     fresh.congestion = Some(scheme.congestion.into());
+    fresh.is_rack_blind = scheme.is_rack_blind;
     let replay = Replay::new(Venue::Fresh(fresh), &[scheme.policy]);
     let results = replay.run(trace, &CancellationToken::new(), |_| ()).await?;
     let summaries = results.summaries();
