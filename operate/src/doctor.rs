@@ -7,6 +7,7 @@ mod servers;
 mod sync;
 mod trial;
 mod unscheduled;
+mod uplinks;
 
 use std::time::Duration;
 
@@ -45,7 +46,7 @@ pub async fn examine(
     for finding in unscheduled::check(&cluster) {
         report(finding);
     }
-    match check_traffic(client, hosts, options, report).await {
+    match check_traffic(client, &cluster, hosts, options, report).await {
         Err(Error::Refused(cause)) => {
             let detail = format!("a test coflow was refused: {cause}");
             let remedy = "run doctor again, with a client's certificate if this is a reader's";
@@ -78,6 +79,7 @@ fn chosen_hosts<'a>(cluster: &'a Cluster, wanted: &[String]) -> Result<Vec<&'a H
 
 async fn check_traffic(
     client: &Client,
+    cluster: &Cluster,
     mut hosts: Vec<&Host>,
     options: &Options,
     report: &mut impl FnMut(Finding),
@@ -95,6 +97,9 @@ async fn check_traffic(
     }
     hosts.retain(|host| !unreachable.contains(host.name.as_str()));
     let were_named = !options.hosts.is_empty();
-    let hosts = links::choose(hosts, were_named, report);
-    links::check(client, &hosts, options.timeout, report).await
+    let idle = links::idle(hosts, report);
+    for group in links::groups(&idle, &cluster.racks, were_named, report) {
+        links::check(client, &group, options.timeout, report).await?;
+    }
+    uplinks::check(client, cluster, &idle, options.timeout, report).await
 }

@@ -10,7 +10,7 @@ use crate::{connect::Connect, output};
 /// Room for a transfer that is long enough to measure.
 const SHORTEST_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Check versions, file limits, every pair of hosts, each link's rate and the sync round trip
+/// Check versions, file limits, every pair of hosts, each link's and uplink's rate, and the sync round trip
 ///
 /// Each link is filled for a few seconds, unless its host is carrying coflows. Exits 1 if there is
 /// a problem; warnings do not count.

@@ -4,12 +4,12 @@ use convoy_client::Client;
 use convoy_control::{Hello, PROTOCOL};
 use convoy_proto::v1::{self, daemon_sync_client::DaemonSyncClient};
 use convoy_scheduler::Rate;
-use convoy_testbed::{Link, Network, Node};
+use convoy_testbed::{Link, LocalCluster, Net, Network, Node, Plan};
 use futures_util::{StreamExt, stream};
 
 use crate::{
     free_address,
-    support::{Cluster, Process, convoy, eventually},
+    support::{BINARY, Cluster, Process, convoy, eventually},
 };
 
 /// The exit code and the report.
@@ -207,4 +207,24 @@ fn on_shaped_links_only_the_wrong_rate_and_the_cut_pair_are_blamed() {
         .parse()
         .unwrap();
     assert!((14.0..=23.0).contains(&advised.as_mbit()), "{advised}");
+}
+
+#[tokio::test]
+#[ignore = "needs root, iproute2 and util-linux"]
+async fn an_uplink_is_measured_and_no_host_is_blamed_for_it() {
+    let net = Net::Emulated {
+        queue: Duration::from_millis(10),
+    };
+    let plan = Plan::new(BINARY, net, 4, Rate::mbit(40.0));
+    let plan = plan.rack(0..2, Rate::mbit(20.0));
+    let cluster = LocalCluster::start(plan).await.unwrap();
+    cluster.client().set_uplink("r0", Some(80.0)).await.unwrap();
+    let (code, report) = doctor(cluster.command(Node::Coordinator).arg("doctor"));
+    assert_eq!(code, 1);
+    assert_line(
+        &report,
+        "PROBLEM uplink rack r0 is set to 80Mbit",
+        &["convoy rack set r0 --uplink "],
+    );
+    assert_eq!(report.matches("PROBLEM").count(), 1);
 }

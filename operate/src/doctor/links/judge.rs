@@ -15,7 +15,7 @@ pub(super) fn judge(host: usize, links: &[Link<'_>], measured: &[Ports]) -> Find
     let name = link.name;
     let up = measured[host][Direction::Up];
     let down = measured[host][Direction::Down];
-    let line_rate = |payload: f64, digits| Rate::mbit(round(payload / link.payload_share, digits));
+    let line_rate = |payload: f64, digits| line_rate(payload, link.payload_share, digits);
     let seen = format!(
         "{name} is set to {}, and measures {} up and {} down",
         Rate::mbit(link.line_rate),
@@ -73,8 +73,9 @@ pub(super) fn judge(host: usize, links: &[Link<'_>], measured: &[Ports]) -> Find
     finding(Level::Problem, &cause).remedy(remedy)
 }
 
-/// Rounds to a number of significant digits.
-fn round(value: f64, digits: i32) -> f64 {
-    let unit = 10f64.powi(value.log10().floor() as i32 + 1 - digits);
-    (value / unit).round() * unit
+/// The line rate that carries `payload`, to a number of significant digits.
+pub(in crate::doctor) fn line_rate(payload: f64, payload_share: f64, digits: i32) -> Rate {
+    let exact = payload / payload_share;
+    let unit = 10f64.powi(exact.log10().floor() as i32 + 1 - digits);
+    Rate::mbit((exact / unit).round() * unit)
 }

@@ -90,7 +90,7 @@ impl IndexMut<Direction> for Ports {
     }
 }
 
-pub(super) fn is_much_lower(rate: f64, other: f64) -> bool {
+pub(in crate::doctor) fn is_much_lower(rate: f64, other: f64) -> bool {
     rate < MUCH_LOWER * other
 }
 
