@@ -1,6 +1,9 @@
 //! Coincidences of faults that seeds hit too rarely, set up step by step.
 
-use convoy_control::{Cluster, CoflowId, Config, Payload, Status, daemon::Role, data::STALL};
+use convoy_control::{
+    Cluster, CoflowId, CoflowSpec, Config, FailureCode, FlowSpec, Payload, Status, Token,
+    daemon::Role, data::STALL,
+};
 use convoy_scheduler::{Policy, Rate, Settings};
 use futures_util::FutureExt;
 
@@ -96,6 +99,43 @@ fn a_stream_whose_reader_died_just_before_a_crash_does_not_wait_for_another() {
     world.run(ms(3000));
     let summary = world.summary(id);
     assert!(summary.reason.contains("client went away"), "{summary:?}");
+}
+
+#[test]
+fn a_connection_that_a_restored_store_lacks_fails_while_the_others_go_on() {
+    let mut world = world(Policy::Ostb, &[100.0; 2]);
+    let connect = |world: &mut World| {
+        let spec = CoflowSpec {
+            name: "proxy".into(),
+            flows: vec![FlowSpec {
+                source: "0".into(),
+                destination: "1".into(),
+                payload: Payload::Stream,
+            }],
+            shared: true,
+            ..CoflowSpec::default()
+        };
+        let now = world.env.sim.now();
+        let receipt = world.cluster(|cluster| cluster.submit(spec, Token::default(), now));
+        world.run(ms(50));
+        receipt.unwrap().coflow
+    };
+    let id = connect(&mut world);
+    let backup = world.env.disk.borrow().transactions.len();
+    assert_eq!(connect(&mut world), id);
+    let receiver = world.env.machine(1);
+    let [kept, lost] = [0, 1].map(|index| {
+        let sink = receiver.attach(id.flow(index), Token::default(), Role::Reader);
+        sink.now_or_never().unwrap().unwrap()
+    });
+
+    world.env.crash_coordinator();
+    world.env.disk.borrow_mut().transactions.truncate(backup);
+    world.env.start_coordinator();
+    world.run(ms(1000));
+    assert!(kept.take_all(b"").now_or_never().is_none());
+    let failure = lost.take_all(b"").now_or_never().unwrap().unwrap_err();
+    assert_eq!(failure.code, FailureCode::StateLost);
 }
 
 #[test]

@@ -357,15 +357,6 @@ fn the_cluster_survives_faults_on_three_thousand_seeds() {
     survive(0..3000);
 }
 
-/// Each restores a shared coflow that has lost a connection, which few seeds do. A change to what
-/// the simulation draws makes them ordinary seeds.
-#[test]
-fn a_lost_connection_never_shares_in_the_success_of_others() {
-    for seed in [6553, 6864, 8492] {
-        simulate(seed);
-    }
-}
-
 #[test]
 fn a_seed_replays_exactly() {
     let [first, second] = [7, 7].map(|seed| simulate(seed).world.env.results.take());
