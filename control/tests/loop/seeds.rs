@@ -50,7 +50,7 @@ fn some_of<T: Copy>(all: &[T], share: f64, sim: &Sim) -> Vec<T> {
 
 impl Run {
     fn new(seed: u64) -> Self {
-        let world = World::new(Setup {
+        let mut world = World::new(Setup {
             seed,
             config: Config {
                 host_timeout: HOST_TIMEOUT,
@@ -69,6 +69,8 @@ impl Run {
         if !world.env.racks.is_empty() {
             world.set_uplink("a", Some(UPLINK));
             world.set_uplink("b", Some(UPLINK));
+            // A client would hear only once they are on disk.
+            world.step();
         }
         let faults = Faults::new(&world.env);
         let clients = Clients::new(&world.env, &faults);
