@@ -48,7 +48,15 @@ pub(crate) struct Files {
 pub(crate) struct Feed {
     pub(crate) relay: Relay,
     /// Changes whenever more has arrived.
-    pub(crate) arrivals: watch::Sender<()>,
+    pub(crate) arrivals: watch::Sender<Arrivals>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Arrivals {
+    #[default]
+    Expected,
+    /// The copy came whole before this daemon started, so none of it will pass through.
+    Missed,
 }
 
 impl Files {

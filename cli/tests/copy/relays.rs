@@ -1,7 +1,8 @@
 //! One source to several hosts.
 
-use std::fs;
+use std::{fs, net::TcpListener};
 
+use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::{
@@ -73,6 +74,29 @@ fn the_others_go_round_a_dead_relay_and_the_coflow_then_fails_naming_it() {
         ["failed", "completed", "completed", "completed"]
     );
     assert_copied(&cluster, &["w2", "w3", "w4"]);
+}
+
+#[test]
+fn a_restarted_relay_whose_copy_only_its_sender_remembers_is_gone_round() {
+    let mut cluster = with_tree(&[], "1Gbit");
+    cluster.add("w2", &["--link", "8Mbit"]);
+    let id = cluster.detach(&["cp", "a:model", "w1,w2:"]);
+    eventually("the relay has its copy", || {
+        cluster.json(&["show", &id])["finished_flows"] != 0
+    });
+    // The relay is told to expect its copy again, gets none of it, and then hears that it has had it.
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let nowhere = silent.local_addr().unwrap().to_string();
+    cluster.daemons.remove("w1");
+    cluster.daemons["a"].signal(Signal::STOP);
+    cluster.restart_coordinator();
+    cluster.add("w1", &["--link", "1Gbit", "--advertise", &nowhere]);
+    cluster.daemons["a"].signal(Signal::CONT);
+
+    eventually("the copy completes", || {
+        cluster.json(&["show", &id])["status"] == "completed"
+    });
+    assert_copied(&cluster, &["w1", "w2"]);
 }
 
 #[test]

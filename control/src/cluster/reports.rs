@@ -68,6 +68,12 @@ impl Cluster {
                 .filter(|flow| !flow.options().is_some_and(|options| options.needs_survey()))
             {
                 let length = flow.size.unwrap_or(flow.sent);
+                if flow.is_running() && flow.chain().is_some() {
+                    // A receiver that has restarted would wait for it, and have others wait too.
+                    let receiver = flow.route.destination;
+                    self.hosts
+                        .tell(receiver, |outbox| outbox.stopped.push((id, Ok(()))));
+                }
                 self.confirm(id, length, now);
             }
         }

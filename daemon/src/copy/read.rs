@@ -7,7 +7,7 @@ use convoy_control::copy::Options;
 use convoy_files::{Stop, TreeReader};
 use tokio::{sync::watch, task::spawn_blocking};
 
-use super::{Error, Feed, Files, Hold, as_path, blocking};
+use super::{Arrivals, Error, Feed, Files, Hold, as_path, blocking};
 use crate::{
     buffers::{BUFFER, Buffer},
     endpoint::Source,
@@ -23,7 +23,7 @@ pub(crate) enum Origin {
 struct Reading {
     source: Source,
     /// Changes whenever more has arrived to be passed on.
-    arrivals: Option<watch::Receiver<()>>,
+    arrivals: Option<watch::Receiver<Arrivals>>,
     hold: Hold,
 }
 
@@ -90,10 +90,18 @@ impl Reading {
             for piece in pieces {
                 self.source.supply(piece);
             }
+            if stop == Stop::Starved && self.has_missed_the_rest() {
+                return Err(Error::NoFeed);
+            }
             if self.go_on(stop, &mut reader).await.is_none() {
                 return Ok(());
             }
         }
+    }
+
+    fn has_missed_the_rest(&self) -> bool {
+        let arrivals = self.arrivals.as_ref();
+        arrivals.is_some_and(|arrivals| *arrivals.borrow() == Arrivals::Missed)
     }
 
     /// Waits for whatever stopped the reader. Gives nothing if there is no more to read.

@@ -7,7 +7,7 @@ use convoy_control::data::Piece;
 use convoy_files::{Root, Terms, TreeWriter};
 use tokio::{sync::watch, task::spawn_blocking};
 
-use super::{Error, Files, Hold, RETRIES, as_path, blocking};
+use super::{Arrivals, Error, Files, Hold, RETRIES, as_path, blocking};
 use crate::endpoint::Sink;
 
 /// Where a flow's files go.
@@ -18,7 +18,7 @@ pub(crate) struct Target {
     pub(crate) transfer: String,
     pub(crate) terms: Terms,
     /// Tells those who pass the files on that there is more.
-    pub(crate) arrivals: Option<watch::Sender<()>>,
+    pub(crate) arrivals: Option<watch::Sender<Arrivals>>,
 }
 
 struct Writing {
@@ -27,6 +27,7 @@ struct Writing {
     target: Arc<Target>,
     /// That of the current attempt, unless that has been given up.
     writer: Option<TreeWriter>,
+    has_finished: bool,
     hold: Hold,
 }
 
@@ -39,6 +40,7 @@ impl Files {
                 root,
                 target: Arc::new(target),
                 writer: None,
+                has_finished: false,
                 hold: Hold::new(&self),
             },
             Err(error) => return self.fail(&flow, &error),
@@ -59,7 +61,10 @@ impl Writing {
         loop {
             let step = match self.hold.unless_idle(self.sink.next()).await {
                 None => self.write(Vec::new()).await,
-                Some(Err(_)) => return Ok(()),
+                Some(Err(_)) => {
+                    self.note_end().await;
+                    return Ok(());
+                }
                 Some(Ok(Piece::Attempt { asks })) => self.begin(asks).await,
                 Some(Ok(Piece::Data(first))) => {
                     self.hold.acquire();
@@ -113,9 +118,7 @@ impl Writing {
         let write = move |writer: &mut TreeWriter| writer.write_pieces(&pieces, may_hold);
         let (writer, answer) = blocking(writer, write).await?;
         self.writer = Some(writer);
-        if let Some(arrivals) = &self.target.arrivals {
-            arrivals.send_replace(());
-        }
+        self.tell_relays(Arrivals::Expected);
         if let Some(answer) = answer {
             self.sink.answer(answer.into());
         }
@@ -126,8 +129,22 @@ impl Writing {
     async fn finish(&mut self) -> Result<(), Error> {
         if let Some(writer) = self.writer.take() {
             let (length, notes) = spawn_blocking(move || writer.finish_with_notes()).await??;
+            self.has_finished = true;
             self.sink.complete_files(length, notes);
         }
         Ok(())
+    }
+
+    /// A flow can end well on its sender's word alone.
+    async fn note_end(&self) {
+        if !self.has_finished && self.sink.0.outcome().await.is_ok() {
+            self.tell_relays(Arrivals::Missed);
+        }
+    }
+
+    fn tell_relays(&self, news: Arrivals) {
+        if let Some(arrivals) = &self.target.arrivals {
+            arrivals.send_replace(news);
+        }
     }
 }

@@ -36,7 +36,9 @@ const OFFSET_BYTES: usize = size_of::<u64>();
 #[derive(Default)]
 pub(super) struct Feed {
     length: Cell<u64>,
-    /// Dropped when that changes.
+    /// The file came whole before this daemon started, so no more will pass through.
+    is_missed: Cell<bool>,
+    /// Dropped when either changes.
     readers: RefCell<Vec<oneshot::Sender<()>>>,
 }
 
@@ -46,14 +48,26 @@ impl Feed {
         self.readers.borrow_mut().clear();
     }
 
-    async fn beyond(&self, offset: u64) -> u64 {
+    fn miss(&self) {
+        self.is_missed.set(true);
+        self.readers.borrow_mut().clear();
+    }
+
+    async fn beyond(&self, offset: u64) -> Result<u64, Failure> {
         while self.length.get() <= offset {
+            if self.is_missed.get() {
+                return Err(kept_nothing());
+            }
             let (reader, changed) = oneshot::channel();
             self.readers.borrow_mut().push(reader);
             let _ = changed.await;
         }
-        self.length.get()
+        Ok(self.length.get())
     }
+}
+
+fn kept_nothing() -> Failure {
+    Failure::new(FailureCode::Files, "it has kept nothing")
 }
 
 pub(super) async fn read(source: End, path: Box<[u8]>, held: Bytes, role: Role) {
@@ -84,7 +98,7 @@ async fn try_read(source: &End, length: u64, mut held: Bytes, role: Role) -> Out
             .await;
     };
     let feed = source.machine.feeds.borrow().get(&feed).cloned();
-    let feed = feed.ok_or(Failure::new(FailureCode::Files, "it has kept nothing"))?;
+    let feed = feed.ok_or_else(kept_nothing)?;
     relay(source, &feed, start, length).await
 }
 
@@ -92,7 +106,7 @@ async fn relay(source: &End, feed: &Feed, mut offset: u64, length: u64) -> Outco
     while offset < length {
         let room = source.ask(DaemonState::room).await?;
         let available = match race(feed.beyond(offset), source.outcome()).await {
-            Either::Left(available) => available,
+            Either::Left(available) => available?,
             Either::Right(outcome) => return outcome,
         };
         let sim = source.sim();
@@ -185,6 +199,11 @@ pub(super) async fn write(sink: End, transfer: Transfer, path: Box<[u8]>, role: 
             }
             (Piece::End, _) => panic!("a file ended early"),
         }
+    }
+    if let Some(feed) = feed.filter(|feed| feed.length.get() < length)
+        && sink.outcome().await.is_ok()
+    {
+        feed.miss();
     }
 }
 
