@@ -10,6 +10,7 @@ use crate::Error;
 const OVERSUBSCRIPTIONS: RangeInclusive<f64> = 0.001..=1000.0;
 
 /// One run of neighbouring hosts.
+#[doc(hidden)]
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Rack {
@@ -51,6 +52,7 @@ impl Trace {
     }
 
     /// Empty unless it has been split.
+    #[doc(hidden)]
     pub fn racks(&self) -> &[Rack] {
         &self.racks
     }

@@ -106,6 +106,7 @@ impl Plan {
     }
 
     /// Puts some hosts behind an uplink. Racks are named `r0`, `r1` and so on.
+    #[doc(hidden)]
     pub fn rack(mut self, hosts: Range<usize>, uplink: Rate) -> Self {
         self.racks.push(RackPlan {
             name: format!("r{}", self.racks.len()),
