@@ -6,8 +6,11 @@ mod rack;
 mod show;
 mod status;
 mod submit;
+mod tenant;
+mod terms;
 
 pub(crate) use outcome::{Follow, Labels, conclude, judge};
+pub(crate) use terms::{TermArgs, Timing};
 
 use crate::{connect::Connect, process};
 
@@ -22,8 +25,10 @@ pub(crate) enum Command {
     /// Stop a coflow
     #[command(after_help = "Example:\n  convoy cancel 7")]
     Cancel(Target),
+    Set(terms::Set),
     Policy(policy::Args),
     Rack(rack::Args),
+    Tenant(tenant::Args),
 }
 
 #[derive(clap::Args)]
@@ -52,6 +57,8 @@ impl Command {
                     outcome::print(&coflow, json)
                 }
                 Self::Policy(args) => args.run(connect).await,
+                Self::Set(args) => args.run(connect).await,
+                Self::Tenant(args) => args.run(connect).await,
                 Self::Rack(args) => args.run(connect).await,
             }
         })

@@ -2,9 +2,12 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use convoy_client::{Client, Options};
+use convoy_client::{Client, Options, Terms};
 use convoy_proto::DEFAULT_COORDINATOR;
-use convoy_transport::check_address;
+use convoy_transport::{
+    check_address,
+    security::{Identity, Security},
+};
 
 /// Longer than a supervisor takes to restart a coordinator.
 const RESTART_WAIT: Duration = Duration::from_secs(10);
@@ -28,8 +31,20 @@ impl Connect {
         options
     }
 
+    /// The tenant of the certificate, if there is one that can be read.
+    pub(crate) fn own_tenant(&self) -> Option<String> {
+        let security = Security::tls(self.tls.as_ref()?, &Identity::admin()).ok()?;
+        Some(security.identity()?.as_tenant()?.to_owned())
+    }
+
     pub(crate) async fn client(&self) -> anyhow::Result<Client> {
         Ok(Client::connect_with(&self.coordinator, &self.options()).await?)
+    }
+
+    pub(crate) async fn client_for(&self, tenant: Option<String>) -> anyhow::Result<Client> {
+        let mut terms = Terms::default();
+        terms.tenant = tenant;
+        Ok(self.client().await?.with_terms(terms))
     }
 
     /// For a command that may well start while the coordinator is restarting.

@@ -6,6 +6,7 @@ mod report;
 mod settings;
 mod sim;
 mod sweep;
+mod terms;
 mod trace;
 
 use std::{fs, io, path::Path};
@@ -13,7 +14,7 @@ use std::{fs, io, path::Path};
 use convoy_simulator::{Error, Results, Trace};
 use serde_json::json;
 
-pub(crate) use self::{racks::RackArgs, settings::SettingsArgs};
+pub(crate) use self::{racks::RackArgs, settings::SettingsArgs, terms::TermArgs};
 use crate::{exit, output};
 
 #[derive(clap::Subcommand)]

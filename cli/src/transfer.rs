@@ -31,7 +31,7 @@ impl Command {
             Self::Send(args) => process::block_on(args.run(connect)),
             Self::Receive(args) => process::block_on(args.run(connect)),
             Self::Forward(args) => process::block_on(args.run(connect)),
-            Self::Run(args) if args.direct => args.run_direct(),
+            Self::Run(args) if args.direct => args.run_direct(connect),
             Self::Run(args) => process::block_on(args.run(connect)),
             Self::Record(args) => process::block_on(args.run(connect)),
         }

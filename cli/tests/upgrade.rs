@@ -11,6 +11,8 @@ mod mixed;
 #[path = "upgrade/stored.rs"]
 mod stored;
 mod support;
+#[path = "upgrade/tenants.rs"]
+mod tenants;
 
 use std::{fs, path::PathBuf};
 

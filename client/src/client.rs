@@ -10,7 +10,9 @@ use convoy_transport::{
 };
 use tonic::{Response, Status, transport::Channel};
 
-use crate::{Cluster, Error, Settings, SettingsChange, error::is_transient, submitted::Submitted};
+use crate::{
+    Cluster, Error, Settings, SettingsChange, Terms, error::is_transient, submitted::Submitted,
+};
 
 /// The pauses between tries at a call. They stay short, so that it goes through soon after the
 /// coordinator is back.
@@ -47,7 +49,8 @@ pub struct Client {
     pub(crate) security: Security,
     pub(crate) coflows: Submitted,
     pub(crate) jobs: Submitted,
-    channel: Channel,
+    pub(crate) channel: Channel,
+    pub(crate) terms: Terms,
     pub(crate) patience: Duration,
 }
 
@@ -74,6 +77,7 @@ impl Client {
             coflows: Submitted::default(),
             jobs: Submitted::default(),
             channel,
+            terms: Terms::default(),
             patience: options.connect_wait,
         };
         let nothing = v1::ListRequest {

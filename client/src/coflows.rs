@@ -8,6 +8,7 @@ use convoy_proto::v1::{self, inspect_client::InspectClient};
 use crate::{Accepted, Client, Coflow, Error, FlowState, Status, Submission, error::is_transient};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+const ADMISSION_POLL: Duration = Duration::from_millis(20);
 /// Stands for no progress at all: a result is never delayed.
 const RESULT_ONLY: Duration = Duration::from_hours(1);
 /// The pause before a watch that has broken is taken up again.
@@ -29,13 +30,14 @@ pub(crate) use rpc;
 
 /// An idempotency key that nobody else has.
 pub(crate) fn fresh_key() -> Result<String, Error> {
+    Ok(format!("{GENERATED_PREFIX}{}", random_hex()?))
+}
+
+pub(crate) fn random_hex() -> Result<String, Error> {
     let mut bytes = [0; size_of::<u128>()];
     getrandom::fill(&mut bytes)
         .map_err(|error| Error::Refused(format!("no randomness: {error}")))?;
-    Ok(format!(
-        "{GENERATED_PREFIX}{:032x}",
-        u128::from_le_bytes(bytes)
-    ))
+    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
 }
 
 impl Client {
@@ -51,6 +53,7 @@ impl Client {
         if request.idempotency_key.is_empty() {
             request.idempotency_key = fresh_key()?;
         }
+        self.terms.add_to(&mut request);
         self.check_features(&request.requires).await?;
         let accepted = rpc!(self, submit, request.clone())?;
         self.coflows.remember(accepted.id, accepted.submitted_ns);
@@ -59,7 +62,7 @@ impl Client {
 
     /// A coordinator that has any feature checks its daemons' too. One that has none would ignore
     /// the request for them, so it is asked first.
-    async fn check_features(&self, required: &[String]) -> Result<(), Error> {
+    pub(crate) async fn check_features(&self, required: &[String]) -> Result<(), Error> {
         if required.is_empty() {
             return Ok(());
         }
@@ -100,6 +103,18 @@ impl Client {
     /// Waits for a coflow to end, however it does, through restarts of the coordinator too.
     pub async fn wait(&self, id: u64) -> Result<Coflow, Error> {
         self.follow(id, RESULT_ONLY, |_| ()).await
+    }
+
+    /// Waits until a coflow's deadline, if it has one, has been admitted, or the coflow has ended.
+    /// That takes time only for a copy, whose files must first be listed.
+    pub async fn admitted(&self, id: u64) -> Result<Coflow, Error> {
+        loop {
+            let coflow = self.get(id).await?;
+            if coflow.admitted || coflow.deadline_ms.is_none() || coflow.status != Status::Running {
+                return Ok(coflow);
+            }
+            tokio::time::sleep(ADMISSION_POLL).await;
+        }
     }
 
     /// Like [`Self::wait`], and shows `progress` each state on the way.

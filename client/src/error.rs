@@ -1,6 +1,6 @@
 //! Why a call failed.
 
-use convoy_control::{Failure, FailureCode};
+use convoy_control::{Failure, FailureCode, features};
 use convoy_transport::describe;
 use tonic::Code;
 
@@ -33,6 +33,16 @@ pub(crate) fn is_transient(status: &tonic::Status) -> bool {
         Code::Unavailable | Code::ResourceExhausted | Code::Cancelled | Code::DeadlineExceeded
     );
     is_worth_repeating || std::error::Error::source(status).is_some()
+}
+
+/// An older coordinator has no service for the feature.
+pub(crate) fn name_lacking_feature(status: tonic::Status, feature: &str) -> tonic::Status {
+    match status.code() {
+        Code::Unimplemented => {
+            tonic::Status::unimplemented(features::lacking("the coordinator", feature))
+        }
+        _ => status,
+    }
 }
 
 impl Error {

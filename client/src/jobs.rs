@@ -4,6 +4,7 @@ mod state;
 
 use std::time::Duration;
 
+use convoy_control::features;
 use convoy_placement::{Assignment, Chooser, Job, Node, Seat, Strategy};
 use convoy_proto::{
     MESSAGE_LIMIT,
@@ -82,7 +83,11 @@ impl Client {
 
     /// Starts a job on the live hosts, and returns its number once the coordinator has it on disk.
     pub async fn run_job(&self, job: &Job, options: &JobOptions) -> Result<u64, Error> {
+        if self.terms.tenant.is_some() {
+            self.check_features(&[features::TENANTS.into()]).await?;
+        }
         let request = v1::RunJobRequest {
+            tenant: self.terms.tenant.clone().unwrap_or_default(),
             job: Some(job.into()),
             strategy: options.strategy.map_or("", Strategy::name).into(),
             chooser: options.chooser.map_or("", Chooser::name).into(),

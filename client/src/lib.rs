@@ -42,9 +42,11 @@ mod request;
 mod state;
 mod stream;
 mod submitted;
+mod tenants;
 
 pub use client::{Client, Options};
 pub use convoy_control::FailureCode;
+pub use convoy_scheduler::Priority;
 pub use copy::{CopyAction, CopyNote, CopyOptions, CopyTotals};
 pub use error::Error;
 pub use jobs::{JobEvent, JobOptions, JobState, JobStatus, TaskState, WorkerLog, WorkerState};
@@ -58,3 +60,4 @@ pub use state::{
     Accepted, Cluster, Coflow, FlowKind, FlowState, Host, HostState, Settings, Status,
 };
 pub use stream::{StreamId, StreamReader, StreamWriter};
+pub use tenants::{CoflowChange, Tenant, TenantChange, Terms};

@@ -69,6 +69,7 @@ impl Client {
     /// Waits for the oldest stream called `name` that has no reader yet, whether it is sent before
     /// or after.
     pub async fn incoming(&self, name: &str) -> Result<StreamReader, Error> {
+        self.check_tenant().await?;
         let mut seen = self.newest().await?;
         let mut coflows = self.running().await?;
         loop {
@@ -76,6 +77,7 @@ impl Client {
                 .iter()
                 .rev()
                 .filter(|coflow| coflow.name == name && coflow.flows == 1)
+                .filter(|coflow| self.shares_names_with(coflow))
             {
                 if let Some(reader) = self.try_reader(coflow.id).await? {
                     return Ok(reader);

@@ -4,9 +4,8 @@ use convoy_control::features;
 use convoy_proto::v1::{self, racks_client::RacksClient};
 use convoy_scheduler::Rate;
 use serde::Serialize;
-use tonic::{Code, Status};
 
-use crate::{Client, Error};
+use crate::{Client, Error, error::name_lacking_feature};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -57,17 +56,8 @@ impl Client {
                 uplink: link_mbit.map(|mbit| Rate::mbit(mbit).0),
             };
             let answer = RacksClient::new(channel).set_rack(request).await;
-            answer.map_err(name_lacking_feature)
+            answer.map_err(|status| name_lacking_feature(status, features::RACKS))
         };
         self.call(call).await.map(Rack::read)
-    }
-}
-
-fn name_lacking_feature(status: Status) -> Status {
-    match status.code() {
-        Code::Unimplemented => {
-            Status::unimplemented(features::lacking("the coordinator", features::RACKS))
-        }
-        _ => status,
     }
 }

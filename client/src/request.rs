@@ -1,6 +1,6 @@
 //! What a client asks for.
 
-use std::{os::unix::ffi::OsStrExt, path::Path};
+use std::{os::unix::ffi::OsStrExt, path::Path, time::Duration};
 
 use convoy_control::{copy::Options, features};
 use convoy_proto::v1::{self, flow::Payload};
@@ -115,6 +115,26 @@ impl Submission {
         }
         self.0.copy = Some(options.into());
         self.requires(features::COPY_OPTIONS)
+    }
+
+    /// Has the coflow refused unless it can be promised to complete within this time. A copy is
+    /// accepted, and fails at once if its size then rules that out; see [`crate::Client::admitted`].
+    pub fn deadline(mut self, deadline: Duration) -> Self {
+        self.0.terms.get_or_insert_default().deadline_ms = Some(deadline.as_secs_f64() * 1e3);
+        self
+    }
+
+    /// Has the coflow start when another has completed, and fail if that one does not.
+    pub fn after(mut self, coflow: u64) -> Self {
+        self.0.terms.get_or_insert_default().after.push(coflow);
+        self
+    }
+
+    /// Keeps the flows' sizes from the policy, for an experiment.
+    #[doc(hidden)]
+    pub fn hide_sizes(mut self) -> Self {
+        self.0.terms.get_or_insert_default().hides_sizes = true;
+        self
     }
 
     /// Sends as fast as TCP allows, outside the schedule. For measuring links.

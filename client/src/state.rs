@@ -2,11 +2,15 @@
 
 use std::fmt;
 
-use convoy_proto::v1::{self, flow::Payload};
-use convoy_scheduler::Rate;
+use convoy_control::terms::Owner;
+use convoy_proto::{
+    convert::read_priority,
+    v1::{self, flow::Payload},
+};
+use convoy_scheduler::{Priority, Rate};
 use serde::Serialize;
 
-use crate::{CopyTotals, FailureCode, Rack, StreamId};
+use crate::{CopyTotals, FailureCode, Rack, StreamId, Tenant};
 
 /// Where submitted flows went.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -96,10 +100,26 @@ pub struct Coflow {
     pub direct: bool,
     /// What its copies have had to tell, if anything.
     pub copy: Option<CopyTotals>,
+    pub tenant: String,
+    /// It came with its tenant's own certificate, and reaches only what daemons grant that tenant.
+    pub confined: bool,
+    pub priority: Priority,
+    /// The most that it gets of any one link.
+    pub limit_mbit: Option<f64>,
+    /// From its submission.
+    pub deadline_ms: Option<f64>,
+    /// Its deadline has been promised.
+    pub admitted: bool,
+    /// The coflows that it was to start after, and those of them that it still waits for.
+    pub after: Vec<u64>,
+    pub waiting_for: Vec<u64>,
+    /// An estimate of the time until it ends, if it has started and its sizes are known.
+    pub eta_ms: Option<f64>,
 }
 
 impl Coflow {
-    pub(crate) fn read(coflow: v1::Coflow) -> Self {
+    pub(crate) fn read(mut coflow: v1::Coflow) -> Self {
+        let terms = coflow.terms.take().unwrap_or_default();
         let has_failure = !coflow.reason.is_empty();
         let code = FailureCode::from_repr(coflow.failure).unwrap_or(FailureCode::Other);
         Self {
@@ -122,6 +142,18 @@ impl Coflow {
             restarts: coflow.restarts,
             direct: coflow.direct,
             copy: coflow.copy.map(CopyTotals::read),
+            tenant: Owner::new(&terms.tenant).tenant().into(),
+            confined: coflow.confined,
+            priority: read_priority(terms.priority)
+                .ok()
+                .flatten()
+                .unwrap_or_default(),
+            limit_mbit: terms.limit.map(|limit| Rate(limit).as_mbit()),
+            deadline_ms: terms.deadline_ms,
+            admitted: coflow.admitted,
+            after: terms.after,
+            waiting_for: coflow.waiting_for,
+            eta_ms: coflow.eta_ms,
         }
     }
 }
@@ -299,6 +331,8 @@ pub struct Cluster {
     pub hosts: Vec<Host>,
     /// Those that have a host or an uplink, in order of name.
     pub racks: Vec<Rack>,
+    /// In order of name. A tenant's certificate sees only its own.
+    pub tenants: Vec<Tenant>,
 }
 
 impl Cluster {
@@ -311,6 +345,7 @@ impl Cluster {
             alpha: state.alpha,
             hosts: state.hosts.into_iter().map(Host::read).collect(),
             racks: state.racks.into_iter().map(Rack::read).collect(),
+            tenants: state.tenants.into_iter().map(Tenant::read).collect(),
         }
     }
 }

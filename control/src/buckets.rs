@@ -33,6 +33,7 @@ struct Metered {
     bucket: Bucket,
     meter: Meter,
     sent: Bytes,
+    is_stopped: bool,
     /// It is in [`Buckets::new_usage`].
     has_new_usage: bool,
 }
@@ -69,7 +70,7 @@ impl Default for Buckets {
 impl Buckets {
     /// Asks to send up to `most` of the `ready` bytes that a flow has.
     pub(crate) fn take(&mut self, id: FlowId, ready: u64, most: u64, now: Timestamp) -> Permit {
-        let Some(flow) = self.flows.get_mut(&id) else {
+        let Some(flow) = self.flows.get_mut(&id).filter(|flow| !flow.is_stopped) else {
             return Permit::Paused;
         };
         let mut permit = Permit::Send(ready.min(most));
@@ -117,6 +118,7 @@ impl Enforcer for Buckets {
             bucket: Bucket::new(least_depth, now),
             meter: Meter::new(is_stream, usage, now),
             sent: usage.sent,
+            is_stopped: false,
             has_new_usage: false,
         };
         self.flows.insert(id, flow);
@@ -139,6 +141,13 @@ impl Enforcer for Buckets {
         if let Some(flow) = self.flows.get_mut(&id) {
             flow.sent = sent;
             flow.note_usage(id, &mut self.new_usage);
+        }
+    }
+
+    fn set_stopped(&mut self, id: FlowId, is_stopped: bool) {
+        if let Some(flow) = self.flows.get_mut(&id) {
+            flow.is_stopped = is_stopped;
+            self.new_rates.push(id);
         }
     }
 

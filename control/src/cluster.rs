@@ -5,8 +5,10 @@ mod chain;
 mod coflow;
 mod config;
 mod copies;
+mod deadlines;
 mod direct;
 mod ending;
+mod estimates;
 mod explain;
 mod flow;
 mod history;
@@ -20,13 +22,15 @@ mod reports;
 mod restore;
 mod round;
 mod submission;
+mod tenants;
+mod waiting;
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     time::Duration,
 };
 
-use convoy_scheduler::{Habits, Scheduler, Settings, Timestamp};
+use convoy_scheduler::{Habits, Precedents, Scheduler, Settings, Timestamp};
 
 use self::{
     cadence::Cadence,
@@ -36,6 +40,7 @@ use self::{
     history::History,
     membership::{Audience, Mismatch},
     notebook::Notebook,
+    tenants::Tenants,
 };
 pub use self::{
     config::Config,
@@ -44,7 +49,8 @@ pub use self::{
     membership::RefusedDaemon,
     queries::ShapingView,
     racks::RackView,
-    submission::Receipt,
+    submission::{Extras, Receipt},
+    tenants::{ShareChange, TenantView},
 };
 use crate::{
     CoflowId, CoflowView, Refusal,
@@ -53,6 +59,7 @@ use crate::{
     keys::Keys,
     log::{Entry, Log, Position},
     numbers::Numbers,
+    terms::Owner,
 };
 
 /// How often timeouts and leases are checked.
@@ -62,6 +69,7 @@ const TIMEOUT_CHECK: Duration = Duration::from_millis(100);
 pub struct Cluster {
     config: Config,
     pub(crate) hosts: Registry,
+    pub(crate) tenants: Tenants,
     pub(crate) clock: ContactClock,
     pub(crate) log: Log,
 
@@ -70,6 +78,7 @@ pub struct Cluster {
     alpha: f64,
     cadence: Cadence,
     next_timeout_check: Timestamp,
+    next_estimate: Timestamp,
     audience: Audience,
     /// The latest daemons to come with another protocol, newest first.
     mismatches: VecDeque<Mismatch>,
@@ -80,15 +89,37 @@ pub struct Cluster {
     running: BTreeMap<CoflowId, Coflow>,
     running_flows: usize,
     /// The shared coflow that new connections join under each name.
-    joinable: BTreeMap<String, CoflowId>,
+    joinable: BTreeMap<Joinable, CoflowId>,
+    /// For each coflow, those that wait for it.
+    followers: BTreeMap<CoflowId, Vec<CoflowId>>,
+    /// The coflows that have a deadline, and some that have lately ended.
+    deadlines: BTreeSet<CoflowId>,
     bursts: Bursts,
     habits: Habits,
+    precedents: Precedents,
     keys: Keys,
     /// What to do once the log is written up to each position.
     after_write: VecDeque<(Position, AfterWrite)>,
     history: History,
     profiles: Profiles,
     notebook: Notebook,
+}
+
+/// The name of a shared coflow, within its tenant. What a tenant sends with its own certificate is
+/// kept apart from what an administrator sends for it, which may reach more.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Joinable {
+    name: String,
+    is_confined: bool,
+}
+
+impl Joinable {
+    fn new(name: &str, owner: &Owner) -> Self {
+        Self {
+            name: owner.scope(name),
+            is_confined: owner.confined,
+        }
+    }
 }
 
 /// A step that must not be taken before the change behind it is safe.
@@ -109,17 +140,20 @@ impl Cluster {
             self.plan_relays(now);
             self.check_leases(now);
             self.check_bursts(now);
+            self.check_deadlines(now);
             self.keys
                 .expire(|id| self.history.get(id).is_some(), &mut self.log, now);
         }
         let round_is_due = self.cadence.due().is_some_and(|due| due <= now);
         if round_is_due {
             self.plan_relays(now);
+            self.check_deadlines(now);
             self.cadence.begin(now);
             self.round(now);
             self.profiles.note_round();
         }
         self.sample_if_due(now);
+        self.estimate_if_due(now);
         round_is_due
     }
 
@@ -166,7 +200,7 @@ impl Cluster {
                     self.last_written = self.last_written.max(id);
                     self.announce(id, count, now);
                 }
-                AfterWrite::Finalize(id) => results.extend(self.finalize(id)),
+                AfterWrite::Finalize(id) => results.extend(self.finalize(id, now)),
             }
         }
         results

@@ -16,7 +16,7 @@ use convoy_scheduler::{HostId, Settings, Timestamp};
 use crate::{
     Cluster, CoflowView, Config, HostState, OutOfStep, Refusal, Session,
     jobs::{
-        Context, JobId, JobRecord, JobSpec, Jobs, PlacementAnswer, PlacementTask, RequestId,
+        Context, Exec, JobId, JobRecord, JobSpec, Jobs, PlacementAnswer, PlacementTask, RequestId,
         StoredJobs, WorkerHello, WorkerOrder, WorkerUpdate,
     },
     log::{Log, Position, Stored, Transaction},
@@ -24,7 +24,10 @@ use crate::{
 };
 pub use crate::{
     clock::Origin,
-    cluster::{Expectation, QueueLength, RackView, RefusedDaemon, ShapingView, SharedPort},
+    cluster::{
+        Expectation, Extras, QueueLength, RackView, RefusedDaemon, ShapingView, ShareChange,
+        SharedPort, TenantView,
+    },
     hosts::{Call, HostLoad, MAX_SAMPLES, PortRates, Uplink},
 };
 
@@ -244,16 +247,27 @@ impl CoordinatorState {
         self.jobs.table.find(id, submitted)
     }
 
+    /// Refuses while the tenant has a coflow or a job running.
+    pub fn remove_tenant(&mut self, name: &str, now: Timestamp) -> Result<(), Refusal> {
+        let is_its = |job: &&JobRecord| !job.has_ended() && job.spec.owner.tenant() == name;
+        if let Some(job) = self.jobs(JobId::MAX).find(is_its) {
+            let id = job.id;
+            return Err(Refusal::Conflict(format!(
+                "tenant {name:?} still runs job {id}"
+            )));
+        }
+        self.cluster.remove_tenant(name, now)
+    }
+
     /// Jobs numbered below `before`, newest first.
     pub fn jobs(&self, before: JobId) -> impl Iterator<Item = &JobRecord> {
         self.jobs.table.before(before)
     }
 
-    /// The hosts that take workers, each with the capacity that no job has reserved. With
-    /// `needs_exec`, only those that run users' commands.
-    pub fn nodes(&self, needs_exec: bool) -> Result<Vec<Node>, Refusal> {
-        self.jobs.check_hosts(needs_exec, &self.cluster)?;
-        Ok(self.jobs.nodes(None, needs_exec, &self.cluster))
+    /// The hosts that take workers, each with the capacity that no job has reserved.
+    pub fn nodes(&self, exec: &Exec) -> Result<Vec<Node>, Refusal> {
+        self.jobs.check_hosts(exec, &self.cluster)?;
+        Ok(self.jobs.nodes(None, exec, &self.cluster))
     }
 
     /// Whether a request that has `waited` so long should wait some more, because some daemon is

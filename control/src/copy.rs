@@ -76,7 +76,7 @@ pub struct Request {
     pub options: Options,
 }
 
-/// What a host must know of a flow of files, beside its assignment.
+/// What a host must know of a flow, beside its assignment.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Role {
     pub options: Arc<Options>,
@@ -84,10 +84,13 @@ pub struct Role {
     pub is_passed_on: bool,
     /// The sender reads no source, and passes on what this other flow brings it.
     pub feed: Option<FlowId>,
+    /// The flow reaches only the folder and the targets that this tenant is granted.
+    pub tenant: Option<Arc<str>>,
 }
 
-/// Starts the stored source of a flow that has options. An older release would not know of them,
-/// and would carry out a dry run for real. It can read no such path, so it fails the copy instead.
+/// Starts the stored source of a flow that has options, is confined to a tenant's folder or waits for
+/// another coflow. An older release would not know of these, and would carry out a dry run for real.
+/// It can read no such path, so it fails the copy instead.
 const GUARD: &[u8] = b"\0(needs a later release) ";
 
 pub(crate) fn guard(flow: &mut FlowSpec) {

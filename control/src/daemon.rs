@@ -13,7 +13,7 @@ use bytes::Bytes;
 use convoy_scheduler::{self as units, Timestamp};
 
 use self::awaited::Awaited;
-pub use self::awaited::{Attachment, Role};
+pub use self::awaited::{Attachment, Role, Target};
 use crate::{
     Assignment, CoflowId, Failure, FailureCode, FlowId, Hello, OutOfStep, Outcome, Payload, Token,
     buckets::Buckets,
@@ -186,7 +186,9 @@ impl DaemonState {
                     own_source: (assignment.source == assignment.destination).then_some(from),
                 });
             }
-            Payload::Request { target } => {
+            Payload::Request { target: address } => {
+                let tenant = role.and_then(|role| role.tenant);
+                let target = Target { address, tenant };
                 self.awaited
                     .await_reply(sink, target, since, CONNECTION_WAIT)
             }

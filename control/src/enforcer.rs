@@ -38,6 +38,9 @@ pub(crate) trait Enforcer {
     /// Sets a flow's count of bytes sent, because it goes on from there.
     fn set_sent(&mut self, flow: FlowId, sent: Bytes);
 
+    /// A flow that is stopped sends nothing, whatever it has earned, and even with pacing off.
+    fn set_stopped(&mut self, flow: FlowId, is_stopped: bool);
+
     /// With pacing off, every flow is only measured.
     fn set_pacing(&mut self, on: bool);
 

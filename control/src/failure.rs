@@ -44,6 +44,10 @@ pub enum FailureCode {
     /// A relay lacks a file that the next host needs. The copy then goes another way.
     #[doc(hidden)]
     NotHeld = 16,
+    /// A coflow that it waited for did not complete.
+    AwaitedFailed = 17,
+    /// Once a copy's size was known, its deadline could not be promised.
+    DeadlineRefused = 18,
     /// None of the others, or a failure told by a release that has other codes or none.
     #[serde(other)]
     Other = 1,

@@ -12,6 +12,8 @@ pub const RELAYS: &str = "relays";
 pub const COPY_OPTIONS: &str = "copy-options";
 /// Racks' uplinks are scheduled.
 pub const RACKS: &str = "racks";
+/// Coflows have tenants, priorities, limits and deadlines, and wait for each other.
+pub const TENANTS: &str = "tenants";
 
 /// Every feature of this release. Its coordinator and its daemons have them all.
 pub const FEATURES: &[&str] = &[
@@ -25,6 +27,7 @@ pub const FEATURES: &[&str] = &[
     RELAYS,
     COPY_OPTIONS,
     RACKS,
+    TENANTS,
 ];
 
 /// [`FEATURES`], as messages hold them.

@@ -153,6 +153,9 @@ impl<E: Enforcer> Follower<E> {
             self.assign(assignment, &mut commands, now);
             self.uplink.set_leaves_rack(flow, leaving.contains(&flow));
         }
+        for flow in schedule.unadmitted {
+            self.uplink.await_admission(flow);
+        }
         for (flow, outcome) in schedule.stopped {
             self.uplink.remove(flow, now);
             match &outcome {
@@ -169,6 +172,7 @@ impl<E: Enforcer> Follower<E> {
         }
         if let Some(order) = schedule.order {
             self.uplink.reorder(&order);
+            self.uplink.restrict(&schedule.bounded, &schedule.measured);
         }
         if self.reporting.knows_of_handovers(schedule.reflects) {
             self.uplink.end_handovers();

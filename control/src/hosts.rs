@@ -18,7 +18,7 @@ use convoy_scheduler::{Bytes, HostId, Route};
 pub(crate) use self::{
     directory::{Edition, Listing},
     host::{Host, Membership},
-    session::{Outbox, QueuedAssignment, SessionState, Shaping, WorkerCall},
+    session::{Outbox, Place, QueuedAssignment, SessionState, Shaping, WorkerCall},
     unscheduled::Unscheduled,
 };
 pub use self::{

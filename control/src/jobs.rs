@@ -30,7 +30,7 @@ pub use self::{
     admission::RequestId,
     placing::{PlacementAnswer, PlacementTask},
     record::JobRecord,
-    spec::{JobSpec, MAX_COMMAND_BYTES},
+    spec::{Exec, JobSpec, MAX_COMMAND_BYTES},
     stored::{
         Exit, JobChange, JobProgress, Phase, Reservation, StoredJob, StoredJobs, Tuples, Worker,
     },

@@ -15,6 +15,7 @@ use crate::{
     copy::Options,
     log::{Entry, Log},
     spec::check_text,
+    terms::{Owner, unscoped},
 };
 
 /// Starts a key that a client made up only to repeat one call. Such a key is not retained.
@@ -72,7 +73,8 @@ impl Keys {
         };
         if first.fingerprint != *fingerprint {
             return Err(Refusal::Invalid(format!(
-                "the key {key:?} was used for other flows, in coflow {}",
+                "the key {:?} was used for other flows, in coflow {}",
+                unscoped(key),
                 first.receipt.coflow
             )));
         }
@@ -182,9 +184,10 @@ fn is_generated(key: &str, shared: bool) -> bool {
     key.starts_with(GENERATED_PREFIX) || (shared && looks_generated)
 }
 
-/// Checks a request's key, which is empty for none, and ties it to the request's flows.
+/// Checks a request's key, which is empty for none, and ties it to its tenant and its flows.
 pub(crate) fn key_for(
     key: String,
+    owner: &Owner,
     flows: &[FlowSpec],
     options: &Options,
 ) -> Result<Option<Key>, Refusal> {
@@ -196,7 +199,7 @@ pub(crate) fn key_for(
     if !options.is_plain() {
         fingerprint = XxHash3_64::oneshot_with_seed(fingerprint, &options.to_bytes());
     }
-    Ok(Some((key, fingerprint)))
+    Ok(Some((owner.scope(&key), fingerprint)))
 }
 
 /// Tells a repeated request from another that reuses its key. It is stored, so the layout must not

@@ -47,6 +47,8 @@ pub mod log;
 pub mod shaper;
 #[doc(hidden)]
 pub mod sync;
+#[doc(hidden)]
+pub mod terms;
 
 pub use buckets::Permit;
 pub use cluster::{Bottleneck, Cluster, Config, Explanation, Port, QueueEntry, Receipt};

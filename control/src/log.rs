@@ -1,11 +1,13 @@
 //! The coordinator's one log: every change that must outlast it, in order.
 
-use convoy_scheduler::{Bytes, Rate, Settings};
+use std::collections::BTreeMap;
+
+use convoy_scheduler::{Bytes, Rate, Settings, Share};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Batch, CoflowId, CoflowView, Header, HostRecord, Status, clock::Origin, copy::Request,
-    jobs::JobChange, keys::RetainedKey,
+    jobs::JobChange, keys::RetainedKey, terms::StoredTerms,
 };
 
 /// One change to the store.
@@ -27,6 +29,10 @@ pub enum Entry {
     HostForgotten(String),
     Rack(StoredRack),
     RackForgotten(String),
+    /// A running coflow's terms are not plain, or have changed.
+    Terms(CoflowId, StoredTerms),
+    Tenant(StoredTenant),
+    TenantForgotten(String),
     Settings(Settings),
     Job(JobChange),
 }
@@ -38,9 +44,12 @@ pub struct Stored {
     pub last_id: CoflowId,
     pub hosts: Vec<StoredHost>,
     pub racks: Vec<StoredRack>,
+    pub tenants: Vec<StoredTenant>,
     pub running: Vec<(Header, Vec<Batch>)>,
     /// Those of running coflows.
     pub copies: Vec<(CoflowId, Request)>,
+    /// Of those running coflows whose terms are not plain.
+    pub terms: BTreeMap<CoflowId, StoredTerms>,
     pub ended: Vec<(Header, CoflowView)>,
     pub keys: Vec<RetainedKey>,
 }
@@ -63,6 +72,13 @@ pub struct StoredRack {
     pub name: String,
     /// The line rate.
     pub uplink: Rate,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StoredTenant {
+    pub name: String,
+    #[serde(flatten)]
+    pub share: Share,
 }
 
 /// A place in the log: the number of entries before it, since the coordinator started.

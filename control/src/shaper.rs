@@ -2,7 +2,7 @@
 //!
 //! A driver reads the kernel's counters at each interval, passes them in as a [`Reading`], and
 //! makes the [`Change`]s that come out. The daemon knows nothing of these flows' coflows: it
-//! reports each class by its program's name, and the coordinator grants rates by class.
+//! reports each class by its program's label, and the coordinator grants rates by class.
 
 mod class;
 mod peers;
@@ -18,8 +18,9 @@ use convoy_scheduler::{Bytes, Rate, Timestamp};
 
 use self::{class::Class, peers::Peers};
 use crate::{
-    limits,
+    features, limits,
     sync::{ClassId, Report, Schedule, Traffic},
+    terms::{Terms, unknown_tenant},
 };
 
 /// The kernel steers packets into classes for this long after the daemon last told it to.
@@ -59,7 +60,7 @@ pub struct ClassCount {
 #[derive(Debug, Clone)]
 pub struct Sighting {
     pub program: ProgramId,
-    /// The name of its coflows.
+    /// Its [label](crate::terms::Program).
     pub name: Arc<str>,
     pub address: IpAddr,
     pub sent: Bytes,
@@ -102,6 +103,8 @@ pub struct Shaper {
     /// Until when the grants hold. Nothing under the `tcp` policy.
     paced_until: Option<Timestamp>,
     is_unknown_to_coordinator: bool,
+    /// Nothing until a coordinator has been heard, and none if that has no tenants.
+    tenants: Option<Vec<Arc<str>>>,
 
     last_reading: Timestamp,
     unreported_traffic: Option<Traffic>,
@@ -127,9 +130,17 @@ impl Shaper {
         }
     }
 
-    /// Whether the coordinator is of a release that schedules no direct flows.
-    pub fn is_unknown_to_coordinator(&self) -> bool {
-        self.is_unknown_to_coordinator
+    /// Why the coordinator would not schedule a program on these terms, as far as that is known.
+    pub fn refusal_of(&self, terms: &Terms) -> Option<String> {
+        if self.is_unknown_to_coordinator {
+            return Some(features::lacking("the coordinator", features::DIRECT));
+        }
+        let tenants = self.tenants.as_ref().filter(|_| !terms.is_plain())?;
+        if tenants.is_empty() {
+            return Some(features::lacking("the coordinator", features::TENANTS));
+        }
+        let tenant = terms.owner.tenant();
+        (!tenants.iter().any(|known| **known == *tenant)).then(|| unknown_tenant(tenant))
     }
 
     /// The programs that have bytes on the move, which can outlast their processes.
@@ -168,6 +179,7 @@ impl Shaper {
             uplink: Rate(0.0),
             paced_until: None,
             is_unknown_to_coordinator: false,
+            tenants: None,
             last_reading: Timestamp::default(),
             unreported_traffic: None,
             reported_traffic: Default::default(),
@@ -189,6 +201,9 @@ impl Shaper {
         if schedule.number == 1 {
             self.is_unknown_to_coordinator = schedule.peers.is_none();
             self.peers.clear();
+        }
+        if schedule.number == 1 || !schedule.tenants.is_empty() {
+            self.tenants = Some(schedule.tenants.clone());
         }
         if schedule.number == 1 || schedule.peers.is_some() {
             let peers = schedule.peers.as_deref().unwrap_or_default();

@@ -86,7 +86,7 @@ pub fn check_rack_name(name: &str) -> Result<(), Refusal> {
     check_name_of("rack", name)
 }
 
-fn check_name_of(kind: &str, name: &str) -> Result<(), Refusal> {
+pub(crate) fn check_name_of(kind: &str, name: &str) -> Result<(), Refusal> {
     if name.len() <= limits::HOST_NAME && name.split('.').all(is_label) {
         return Ok(());
     }

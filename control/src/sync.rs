@@ -149,13 +149,20 @@ pub struct Schedule {
     pub released: Vec<FlowId>,
     /// The source of a relayed flow is given as its relay.
     pub assignments: Vec<Assignment>,
-    /// For those of the assignments that have options or are relayed.
+    /// For those of the assignments that have options, are relayed or are confined.
     pub roles: Vec<(FlowId, copy::Role)>,
     /// Those of the assignments that the host sends out of its rack.
     pub leaving: Vec<FlowId>,
     pub grants: Vec<(FlowId, Rate)>,
     /// The coflows that the host sends for, most urgent first, each with its queue.
     pub order: Option<Vec<(CoflowId, u8)>>,
+    /// Those of a new order whose flows may never go faster than their grants.
+    pub bounded: Vec<CoflowId>,
+    /// Those of it whose deadlines have yet to be admitted.
+    pub measured: Vec<CoflowId>,
+    /// Those of the assignments whose deadlines have yet to be admitted. Once its size is known, such
+    /// a flow sends nothing until an order has its coflow, and not as measured.
+    pub unadmitted: Vec<FlowId>,
     /// Flows that are over while their coflow goes on.
     pub stopped: Vec<(FlowId, Outcome)>,
     /// Coflows to forget.
@@ -164,6 +171,8 @@ pub struct Schedule {
     /// that have changed.
     pub peers: Option<Vec<Peer>>,
     pub direct_grants: Vec<(ClassId, Rate)>,
+    /// For a daemon that shapes: all tenants, in a session's first schedule and when they change.
+    pub tenants: Vec<Arc<str>>,
 }
 
 /// A flow that the host sends, receives or both.

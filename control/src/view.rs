@@ -5,7 +5,11 @@ use std::time::Duration;
 use convoy_scheduler::{Bytes, Rate};
 use serde::{Deserialize, Serialize};
 
-use crate::{CoflowId, Failure, FailureCode, FlowSpec, Outcome, copy::Totals};
+use crate::{
+    CoflowId, Failure, FailureCode, FlowSpec, Outcome,
+    copy::Totals,
+    terms::{Owner, Terms},
+};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -61,9 +65,26 @@ pub struct CoflowView {
     /// What its copies have had to tell, if anything.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copy: Option<Totals>,
+    /// Nothing if they are plain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Box<Terms>>,
+    /// Its deadline has been promised.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub admitted: bool,
+    /// The coflows that it still waits for.
+    #[serde(skip)]
+    pub awaited: Vec<CoflowId>,
+    /// An estimate, for a running coflow whose sizes are known.
+    #[serde(skip)]
+    pub ends_in: Option<Duration>,
 }
 
 impl CoflowView {
+    pub(crate) fn owner(&self) -> Owner {
+        let terms = self.terms.as_ref();
+        terms.map(|terms| terms.owner.clone()).unwrap_or_default()
+    }
+
     /// How a coflow that has ended did so.
     pub(crate) fn outcome(&self) -> Outcome {
         if self.summary.status == Status::Completed {

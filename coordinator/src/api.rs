@@ -1,5 +1,6 @@
 //! The gRPC server.
 
+mod caller;
 mod cluster;
 mod coflows;
 mod daemons;
@@ -8,6 +9,7 @@ mod inspect;
 mod jobs;
 mod racks;
 mod ranking;
+mod tenants;
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -18,7 +20,7 @@ use convoy_proto::{
         daemon_loads_server::DaemonLoadsServer, daemon_sync_server::DaemonSyncServer,
         daemon_workers_server::DaemonWorkersServer, inspect_server::InspectServer,
         placement_server::PlacementServer, racks_server::RacksServer,
-        ranking_server::RankingServer,
+        ranking_server::RankingServer, tenants_server::TenantsServer,
     },
 };
 use convoy_transport::{
@@ -107,6 +109,7 @@ async fn services(api: Api) -> io::Result<Routes> {
         .add_service(ClusterServer::new(api.clone()))
         .add_service(InspectServer::new(api.clone()))
         .add_service(RacksServer::new(api.clone()))
+        .add_service(TenantsServer::new(api.clone()))
         .add_service(RankingServer::new(api.clone()))
         .add_service(PlacementServer::new(api.clone()).max_decoding_message_size(JOB_MESSAGE_LIMIT))
         .add_service(DaemonLoadsServer::new(api.clone()))

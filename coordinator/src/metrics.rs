@@ -1,5 +1,5 @@
 //! Prometheus metrics. No label holds a coflow's name or number, so series grow only with hosts,
-//! racks and queues.
+//! racks, tenants and queues.
 
 use std::{sync::atomic::AtomicU64, time::Duration};
 
@@ -140,6 +140,7 @@ impl Metrics {
             ConstGauge::new(cluster.alpha()),
         );
         add_queues(&mut registry, cluster);
+        add_tenants(&mut registry, cluster);
         registry
     }
 }
@@ -156,6 +157,42 @@ fn add_queues(registry: &mut Registry, cluster: &Cluster) {
     }
     registry.register("coflows_running", "Running coflows in each queue", coflows);
     registry.register("flows_running", "Unfinished flows in each queue", flows);
+}
+
+fn add_tenants(registry: &mut Registry, cluster: &Cluster) {
+    let [weights, caps, coflows, granted] = std::array::from_fn(|_| Gauges::default());
+    let sent = Family::<Labels, Counter>::default();
+    for tenant in cluster.tenants() {
+        let labels = label("tenant", &tenant.name);
+        weights.get_or_create(&labels).set(tenant.share.weight);
+        if let Some(cap) = tenant.share.cap {
+            caps.get_or_create(&labels).set(cap.0);
+        }
+        coflows.get_or_create(&labels).set(tenant.running as f64);
+        granted.get_or_create(&labels).set(tenant.granted.0);
+        sent.get_or_create(&labels).inc_by(tenant.sent.0);
+    }
+    registry.register("tenant_weight", "The tenant's weight", weights);
+    registry.register(
+        "tenant_cap_bytes_per_second",
+        "The most that the tenant gets of any one link",
+        caps,
+    );
+    registry.register(
+        "tenant_coflows_running",
+        "The tenant's running coflows",
+        coflows,
+    );
+    registry.register(
+        "tenant_granted_bytes_per_second",
+        "Granted to all the tenant's flows in the last round",
+        granted,
+    );
+    registry.register(
+        "tenant_sent_bytes",
+        "Sent by the tenant's coflows, running or ended",
+        sent,
+    );
 }
 
 pub(crate) fn add_hosts(registry: &mut Registry, hosts: &[HostView]) {

@@ -53,7 +53,7 @@ impl Allowed {
 
 /// The listed target that stands for `target`. A daemon's own name also stands for its loopback
 /// addresses.
-pub(crate) fn permitted(allowed: &[Allowed], own_name: &str, target: &str) -> Option<String> {
+pub(crate) fn permitted(allowed: &[&Allowed], own_name: &str, target: &str) -> Option<String> {
     let mut spellings = vec![target.to_owned()];
     if let Some((host, port)) = target.rsplit_once(':')
         && host.eq_ignore_ascii_case(own_name)
@@ -93,7 +93,7 @@ mod tests {
             ("c:80", None),
         ] {
             assert_eq!(
-                permitted(&allowed, "b", target).as_deref(),
+                permitted(&allowed.each_ref(), "b", target).as_deref(),
                 expected,
                 "{target}"
             );

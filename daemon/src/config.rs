@@ -1,6 +1,7 @@
 //! A daemon's settings.
 
 pub(crate) mod address;
+mod rights;
 
 use std::{
     io,
@@ -17,7 +18,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::lookup_host;
 
 use self::address::{own_address, with_port};
-use crate::{allowed::Allowed, monitor::Cpu, rule::ShapeRule, workers::WorkerConfig};
+use crate::{allowed::Allowed, grant::Grant, monitor::Cpu, rule::ShapeRule, workers::WorkerConfig};
 
 const DEFAULT_DRAIN: Duration = Duration::from_secs(10);
 
@@ -40,6 +41,8 @@ pub struct Config {
     pub root: Option<PathBuf>,
     /// The only targets that it connects to for forwarded connections.
     pub allow_forward: Vec<Allowed>,
+    /// What tenants' certificates may reach, beside their own folders under the root.
+    pub grants: Vec<Grant>,
     pub security: Security,
     /// TCP congestion control for data. By default cubic, where the kernel allows it.
     pub congestion: Option<String>,
@@ -66,6 +69,7 @@ impl Config {
             rack: None,
             root: None,
             allow_forward: Vec::new(),
+            grants: Vec::new(),
             security: Security::default(),
             congestion: None,
             drain: DEFAULT_DRAIN,
@@ -98,6 +102,9 @@ impl Config {
         }
         if let Some(name) = &self.congestion {
             check_congestion(name)?;
+        }
+        if !self.workers.allow_exec && !self.exec_tenants().is_empty() {
+            return Err("--grant TENANT=exec needs --allow-exec".into());
         }
         if self.shape.is_none() && !self.shape_rules.is_empty() {
             return Err("--shape-rule needs --shape INTERFACE".into());

@@ -39,6 +39,8 @@ enum Error {
 pub(crate) struct Files {
     host: Arc<str>,
     root: Option<Root>,
+    /// Only this tenant's folder is reached.
+    tenant: Option<Arc<str>>,
     holders: Arc<Semaphore>,
     pub(crate) clients: Arc<Clients>,
 }
@@ -64,13 +66,25 @@ impl Files {
         Self {
             host: host.into(),
             root,
+            tenant: None,
             holders: Arc::new(Semaphore::new(HOLDERS)),
             clients: Arc::default(),
         }
     }
 
-    fn root(&self) -> Result<Root, Error> {
-        self.root.clone().ok_or(Error::NoRoot)
+    pub(crate) fn confined_to(&self, tenant: Option<Arc<str>>) -> Self {
+        Self {
+            tenant,
+            ..self.clone()
+        }
+    }
+
+    async fn root(&self) -> Result<Root, Error> {
+        let root = self.root.clone().ok_or(Error::NoRoot)?;
+        match self.tenant.clone() {
+            Some(tenant) => Ok(spawn_blocking(move || root.of_tenant(&tenant)).await??),
+            None => Ok(root),
+        }
     }
 
     fn fail(&self, flow: &Handle, error: &Error) {
@@ -102,7 +116,7 @@ impl Files {
 
     /// Removes whatever a transfer has left staged. Its writer must have stopped.
     pub(crate) async fn discard(self, transfer: String) {
-        let Some(root) = self.root else {
+        let Ok(root) = self.root().await else {
             return;
         };
         if let Err(error) = blocking(root, move |root| TreeWriter::discard(root, &transfer)).await {
@@ -129,8 +143,10 @@ impl Files {
             })
         };
         spawn_blocking(move || {
-            if let Err(error) = root.sweep(|name| !is_stale(name)) {
-                tracing::warn!("cannot remove what earlier copies staged: {error}");
+            for root in root.of_all_tenants().into_iter().chain([root]) {
+                if let Err(error) = root.sweep(|name| !is_stale(name)) {
+                    tracing::warn!("cannot remove what earlier copies staged: {error}");
+                }
             }
         });
     }

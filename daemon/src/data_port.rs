@@ -77,6 +77,10 @@ async fn refuse(mut frames: Framed<Connection, Codec>, reason: &str) -> io::Resu
 
 /// Why a peer may not open its connection with that frame. Without TLS it has no `identity`.
 fn refusal(first: &Frame, own_name: &str, identity: Option<Identity>) -> Option<String> {
+    let is_client = |identity: &Identity| {
+        matches!(identity, Identity::Client(_)) || identity.as_tenant().is_some()
+    };
+    let is_client = identity.as_ref().is_some_and(is_client);
     let is_allowed = match first {
         Frame::Hello { protocol, .. } if *protocol != u64::from(PROTOCOL) => {
             return Some(format!("it speaks protocol {PROTOCOL}, not {protocol}"));
@@ -88,8 +92,8 @@ fn refusal(first: &Frame, own_name: &str, identity: Option<Identity>) -> Option<
             matches!(&identity, Some(Identity::Host(name)) if name == from)
         }
         // A worker attaches with its host's certificate.
-        Frame::Attach { .. } => matches!(identity, Some(Identity::Client(_) | Identity::Host(_))),
-        Frame::Serve { .. } => matches!(identity, Some(Identity::Client(_))),
+        Frame::Attach { .. } => is_client || matches!(identity, Some(Identity::Host(_))),
+        Frame::Serve { .. } => is_client,
         _ => true,
     };
     let refused = identity.filter(|_| !is_allowed)?;

@@ -12,6 +12,7 @@ use std::{
 use bytes::Bytes;
 use convoy_control::{
     Failure, FailureCode, Outcome,
+    daemon::Target,
     data::{Piece, reasons},
     limits::RESET_GRACE,
 };
@@ -39,7 +40,7 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_sec
 
 pub(crate) struct Forwarding {
     pub(crate) config: Arc<Config>,
-    pub(crate) target: Box<str>,
+    pub(crate) target: Target,
     /// The sink of what the client sends.
     pub(crate) request: Handle,
     /// The source of what the target answers.
@@ -97,11 +98,16 @@ impl Forwarding {
     }
 
     async fn dial(&self) -> Result<TcpStream, Failure> {
-        let Self { config, target, .. } = self;
-        let name = &config.name;
-        let Some(listed) = permitted(&config.allow_forward, name, target) else {
+        let name = &self.config.name;
+        let target = &self.target.address;
+        let tenant = self.target.tenant.as_deref();
+        let Some(listed) = permitted(&self.config.forward_targets(tenant), name, target) else {
+            let flag = match tenant {
+                Some(tenant) => format!("--grant {tenant}=forward:{target}"),
+                None => format!("--allow-forward {target}"),
+            };
             let reason = format!(
-                "host {name:?} {} {target}; start its daemon with --allow-forward {target}",
+                "host {name:?} {} {target}; start its daemon with {flag}",
                 reasons::NOT_ALLOWED
             );
             return Err(Failure::new(FailureCode::TargetNotAllowed, reason));
@@ -123,7 +129,7 @@ impl Forwarding {
     }
 
     fn broken(&self, error: &io::Error) -> Failure {
-        let reason = format!("the connection to {} broke: {error}", self.target);
+        let reason = format!("the connection to {} broke: {error}", self.target.address);
         Failure::new(FailureCode::TargetUnreachable, reason)
     }
 }

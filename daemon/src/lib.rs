@@ -19,6 +19,7 @@ mod copy;
 mod data_port;
 mod endpoint;
 mod forward;
+mod grant;
 mod http;
 mod metrics;
 mod monitor;
@@ -46,8 +47,8 @@ use tokio_util::sync::CancellationToken;
 #[doc(hidden)]
 pub use self::shape::{JoinError, join_coflow};
 pub use self::{
-    allowed::Allowed, config::Config, monitor::Cpu, rule::ShapeRule, speed::default_link,
-    workers::WorkerConfig,
+    allowed::Allowed, config::Config, grant::Grant, monitor::Cpu, rule::ShapeRule,
+    speed::default_link, workers::WorkerConfig,
 };
 use self::{
     copy::Files, monitor::Monitor, shape::Shaping, state::State, sync::ControlLoop, tasks::Tasks,
@@ -150,7 +151,7 @@ impl Daemon {
         let shaping = shaping.map(|shaping| shaping.start(&state, &config));
         let shaping = OptionFuture::from(shaping.transpose()?);
         let monitor = Arc::new(Monitor::new(&config.name, &config.cpu));
-        let workers = Workers::new(&config.name, &config.workers);
+        let workers = Workers::new(&config.name, &config.workers, config.exec_tenants());
         let tasks = Tasks::new(state.clone(), config.clone(), files.clone());
         let clients = files.clients.clone();
         let control_loop = ControlLoop {

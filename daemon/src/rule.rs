@@ -7,7 +7,7 @@ use std::{
     str::FromStr,
 };
 
-use convoy_control::check_direct_name;
+use convoy_control::terms::{Owner, Program, Terms};
 use convoy_kernel::Selector;
 use ipnet::IpNet;
 use nix::unistd::User;
@@ -15,9 +15,11 @@ use nix::unistd::User;
 const FORMS: &str = "write NAME=cgroup:PATH, NAME=user:USER, NAME=port:PORT, NAME=port:FIRST-LAST \
                      or NAME=source:ADDRESS/BITS, such as backup=port:873";
 
-/// Gives some of a host's traffic the name of its coflows, as `NAME=KIND:VALUE`.
+/// Gives some of a host's traffic the name of its coflows, as `NAME=KIND:VALUE`. Any of
+/// `,tenant=NAME`, `,priority=PRIORITY` and `,limit=RATE` may follow.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ShapeRule {
+    /// The [label](Program) of its coflows.
     pub(crate) name: String,
     pub(crate) subject: Subject,
 }
@@ -36,9 +38,10 @@ impl FromStr for ShapeRule {
         let malformed = || format!("{text:?} is not a rule; {FORMS}");
         let (name, subject) = text.split_once('=').ok_or_else(malformed)?;
         let (kind, value) = subject.split_once(':').ok_or_else(malformed)?;
-        let name = name.trim();
-        check_direct_name(name).map_err(|refusal| refusal.to_string())?;
-        let value = value.trim();
+        let (value, terms) = split_terms(value)?;
+        let name = name.trim().to_owned();
+        let program = Program { name, terms };
+        program.check().map_err(|refusal| refusal.to_string())?;
         let subject = match &*kind.trim().to_lowercase() {
             _ if value.is_empty() => return Err(malformed()),
             "cgroup" => Subject::Cgroup(cgroup(value)?),
@@ -48,10 +51,31 @@ impl FromStr for ShapeRule {
             _ => return Err(malformed()),
         };
         Ok(Self {
-            name: name.to_owned(),
+            name: program.label(),
             subject,
         })
     }
+}
+
+/// Takes the terms off the end of a rule. What comes before them may itself hold commas.
+fn split_terms(mut text: &str) -> Result<(&str, Terms), String> {
+    let mut terms = Terms::default();
+    while let Some((rest, term)) = text.rsplit_once(',')
+        && let Some((key, value)) = term.split_once('=')
+    {
+        match &*key.trim().to_lowercase() {
+            "tenant" => terms.owner = Owner::new(value.trim()),
+            "priority" => terms.priority = value.parse().map_err(|error| format!("{error}"))?,
+            "limit" => terms.limit = Some(value.parse().map_err(|error| format!("{error}"))?),
+            _ => {
+                return Err(format!(
+                    "{key:?} is not a term of a rule; use tenant, priority or limit"
+                ));
+            }
+        }
+        text = rest;
+    }
+    Ok((text.trim(), terms))
 }
 
 fn cgroup(text: &str) -> Result<PathBuf, String> {
@@ -65,7 +89,7 @@ fn cgroup(text: &str) -> Result<PathBuf, String> {
     Ok(path)
 }
 
-fn user(text: &str) -> Result<u32, String> {
+pub(crate) fn user(text: &str) -> Result<u32, String> {
     if let Ok(uid) = text.parse() {
         return Ok(uid);
     }
@@ -124,6 +148,9 @@ mod tests {
             ("a=cgroup:", "is not a rule"),
             ("=port:873", "needs a name"),
             ("a\u{1b}b=port:873", "control character"),
+            ("a=port:1,weight=2", "is not a term"),
+            ("a=port:1,priority=top", "is not a priority"),
+            ("a=port:1,tenant=a/b", "is not a tenant name"),
             ("a=port:0", "is not a port"),
             ("a=port:9-8", "is not a port"),
             ("a=port:65536", "is not a port"),

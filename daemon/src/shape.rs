@@ -93,7 +93,10 @@ impl Shaping {
         };
         let state = state.clone();
         let listener = self.listener;
-        Ok(async move { joining::serve(listener, state, move |new| running.send(new)).await })
+        let config = config.clone();
+        Ok(
+            async move { joining::serve(listener, state, config, move |new| running.send(new)).await },
+        )
     }
 }
 

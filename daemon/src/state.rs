@@ -51,7 +51,7 @@ pub(crate) enum Task {
     Forward {
         request: (Endpoint, EndpointSignal),
         reply: (Endpoint, EndpointSignal),
-        target: Box<str>,
+        target: convoy_control::daemon::Target,
     },
 }
 

@@ -21,10 +21,17 @@ pub(crate) struct Tasks {
     config: Arc<Config>,
     cap: Arc<Cap>,
     files: Files,
-    /// What writes each flow's files and the name that it stages them under, until its coflow is over.
-    writers: HashMap<Endpoint, (JoinHandle<()>, String)>,
+    /// For each flow of files that arrives here, until its coflow is over.
+    writers: HashMap<Endpoint, Writer>,
     /// Those of the flows that may have to be passed on.
     feeds: HashMap<FlowId, Feed>,
+}
+
+struct Writer {
+    task: JoinHandle<()>,
+    files: Files,
+    /// The name that it stages files under.
+    transfer: String,
 }
 
 impl Tasks {
@@ -101,7 +108,11 @@ impl Tasks {
             }
             None => Origin::Tree(path, role.options),
         };
-        tokio::spawn(self.files.clone().read(source, origin, held));
+        tokio::spawn(
+            self.files
+                .confined_to(role.tenant)
+                .read(source, origin, held),
+        );
     }
 
     fn write_files(&mut self, task: WriteFiles) {
@@ -134,18 +145,22 @@ impl Tasks {
             },
             arrivals,
         };
-        let writer = tokio::spawn(self.files.clone().write(sink, target));
-        self.writers.insert(endpoint, (writer, transfer));
+        let files = self.files.confined_to(role.tenant);
+        let writer = Writer {
+            task: tokio::spawn(files.clone().write(sink, target)),
+            files,
+            transfer,
+        };
+        self.writers.insert(endpoint, writer);
     }
 
     fn discard_files(&mut self, sink: Endpoint) {
         self.feeds.remove(&sink.flow);
-        if let Some((writer, transfer)) = self.writers.remove(&sink) {
-            let files = self.files.clone();
+        if let Some(writer) = self.writers.remove(&sink) {
             tokio::spawn(async move {
                 // However the writer has ended, it stages nothing more.
-                let _ = writer.await;
-                files.discard(transfer).await;
+                let _ = writer.task.await;
+                writer.files.discard(writer.transfer).await;
             });
         }
     }

@@ -40,14 +40,17 @@ const TIME_PER_BYTE: Duration = Duration::from_nanos(250);
 pub(crate) struct Workers {
     host: String,
     config: WorkerConfig,
+    /// The tenants whose commands are run.
+    exec_tenants: Vec<String>,
     table: Arc<Table>,
 }
 
 impl Workers {
-    pub(crate) fn new(host: &str, config: &WorkerConfig) -> Arc<Self> {
+    pub(crate) fn new(host: &str, config: &WorkerConfig, exec_tenants: Vec<String>) -> Arc<Self> {
         Arc::new(Self {
             host: host.to_owned(),
             config: config.clone(),
+            exec_tenants,
             table: Arc::default(),
         })
     }
@@ -82,6 +85,7 @@ impl Workers {
         WorkerNews {
             host: self.host.clone(),
             allow_exec: self.config.allow_exec,
+            exec_tenants: self.exec_tenants.clone(),
             workers: self.table.resend_all(),
         }
     }

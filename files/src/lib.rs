@@ -83,6 +83,7 @@ mod staged;
 mod staging;
 mod stamp;
 mod survey;
+mod tenants;
 mod validate;
 mod writer;
 

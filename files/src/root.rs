@@ -1,5 +1,6 @@
 //! The directory that confines every read and write.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
@@ -27,6 +28,8 @@ pub struct Root {
     pub(crate) path: Arc<Path>,
     /// The directory last found at `path`, whose descriptor all new attempts share.
     latest: Arc<Mutex<Arc<Dir>>>,
+    /// The tenants' folders that have been used, by name.
+    pub(crate) tenants: Arc<Mutex<HashMap<String, Root>>>,
 }
 
 impl Root {
@@ -35,13 +38,19 @@ impl Root {
     /// If a filesystem is later mounted on `path`, copies that start from then on use it.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let absolute = std::path::absolute(path).cannot("open the root", path)?;
-        let dir = Arc::new(open_ambient(path).cannot("open the root", path)?);
-        Ok(Self {
+        let dir = open_ambient(path).cannot("open the root", path)?;
+        Ok(Self::at(dir, &absolute))
+    }
+
+    pub(crate) fn at(dir: Dir, absolute: &Path) -> Self {
+        let dir = Arc::new(dir);
+        Self {
             dir: dir.clone(),
             attempts: Arc::default(),
             path: absolute.into(),
             latest: Arc::new(Mutex::new(dir)),
-        })
+            tenants: Arc::default(),
+        }
     }
 
     /// The root as its path shows it now. Files written under a later mount would be out of sight.

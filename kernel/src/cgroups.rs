@@ -170,7 +170,7 @@ fn current_path(pid: i32, user: u32) -> Result<PathBuf, Error> {
 }
 
 fn stored_name(folder: &Path) -> Option<String> {
-    let mut name = [0; limits::NAME];
+    let mut name = [0; limits::LABEL];
     let length = getxattr(folder, NAME_ATTRIBUTE, &mut name[..]).ok()?;
     String::from_utf8(name[..length].to_vec()).ok()
 }

@@ -9,6 +9,7 @@ mod jobs;
 mod released;
 mod settings;
 mod sync;
+mod terms;
 mod workers;
 
 use std::time::Duration;
@@ -19,6 +20,8 @@ use tonic::Status;
 #[doc(hidden)]
 pub use self::job_state::{job_logs, job_state, job_summary};
 pub use self::settings::configured;
+#[doc(hidden)]
+pub use self::terms::read_priority;
 
 pub fn refused(refusal: Refusal) -> Status {
     match refusal {

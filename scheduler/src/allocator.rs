@@ -1,11 +1,13 @@
 //! The operations that policies are made of. Each takes from the capacity still free.
 
+mod parts;
+
 use crate::{
     Links, Rate, Topology,
     coflow::{Observed, Weighted},
     max_min::MaxMin,
     port::{Path, PortId},
-    tally::Tally,
+    tally::{Load, Tally},
 };
 
 /// A port with less than this share of its capacity free is full; the rest is rounding.
@@ -57,6 +59,11 @@ impl Allocator {
         self.topology.min_of(path, &self.ports.capacity)
     }
 
+    /// The least that the policy was given of any of the path's ports.
+    pub(crate) fn path_room(&self, path: Path) -> f64 {
+        self.topology.min_of(path, &self.ports.room)
+    }
+
     /// The coflow's largest load on any port, over that port's capacity.
     pub(crate) fn bottleneck(&self, coflow: &impl Weighted) -> f64 {
         let mut largest = 0.0;
@@ -72,9 +79,15 @@ impl Allocator {
     /// Equal progress for all coflows, within `share` of every port. Must come before other
     /// operations.
     pub(crate) fn level<W: Weighted>(&mut self, coflows: &[W], share: f64) {
+        // One that can make no progress must not stop the others.
+        let has_room = |load: &Load| self.ports.room[load.port.index()] > 0.0;
+        let coflows: Vec<&W> = coflows
+            .iter()
+            .filter(|coflow| coflow.loads().iter().all(has_room))
+            .collect();
         let bottlenecks: Vec<f64> = coflows
             .iter()
-            .map(|coflow| self.bottleneck(coflow))
+            .map(|&coflow| self.bottleneck(coflow))
             .collect();
         // What each port would carry if every coflow ran as fast as it could alone.
         for (coflow, bottleneck) in coflows.iter().zip(&bottlenecks) {
@@ -85,10 +98,10 @@ impl Allocator {
         }
         let mut busiest = 0.0_f64;
         for demand in self.tally.drain() {
-            busiest = busiest.max(demand.weight / self.ports.capacity[demand.port.index()]);
+            busiest = busiest.max(demand.weight / self.ports.room[demand.port.index()]);
         }
         let progress = share / busiest;
-        for (coflow, bottleneck) in coflows.iter().zip(&bottlenecks) {
+        for (&coflow, bottleneck) in coflows.iter().zip(&bottlenecks) {
             self.grant_scaled(coflow, progress / bottleneck);
         }
     }
@@ -122,7 +135,8 @@ impl Allocator {
         let mut flow_parts = vec![0.0; self.port_count()];
         for coflow in coflows {
             for count in coflow.counts {
-                let coflow_part = share * self.capacity(count.port) / self.tally.get(count.port);
+                let room = self.ports.room[count.port.index()];
+                let coflow_part = share * room / self.tally.get(count.port);
                 flow_parts[count.port.index()] = coflow_part / count.weight;
             }
             for (flow, &path) in coflow.paths.iter().enumerate() {
@@ -192,6 +206,8 @@ impl Allocator {
 #[derive(Debug, Default)]
 struct Ports {
     capacity: Vec<f64>,
+    /// What was free when the policy began.
+    room: Vec<f64>,
     free: Vec<f64>,
 }
 
@@ -201,6 +217,7 @@ impl Ports {
     fn reset(&mut self, links: &Links, coflows: &[Observed]) {
         let topology = links.topology();
         self.capacity.resize(topology.port_count(), 0.0);
+        self.room.resize(topology.port_count(), 0.0);
         self.free.resize(topology.port_count(), 0.0);
         let uses: usize = coflows.iter().map(|coflow| coflow.counts.len()).sum();
         if uses > topology.port_count() {
@@ -217,6 +234,7 @@ impl Ports {
     fn reset_port(&mut self, links: &Links, port: PortId) {
         let capacity = links.usable(port);
         self.capacity[port.index()] = capacity;
+        self.room[port.index()] = capacity;
         self.free[port.index()] = capacity;
     }
 

@@ -18,13 +18,25 @@ impl Flow {
     const OVERRUN: Bytes = Bytes(65_536);
 
     /// What a policy that sees sizes takes to be left: never zero, so the flow keeps moving.
-    pub(crate) fn remaining(&self) -> Bytes {
+    #[doc(hidden)]
+    pub fn remaining(&self) -> Bytes {
         match self.size {
             Some(size) if size > self.sent => size - self.sent,
             Some(_) => Self::OVERRUN,
             None => self.sent.max(Self::MIN_GUESS),
         }
     }
+}
+
+/// Where the sizes that a policy is given for a coflow come from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Basis {
+    #[default]
+    Declared,
+    /// From earlier coflows of its name.
+    Usual,
+    /// Some are guessed from the bytes sent.
+    Unknown,
 }
 
 /// A coflow and those of its flows that want bandwidth now.
@@ -69,6 +81,15 @@ pub(crate) struct Known<'a> {
     pub remaining: &'a [f64],
     /// Bytes left on each port that has any.
     pub bytes: &'a [Load],
+    pub basis: Basis,
+}
+
+/// What a policy that sees sizes is told beyond [`Observed`], before it is summed by port.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Lengths<'a> {
+    /// Bytes left in each flow.
+    pub remaining: &'a [f64],
+    pub basis: Basis,
 }
 
 /// A coflow with a weight on each flow: 1 when observed, its remaining bytes when known.

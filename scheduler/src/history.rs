@@ -1,9 +1,11 @@
 //! What is remembered about a coflow between allocations.
 
-use rustc_hash::FxHashSet;
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::{
-    Bytes, Policy, Route, Settings, Timestamp,
+    Basis, Bytes, Policy, Route, Settings, Timestamp,
     pilots::Pilots,
     port::{Path, PortId},
 };
@@ -21,6 +23,9 @@ pub struct History {
     queue: u8,
     /// The length of a typical flow in the like coflows that came before it.
     pub(crate) usual_length: Option<Bytes>,
+    pub(crate) basis: Basis,
+    /// The same for all runs of one job.
+    pub(crate) job: Option<u64>,
 }
 
 impl History {
@@ -35,6 +40,8 @@ impl History {
             wide: false,
             queue: 0,
             usual_length: None,
+            basis: Basis::Declared,
+            job: None,
         }
     }
 
@@ -50,6 +57,18 @@ impl History {
     #[doc(hidden)]
     pub fn repeats(&mut self, length: Bytes) {
         self.usual_length = Some(length);
+    }
+
+    /// Notes that the coflow is a run of the job of that name.
+    #[doc(hidden)]
+    pub fn runs(&mut self, job: &str) {
+        self.job = Some(FxBuildHasher.hash_one(job));
+    }
+
+    /// Says where its flows' sizes come from, if they have any.
+    #[doc(hidden)]
+    pub fn set_basis(&mut self, basis: Basis) {
+        self.basis = basis;
     }
 
     /// Counts a flow that ended after sending `length`.

@@ -17,10 +17,14 @@
 //! ```
 //!
 //! To follow one allocation, start in `scheduler.rs`. It indexes the flows (`snapshot.rs`) and runs
-//! one file of `policy/`, which grants rates through the operations of `allocator.rs`.
+//! one file of `policy/`, which grants rates through the operations of `allocator.rs`. With tenants,
+//! priorities, limits or deadlines, `divider.rs` runs the policy once for each part.
 
 mod allocator;
 mod coflow;
+mod deadlines;
+mod divider;
+mod division;
 mod fabric;
 mod habits;
 mod history;
@@ -30,6 +34,7 @@ mod max_min;
 mod pilots;
 mod policy;
 mod port;
+mod precedents;
 mod scheduler;
 mod settings;
 mod snapshot;
@@ -37,7 +42,14 @@ mod tally;
 mod topology;
 mod units;
 
+#[doc(hidden)]
+pub use coflow::Basis;
 pub use coflow::{Active, Flow, Tracked};
+#[doc(hidden)]
+pub use deadlines::{Booking, Promise};
+pub use division::Priority;
+#[doc(hidden)]
+pub use division::{Division, Guarantee, Held, Reservation, Share, Standing, check_ceiling};
 pub use fabric::{Fabric, HostId, Route};
 #[doc(hidden)]
 pub use habits::Habits;
@@ -48,6 +60,8 @@ pub use links::Links;
 pub use policy::{Policy, Review};
 #[doc(hidden)]
 pub use port::PortId;
+#[doc(hidden)]
+pub use precedents::{Precedent, Precedents};
 pub use scheduler::{Allocation, Scheduler};
 pub use settings::{Alpha, FairQueue, Settings, SettingsError};
 #[doc(hidden)]

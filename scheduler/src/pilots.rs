@@ -4,7 +4,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::{
-    HostId,
+    HostId, Route,
     port::{Path, PortId},
 };
 
@@ -14,6 +14,8 @@ pub(crate) struct Pilots {
     /// The ports that have had a pilot.
     ports: FxHashSet<PortId>,
     unfinished: FxHashSet<Path>,
+    /// Of those that have finished.
+    routes: Vec<Route>,
     lengths: Vec<f64>,
 }
 
@@ -30,6 +32,7 @@ impl Pilots {
     pub(crate) fn flow_finished(&mut self, path: Path, length: f64) {
         let was_pilot = self.unfinished.remove(&path);
         if was_pilot {
+            self.routes.push(path.route());
             self.lengths.push(length);
         }
     }
@@ -37,6 +40,13 @@ impl Pilots {
     /// The lengths of the pilots that have finished, in bytes.
     pub(crate) fn lengths(&self) -> &[f64] {
         &self.lengths
+    }
+
+    pub(crate) fn finished(&self) -> impl Iterator<Item = (Route, f64)> {
+        self.routes
+            .iter()
+            .copied()
+            .zip(self.lengths.iter().copied())
     }
 }
 

@@ -6,6 +6,7 @@ mod fair;
 mod fifo;
 mod forecast;
 mod forecast_mean;
+mod informed;
 mod nc_drf;
 mod ostb;
 mod ps_p;
@@ -72,6 +73,8 @@ pub enum Policy {
     Utopia,
     /// `forecast` without its pilots, for comparison.
     ForecastMean,
+    /// Sizes where they are known, and `forecast` where not.
+    Informed,
 }
 
 impl Policy {
@@ -108,6 +111,7 @@ impl Policy {
             Self::Sincronia => sincronia::RULE,
             Self::Utopia => utopia::RULE,
             Self::ForecastMean => forecast_mean::RULE,
+            Self::Informed => informed::RULE,
         }
     }
 }
@@ -155,6 +159,9 @@ pub(crate) struct Round<'a> {
     pub settings: &'a Settings,
     /// The fair queue's share, which OSTB replaces when it is automatic.
     pub alpha: f64,
+    /// How many of the last coflows in the order are equals. If their tenant is lent more, they
+    /// share it evenly, and the others take it in turn.
+    pub equals: usize,
 }
 
 impl<'a> Round<'a> {
@@ -163,7 +170,11 @@ impl<'a> Round<'a> {
             Alpha::Fixed(share) => share,
             Alpha::Auto => 0.0,
         };
-        Self { settings, alpha }
+        Self {
+            settings,
+            alpha,
+            equals: 0,
+        }
     }
 }
 

@@ -1,9 +1,10 @@
 //! Turns active coflows into rates under the chosen policy.
 
 use crate::{
-    Active, Fabric, Links, Rate, Settings, Timestamp, Topology, Tracked,
+    Active, Division, Fabric, Links, Rate, Settings, Timestamp, Topology, Tracked,
     allocator::Allocator,
-    coflow::{Known, Observed},
+    coflow::{Known, Lengths, Observed},
+    divider::{Divider, Ranking},
     policy::{Allocate, Round},
     snapshot::Snapshot,
     tally::{Load, Tally},
@@ -24,6 +25,7 @@ pub struct Allocation {
 #[derive(Debug)]
 pub struct Scheduler {
     runner: PolicyRunner,
+    allocator: Allocator,
     snapshot: Snapshot,
 }
 
@@ -33,9 +35,10 @@ impl Scheduler {
         Self {
             runner: PolicyRunner {
                 settings,
-                allocator: Allocator::default(),
                 sizes: Sizes::default(),
+                alpha: 0.0,
             },
+            allocator: Allocator::default(),
             snapshot: Snapshot::default(),
         }
     }
@@ -53,23 +56,35 @@ impl Scheduler {
         fabric: &Fabric,
         coflows: &mut [Active],
     ) -> Allocation {
-        self.allocate_links(&fabric.into(), coflows)
+        self.allocate_links(&fabric.into(), &Division::default(), coflows)
     }
 
-    /// As [`allocate`](Self::allocate), on links that may have racks.
+    /// As [`allocate`](Self::allocate), on links that may have racks and tenants.
     #[doc(hidden)]
-    pub fn allocate_links(&mut self, links: &Links, coflows: &mut [Active]) -> Allocation {
+    pub fn allocate_links(
+        &mut self,
+        links: &Links,
+        division: &Division,
+        coflows: &mut [Active],
+    ) -> Allocation {
         let hosts = links.present_hosts();
         for coflow in coflows.iter_mut() {
             coflow.history.requeue(self.settings(), hosts);
         }
-        let with_sizes = self.settings().policy.sees_sizes();
+        let with_sizes = self.settings().policy.sees_sizes() || division.has_reservations();
         self.snapshot.refresh(links, coflows, with_sizes);
 
         let observed = self.snapshot.observed(coflows);
-        let remaining = |coflow| self.snapshot.remaining(coflow);
+        let lengths = |coflow| self.snapshot.lengths(coflow);
         let mut allocation = Allocation::default();
-        self.runner.run(links, observed, remaining, &mut allocation);
+        self.allocator.begin(links, &observed, Vec::new());
+        self.runner.share(
+            &mut self.allocator,
+            division,
+            observed,
+            lengths,
+            &mut allocation,
+        );
         allocation.rates = self.snapshot.rates_of_all(coflows, allocation.rates);
         allocation
     }
@@ -84,14 +99,15 @@ impl Scheduler {
         coflows: &mut [Tracked],
         allocation: &mut Allocation,
     ) {
-        self.allocate_tracked_links(&fabric.into(), coflows, allocation);
+        self.allocate_tracked_links(&fabric.into(), &Division::default(), coflows, allocation);
     }
 
-    /// Likewise, on links that may have racks. The layouts must be of their topology.
+    /// Likewise, on links that may have racks and tenants. The layouts must be of their topology.
     #[doc(hidden)]
     pub fn allocate_tracked_links(
         &mut self,
         links: &Links,
+        division: &Division,
         coflows: &mut [Tracked],
         allocation: &mut Allocation,
     ) {
@@ -112,8 +128,14 @@ impl Scheduler {
             });
             first_flow += coflow.layout.paths.len();
         }
-        let remaining = |coflow: usize| coflows[coflow].remaining;
-        self.runner.run(links, observed, remaining, allocation);
+        let lengths = |coflow: usize| Lengths {
+            remaining: coflows[coflow].remaining,
+            basis: coflows[coflow].history.basis,
+        };
+        let old_rates = std::mem::take(&mut allocation.rates);
+        self.allocator.begin(links, &observed, old_rates);
+        self.runner
+            .share(&mut self.allocator, division, observed, lengths, allocation);
     }
 }
 
@@ -121,38 +143,66 @@ impl Scheduler {
 #[derive(Debug)]
 struct PolicyRunner {
     settings: Settings,
-    allocator: Allocator,
     sizes: Sizes,
+    /// Of the policy's last run.
+    alpha: f64,
 }
 
 impl PolicyRunner {
-    /// `remaining` gives the bytes left in each flow of a coflow. It is called only for a policy
-    /// that sees sizes.
-    fn run<'a>(
+    /// Carries out an allocation that has begun. `lengths` is called only for a policy that sees
+    /// sizes, and for a coflow that has a deadline.
+    fn share<'a>(
         &mut self,
-        links: &Links,
-        mut coflows: Vec<Observed<'a>>,
-        remaining: impl Fn(usize) -> &'a [f64],
+        allocator: &mut Allocator,
+        division: &Division,
+        coflows: Vec<Observed<'a>>,
+        lengths: impl Fn(usize) -> Lengths<'a>,
         allocation: &mut Allocation,
     ) {
-        let old_rates = std::mem::take(&mut allocation.rates);
-        self.allocator.begin(links, &coflows, old_rates);
+        allocation.order = if division.is_plain() {
+            self.run(coflows, lengths, allocator).order
+        } else {
+            let remaining = |coflow| lengths(coflow).remaining;
+            Divider::new(division, &coflows, allocator).divide(remaining, |indexes, allocator| {
+                let renumbered = |(index, &at): (usize, &usize)| Observed {
+                    index,
+                    ..coflows[at]
+                };
+                let chosen = indexes.iter().enumerate().map(renumbered).collect();
+                let mut ranking = self.run(chosen, |index| lengths(indexes[index]), allocator);
+                for index in &mut ranking.order {
+                    *index = indexes[*index];
+                }
+                ranking
+            })
+        };
+        allocation.rates = allocator.finish();
+        allocation.alpha = self.alpha;
+    }
+
+    fn run<'a>(
+        &mut self,
+        mut coflows: Vec<Observed<'a>>,
+        lengths: impl Fn(usize) -> Lengths<'a>,
+        allocator: &mut Allocator,
+    ) -> Ranking {
         let mut round = Round::new(&self.settings);
-        let order = &mut allocation.order;
-        order.clear();
-        match self.settings.policy.rule().allocate {
+        let order = match self.settings.policy.rule().allocate {
             Allocate::SizeBlind(allocate) => {
-                allocate(&mut round, &mut coflows, &mut self.allocator);
-                order.extend(coflows.iter().map(|coflow| coflow.index));
+                allocate(&mut round, &mut coflows, allocator);
+                coflows.iter().map(|coflow| coflow.index).collect()
             }
             Allocate::SizeAware(allocate) => {
-                let mut known = self.sizes.add_to(&coflows, remaining, links.topology());
-                allocate(&mut round, &mut known, &mut self.allocator);
-                order.extend(known.iter().map(|coflow| coflow.observed.index));
+                let mut known = self.sizes.add_to(&coflows, lengths, allocator.topology());
+                allocate(&mut round, &mut known, allocator);
+                known.iter().map(|coflow| coflow.observed.index).collect()
             }
+        };
+        self.alpha = round.alpha;
+        Ranking {
+            order,
+            equals: round.equals,
         }
-        allocation.rates = self.allocator.finish();
-        allocation.alpha = round.alpha;
     }
 }
 
@@ -168,13 +218,13 @@ impl Sizes {
     fn add_to<'a: 'b, 'b>(
         &'b mut self,
         coflows: &[Observed<'a>],
-        remaining: impl Fn(usize) -> &'a [f64],
+        lengths: impl Fn(usize) -> Lengths<'a>,
         topology: &Topology,
     ) -> Vec<Known<'b>> {
         self.tally.resize(topology.port_count());
         self.bytes.clear();
         for coflow in coflows {
-            for (&path, &bytes) in coflow.paths.iter().zip(remaining(coflow.index)) {
+            for (&path, &bytes) in coflow.paths.iter().zip(lengths(coflow.index).remaining) {
                 self.tally.add_flow(path, bytes, topology);
             }
             self.bytes.extend(self.tally.drain());
@@ -184,10 +234,12 @@ impl Sizes {
         for &observed in coflows {
             // Every flow has bytes left, so a coflow has bytes on each port on which it has flows.
             let bytes = rest.split_off(..observed.counts.len()).unwrap_or_default();
+            let Lengths { remaining, basis } = lengths(observed.index);
             known.push(Known {
                 observed,
-                remaining: remaining(observed.index),
+                remaining,
                 bytes,
+                basis,
             });
         }
         known

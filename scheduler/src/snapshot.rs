@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use crate::{
-    Active, Flow, Links, Rate, Route, Topology,
-    coflow::Observed,
+    Active, Basis, Links, Rate, Route, Topology,
+    coflow::{Lengths, Observed},
     port::{Path, PortId},
     tally::{Load, Tally},
 };
@@ -18,7 +18,7 @@ pub(crate) struct Snapshot {
     usable: Vec<bool>,
     paths: Vec<Path>,
     sent: Vec<f64>,
-    /// Empty unless the policy sees sizes.
+    /// Empty unless the policy or a deadline needs sizes.
     remaining: Vec<f64>,
     counts: Vec<Load>,
     spans: Vec<Span>,
@@ -31,6 +31,7 @@ struct Span {
     /// Of `paths`, `sent` and `remaining`.
     flows: Range<usize>,
     counts: Range<usize>,
+    basis: Basis,
 }
 
 impl Snapshot {
@@ -49,14 +50,15 @@ impl Snapshot {
         self.usable.extend(usable);
         self.tally.resize(self.topology.port_count());
         for coflow in coflows {
-            self.add_coflow(coflow.flows, with_sizes);
+            self.add_coflow(coflow, with_sizes);
         }
     }
 
-    fn add_coflow(&mut self, flows: &[Flow], with_sizes: bool) {
+    fn add_coflow(&mut self, coflow: &Active, with_sizes: bool) {
+        let mut basis = coflow.history.basis;
         let first_flow = self.paths.len();
         let first_count = self.counts.len();
-        for flow in flows {
+        for flow in coflow.flows {
             if !self.can_move(flow.route) {
                 continue;
             }
@@ -66,12 +68,16 @@ impl Snapshot {
             self.sent.push(flow.sent.0 as f64);
             if with_sizes {
                 self.remaining.push(flow.remaining().0 as f64);
+                if flow.size.is_none() {
+                    basis = Basis::Unknown;
+                }
             }
         }
         self.counts.extend(self.tally.drain());
         self.spans.push(Span {
             flows: first_flow..self.paths.len(),
             counts: first_count..self.counts.len(),
+            basis,
         });
     }
 
@@ -101,9 +107,12 @@ impl Snapshot {
             .collect()
     }
 
-    /// The bytes left in each flow of a coflow.
-    pub(crate) fn remaining(&self, coflow: usize) -> &[f64] {
-        &self.remaining[self.spans[coflow].flows.clone()]
+    pub(crate) fn lengths(&self, coflow: usize) -> Lengths<'_> {
+        let span = &self.spans[coflow];
+        Lengths {
+            remaining: &self.remaining[span.flows.clone()],
+            basis: span.basis,
+        }
     }
 
     /// The rates of all flows, given those of the flows that can move. The others get zero.

@@ -5,6 +5,7 @@
 //! and a [`Sweep`] simulates every combination of some settings.
 
 mod bench;
+mod bound;
 mod error;
 mod fluid;
 mod page;
@@ -23,6 +24,8 @@ pub use error::Error;
 pub use report::Report;
 pub use results::{Outcome, Results, Run, Source, Status};
 pub use simulation::Simulation;
-pub use summary::{BinSummary, Normalized, Spread, Summary};
+pub use summary::{BinSummary, Deadlines, Normalized, Spread, Summary};
 pub use sweep::{Sweep, SweepPoint, SweepResults};
+#[doc(hidden)]
+pub use trace::Terms;
 pub use trace::{Bin, BinShare, Coflow, Fit, Format, Info, Rack, Trace, Workload};

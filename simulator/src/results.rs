@@ -27,6 +27,8 @@ pub enum Status {
     Completed,
     Failed,
     Cancelled,
+    /// Its deadline could not be promised.
+    Refused,
 }
 
 /// What is needed to run an experiment again.
@@ -50,6 +52,10 @@ pub struct Run {
     pub details: BTreeMap<String, String>,
     /// What a reader must know, such as that the CPU was the limit.
     pub notes: Vec<String>,
+    /// No schedule on these links has a lower mean CCT. Only a simulation in which every coflow
+    /// completed has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lower_bound_ms: Option<f64>,
 }
 
 impl Run {
@@ -64,6 +70,7 @@ impl Run {
             let oversubscription = first.oversubscription.to_string();
             details.insert("oversubscription".to_owned(), oversubscription);
         }
+        details.extend(trace.term_details());
         Self {
             source,
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -77,6 +84,7 @@ impl Run {
             settings: conditions.settings.clone(),
             details,
             notes: Vec::new(),
+            lower_bound_ms: None,
         }
     }
 
@@ -144,6 +152,12 @@ pub struct Outcome {
     pub bin: Bin,
     /// The coflow's time under a simulated `drf`.
     pub drf_cct_ms: Option<f64>,
+    /// `None` for the default one.
+    #[serde(skip)]
+    pub tenant: Option<String>,
+    /// From its arrival.
+    #[serde(skip)]
+    pub deadline_ms: Option<f64>,
 }
 
 impl Outcome {
@@ -154,7 +168,7 @@ impl Outcome {
         }
     }
 
-    /// A coflow that failed or was cancelled.
+    /// A coflow that did not complete.
     pub fn unfinished(policy: Policy, repeat: u64, coflow: &Coflow, status: Status) -> Self {
         Self {
             policy,
@@ -167,6 +181,8 @@ impl Outcome {
             repeat,
             bin: coflow.bin(),
             drf_cct_ms: None,
+            tenant: coflow.terms().tenant.clone(),
+            deadline_ms: coflow.terms().deadline.map(to_ms),
         }
     }
 
@@ -199,7 +215,7 @@ impl Results {
             link: self.run.link,
             ..Simulation::default()
         };
-        let times = simulation.completion_times(trace, Policy::Drf)?;
+        let times = simulation.baseline(trace)?;
         self.set_baseline(trace, &times);
         Ok(())
     }

@@ -6,7 +6,10 @@ use convoy_scheduler::{Policy, Rate, Settings};
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
-use crate::{Error, Outcome, Results, Run, Source, Trace, fluid};
+use crate::{
+    Error, Outcome, Results, Run, Source, Status, Trace,
+    fluid::{self, Ending},
+};
 
 /// The bytes per second of a link that can be simulated.
 const LINKS: Range<f64> = 1.0..1e20;
@@ -39,41 +42,68 @@ impl Default for Simulation {
 }
 
 impl Simulation {
-    /// Each coflow's completion time in ms, in the trace's order.
+    /// Each coflow's completion time in ms, in the trace's order. It is infinite for one whose
+    /// deadline is refused, and for those that wait for it.
     pub fn completion_times(&self, trace: &Trace, policy: Policy) -> Result<Vec<f64>, Error> {
+        let rows = self.outcomes(trace, policy)?.into_iter();
+        Ok(rows
+            .map(|row| row.cct_ms.unwrap_or(f64::INFINITY))
+            .collect())
+    }
+
+    /// A row for each coflow, in the trace's order.
+    pub(crate) fn outcomes(&self, trace: &Trace, policy: Policy) -> Result<Vec<Outcome>, Error> {
         self.check(&[policy])?;
         let settings = Settings {
             policy,
             ..self.settings.clone()
         };
-        let seconds = fluid::completion_times(trace, self, settings);
-        let nanoseconds = seconds.into_iter().map(|seconds| (seconds * 1e9).round());
-        Ok(nanoseconds.map(|nanoseconds| nanoseconds / 1e6).collect())
+        let row = |(coflow, ending)| match ending {
+            Ending::Completed(seconds) => {
+                Outcome::completed(policy, 1, coflow, (seconds * 1e9).round() / 1e6)
+            }
+            Ending::Refused => Outcome::unfinished(policy, 1, coflow, Status::Refused),
+            Ending::Failed => Outcome::unfinished(policy, 1, coflow, Status::Failed),
+        };
+        let endings = fluid::endings(trace, self, settings);
+        Ok(trace.coflows().iter().zip(endings).map(row).collect())
+    }
+
+    /// Each coflow's time under the `drf` that times are normalized to.
+    pub(crate) fn baseline(&self, trace: &Trace) -> Result<Vec<f64>, Error> {
+        self.completion_times(trace.for_baseline().as_ref().unwrap_or(trace), Policy::Drf)
     }
 
     /// Simulates the policies side by side on all cores, and `drf` too, which times are normalized
     /// to.
     pub fn run(&self, trace: &Trace, policies: &[Policy]) -> Result<Results, Error> {
         self.check(policies)?;
-        let distinct: IndexSet<Policy> = policies.iter().copied().chain([Policy::Drf]).collect();
-        let distinct = Vec::from_iter(distinct);
-        let times = in_parallel(&distinct, |&policy| self.completion_times(trace, policy))?;
-
-        let mut results = Results::new(Run::new(Source::Simulated, trace, self));
-        let mut baseline = Vec::new();
-        for (policy, times) in distinct.into_iter().zip(times) {
-            if policies.contains(&policy) {
-                for (coflow, &cct_ms) in trace.coflows().iter().zip(&times) {
-                    results
-                        .rows
-                        .push(Outcome::completed(policy, 1, coflow, cct_ms));
-                }
-            }
-            if policy == Policy::Drf {
-                baseline = times;
-            }
+        let other_trace = trace.for_baseline();
+        let distinct: IndexSet<Policy> = policies.iter().copied().collect();
+        let mut runs = Vec::from_iter(distinct.iter().map(|&policy| (trace, policy)));
+        let own_drf = distinct
+            .get_index_of(&Policy::Drf)
+            .filter(|_| other_trace.is_none());
+        if own_drf.is_none() {
+            runs.push((other_trace.as_ref().unwrap_or(trace), Policy::Drf));
         }
+        let rows = in_parallel(&runs, |&(trace, policy)| self.outcomes(trace, policy))?;
+
+        let baseline = rows[own_drf.unwrap_or(distinct.len())].iter();
+        let baseline = Vec::from_iter(baseline.filter_map(|row| row.cct_ms));
+        let mut results = Results::new(Run::new(Source::Simulated, trace, self));
+        results
+            .rows
+            .extend(rows.into_iter().take(distinct.len()).flatten());
         results.set_baseline(trace, &baseline);
+        // The bound is on the mean of all coflows, which says nothing of a mean of only some.
+        if results
+            .rows
+            .iter()
+            .all(|row| row.status == Status::Completed)
+        {
+            results.run.lower_bound_ms = Some(trace.lower_bound_ms(self.link));
+        }
         Ok(results)
     }
 

@@ -6,13 +6,15 @@ use convoy_scheduler::Policy;
 use serde::Serialize;
 
 use crate::{
-    Bin, Outcome, Results,
+    Bin, Outcome, Results, Status,
     page::{Section, show_ratio, show_time},
     sample::Sample,
 };
 
 /// A coflow is late if its normalized CCT is above this.
 const LATE: f64 = 1.001;
+/// A coflow that ends this soon after its deadline is late only by rounding.
+const ROUNDING_MS: f64 = 1e-3;
 
 /// One policy's numbers, over all repeats. Times count completed coflows only, and are `None`
 /// without any.
@@ -21,7 +23,7 @@ const LATE: f64 = 1.001;
 pub struct Summary {
     pub policy: Policy,
     pub completed: usize,
-    /// Failed or cancelled.
+    /// Failed, cancelled or refused.
     pub failed: usize,
     pub mean_ms: Option<f64>,
     pub p50_ms: Option<f64>,
@@ -31,6 +33,45 @@ pub struct Summary {
     pub bins: Vec<BinSummary>,
     /// `None` with fewer than two repeats.
     pub spread: Option<Spread>,
+    /// `None` if no coflow has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadlines: Option<Deadlines>,
+}
+
+/// How many coflows had a deadline, and what came of them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Deadlines {
+    pub asked: usize,
+    pub refused: usize,
+    pub met: usize,
+}
+
+impl Deadlines {
+    fn new(rows: &[&Outcome]) -> Option<Self> {
+        let asked = || rows.iter().filter(|row| row.deadline_ms.is_some());
+        let times = asked().filter_map(|row| row.cct_ms.zip(row.deadline_ms));
+        asked().next().map(|_| Self {
+            asked: asked().count(),
+            refused: asked().filter(|row| row.status == Status::Refused).count(),
+            met: times
+                .filter(|(cct, deadline)| *cct <= deadline + ROUNDING_MS)
+                .count(),
+        })
+    }
+
+    fn describe(self) -> String {
+        let Self {
+            asked,
+            refused,
+            met,
+        } = self;
+        let percent = 100.0 * met as f64 / asked as f64;
+        let missed = asked - refused - met;
+        format!(
+            "{met} of {asked} deadlines met ({percent:.1}%), {refused} refused, {missed} missed"
+        )
+    }
 }
 
 /// CCT over the same coflow's CCT under `drf`.
@@ -94,6 +135,7 @@ impl Summary {
             normalized: Normalized::new(rows),
             bins: Bin::ALL.map(|bin| BinSummary::new(bin, rows)).into(),
             spread: Spread::new(rows),
+            deadlines: Deadlines::new(rows),
         }
     }
 
@@ -182,8 +224,18 @@ impl Results {
     /// A line of numbers for each policy, then the run's notes.
     pub fn summary_table(&self) -> String {
         let mut table = Section::new("", ["policy"]).with_numbers(Summary::COLUMNS);
-        table.rows = self.summaries().iter().map(Summary::cells).collect();
+        let summaries = self.summaries();
+        table.rows = summaries.iter().map(Summary::cells).collect();
         let mut text = table.text();
+        if self.run.lower_bound_ms.is_some() {
+            let bound = show_time(self.run.lower_bound_ms);
+            text += &format!("\nlower bound: no schedule has a mean below {bound}");
+        }
+        for summary in summaries {
+            if let Some(deadlines) = summary.deadlines {
+                text += &format!("\n{}: {}", summary.policy, deadlines.describe());
+            }
+        }
         for note in &self.run.notes {
             text += &format!("\nnote: {note}");
         }

@@ -8,8 +8,8 @@ use convoy_scheduler::{Alpha, Policy};
 use serde::Serialize;
 
 use crate::{
-    Error, Outcome, Run, Simulation, Source, Summary, Trace, error::check_positive,
-    simulation::in_parallel, units::to_ms,
+    Error, Run, Simulation, Source, Summary, Trace, error::check_positive, simulation::in_parallel,
+    units::to_ms,
 };
 
 const MAX_POINTS: usize = 10_000;
@@ -62,7 +62,7 @@ impl Sweep {
         let points_by_load = in_parallel(&stretches, |stretch| {
             let mut trace = trace.clone();
             trace.stretch(stretch.factor)?;
-            let baseline = base.completion_times(&trace, Policy::Drf)?;
+            let baseline = base.baseline(&trace)?;
             in_parallel(&simulations, |simulation| {
                 SweepPoint::simulate(&trace, simulation, stretch.load, &baseline)
             })
@@ -154,12 +154,9 @@ impl SweepPoint {
         baseline: &[f64],
     ) -> Result<Self, Error> {
         let policy = simulation.settings.policy;
-        let times = simulation.completion_times(trace, policy)?;
-        let mut rows = Vec::new();
-        for (index, coflow) in trace.coflows().iter().enumerate() {
-            let mut row = Outcome::completed(policy, 1, coflow, times[index]);
-            row.drf_cct_ms = Some(baseline[index]);
-            rows.push(row);
+        let mut rows = simulation.outcomes(trace, policy)?;
+        for (row, &drf_cct_ms) in rows.iter_mut().zip(baseline) {
+            row.drf_cct_ms = Some(drf_cct_ms);
         }
         Ok(Self {
             alpha: simulation.settings.alpha,

@@ -9,19 +9,23 @@ mod limits;
 mod lines;
 mod racks;
 mod read_csv;
+mod read_terms;
 mod read_text;
+mod terms;
 mod write;
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io::{Cursor, Read},
     path::Path,
     time::Duration,
 };
 
-use convoy_scheduler::{Bytes, Rate};
+use convoy_scheduler::{Bytes, Rate, Share};
 use sha2::{Digest, Sha256};
 
+pub(crate) use self::terms::DEFAULT_TENANT;
 pub use self::{
     coflow::{Bin, Coflow},
     fit::Fit,
@@ -29,6 +33,7 @@ pub use self::{
     generate::Workload,
     info::{BinShare, Info},
     racks::Rack,
+    terms::Terms,
 };
 use crate::{Error, units::to_ms};
 
@@ -46,6 +51,9 @@ pub struct Trace {
     stretch: f64,
     hosts: Vec<String>,
     racks: Vec<Rack>,
+    /// Of the tenants whose weight or cap has been set.
+    shares: BTreeMap<String, Share>,
+    admits_deadlines: bool,
     coflows: Vec<Coflow>,
 }
 
@@ -87,6 +95,8 @@ impl Trace {
             stretch: 1.0,
             hosts,
             racks: Vec::new(),
+            shares: BTreeMap::new(),
+            admits_deadlines: true,
             coflows,
         }
     }
@@ -167,7 +177,7 @@ impl Trace {
         self.stretch
     }
 
-    /// The start of a SHA-256 of the host count, ids, arrivals and flows: the same however the file
+    /// The start of a SHA-256 of the host count, ids, arrivals, terms and flows: the same however the file
     /// was saved.
     pub fn hash(&self) -> String {
         let mut hasher = Sha256::new();
@@ -180,6 +190,9 @@ impl Trace {
             ];
             hasher.update(header.map(u64::to_le_bytes).as_flattened());
             hasher.update(coflow.id());
+            if *coflow.terms() != Terms::default() {
+                hasher.update(self.term_cells(coflow).join("\0"));
+            }
             let mut flows: Vec<_> = coflow.flows().collect();
             flows.sort_unstable();
             for (route, size) in flows {

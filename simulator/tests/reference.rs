@@ -52,6 +52,7 @@ fn compare(name: &str) -> [Summary; 2] {
         let (column, allowed) = match policy {
             Policy::Forecast => ("forecast", 0.0..1.0),
             Policy::ForecastMean => ("forecast", 0.97..1.03),
+            Policy::Informed => ("sebf", 0.97..1.03),
             Policy::Sincronia => ("sincronia", 0.94..1.06),
             _ => (policy.name(), 0.97..1.03),
         };
@@ -113,4 +114,27 @@ fn the_facebook_trace_has_the_papers_bins() {
         (info.flows, info.bytes.0, info.over_half, info.over_beta),
         (706_397, 35_533_534_000_000, 44, 30)
     );
+}
+
+#[test]
+#[ignore = "needs the traces in CONVOY_REFERENCE_DATA, and a release build"]
+fn on_the_facebook_trace_admission_meets_more_deadlines_than_sebf_over_eight_draws() {
+    let simulation = Simulation::default();
+    let deadlines = |trace: &Trace, policy| {
+        let summaries = simulation.run(trace, &[policy]).unwrap().summaries();
+        summaries[0].deadlines.unwrap()
+    };
+    let [mut with, mut without] = [0; 2];
+    for seed in 1..=8 {
+        let mut trace = trace(FACEBOOK);
+        trace
+            .draw_deadlines(1.0..=5.0, simulation.link, seed)
+            .unwrap();
+        let admitted = deadlines(&trace, Policy::Informed);
+        assert_eq!(admitted.met + admitted.refused, admitted.asked);
+        with += admitted.met;
+        trace.skip_admission();
+        without += deadlines(&trace, Policy::Sebf).met;
+    }
+    assert!(with > without, "{with} against {without}");
 }

@@ -6,10 +6,12 @@ mod demo;
 mod fresh;
 mod hosts;
 mod settings;
+mod submitting;
 mod trial;
 
-use convoy_client::{Client, SettingsChange};
-use convoy_scheduler::{Bytes, Policy, Rate};
+use convoy_client::{Client, Cluster, SettingsChange};
+use convoy_control::terms::{DEFAULT_TENANT, unknown_tenant};
+use convoy_scheduler::{Bytes, Policy, Rate, Share};
 use convoy_simulator::{Results, Trace};
 use indexmap::IndexSet;
 use tokio_util::sync::CancellationToken;
@@ -85,6 +87,7 @@ impl Replay {
             }
             Venue::Running(client) => {
                 let cluster = client.cluster().await?;
+                check_tenants(trace, &cluster)?;
                 let conditions = Conditions::of_running(self, client, &cluster, trace).await?;
                 let results = self.run_trials(trace, conditions, stop, &progress).await;
                 settings::restore(client, &cluster.settings).await;
@@ -161,6 +164,7 @@ impl Replay {
                 let mut cluster = LocalCluster::start(fresh.plan(trial.trace)).await?;
                 let client = cluster.client().clone();
                 client.configure(change).await?;
+                submitting::make_tenants(&client, trial.trace).await?;
                 let is_alive = || cluster.is_running(Node::Coordinator);
                 trial.run(&client, Some(fresh.net), is_alive).await
             }
@@ -175,6 +179,22 @@ impl Replay {
             trial.policy.to_string()
         }
     }
+}
+
+/// A running cluster keeps its own tenants, which must be those of the trace.
+fn check_tenants(trace: &Trace, cluster: &Cluster) -> Result<(), Error> {
+    for (name, share) in trace.tenants() {
+        let is_known = cluster.tenants.iter().any(|tenant| tenant.name == name);
+        if !is_known && name != DEFAULT_TENANT {
+            return Err(Error::Invalid(unknown_tenant(name)));
+        }
+        if share != Share::default() {
+            return Err(Error::Invalid(
+                "a running cluster keeps its own weights and caps; change them with `convoy tenant set`".into(),
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// The bytes of the flows from a host to itself.

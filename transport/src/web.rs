@@ -107,7 +107,7 @@ async fn guard(
             "without TLS, this server answers only to localhost and loopback addresses\n",
         )
             .into_response(),
-        Some(identity @ (Identity::Coordinator | Identity::Host(_))) if !health => (
+        Some(identity) if !health && !may_read_all(identity) => (
             StatusCode::FORBIDDEN,
             format!("the certificate of {identity} may not read this; use a reader's\n"),
         )
@@ -134,4 +134,8 @@ fn is_local(host: &HeaderValue) -> bool {
                 .parse()
                 .is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
     })
+}
+
+fn may_read_all(identity: &Identity) -> bool {
+    matches!(identity, Identity::Client(_) | Identity::Reader(_)) && identity.as_tenant().is_none()
 }

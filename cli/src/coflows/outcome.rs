@@ -1,16 +1,17 @@
 //! Following a coflow to its end, and saying how it went.
 
 use anyhow::bail;
-use convoy_client::{Client, Coflow, Status, Submission};
+use convoy_client::{Client, Coflow, FailureCode, Status, Submission};
 use convoy_scheduler::{Bytes, Rate};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::Timing;
 use crate::{output, process};
 
 /// A coflow that leaves more than this share of its grants unused was not limited by the schedule.
 const NOTABLE_SHORTFALL: f64 = 0.02;
 
-/// The flags that name a new coflow.
+/// The flags that name a new coflow, and say when it starts and ends.
 #[derive(clap::Args)]
 pub(crate) struct Labels {
     /// A label for the coflow
@@ -22,11 +23,15 @@ pub(crate) struct Labels {
     /// Refuse the coflow unless the coordinator and all its daemons have this feature; may be repeated
     #[arg(long, value_name = "FEATURE")]
     require: Vec<String>,
+    #[command(flatten)]
+    timing: Timing,
 }
 
 impl Labels {
     pub(crate) fn apply(self, submission: Submission) -> Submission {
-        let labelled = submission
+        let labelled = self
+            .timing
+            .apply(submission)
             .name(self.name.unwrap_or_default())
             .idempotency_key(self.key.unwrap_or_default());
         self.require
@@ -63,8 +68,12 @@ impl Follow {
     /// Waits for a coflow's result or, if detached, prints which it is. Ctrl-C cancels it.
     pub(crate) async fn follow(&self, client: &Client, id: u64) -> anyhow::Result<Option<Coflow>> {
         if self.detach {
+            let coflow = client.admitted(id).await?;
+            if coflow.failure == Some(FailureCode::DeadlineRefused) {
+                return Ok(Some(coflow));
+            }
             match self.json {
-                true => output::json(&client.get(id).await?)?,
+                true => output::json(&coflow)?,
                 false => output::line(id)?,
             }
             return Ok(None);
@@ -88,9 +97,10 @@ pub(super) async fn wait(client: &Client, id: u64) -> anyhow::Result<Coflow> {
         bar.set_length(coflow.bytes);
         bar.set_position(coflow.sent_bytes);
         bar.set_message(format!(
-            "at {}, queue {}",
+            "at {}, queue {} {}",
             Rate::mbit(coflow.rate_mbit),
-            coflow.queue
+            coflow.queue,
+            outlook(coflow)
         ));
     };
     let coflow = if bar.is_hidden() {
@@ -116,6 +126,15 @@ pub(crate) fn judge(coflow: &Coflow) -> anyhow::Result<()> {
         bail!("{}", describe(coflow));
     }
     warn_of_shortfall(coflow);
+    if let Some((cct, deadline)) = coflow.cct_ms.zip(coflow.deadline_ms)
+        && cct > deadline
+    {
+        tracing::warn!(
+            "coflow {} missed its deadline by {:.0} ms",
+            coflow.id,
+            cct - deadline
+        );
+    }
     Ok(())
 }
 
@@ -154,10 +173,17 @@ fn describe(coflow: &Coflow) -> String {
         (_, Some(cct)) => {
             format!("coflow {id} completed in {cct:.1} ms: {bytes} in {flows} flow{plural}")
         }
+        (Status::Running, _) if !coflow.waiting_for.is_empty() => {
+            format!("coflow {id} is {}", outlook(coflow))
+        }
         (Status::Running, _) => {
+            let ending = coflow
+                .eta_ms
+                .map(|_| format!("; {}", outlook(coflow)))
+                .unwrap_or_default();
             format!(
                 "coflow {id} is running in queue {queue}: {sent} of {bytes} sent, \
-                 {finished_flows} of {flows} flow{plural} done"
+                 {finished_flows} of {flows} flow{plural} done{ending}"
             )
         }
         (Status::Cancelled, _) => format!("coflow {id} was cancelled after {sent} of {bytes}"),
@@ -170,5 +196,15 @@ fn describe(coflow: &Coflow) -> String {
             "coflow {id} {status}: {}",
             coflow.reason.as_deref().unwrap_or_default()
         ),
+    }
+}
+
+/// What a running coflow waits for, or how long it has to go. Empty if neither is known.
+pub(crate) fn outlook(coflow: &Coflow) -> String {
+    match (&coflow.waiting_for[..], coflow.eta_ms) {
+        ([], Some(ms)) => format!("about {:.1} s left", ms / 1e3),
+        ([], None) => String::new(),
+        ([id], _) => format!("waiting for coflow {id}"),
+        ([id, rest @ ..], _) => format!("waiting for coflow {id} and {} more", rest.len()),
     }
 }

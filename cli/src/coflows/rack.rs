@@ -1,10 +1,9 @@
 //! `convoy rack`.
 
-use std::str::FromStr;
-
 use convoy_client::Rack;
-use convoy_scheduler::{Rate, UnitError};
+use convoy_scheduler::Rate;
 
+use super::terms::Ceiling;
 use crate::{connect::Connect, output};
 
 /// Tell the coordinator how fast racks' uplinks are
@@ -24,33 +23,18 @@ enum Command {
         name: String,
         /// The line rate each way, or `none` to stop limiting the rack
         #[arg(long, value_name = "RATE")]
-        uplink: Limit,
+        uplink: Ceiling,
         /// Print one JSON document
         #[arg(long)]
         json: bool,
     },
 }
 
-#[derive(Clone, Copy)]
-struct Limit(Option<Rate>);
-
-impl FromStr for Limit {
-    type Err = UnitError;
-
-    fn from_str(text: &str) -> Result<Self, UnitError> {
-        if text.eq_ignore_ascii_case("none") {
-            return Ok(Self(None));
-        }
-        Ok(Self(Some(text.parse()?)))
-    }
-}
-
 impl Args {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
         let Command::Set { name, uplink, json } = self.command;
         let client = connect.client().await?;
-        let link_mbit = uplink.0.map(Rate::as_mbit);
-        let rack = client.set_uplink(&name, link_mbit).await?;
+        let rack = client.set_uplink(&name, uplink.mbit()).await?;
         if rack.hosts == 0 {
             tracing::warn!("no host is in rack {name}; start its daemons with --rack {name}");
         }

@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 
-use convoy_client::{Cluster, Coflow};
+use convoy_client::{Cluster, Coflow, Tenant};
+use convoy_control::terms::DEFAULT_TENANT;
 use convoy_scheduler::{Bytes, Rate};
 
-use super::rack;
+use super::{outcome::outlook, rack, tenant};
 use crate::{connect::Connect, output};
 
 /// How many of the newest coflows fit on a screen below the hosts.
@@ -13,7 +14,7 @@ const LAST_IN_TABLE: usize = 20;
 /// A program can take more, though not the whole history by default.
 const LAST_IN_JSON: usize = 1000;
 
-/// Show the hosts and racks, the running coflows and the latest results
+/// Show the hosts, racks and tenants, the running coflows and the latest results
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  convoy status --json")]
 pub(crate) struct Args {
@@ -63,10 +64,15 @@ impl Args {
         if !cluster.racks.is_empty() {
             output::line(format_args!("\n{}", rack::table(&cluster.racks)))?;
         }
+        let is_set = |tenant: &Tenant| tenant.name != DEFAULT_TENANT || tenant.cap_mbit.is_some();
+        let has_tenants = cluster.tenants.iter().any(is_set);
+        if has_tenants {
+            output::line(format_args!("\n{}", tenant::table(&cluster.tenants)))?;
+        }
         if coflows.is_empty() {
             Ok(())
         } else {
-            output::line(format_args!("\n{}", coflow_table(&coflows)))
+            output::line(format_args!("\n{}", coflow_table(&coflows, has_tenants)))
         }
     }
 }
@@ -96,7 +102,14 @@ fn host_table(cluster: &Cluster) -> String {
     table.trim_fmt()
 }
 
-fn coflow_table(coflows: &[Coflow]) -> comfy_table::Table {
+fn coflow_table(coflows: &[Coflow], has_tenants: bool) -> String {
+    let if_tenants = |text: &str| {
+        if has_tenants {
+            text.to_owned()
+        } else {
+            String::new()
+        }
+    };
     let mut table = output::table([
         "coflow",
         "name",
@@ -106,6 +119,7 @@ fn coflow_table(coflows: &[Coflow]) -> comfy_table::Table {
         "sent",
         "size",
         "CCT",
+        &if_tenants("tenant"),
     ]);
     for coflow in coflows {
         table.add_row([
@@ -119,8 +133,9 @@ fn coflow_table(coflows: &[Coflow]) -> comfy_table::Table {
             coflow
                 .cct_ms
                 .map(|cct| format!("{cct:.1} ms"))
-                .unwrap_or_default(),
+                .unwrap_or_else(|| outlook(coflow)),
+            if_tenants(&coflow.tenant),
         ]);
     }
-    table
+    table.trim_fmt()
 }

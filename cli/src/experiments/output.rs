@@ -26,7 +26,8 @@ pub(super) struct Output {
 }
 
 impl Output {
-    /// Replays, then prints and writes what came of it. Fails unless every coflow completed.
+    /// Replays, then prints and writes what came of it. Fails unless every coflow completed
+    /// or was refused its deadline.
     pub(super) async fn replay(&self, replay: &Replay, trace: &Trace) -> anyhow::Result<Results> {
         if let Some(out) = &self.out {
             simulate::make_folder(out)?;
@@ -45,7 +46,7 @@ impl Output {
         let rows = &results.rows;
         let unfinished = rows
             .iter()
-            .filter(|row| row.status != Status::Completed)
+            .filter(|row| ![Status::Completed, Status::Refused].contains(&row.status))
             .count();
         ensure!(
             unfinished == 0,

@@ -10,7 +10,7 @@ use crate::{
     connect::Connect,
     exit::bad_input,
     process,
-    simulate::{RackArgs, SettingsArgs, read_trace},
+    simulate::{RackArgs, SettingsArgs, TermArgs, read_trace},
 };
 
 /// These flags have no default for clap, so that their use with a running cluster can be seen.
@@ -29,7 +29,7 @@ enum NetName {
 
 /// Replay a trace over real sockets under one or more policies
 ///
-/// Exits with 1 if a coflow did not complete. Its row is written all the same.
+/// Exits with 1 if a coflow did not complete, unless its deadline was refused. Its row is written all the same.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  convoy replay 200-0.9-FB-UPWS.txt --policy ostb,fair \
@@ -38,8 +38,8 @@ enum NetName {
 pub(crate) struct Args {
     /// A trace in the Coflow-Benchmark, Sincronia or CSV format
     trace: PathBuf,
-    /// Any of ostb, forecast, tcp, fair, fifo, aalo, nc-drf, ps-p, drf, sebf, sincronia, utopia
-    /// [default: ostb, or the running cluster's]
+    /// Any of ostb, informed, forecast, tcp, fair, fifo, aalo, nc-drf, ps-p, drf, sebf, sincronia,
+    /// utopia [default: ostb, or the running cluster's]
     #[arg(long, value_delimiter = ',', value_name = "P[,P...]")]
     policy: Vec<Policy>,
     /// Where the daemons run
@@ -50,6 +50,8 @@ pub(crate) struct Args {
     stretch: f64,
     #[command(flatten)]
     racks: RackArgs,
+    #[command(flatten)]
+    terms: TermArgs,
     /// How often to run each policy
     #[arg(
         long,
@@ -101,6 +103,8 @@ impl Args {
     pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
         let mut trace = read_trace(&self.trace, self.stretch)?;
         self.racks.apply(&mut trace)?;
+        self.terms
+            .apply(&mut trace, self.own.link.unwrap_or(DEFAULT_LINK))?;
         process::block_on(async {
             let mut replay = Replay::new(self.venue(connect).await?, &self.policy);
             replay.repeats = self.repeats;

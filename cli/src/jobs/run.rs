@@ -41,6 +41,9 @@ pub(crate) struct Args {
     /// Running again with the same key gives the same job
     #[arg(long, value_name = "KEY")]
     key: Option<String>,
+    /// The tenant of the job and its streams [default: the certificate's, or else `default`]
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<String>,
     /// Wait for the job to end; an interrupt stops it
     #[arg(long)]
     wait: bool,
@@ -56,7 +59,7 @@ impl Args {
         if !job.nodes.is_empty() {
             note("the job runs on the live hosts, not on the nodes in its file");
         }
-        let client = connect.client().await?;
+        let client = connect.client_for(self.tenant.clone()).await?;
         let id = client.run_job(&job, &self.options()).await?;
         if !self.wait {
             return show::job(&started(&client, id).await?, self.json);

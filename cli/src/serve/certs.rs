@@ -5,7 +5,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use convoy_control::check_host_name;
+use convoy_control::{
+    check_host_name,
+    terms::{DEFAULT_TENANT, check_tenant_name},
+};
 use convoy_transport::security::{Authority, Identity};
 
 use crate::{exit::bad_input, output};
@@ -29,12 +32,15 @@ pub(crate) struct Args {
         value_name = "NAME[,NAME...]"
     )]
     host: Vec<String>,
-    /// Clients that may submit and change things
+    /// Administrators: clients that may submit and change anything
     #[arg(long, value_delimiter = ',', value_name = "NAME[,NAME...]")]
     client: Vec<String>,
     /// Clients that may only look
     #[arg(long, value_delimiter = ',', value_name = "NAME[,NAME...]")]
     reader: Vec<String>,
+    /// Clients that may see and change only what is that tenant's
+    #[arg(long, value_delimiter = ',', value_name = "NAME[,NAME...]")]
+    tenant: Vec<String>,
     /// Replace the coordinator's certificate too
     #[arg(long)]
     renew_coordinator: bool,
@@ -52,6 +58,14 @@ impl Args {
     pub(super) fn run(self) -> anyhow::Result<()> {
         for name in self.host.iter().chain(&self.client).chain(&self.reader) {
             check_host_name(name).map_err(bad_input)?;
+        }
+        for name in &self.tenant {
+            check_tenant_name(name).map_err(bad_input)?;
+            if name == DEFAULT_TENANT {
+                return Err(bad_input(
+                    "the default tenant's work is the administrators'; use --client, or name another tenant",
+                ));
+            }
         }
         let expires = SystemTime::now()
             .checked_add(self.valid)
@@ -81,6 +95,7 @@ impl Args {
         identities.extend(self.host.iter().cloned().map(Identity::Host));
         identities.extend(self.client.iter().cloned().map(Identity::Client));
         identities.extend(self.reader.iter().cloned().map(Identity::Reader));
+        identities.extend(self.tenant.iter().map(|name| Identity::tenant(name)));
 
         for (identity, flag) in [
             (Identity::Coordinator, "--renew-coordinator"),

@@ -18,7 +18,8 @@ pub(crate) struct Args {
     #[arg(long, default_value = DEFAULT_COORDINATOR, value_name = "ADDR")]
     #[arg(value_parser = listen_address)]
     listen: SocketAddr,
-    /// One of ostb, forecast, tcp, fair, fifo, aalo, nc-drf, ps-p, drf, sebf, sincronia, utopia
+    /// One of ostb, informed, forecast, tcp, fair, fifo, aalo, nc-drf, ps-p, drf, sebf, sincronia,
+    /// utopia
     #[arg(long, default_value = "ostb", value_name = "P")]
     policy: Policy,
     /// How often daemons report and rates are computed

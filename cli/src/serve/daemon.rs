@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use convoy_daemon::{Allowed, Config, Daemon, Error, ShapeRule};
+use convoy_daemon::{Allowed, Config, Daemon, Error, Grant, ShapeRule};
 use convoy_scheduler::Rate;
 use convoy_transport::security::Identity;
 
@@ -40,12 +40,17 @@ pub(crate) struct Args {
     /// repeated
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
     allow_forward: Vec<Allowed>,
+    /// Let a tenant's certificate reach a target (forward:HOST:PORT) or run commands (exec), or let
+    /// a user's programs be shaped as the tenant's (user:USER); may be repeated
+    #[arg(long, value_name = "TENANT=RIGHT")]
+    grant: Vec<Grant>,
     /// Schedule what programs send through this interface on their own sockets; needs root or
     /// CAP_NET_ADMIN, and cgroup v2
     #[arg(long, value_name = "INTERFACE")]
     shape: Option<String>,
     /// Put running programs in the coflow NAME, by cgroup:PATH, user:USER, port:PORT,
-    /// port:FIRST-LAST, or source:NETWORK for a container; may be repeated
+    /// port:FIRST-LAST, or source:NETWORK for a container; `,tenant=`, `,priority=` and `,limit=`
+    /// may follow; may be repeated
     #[arg(long, value_name = "NAME=KIND:VALUE")]
     shape_rule: Vec<ShapeRule>,
     /// TCP congestion control for data [default: cubic, where the kernel allows it]
@@ -100,6 +105,7 @@ impl Args {
         config.rack = self.rack;
         config.root = self.root;
         config.allow_forward = self.allow_forward;
+        config.grants = self.grant;
         config.congestion = self.congestion;
         config.drain = self.drain;
         config.workers.allow_exec = self.allow_exec;

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use convoy_scheduler::{Policy, Rate};
 use convoy_simulator::{Simulation, Trace};
 
-use super::RackArgs;
+use super::{RackArgs, TermArgs};
 
 /// A trace, its links and the policies to try.
 #[derive(clap::Args)]
 pub(super) struct Experiment {
     /// A trace in the Coflow-Benchmark, Sincronia or CSV format
     trace: PathBuf,
-    /// Any of ostb, forecast, fair, fifo, aalo, nc-drf, ps-p, drf, sebf, sincronia, utopia,
-    /// forecast-mean
+    /// Any of ostb, informed, forecast, fair, fifo, aalo, nc-drf, ps-p, drf, sebf, sincronia,
+    /// utopia, forecast-mean
     #[arg(
         long,
         default_value = "ostb",
@@ -26,6 +26,8 @@ pub(super) struct Experiment {
     link: Rate,
     #[command(flatten)]
     racks: RackArgs,
+    #[command(flatten)]
+    terms: TermArgs,
     /// Multiply arrival times by this
     #[arg(long, default_value_t = 1.0, value_name = "X")]
     stretch: f64,
@@ -39,6 +41,7 @@ impl Experiment {
     pub(super) fn read_trace(&self) -> anyhow::Result<Trace> {
         let mut trace = super::read_trace(&self.trace, self.stretch)?;
         self.racks.apply(&mut trace)?;
+        self.terms.apply(&mut trace, self.link)?;
         Ok(trace)
     }
 

@@ -14,7 +14,7 @@ use super::{
     manifest, notes,
 };
 use crate::{
-    coflows::{Follow, Labels},
+    coflows::{Follow, Labels, TermArgs},
     connect::Connect,
     exit::bad_input,
 };
@@ -45,6 +45,8 @@ pub(crate) struct Args {
     manner: Manner,
     #[command(flatten)]
     labels: Labels,
+    #[command(flatten)]
+    terms: TermArgs,
     #[command(flatten)]
     follow: Follow,
 }
@@ -82,7 +84,7 @@ impl Args {
         let mut copies = self.copies()?;
         let client_paths = self.has_local_paths(&copies)?;
         let options = self.manner.into_options(client_paths)?;
-        let client = connect.client().await?;
+        let client = self.terms.client(connect).await?;
         if client_paths {
             choose_hosts(&client, &mut copies).await;
         }

@@ -6,7 +6,7 @@ use anyhow::Context;
 use convoy_client::ProxyOptions;
 use tokio::net::TcpListener;
 
-use crate::{connect::Connect, exit::bad_input, process, serve};
+use crate::{coflows::TermArgs, connect::Connect, exit::bad_input, process, serve};
 
 /// How long clients' bytes have to arrive after an interrupt. It is short, as someone is waiting.
 const DRAIN: Duration = Duration::from_secs(1);
@@ -61,6 +61,8 @@ pub(super) struct Route {
     #[arg(long, default_value_t = 1024, value_name = "COUNT")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     max_connections: u16,
+    #[command(flatten)]
+    pub(super) terms: TermArgs,
 }
 
 impl Route {
@@ -87,7 +89,7 @@ impl Args {
         if self.exit_with_stdin {
             process::exit_with_stdin();
         }
-        let client = connect.client().await?;
+        let client = self.route.terms.client(connect).await?;
         let proxy = client.proxy(self.route.options(self.target)).await?;
         let listener = TcpListener::bind(address)
             .await

@@ -6,7 +6,10 @@ use anyhow::{Context, anyhow};
 use clap::builder::NonEmptyStringValueParser;
 use tokio::fs::File;
 
-use crate::{coflows::conclude, connect::Connect};
+use crate::{
+    coflows::{TermArgs, conclude},
+    connect::Connect,
+};
 
 /// Send stdin to a `convoy receive` on another host
 ///
@@ -24,6 +27,8 @@ pub(crate) struct Send {
     /// The receiving host
     #[arg(long, value_name = "HOST")]
     to: String,
+    #[command(flatten)]
+    terms: TermArgs,
     /// Print one JSON document
     #[arg(long)]
     json: bool,
@@ -39,6 +44,9 @@ pub(crate) struct Receive {
     #[arg(long, alias = "name", value_name = "NAME")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     coflow: String,
+    /// Take only this tenant's stream [default: the certificate's, or else any administrator's]
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<String>,
     /// How long to wait for the sender to start
     #[arg(long, default_value = "10m", value_name = "TIME")]
     #[arg(value_parser = humantime::parse_duration)]
@@ -52,7 +60,7 @@ fn unbuffered(stream: impl AsFd) -> io::Result<File> {
 
 impl Send {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let client = connect.client().await?;
+        let client = self.terms.client(connect).await?;
         let from = match self.from {
             Some(from) => from,
             None => client.local_host().await?,
@@ -67,8 +75,12 @@ impl Send {
 
 impl Receive {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let Self { coflow, timeout } = self;
-        let client = connect.client().await?;
+        let Self {
+            coflow,
+            tenant,
+            timeout,
+        } = self;
+        let client = connect.client_for(tenant).await?;
         let late = |_| anyhow!("no stream called {coflow:?} came within {timeout:?}");
         let reader = tokio::time::timeout(timeout, client.incoming(&coflow))
             .await

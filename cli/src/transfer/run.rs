@@ -11,6 +11,7 @@ use std::{
 };
 
 use convoy_client::ProxyUsage;
+use convoy_control::terms::{Owner, Program, Terms};
 use convoy_daemon::{JoinError, join_coflow};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
@@ -20,7 +21,7 @@ use tokio::{
 };
 
 use super::forward::Route;
-use crate::{connect::Connect, exit::bad_input, process};
+use crate::{coflows::TermArgs, connect::Connect, exit::bad_input, process};
 
 /// Each variable, and the scheme of its URL. Every program that reads the variables for HTTP can
 /// use an HTTP proxy, and many no other kind. `ALL_PROXY` also serves protocols that are not HTTP.
@@ -62,9 +63,23 @@ pub(crate) struct Args {
 
 impl Args {
     /// Joins the coflow, and becomes the program. Returns only if either fails.
-    pub(super) fn run_direct(self) -> anyhow::Result<()> {
-        let name = self.route.coflow.unwrap_or_default();
-        match join_coflow(self.route.from.as_deref(), &name) {
+    pub(super) fn run_direct(self, connect: &Connect) -> anyhow::Result<()> {
+        let TermArgs {
+            tenant,
+            priority,
+            limit,
+        } = self.route.terms;
+        let tenant = tenant.or_else(|| connect.own_tenant()).unwrap_or_default();
+        let program = Program {
+            name: self.route.coflow.unwrap_or_default(),
+            terms: Terms {
+                owner: Owner::new(&tenant),
+                priority,
+                limit,
+                ..Terms::default()
+            },
+        };
+        match join_coflow(self.route.from.as_deref(), &program) {
             Ok(None) => {}
             Ok(Some(reason)) => tracing::warn!("{reason}, so for now TCP sets the program's pace"),
             Err(error @ JoinError::Invalid(_)) => return Err(bad_input(error)),
@@ -79,7 +94,7 @@ impl Args {
     }
 
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let client = connect.client().await?;
+        let client = self.route.terms.client(connect).await?;
         let proxy = client.proxy(self.route.options(None)).await?;
         let usage = proxy.usage();
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;

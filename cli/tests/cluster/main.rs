@@ -4,6 +4,8 @@
 
 mod absence;
 mod coflows;
+mod deadlines;
+mod isolation;
 mod limits;
 mod racks;
 mod recovery;
@@ -12,4 +14,5 @@ mod servers;
 mod store;
 #[path = "../support/mod.rs"]
 mod support;
+mod tenants;
 mod threads;

@@ -14,25 +14,18 @@ fn racks(cluster: &Cluster) -> Value {
     cluster.json(&["status"])["racks"].take()
 }
 
-fn await_grant(cluster: &Cluster, id: &str, mbit: f64) {
-    eventually("the coflow has its rate", || {
-        let granted = cluster.json(&["show", id])["rate_mbit"].as_f64().unwrap();
-        (granted - mbit).abs() < 0.1
-    });
-}
-
 #[test]
 fn an_uplink_limits_running_flows_outlasts_a_restart_and_can_be_taken_away() {
     let mut cluster = two_racks();
     cluster.add("a1", &["--link", "10Mbit", "--rack", "a"]);
     cluster.add("a2", &["--link", "10Mbit", "--rack", "a"]);
     let id = cluster.detach(&["submit", "--flow", "a1,b1,1GB", "--flow", "a2,b2,1GB"]);
-    await_grant(&cluster, &id, 18.4);
+    cluster.await_grant(&id, 18.4);
 
     let rack = cluster.json(&["rack", "set", "b", "--uplink", "5Mbit"]);
     assert_eq!(rack["hosts"], 2);
     assert_eq!(rack["uplink"]["link_mbit"], 5.0);
-    await_grant(&cluster, &id, 4.6);
+    cluster.await_grant(&id, 4.6);
     eventually("explain names the rack", || {
         let ports = cluster.json(&["explain", &id])["bottlenecks"].take();
         let is_racks = |port: &Value| port["rack"] == "b" && port["port"] == "downlink";
@@ -45,10 +38,10 @@ fn an_uplink_limits_running_flows_outlasts_a_restart_and_can_be_taken_away() {
 
     cluster.restart_coordinator();
     assert_eq!(cluster.host("b1")["rack"], "b");
-    await_grant(&cluster, &id, 4.6);
+    cluster.await_grant(&id, 4.6);
 
     cluster.json(&["rack", "set", "b", "--uplink", "None"]);
-    await_grant(&cluster, &id, 18.4);
+    cluster.await_grant(&id, 18.4);
     cluster.restart_coordinator();
     assert_eq!(
         racks(&cluster)[1],

@@ -128,3 +128,31 @@ fn bad_flags_are_refused_with_their_cause() {
         assert!(code == 2 && said.contains(cause), "{arguments}: {said}");
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_program_has_the_tenant_and_the_limit_that_its_command_or_its_rule_gives() {
+    let site = Site::with_rules(&[&format!("ruled=port:{PORT},tenant=team,limit=4Mbit")]);
+    let _sink = site.sink(RECEIVER);
+    let run = [
+        "convoy", "run", "--direct", "--coflow", "asked", "--tenant", "team", "--limit", "6Mbit",
+        "--",
+    ];
+    let refused = site
+        .command(SENDER, &[&run[..], &["true"]].concat())
+        .output();
+    let (code, said) = complaint(&refused.unwrap());
+    assert!(code == 1 && said.contains("there is no tenant"), "{said}");
+
+    site.json("tenant set team");
+    let _senders =
+        [&run[..], &[]].map(|launcher| site.start_sending(launcher, site.address(RECEIVER)));
+    for (name, mbit) in [("asked", 6.0), ("ruled", 4.0)] {
+        eventually("the program keeps to its limit", || {
+            site.coflows(name, "running").iter().any(|burst| {
+                burst["tenant"] == "team"
+                    && (burst["rate_mbit"].as_f64().unwrap() - mbit).abs() < 0.1
+            })
+        });
+    }
+}

@@ -54,6 +54,10 @@ fn metrics_count_what_was_carried_and_name_no_coflow() {
             "convoy_coflows_ended_total{status=\"failed\"} 0",
         ),
         (&coordinator, "convoy_coflow_sent_bytes_total 3000000"),
+        (
+            &coordinator,
+            "convoy_tenant_sent_bytes_total{tenant=\"default\"} 3000000",
+        ),
         (&coordinator, "convoy_cct_seconds_count 1"),
         (&coordinator, "convoy_sync_configured_seconds 0.01"),
         (
@@ -162,13 +166,19 @@ fn http_beyond_loopback_needs_tls_or_insecure() {
 }
 
 #[tokio::test]
-async fn with_tls_readers_see_everything_hosts_only_health_and_strangers_nothing() {
+async fn with_tls_readers_see_everything_hosts_and_tenants_only_health_and_strangers_nothing() {
     let address = free_address();
     let cluster = Cluster::secure(&["--http", &address], &["a"]);
     let holding = |identity| Security::tls(cluster.tls.as_ref().unwrap(), &identity).unwrap();
     let reader = holding(Identity::Reader("viewer".into()));
     let host = holding(Identity::Host("a".into()));
+    let authority = cluster.tls.as_ref().unwrap().to_str().unwrap();
+    cluster.run(&["certs", "--tenant", "team", "--out", authority]);
+    let tenant = holding(Identity::tenant("team"));
     for (security, path, allowed) in [
+        (&tenant, "/healthz", true),
+        (&tenant, "/", false),
+        (&tenant, "/metrics", false),
         (&reader, "/", true),
         (&reader, "/metrics", true),
         (&host, "/healthz", true),

@@ -342,6 +342,25 @@ impl Cluster {
         });
     }
 
+    /// Waits until a coflow is granted about so many Mbit/s.
+    #[track_caller]
+    pub fn await_grant(&self, id: &str, mbit: f64) {
+        eventually("the coflow has its rate", || {
+            let granted = self.json(&["show", id])["rate_mbit"].as_f64().unwrap();
+            (granted - mbit).abs() < 0.1
+        });
+    }
+
+    /// Checks that a command, given as words with spaces between them, fails with this cause.
+    #[track_caller]
+    pub fn assert_refused(&self, words: &str, code: i32, cause: &str) {
+        let (actual, text) = complaint(&self.run(&Vec::from_iter(words.split(' '))));
+        assert!(
+            actual == code && text.contains(cause),
+            "{words}: {actual} {text}"
+        );
+    }
+
     pub async fn client(&self) -> Client {
         let mut options = Options::default();
         options.tls.clone_from(&self.tls);

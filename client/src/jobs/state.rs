@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use convoy_control::terms::Owner;
 use convoy_proto::v1;
 use serde::Serialize;
 
@@ -29,6 +30,7 @@ impl fmt::Display for JobStatus {
 pub struct JobState {
     pub id: u64,
     pub name: String,
+    pub tenant: String,
     pub status: JobStatus,
     /// Why it failed, or what it waits for.
     pub reason: String,
@@ -137,6 +139,7 @@ impl JobState {
             tasks: job.tasks,
             queued_tasks: job.queued_tasks,
             reserved: job.reserved.into_iter().collect(),
+            tenant: Owner::new(&job.tenant).tenant().into(),
             moves: job.moves,
             coflow: job.coflow,
             measured_cut: job.measured_cut,

@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use super::{ProxyOptions, ProxyUsage, directory::Directory};
-use crate::{Client, Error, Flow, StreamReader, StreamWriter, Submission};
+use crate::{Client, Error, Flow, StreamReader, StreamWriter, Submission, coflows::random_hex};
 
 /// The server that a SOCKS5 or HTTP client asks for.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,7 +35,7 @@ pub(super) struct Router {
 }
 
 impl Router {
-    /// Refuses hosts that the cluster does not have.
+    /// Refuses hosts and tenants that the cluster does not have.
     pub(super) async fn new(client: &Client, options: &ProxyOptions) -> Result<Self, Error> {
         let from = match &options.from {
             Some(from) => from.clone(),
@@ -46,12 +46,19 @@ impl Router {
         if let Some(to) = &options.to {
             directory.expect(to).await?;
         }
+        client.check_tenant().await?;
+        let coflow = match &options.coflow {
+            Some(name) => name.clone(),
+            // A limit is meant for all the connections together.
+            None if client.terms.limit_mbit.is_some() => format!("proxy {}", random_hex()?),
+            None => String::new(),
+        };
         Ok(Self {
             client: client.clone(),
             directory,
             from,
             to: options.to.clone(),
-            coflow: options.coflow.clone().unwrap_or_default(),
+            coflow,
             usage: Arc::default(),
         })
     }

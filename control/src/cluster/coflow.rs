@@ -2,11 +2,15 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use convoy_scheduler::{Bytes, History, HostId, Rate, Route, Timestamp};
+use convoy_scheduler::{Bytes, History, HostId, Promise, Rate, Route, Timestamp};
 
 use super::{chain::Chain, flow::Flow};
 use crate::{
-    CoflowView, Failure, FlowId, Header, Payload, Status, Summary, clock::ContactTime, copy::Totals,
+    CoflowId, CoflowView, Failure, FlowId, Header, Payload, Status, Summary,
+    clock::ContactTime,
+    copy::Totals,
+    log::{Entry, Log},
+    terms::{Admitted, StoredTerms, Terms},
 };
 
 /// A shared coflow that has sent nothing for this long starts afresh with its next byte. What it
@@ -15,12 +19,23 @@ const IDLE: Duration = Duration::from_millis(500);
 
 pub(super) struct Coflow {
     pub(super) header: Header,
+    pub(super) terms: Terms,
+    /// The coflows that it still waits for.
+    pub(super) awaited: BTreeSet<CoflowId>,
+    /// Present once its deadline has been admitted.
+    pub(super) promise: Option<Promise>,
+    /// It is so late that nothing is set aside for it any more.
+    pub(super) is_overdue: bool,
+    /// The name under which its sizes are remembered, if they are.
+    pub(super) job: Option<String>,
     /// It is a burst of programs' own traffic, of which no daemon is told.
     pub(super) is_direct: bool,
     pub(super) flows: Vec<Flow>,
     pub(super) chains: Vec<Chain>,
     pub(super) copy_totals: Totals,
     /// How many of the flows daemons may be told of. The rest are not yet on disk.
+    pub(super) announceable: u32,
+    /// As many, or none while it waits for other coflows.
     pub(super) announced: u32,
     /// Indexes of running flows, and of those that have ended since the last round.
     pub(super) live: Vec<u32>,
@@ -37,6 +52,12 @@ pub(super) struct Coflow {
     pub(super) last_failure: Option<Failure>,
     /// Set once the coflow is over and its result is being written.
     pub(super) result: Option<CoflowView>,
+    /// Its place in the last round's order, and its flows' rates together.
+    pub(super) rank: usize,
+    pub(super) granted: Rate,
+    pub(super) ends_in: Option<Duration>,
+    /// Through ports.
+    pub(super) sent: Bytes,
     /// Sent through ports since it last started afresh.
     sent_in_burst: Bytes,
     last_active: Timestamp,
@@ -44,14 +65,31 @@ pub(super) struct Coflow {
 }
 
 impl Coflow {
-    pub(super) fn new(header: Header, contact_time: ContactTime, now: Timestamp) -> Self {
+    pub(super) fn new(
+        header: Header,
+        stored: StoredTerms,
+        contact_time: ContactTime,
+        now: Timestamp,
+    ) -> Self {
         let submitted = Timestamp(header.submitted);
         let mut history = History::new(submitted);
         if header.wide {
             history.mark_wide();
         }
+        let promise =
+            |admitted: Admitted| Promise::new(admitted.start, admitted.end, admitted.guarantee);
         Self {
             header,
+            terms: stored.terms,
+            awaited: stored.awaited.into_iter().collect(),
+            promise: stored.admitted.map(promise),
+            is_overdue: false,
+            job: None,
+            announceable: 0,
+            rank: 0,
+            granted: Rate(0.0),
+            ends_in: None,
+            sent: Bytes(0),
             is_direct: false,
             flows: Vec::new(),
             chains: Vec::new(),
@@ -69,6 +107,32 @@ impl Coflow {
             sent_in_burst: Bytes(0),
             last_active: now,
             restarts: 0,
+        }
+    }
+
+    /// Nothing is stored of a direct one until it ends.
+    pub(super) fn store_terms(&self, log: &mut Log) {
+        let admitted = |promise: &Promise| Admitted {
+            guarantee: promise.guarantee,
+            start: promise.start,
+            end: promise.deadline,
+        };
+        let stored = StoredTerms {
+            terms: self.terms.clone(),
+            awaited: self.awaited.iter().copied().collect(),
+            admitted: self.promise.as_ref().map(admitted),
+        };
+        if !self.is_direct {
+            log.append(Entry::Terms(self.header.id, stored));
+        }
+    }
+
+    /// Has its sizes remembered, if it has a name.
+    pub(super) fn count_as_run(&mut self) {
+        if !self.header.name.is_empty() {
+            let job = self.terms.owner.scope(&self.header.name);
+            self.history.runs(&job);
+            self.job = Some(job);
         }
     }
 
@@ -141,6 +205,7 @@ impl Coflow {
             self.history.flow_joined(flow.route);
         }
         if flow.uses_ports() {
+            self.sent += more;
             self.sent_in_burst += more;
             self.history.observe(self.sent_in_burst);
         }
@@ -214,6 +279,10 @@ impl Coflow {
             failure: failure.map(|failure| failure.code),
             direct: self.is_direct,
             copy: Some(self.copy_totals).filter(|totals| *totals != Totals::default()),
+            terms: (!self.terms.is_plain()).then(|| Box::new(self.terms.clone())),
+            admitted: self.promise.is_some(),
+            awaited: self.awaited.iter().copied().collect(),
+            ends_in: self.ends_in,
         }
     }
 }

@@ -59,7 +59,7 @@ impl Cluster {
         let is_paced = self.settings().policy != Policy::Tcp;
         let mut chained = Vec::new();
         for (&id, coflow) in &mut self.running {
-            if coflow.chains.is_empty() || coflow.has_ended() {
+            if coflow.chains.is_empty() || coflow.has_ended() || !coflow.awaited.is_empty() {
                 continue;
             }
             for chain in &mut coflow.chains {

@@ -15,11 +15,11 @@ use crate::{
     hosts::Membership,
     limits,
     log::Entry,
-    spec::check_direct_name,
     sync::{Activity, BURST_GAP, ClassId, DirectProgress},
+    terms::{Owner, Program, StoredTerms},
 };
 
-/// The bursts under way, by name.
+/// The bursts under way, by their programs' labels.
 pub(super) type Bursts = BTreeMap<Arc<str>, Burst>;
 
 pub(super) struct Burst {
@@ -114,21 +114,33 @@ impl Cluster {
         Some(id)
     }
 
-    fn begin_burst(&mut self, name: &Arc<str>, now: Timestamp) {
-        if self.running.len() >= limits::RUNNING_COFLOWS || check_direct_name(name).is_err() {
+    fn begin_burst(&mut self, label: &Arc<str>, now: Timestamp) {
+        let Ok(Program { name, mut terms }) = Program::of_label(label) else {
             return;
+        };
+        if self.running.len() >= limits::RUNNING_COFLOWS {
+            return;
+        }
+        // A rule may name a tenant that has yet to be made, and its program must not stall.
+        if self.tenants.check(terms.owner.tenant()).is_err() {
+            terms.owner = Owner::default();
         }
         let id = CoflowId(self.numbers.next());
         let header = Header {
             id,
-            name: name.to_string(),
+            name,
             submitted: now.0,
             shared: true,
             ..Header::default()
         };
-        let mut coflow = Coflow::new(header, self.clock.now(), now);
+        let stored = StoredTerms {
+            terms,
+            ..StoredTerms::default()
+        };
+        let mut coflow = Coflow::new(header, stored, self.clock.now(), now);
         coflow.is_direct = true;
-        if let Some(length) = self.habits.usual_length(name) {
+        coflow.count_as_run();
+        if let Some(length) = self.habits.usual_length(label) {
             coflow.history.repeats(length);
         }
         self.running.insert(id, coflow);
@@ -137,7 +149,7 @@ impl Cluster {
             flows: FxHashMap::default(),
             last_sending: now,
         };
-        self.bursts.insert(name.clone(), burst);
+        self.bursts.insert(label.clone(), burst);
         // Coflows are listed in order of number, so this one waits for any that are being written.
         if self.after_write.is_empty() {
             self.last_written = id;

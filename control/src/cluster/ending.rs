@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use convoy_scheduler::{HostId, Timestamp};
 
-use super::{AfterWrite, Cluster, flow::Flow};
+use super::{AfterWrite, Cluster, Joinable, flow::Flow};
 use crate::{
     CoflowId, CoflowView, Failure, FailureCode, FlowId, Header, Outcome, Refusal, Status,
     log::Entry,
@@ -93,7 +93,7 @@ impl Cluster {
         let Some(coflow) = self.running.get(&id) else {
             return;
         };
-        if coflow.unfinished == 0 && coflow.header.lease.is_none() {
+        if coflow.unfinished == 0 && coflow.header.lease.is_none() && coflow.awaited.is_empty() {
             let outcome = coflow.last_failure.clone().map_or(Ok(()), Err);
             self.end(id, outcome, now);
         }
@@ -115,6 +115,8 @@ impl Cluster {
 
         let mut result = coflow.view();
         result.summary.open = false;
+        result.awaited.clear();
+        result.ends_in = None;
         match &outcome {
             Ok(()) => {
                 result.summary.status = Status::Completed;
@@ -136,8 +138,14 @@ impl Cluster {
             self.keys
                 .retain(key, coflow.header.shared, &result, &mut self.log, now);
         }
-        if self.joinable.get(&coflow.header.name) == Some(&id) {
-            self.joinable.remove(&coflow.header.name);
+        let name = Joinable::new(&coflow.header.name, &coflow.terms.owner);
+        if self.joinable.get(&name) == Some(&id) {
+            self.joinable.remove(&name);
+        }
+        if let Some(name) = coflow.job.as_ref().filter(|_| outcome.is_ok()) {
+            let flows = coflow.flows.iter().filter(|flow| flow.uses_ports());
+            self.precedents
+                .note(name, flows.map(|flow| (flow.route, flow.sent)));
         }
         let flows = coflow.flows.iter().map(|flow| (flow.sent, flow.status));
         self.log
@@ -182,7 +190,7 @@ impl Cluster {
     }
 
     /// Moves a coflow whose result is written into the history.
-    pub(super) fn finalize(&mut self, id: CoflowId) -> Option<CoflowView> {
+    pub(super) fn finalize(&mut self, id: CoflowId, now: Timestamp) -> Option<CoflowView> {
         let result = self.running.get(&id)?.result.clone()?;
         self.tell_hosts_ended(id, &result.outcome(), &BTreeSet::new());
         let coflow = self.running.remove(&id)?;
@@ -190,6 +198,8 @@ impl Cluster {
         for key in &coflow.later_keys {
             self.keys.remove(key);
         }
+        self.tenants.count_ended(&coflow.terms.owner, coflow.sent);
+        self.release_followers(&result, now);
         self.archive(coflow.header, result.clone());
         Some(result)
     }

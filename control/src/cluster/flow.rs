@@ -123,6 +123,16 @@ impl Flow {
             && (self.direct.is_some() || is_responsive(self.route.destination))
     }
 
+    /// Nothing if its size is not known.
+    pub(super) fn bytes_left(&self) -> Option<f64> {
+        Some((self.size? - self.sent).0 as f64)
+    }
+
+    /// Whether it must show its receiver a listing before its size can be known.
+    pub(super) fn is_surveying(&self) -> bool {
+        self.size.is_none() && self.options().is_some_and(|options| options.needs_survey())
+    }
+
     pub(super) fn sent_in_burst(&self) -> Bytes {
         self.sent - self.sent_before_burst
     }

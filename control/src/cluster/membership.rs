@@ -131,6 +131,7 @@ impl Cluster {
         self.rest_direct_flows(|_, host| host == id);
         self.check_held(id, held, now);
         self.check_copies_of(id, now);
+        self.check_confined_on(id, now);
         self.reassign(id, changes);
         self.cadence.hurry(now);
         Ok(Session { host: id, serial })

@@ -47,12 +47,17 @@ impl Cluster {
             ..
         } = std::mem::take(&mut state.outbox);
 
+        let order = state.order.iter().filter(|_| order_changed);
+        let bounded = order.clone().filter(|place| place.is_bounded);
+        let measured = order.clone().filter(|place| place.is_being_measured);
         let interval = self.cadence.interval();
         let mut schedule = Schedule {
             number: state.last_schedule,
             acknowledged: state.acknowledged,
             reflects: state.reflects,
-            order: order_changed.then(|| state.order.clone()),
+            order: order_changed.then(|| order.map(|place| (place.coflow, place.queue)).collect()),
+            bounded: bounded.map(|place| place.coflow).collect(),
+            measured: measured.map(|place| place.coflow).collect(),
             released,
             stopped,
             ended,
@@ -73,6 +78,12 @@ impl Cluster {
             schedule.keep = self.coflows_of(session.host);
         }
         schedule.peers = self.take_new_peers(session.host, schedule.number == 1);
+        if let Some(shaping) = self.hosts[session.host].shaping_mut()
+            && !shaping.knows_tenants
+        {
+            shaping.knows_tenants = true;
+            schedule.tenants = self.tenants.names();
+        }
         for flow in grants {
             self.add_grant(flow, &mut schedule);
         }
@@ -128,6 +139,8 @@ impl Cluster {
         };
         let token = coflow.header.token;
         let unpaced = coflow.header.unpaced;
+        let tenant = coflow.terms.owner.confined_to();
+        let is_being_measured = coflow.is_being_measured();
         let Some(flow) = coflow.flow_mut(id).filter(|flow| flow.is_running()) else {
             return;
         };
@@ -140,6 +153,9 @@ impl Cluster {
             if let Some(rate) = flow.grant {
                 schedule.grants.push((id, rate));
             }
+            if is_being_measured {
+                schedule.unadmitted.push(id);
+            }
         }
         let destination = &self.hosts[flow.route.destination];
         if !destination.has_joined {
@@ -151,11 +167,11 @@ impl Cluster {
         if rack.is_some() && *rack != destination.rack {
             schedule.leaving.push(id);
         }
-        if let Some(options) = flow.options()
-            && (flow.chain().is_some() || !options.is_plain())
-        {
+        let has_options = flow.options().is_some_and(|options| !options.is_plain());
+        if has_options || flow.chain().is_some() || tenant.is_some() {
             let role = Role {
-                options: options.clone(),
+                options: flow.options().cloned().unwrap_or_default(),
+                tenant,
                 is_passed_on: flow.chain().is_some(),
                 feed: flow.feed().map(|feed| id.coflow().flow(feed)),
             };

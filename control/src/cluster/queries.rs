@@ -7,6 +7,7 @@ use crate::{
     CoflowId, CoflowView, FlowSpec, FlowView, HostState, HostView, Refusal, Summary, Token,
     hosts::{Host, PortRates},
     numbers::{Absence, lost_message},
+    terms::Owner,
 };
 
 /// What a daemon that shapes an interface adds to its host's view.
@@ -94,10 +95,21 @@ impl Cluster {
         }
     }
 
+    /// With a `tenant`, answers of another's coflow as of one that never was.
+    #[doc(hidden)]
+    pub fn check_visible(&self, id: CoflowId, tenant: Option<&str>) -> Result<(), Refusal> {
+        match tenant.and_then(|tenant| Some((tenant, self.owner_of(id)?))) {
+            Some((tenant, owner)) if owner.tenant() != tenant => {
+                Err(Refusal::NotFound(no_coflow(id)))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn not_found(&self, id: CoflowId) -> Refusal {
         let kept = self.config.history;
         Refusal::NotFound(match self.numbers.absence(id.0) {
-            Absence::NeverGiven => format!("there is no coflow {id}"),
+            Absence::NeverGiven => no_coflow(id),
             Absence::Lost => lost_message(format_args!("coflow {id}")),
             Absence::Expired => {
                 format!("coflow {id} has dropped out of the history of {kept} results")
@@ -107,7 +119,8 @@ impl Cluster {
 
     /// Running coflows numbered below `before`, newest first.
     pub fn running(&self, before: CoflowId) -> impl Iterator<Item = Summary> {
-        self.running_views(before).map(|view| view.summary)
+        self.running_before(before)
+            .map(|coflow| coflow.view().summary)
     }
 
     /// Results of coflows numbered below `before`, newest first.
@@ -116,24 +129,35 @@ impl Cluster {
     }
 
     /// The newest `most` coflows numbered below `before`. Those not yet on disk are left out, since
-    /// a crash would take them back.
+    /// a crash would take them back. With a `tenant`, so are all others'.
     #[doc(hidden)]
-    pub fn list(&self, before: CoflowId, most: usize, running_only: bool) -> Vec<CoflowView> {
+    pub fn list(
+        &self,
+        before: CoflowId,
+        most: usize,
+        running_only: bool,
+        tenant: Option<&str>,
+    ) -> Vec<CoflowView> {
         let before = before.min(CoflowId(self.last_written.0 + 1));
-        let mut views: Vec<CoflowView> = self.running_views(before).take(most).collect();
+        let is_listed = |owner: &Owner| tenant.is_none_or(|tenant| owner.tenant() == tenant);
+        let running = self
+            .running_before(before)
+            .filter(|coflow| is_listed(&coflow.terms.owner));
+        let mut views: Vec<CoflowView> = running.take(most).map(Coflow::view).collect();
         if !running_only {
-            views.extend(self.history.before(before).take(most).cloned());
+            let results = self
+                .history
+                .before(before)
+                .filter(|result| is_listed(&result.owner()));
+            views.extend(results.take(most).cloned());
         }
         views.sort_by_key(|view| std::cmp::Reverse(view.summary.id));
         views.truncate(most);
         views
     }
 
-    fn running_views(&self, before: CoflowId) -> impl Iterator<Item = CoflowView> {
-        self.running
-            .range(..before)
-            .rev()
-            .map(|(_, coflow)| Coflow::view(coflow))
+    fn running_before(&self, before: CoflowId) -> impl Iterator<Item = &Coflow> {
+        self.running.range(..before).rev().map(|(_, coflow)| coflow)
     }
 
     /// The flows at `indexes`, or nothing if the coflow is not running.
@@ -206,4 +230,8 @@ impl Cluster {
         let destination = self.hosts[stream.route.destination].view();
         Ok((coflow.header.token, [source, destination]))
     }
+}
+
+fn no_coflow(id: CoflowId) -> String {
+    format!("there is no coflow {id}")
 }

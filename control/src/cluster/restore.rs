@@ -2,14 +2,15 @@
 
 use convoy_scheduler::{Route, Scheduler, Settings, Timestamp};
 
-use super::{Cluster, Config, Receipt, cadence::Cadence, membership::Audience};
+use super::{Cluster, Config, Receipt, cadence::Cadence, membership::Audience, tenants::Tenants};
 use crate::{
-    Batch, Header, Hello,
+    Batch, CoflowView, Header, Hello, Status,
     clock::ContactClock,
     copy,
     hosts::Host,
     log::{Entry, Log, Stored, StoredHost},
     numbers::Numbers,
+    terms::StoredTerms,
 };
 
 impl Cluster {
@@ -18,7 +19,7 @@ impl Cluster {
     pub(crate) fn restore(
         config: Config,
         settings: Settings,
-        stored: Stored,
+        mut stored: Stored,
         log: Log,
         now: Timestamp,
     ) -> Self {
@@ -26,11 +27,13 @@ impl Cluster {
             cadence: Cadence::new(config.sync),
             config,
             hosts: Default::default(),
+            tenants: Tenants::restore(stored.tenants),
             clock: ContactClock::start(now),
             log,
             scheduler: Scheduler::new(settings),
             alpha: 0.0,
             next_timeout_check: now,
+            next_estimate: now,
             audience: Audience::Anybody,
             mismatches: Default::default(),
             numbers: Numbers::after(stored.last_id.0),
@@ -38,6 +41,9 @@ impl Cluster {
             running: Default::default(),
             running_flows: 0,
             joinable: Default::default(),
+            followers: Default::default(),
+            deadlines: Default::default(),
+            precedents: Default::default(),
             bursts: Default::default(),
             habits: Default::default(),
             keys: Default::default(),
@@ -61,12 +67,14 @@ impl Cluster {
             if let Some(key) = &header.key {
                 cluster.keys.insert(key, Receipt::of_first_flows(header.id));
             }
+            cluster.restore_precedent(&header, &result);
             cluster.archive(header, result);
         }
         for (header, mut batches) in stored.running {
             let flows = batches.iter_mut().flat_map(|batch| &mut batch.flows);
             flows.for_each(copy::unguard);
-            cluster.restore_coflow(header, &batches, now);
+            let terms = stored.terms.remove(&header.id).unwrap_or_default();
+            cluster.restore_coflow(header, terms, &batches, now);
         }
         for (id, request) in stored.copies {
             cluster.insert_copies(id, &request);
@@ -90,9 +98,25 @@ impl Cluster {
         self.hosts.insert(host);
     }
 
-    fn restore_coflow(&mut self, header: Header, batches: &[Batch], now: Timestamp) {
+    fn restore_precedent(&mut self, header: &Header, result: &CoflowView) {
+        let summary = &result.summary;
+        let is_a_run = !header.name.is_empty() && (result.direct || !header.shared);
+        if is_a_run && summary.status == Status::Completed {
+            let name = result.owner().scope(&header.name);
+            self.precedents
+                .note_totals(&name, summary.sent, summary.flows as usize);
+        }
+    }
+
+    fn restore_coflow(
+        &mut self,
+        header: Header,
+        terms: StoredTerms,
+        batches: &[Batch],
+        now: Timestamp,
+    ) {
         let id = header.id;
-        self.insert_coflow(header, now);
+        self.insert_coflow(header, terms, now);
         for batch in batches {
             let mut routes = Vec::with_capacity(batch.flows.len());
             for flow in &batch.flows {
@@ -103,8 +127,12 @@ impl Cluster {
             }
             self.insert_flows(id, batch, &routes);
         }
+        self.begin_waiting(id, now);
         if let Some(coflow) = self.running.get_mut(&id) {
-            coflow.announced = coflow.flow_count();
+            coflow.announceable = coflow.flow_count();
+            if coflow.awaited.is_empty() {
+                coflow.announced = coflow.announceable;
+            }
         }
         self.end_if_done(id, now);
     }

@@ -1,14 +1,17 @@
 //! One round: from the flows that want bandwidth to the grants that daemons are told.
 
+mod claims;
 mod demand;
 
 use convoy_scheduler::{Owner, Rate, Route, Timestamp, Topology};
 
-use self::demand::{Claim, Claims};
+use self::{
+    claims::Circumstances,
+    demand::{Claim, Claims},
+};
 use super::{Cluster, coflow::Coflow};
 use crate::{
-    CoflowId,
-    hosts::{Host, PortRates, Registry},
+    hosts::{Host, Place, PortRates, Registry},
     log::Entry,
 };
 
@@ -16,9 +19,6 @@ use crate::{
 const NOTICEABLE_RISE: f64 = 0.002;
 /// It is sent again when it falls by more than rounding can explain, or a port would be overbooked.
 const NOTICEABLE_FALL: f64 = 1e-9;
-
-/// The coflows that one host sends for, most urgent first, each with its queue.
-type Order = Vec<(CoflowId, u8)>;
 
 impl Cluster {
     pub(super) fn round(&mut self, now: Timestamp) {
@@ -29,10 +29,16 @@ impl Cluster {
             .collect();
         coflows.sort_by_key(|coflow| coflow.history.arrival());
 
-        let responsive: Vec<bool> = self.hosts.slots().iter().map(Host::is_responsive).collect();
-        let mut claims = Claims::default();
+        let circumstances = Circumstances {
+            responsive: self.hosts.slots().iter().map(Host::is_responsive).collect(),
+            tenants: &self.tenants,
+            precedents: &self.precedents,
+            policy: self.scheduler.settings().policy,
+            now,
+        };
+        let mut claims = Claims::new(self.tenants.shares().collect());
         for coflow in &mut coflows {
-            add_claims(coflow, &responsive, &mut claims, now);
+            circumstances.add_claims(coflow, &mut claims);
         }
         let histories = coflows
             .iter_mut()
@@ -43,9 +49,24 @@ impl Cluster {
         let allocation = claims.allocate(&mut self.scheduler, links, histories);
         self.alpha = allocation.alpha;
 
-        for position in allocation.order {
+        for (rank, position) in allocation.order.into_iter().enumerate() {
             let coflow = &mut *coflows[position];
-            grant(coflow, claims.of(position), &mut self.hosts, &mut totals);
+            coflow.rank = rank;
+            let is_bounded = coflow.terms.limit.is_some()
+                || self.tenants.share_of(&coflow.terms.owner).cap.is_some();
+            let place = Place {
+                coflow: coflow.header.id,
+                queue: coflow.history.queue(),
+                is_bounded,
+                is_being_measured: coflow.is_being_measured(),
+            };
+            grant(
+                coflow,
+                place,
+                claims.of(position),
+                &mut self.hosts,
+                &mut totals,
+            );
             if coflow.history.is_wide() && !coflow.header.wide {
                 coflow.header.wide = true;
                 if !coflow.is_direct {
@@ -70,7 +91,8 @@ struct Totals {
 #[derive(Clone, Default)]
 struct HostTotals {
     granted: PortRates,
-    order: Order,
+    /// The coflows that it sends for, most urgent first.
+    order: Vec<Place>,
     /// The rack through whose uplink it has flows.
     leaves: Option<usize>,
 }
@@ -85,7 +107,7 @@ impl Totals {
     }
 
     /// Adds a flow of the coflow that has this `place` in the order.
-    fn add(&mut self, route: Route, rate: f64, place: (CoflowId, u8)) {
+    fn add(&mut self, route: Route, rate: f64, place: Place) {
         self.hosts[route.destination.0 as usize].granted.downlink.0 += rate;
         let sender = &mut self.hosts[route.source.0 as usize];
         sender.granted.uplink.0 += rate;
@@ -103,29 +125,16 @@ impl Totals {
     }
 }
 
-/// Lists the flows of `coflow` that could move bytes through ports now.
-fn add_claims(coflow: &mut Coflow, responsive: &[bool], claims: &mut Claims, now: Timestamp) {
-    coflow
-        .live
-        .retain(|&index| coflow.flows[index as usize].is_running());
-    let mut has_backlog = false;
-    for &index in &coflow.live {
-        let flow = &coflow.flows[index as usize];
-        if index < coflow.announced && flow.can_move(|host| responsive[host.0 as usize]) {
-            has_backlog |= flow.demand.is_none();
-            claims.push(Claim::new(index, flow));
-        }
-    }
-    claims.end_coflow();
-    if has_backlog {
-        coflow.observe_backlog(now);
-    }
-}
-
 /// Gives each of a coflow's running flows the rate of its claim, or none if it made no claim.
-fn grant(coflow: &mut Coflow, claims: &[Claim], hosts: &mut Registry, totals: &mut Totals) {
+fn grant(
+    coflow: &mut Coflow,
+    place: Place,
+    claims: &[Claim],
+    hosts: &mut Registry,
+    totals: &mut Totals,
+) {
     let id = coflow.header.id;
-    let place = (id, coflow.history.queue());
+    coflow.granted = Rate(0.0);
     let mut claims = claims.iter().peekable();
     for &index in coflow
         .live
@@ -142,6 +151,7 @@ fn grant(coflow: &mut Coflow, claims: &[Claim], hosts: &mut Registry, totals: &m
         }
 
         totals.add(flow.route, rate, place);
+        coflow.granted.0 += rate;
 
         if flow.grant.is_some_and(|old| is_much_the_same(old.0, rate)) {
             continue;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use convoy_scheduler::{Route, Timestamp};
 
-use super::{AfterWrite, Cluster, coflow::Coflow};
+use super::{AfterWrite, Cluster, Joinable, coflow::Coflow};
 use crate::{
     Batch, CoflowId, CoflowSpec, Failure, FailureCode, FlowSpec, Header, HostState, Payload,
     Refusal, Status, Token,
@@ -15,6 +15,7 @@ use crate::{
     limits,
     log::Entry,
     spec::{QUOTED_CHARS, check_flows, check_text, printable},
+    terms::{Owner, StoredTerms, Terms},
 };
 
 /// Where accepted flows went.
@@ -32,6 +33,15 @@ impl Receipt {
     }
 }
 
+/// What a submission may say beside its [`CoflowSpec`].
+#[derive(Debug, Clone, Default)]
+pub struct Extras {
+    /// For its flows of files.
+    pub options: Options,
+    /// Flows that join a shared coflow take that one's priority and limit.
+    pub terms: Terms,
+}
+
 impl Cluster {
     /// Starts a coflow or, for shared flows, adds them to the running coflow of that name.
     pub fn submit(
@@ -40,30 +50,28 @@ impl Cluster {
         token: Token,
         now: Timestamp,
     ) -> Result<Receipt, Refusal> {
-        self.submit_with(spec, Options::default(), token, now)
+        self.submit_with(spec, Extras::default(), token, now)
     }
 
-    /// Like [`Self::submit`], with options for the flows of files.
+    /// Like [`Self::submit`], with options and terms.
     #[doc(hidden)]
     pub fn submit_with(
         &mut self,
         spec: CoflowSpec,
-        options: Options,
+        Extras { options, terms }: Extras,
         token: Token,
         now: Timestamp,
     ) -> Result<Receipt, Refusal> {
         check_text("the coflow's name", &spec.name)?;
-        let key = key_for(spec.key, &spec.flows, &options)?;
+        terms.check()?;
+        let key = key_for(spec.key.clone(), &terms.owner, &spec.flows, &options)?;
         if let Some(receipt) = self.keys.repeated(key.as_ref())? {
             return Ok(receipt);
         }
-        if spec.flows.is_empty() && spec.lease.is_none() {
-            return Err(Refusal::Invalid(
-                "a coflow needs at least one flow, unless it is open".into(),
-            ));
-        }
+        self.check_submission(&spec, &terms)?;
+        let name = Joinable::new(&spec.name, &terms.owner);
         if spec.shared
-            && let Some(id) = self.coflow_to_join(&spec.name, spec.flows.len())
+            && let Some(id) = self.coflow_to_join(&name, spec.flows.len())
         {
             return self.extend(id, spec.flows, options, key, now);
         }
@@ -73,11 +81,12 @@ impl Cluster {
                 limits::RUNNING_COFLOWS
             )));
         }
-        let routes = self.routes(&spec.flows, &options, 0)?;
+        let routes = self.routes(&spec.flows, &options, &terms.owner, 0)?;
+        let promise = self.admit_new(&spec, &terms, &routes, now)?;
 
         let id = CoflowId(self.numbers.next());
         if spec.shared && !spec.name.is_empty() {
-            self.joinable.insert(spec.name.clone(), id);
+            self.joinable.insert(name, id);
         }
         let header = Header {
             id,
@@ -91,7 +100,16 @@ impl Cluster {
             key,
         };
         self.log.append(Entry::Coflow(header.clone()));
-        self.insert_coflow(header, now);
+        let stored = StoredTerms {
+            awaited: terms.after.clone(),
+            terms,
+            admitted: None,
+        };
+        let coflow = self.insert_coflow(header, stored, now);
+        coflow.promise = promise;
+        if !coflow.terms.is_plain() {
+            self.running[&id].store_terms(&mut self.log);
+        }
         let batch = Batch {
             first: 0,
             key: None,
@@ -105,7 +123,22 @@ impl Cluster {
             self.announce(id, count, now);
         }
         self.store_flows(id, batch, options, now);
+        self.begin_waiting(id, now);
         Ok(Receipt::of_first_flows(id))
+    }
+
+    fn check_submission(&self, spec: &CoflowSpec, terms: &Terms) -> Result<(), Refusal> {
+        self.tenants.check(terms.owner.tenant())?;
+        let problem = if spec.flows.is_empty() && spec.lease.is_none() {
+            "a coflow needs at least one flow, unless it is open"
+        } else if spec.shared && (terms.deadline.is_some() || !terms.after.is_empty()) {
+            "connections come and go, so a shared coflow can have no deadline and wait for no other"
+        } else if spec.unpaced && terms.limit.is_some() {
+            "an unpaced coflow cannot have a limit"
+        } else {
+            return self.check_awaited(terms);
+        };
+        Err(Refusal::Invalid(problem.into()))
     }
 
     /// Adds flows to an open coflow, and renews its lease. They start once they are on disk.
@@ -117,7 +150,8 @@ impl Cluster {
         now: Timestamp,
     ) -> Result<Receipt, Refusal> {
         let options = Options::default();
-        let key = key_for(key, &flows, &options)?;
+        let owner = self.owner_of(id).unwrap_or_default();
+        let key = key_for(key, &owner, &flows, &options)?;
         match self.keys.repeated(key.as_ref())? {
             Some(receipt) if receipt.coflow == id => Ok(receipt),
             Some(receipt) => Err(Refusal::Invalid(format!(
@@ -206,7 +240,7 @@ impl Cluster {
         }
     }
 
-    fn coflow_to_join(&self, name: &str, more_flows: usize) -> Option<CoflowId> {
+    fn coflow_to_join(&self, name: &Joinable, more_flows: usize) -> Option<CoflowId> {
         let id = *self.joinable.get(name)?;
         let flows = self.running.get(&id)?.flows.len() + more_flows;
         (flows <= limits::SHARED_FLOWS).then_some(id)
@@ -217,6 +251,7 @@ impl Cluster {
         &self,
         flows: &[FlowSpec],
         options: &Options,
+        owner: &Owner,
         present: usize,
     ) -> Result<Vec<Route>, Refusal> {
         let past = |limit, place| {
@@ -233,6 +268,9 @@ impl Cluster {
         check_flows(flows, options)?;
         if !options.is_plain() {
             self.check_features(&[features::COPY_OPTIONS.into()], flows)?;
+        }
+        if owner.confined {
+            self.check_features(&[features::TENANTS.into()], flows)?;
         }
         let route = |flow: &FlowSpec| {
             Ok(Route {
@@ -254,7 +292,8 @@ impl Cluster {
         now: Timestamp,
     ) -> Result<Receipt, Refusal> {
         let first = self.running.get(&id).map_or(0, Coflow::flow_count);
-        let routes = self.routes(&flows, &options, first as usize)?;
+        let owner = self.owner_of(id).unwrap_or_default();
+        let routes = self.routes(&flows, &options, &owner, first as usize)?;
         let batch = Batch { first, key, flows };
         self.insert_flows(id, &batch, &routes);
         self.store_flows(id, batch, options, now);
@@ -269,10 +308,12 @@ impl Cluster {
             options,
         };
         let end = request.first + request.count;
+        let is_restricted =
+            |coflow: &Coflow| coflow.terms.owner.confined || !coflow.awaited.is_empty();
+        if !request.options.is_plain() || self.running.get(&id).is_some_and(is_restricted) {
+            batch.flows.iter_mut().for_each(copy::guard);
+        }
         if batch.flows.iter().any(writes_files) && self.insert_copies(id, &request) {
-            if !request.options.is_plain() {
-                batch.flows.iter_mut().for_each(copy::guard);
-            }
             self.log.append(Entry::Copies(id, request));
             self.plan_relays_of(id, now);
         }
@@ -280,12 +321,16 @@ impl Cluster {
         self.once_written(AfterWrite::Announce(id, end));
     }
 
-    /// Tells daemons of those of a coflow's first `count` flows that they have not heard of.
+    /// Tells daemons of those of a coflow's first `count` flows that they have not heard of, as
+    /// soon as it waits for no other.
     pub(super) fn announce(&mut self, id: CoflowId, count: u32, now: Timestamp) {
-        let coflow = self.running.get_mut(&id);
-        let Some(coflow) = coflow.filter(|coflow| coflow.announced < count) else {
+        let Some(coflow) = self.running.get_mut(&id) else {
             return;
         };
+        coflow.announceable = coflow.announceable.max(count);
+        if coflow.announced >= count || !coflow.awaited.is_empty() {
+            return;
+        }
         for index in coflow.announced..count {
             let assignment = QueuedAssignment {
                 flow: id.flow(index),
@@ -301,12 +346,25 @@ impl Cluster {
         self.cadence.hurry(now);
     }
 
-    pub(super) fn insert_coflow(&mut self, header: Header, now: Timestamp) {
+    pub(super) fn insert_coflow(
+        &mut self,
+        header: Header,
+        terms: StoredTerms,
+        now: Timestamp,
+    ) -> &mut Coflow {
         if let Some(key) = &header.key {
             self.keys.insert(key, Receipt::of_first_flows(header.id));
         }
-        self.running
-            .insert(header.id, Coflow::new(header, self.clock.now(), now));
+        let id = header.id;
+        let mut coflow = Coflow::new(header, terms, self.clock.now(), now);
+        // Connections come and go, so what they send together says nothing of the next.
+        if !coflow.header.shared {
+            coflow.count_as_run();
+        }
+        if coflow.terms.deadline.is_some() {
+            self.deadlines.insert(id);
+        }
+        self.running.entry(id).or_insert(coflow)
     }
 
     pub(super) fn insert_flows(&mut self, id: CoflowId, batch: &Batch, routes: &[Route]) {

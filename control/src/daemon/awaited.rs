@@ -1,6 +1,6 @@
 //! The ends of streams that wait for someone: a client to attach, or a request for its reply.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
@@ -44,7 +44,15 @@ enum Party {
     /// A client that has this token.
     Client(Token),
     /// The assignment of the reply, after which the request goes to this target.
-    Reply(Box<str>),
+    Reply(Target),
+}
+
+/// Where a forwarded connection goes.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Target {
+    pub address: Box<str>,
+    /// It must be among the targets that this tenant is granted.
+    pub tenant: Option<Arc<str>>,
 }
 
 #[derive(Clone, Copy)]
@@ -73,7 +81,7 @@ impl Awaited {
     pub(super) fn await_reply(
         &mut self,
         request: Endpoint,
-        target: Box<str>,
+        target: Target,
         since: ScheduleTime,
         wait: Duration,
     ) {
@@ -126,7 +134,7 @@ impl Awaited {
     }
 
     /// The sink and the target of the request that `reply` answers, if that is still waiting.
-    pub(super) fn take_request(&mut self, reply: FlowId) -> Option<(Endpoint, Box<str>)> {
+    pub(super) fn take_request(&mut self, reply: FlowId) -> Option<(Endpoint, Target)> {
         let request = reply.coflow().flow(reply.index().checked_sub(1)?);
         let End {
             endpoint,

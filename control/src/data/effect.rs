@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{Inbound, Outbound};
-use crate::{Failure, FlowId, Outcome, Token, copy::Role};
+use crate::{Failure, FlowId, Outcome, Token, copy::Role, daemon::Target};
 
 /// The source or the sink of a flow. No two are equal, so a task that outlives its flow cannot
 /// touch a later flow of the same number.
@@ -58,7 +58,7 @@ pub enum Effect {
     Forward {
         request: Endpoint,
         reply: Endpoint,
-        target: Box<str>,
+        target: Target,
     },
     /// A source has room again, or a sink has a piece to take.
     Wake(Endpoint),

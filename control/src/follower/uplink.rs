@@ -28,7 +28,7 @@ pub(super) struct Uplink<E> {
     /// The flows that have sent their last byte, and whose coflows are not over.
     finished: FxHashMap<FlowId, Outgoing>,
     /// Where each coflow stood in the last order.
-    order: FxHashMap<CoflowId, Standing>,
+    order: Order,
     /// Flows whose state the coordinator has not heard.
     unreported: Vec<FlowId>,
     /// A finished flow has started again, and has no rate yet.
@@ -44,10 +44,14 @@ struct Outgoing {
     grant: Option<f64>,
     /// Taken over from flows that have finished since the last schedule.
     inherited: f64,
+    /// The most that it takes while no schedule is in force.
+    ceiling: Option<Rate>,
     /// What the enforcer was last told.
     rate: f64,
     usage: Usage,
     size: Option<Bytes>,
+    /// Its coflow's deadline may yet be refused.
+    awaits_admission: bool,
     /// It is in [`Uplink::unreported`].
     is_unreported: bool,
 }
@@ -57,6 +61,24 @@ struct Outgoing {
 struct Standing {
     place: usize,
     queue: u8,
+    restriction: Restriction,
+}
+
+/// What holds for a coflow's flows whether or not a schedule is in force.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Restriction {
+    None,
+    /// They never go faster than their grants.
+    Bounded,
+    /// The same, and its deadline has yet to be admitted.
+    Measured,
+}
+
+type Order = FxHashMap<CoflowId, Standing>;
+
+fn restriction_of(flow: FlowId, order: &Order) -> Restriction {
+    let standing = order.get(&flow.coflow());
+    standing.map_or(Restriction::None, |standing| standing.restriction)
 }
 
 impl Outgoing {
@@ -68,10 +90,17 @@ impl Outgoing {
         self.usage.demand.is_none()
     }
 
+    /// The most that it can use and may have, or nothing if there is no such rate.
+    fn wish(&self) -> Option<Rate> {
+        let rates = self.usage.demand.into_iter().chain(self.ceiling);
+        rates.min_by(|one, other| one.0.total_cmp(&other.0))
+    }
+
     /// Nothing if it has no grant and has no need of one yet.
     fn claim(&self, standing: Option<&Standing>) -> Option<Claim> {
         let Some(grant) = self.grant else {
-            return self.is_bottomless().then_some(Claim::Newcomer);
+            let is_eager = self.is_bottomless() && !self.awaits_admission;
+            return is_eager.then_some(Claim::Newcomer);
         };
         Some(if standing.is_none_or(|standing| standing.queue == 0) {
             Claim::Top(grant + self.inherited)
@@ -131,9 +160,11 @@ impl<E: Enforcer> Uplink<E> {
             pacing,
             grant: None,
             inherited: 0.0,
+            ceiling: None,
             rate: 0.0,
             usage: Usage::default(),
             size: None,
+            awaits_admission: false,
             is_unreported: false,
         };
         if is_stream {
@@ -206,7 +237,9 @@ impl<E: Enforcer> Uplink<E> {
         };
         let firsts = std::iter::successors(flows.first().copied(), first_of_next_coflow);
         let wanting = firsts.filter(|id| self.sending.get(id).is_some_and(Outgoing::is_bottomless));
-        wanting.min_by_key(|id| self.order.get(&id.coflow()))
+        wanting
+            .filter(|&id| restriction_of(id, &self.order) == Restriction::None)
+            .min_by_key(|id| self.order.get(&id.coflow()))
     }
 
     /// Notes that a flow goes on from `sent`, even if it had finished.
@@ -218,6 +251,16 @@ impl<E: Enforcer> Uplink<E> {
         if let Some(flow) = self.sending.get_mut(&id) {
             flow.size = size;
             self.enforcer.set_sent(id, sent);
+            if flow.awaits_admission {
+                self.enforcer.set_stopped(id, size.is_some());
+            }
+        }
+    }
+
+    /// Has a flow stop as soon as its size is known, which is before it has sent any file.
+    pub(super) fn await_admission(&mut self, id: FlowId) {
+        if let Some(flow) = self.sending.get_mut(&id).filter(|flow| flow.is_paced()) {
+            flow.awaits_admission = true;
         }
     }
 
@@ -244,7 +287,35 @@ impl<E: Enforcer> Uplink<E> {
     pub(super) fn reorder(&mut self, order: &[(CoflowId, u8)]) {
         self.order.clear();
         for (place, &(id, queue)) in order.iter().enumerate() {
-            self.order.insert(id, Standing { place, queue });
+            self.order.insert(
+                id,
+                Standing {
+                    place,
+                    queue,
+                    restriction: Restriction::None,
+                },
+            );
+        }
+    }
+
+    /// For coflows of the order that has just been given.
+    pub(super) fn restrict(&mut self, bounded: &[CoflowId], measured: &[CoflowId]) {
+        for (ids, restriction) in [
+            (bounded, Restriction::Bounded),
+            (measured, Restriction::Measured),
+        ] {
+            for id in ids {
+                self.order
+                    .entry(*id)
+                    .and_modify(|standing| standing.restriction = restriction);
+            }
+        }
+        let is_admitted = |standing: &Standing| standing.restriction != Restriction::Measured;
+        for (&id, flow) in &mut self.sending {
+            if flow.awaits_admission && self.order.get(&id.coflow()).is_some_and(is_admitted) {
+                flow.awaits_admission = false;
+                self.enforcer.set_stopped(id, false);
+            }
         }
     }
 
@@ -294,8 +365,12 @@ impl<E: Enforcer> Uplink<E> {
     /// Shares the link evenly among the flows that can use it. Those that leave the rack also keep
     /// within the host's share of that uplink, and the others have what they leave.
     pub(super) fn share_evenly(&mut self, now: Timestamp) {
+        for (id, flow) in &mut self.sending {
+            let is_bounded = restriction_of(*id, &self.order) != Restriction::None;
+            flow.ceiling = flow.grant.filter(|_| is_bounded).map(Rate);
+        }
         let is_limited = |flow: &Outgoing| flow.leaves_rack && self.rack_share.is_some();
-        let demand = |flow: &Outgoing| flow.usage.demand;
+        let demand = Outgoing::wish;
         let paced = self.sending.values().filter(|flow| flow.is_paced());
         let limited = paced.clone().filter(|flow| is_limited(flow)).map(demand);
         let others = paced.clone().filter(|flow| !is_limited(flow)).map(demand);

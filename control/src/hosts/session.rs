@@ -41,13 +41,24 @@ pub(crate) struct SessionState {
     pub(crate) handed_over: bool,
     pub(crate) last_schedule: u64,
     pub(crate) last_schedule_at: Timestamp,
-    /// The coflows that the host sends for, most urgent first, each with its queue.
-    pub(crate) order: Vec<(CoflowId, u8)>,
+    /// The coflows that the host sends for, most urgent first.
+    pub(crate) order: Vec<Place>,
     pub(crate) outbox: Outbox,
 
     pub(crate) load: Option<(Call, Arc<HostLoad>)>,
     pub(crate) workers: Option<WorkerCall>,
     pub(crate) shaping: Option<Box<Shaping>>,
+}
+
+/// A coflow in a host's order.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Place {
+    pub(crate) coflow: CoflowId,
+    pub(crate) queue: u8,
+    /// Its flows may never go faster than their grants.
+    pub(crate) is_bounded: bool,
+    /// Its deadline has yet to be admitted.
+    pub(crate) is_being_measured: bool,
 }
 
 /// What is kept of a daemon that shapes programs' own sockets.
@@ -56,6 +67,7 @@ pub(crate) struct Shaping {
     pub(crate) interface: String,
     /// The hosts' addresses as it has been told them.
     pub(crate) edition: Edition,
+    pub(crate) knows_tenants: bool,
     pub(crate) unscheduled: Unscheduled,
 }
 
@@ -85,4 +97,6 @@ pub(crate) struct WorkerCall {
     pub(crate) call: Call,
     /// It runs users' own commands.
     pub(crate) allow_exec: bool,
+    /// The tenants whose commands it runs.
+    pub(crate) exec_tenants: Vec<String>,
 }

@@ -64,7 +64,8 @@ impl Jobs {
     fn screen(&self, spec: &JobSpec, context: &Context) -> Result<Option<JobId>, Refusal> {
         let earlier = self.table.repeated(spec)?;
         if earlier.is_none() {
-            self.check_hosts(spec.needs_exec(), context.cluster)?;
+            context.cluster.tenants.check(spec.owner.tenant())?;
+            self.check_hosts(&spec.exec(), context.cluster)?;
         }
         Ok(earlier)
     }
@@ -94,11 +95,7 @@ impl Jobs {
         let measured = supervision.and_then(|supervision| supervision.measured.clone());
         context.effects.push(Effect::Place(PlacementTask {
             spec: applicant.spec.clone(),
-            nodes: self.nodes(
-                applicant.job(),
-                applicant.spec.needs_exec(),
-                context.cluster,
-            ),
+            nodes: self.nodes(applicant.job(), &applicant.spec.exec(), context.cluster),
             question: Question::Fit { measured },
         }));
     }
@@ -127,11 +124,7 @@ impl Jobs {
         let Some(applicant) = self.applicants.front().cloned() else {
             return;
         };
-        let nodes = self.nodes(
-            applicant.job(),
-            applicant.spec.needs_exec(),
-            context.cluster,
-        );
+        let nodes = self.nodes(applicant.job(), &applicant.spec.exec(), context.cluster);
         let is_outdated = placement
             .as_ref()
             .is_ok_and(|placement| !placement.fits(&nodes))

@@ -29,10 +29,10 @@ struct Ready {
 }
 
 /// What one host has free.
-struct Vacancy {
+struct Vacancy<'a> {
     cores: f64,
     slots: usize,
-    allow_exec: bool,
+    offer: &'a Offer<'a>,
 }
 
 impl JobRecord {
@@ -111,7 +111,8 @@ impl Jobs {
         context: &mut Context,
     ) -> Result<JobId, Refusal> {
         let offers = self.offers(None, context.cluster);
-        let suitable = offers.iter().filter(|offer| offer.suits(spec.needs_exec()));
+        let exec = spec.exec();
+        let suitable = offers.iter().filter(|offer| offer.suits(&exec));
         let nodes: Vec<Node> = suitable.map(Offer::whole).collect();
         if let Some(heaviest) = spec
             .job
@@ -134,9 +135,8 @@ impl Jobs {
         let Some(ready) = self.first_ready(&offers) else {
             return false;
         };
-        let suitable = offers
-            .iter()
-            .filter(|offer| offer.suits(ready.spec.needs_exec()));
+        let exec = ready.spec.exec();
+        let suitable = offers.iter().filter(|offer| offer.suits(&exec));
         let hosts: Vec<_> = suitable.map(Offer::for_batch).collect();
         let tasks = tasks_of(&ready.spec.job.operators[ready.operator], ready.count);
         match place_batch(&tasks, &hosts, ready.spec.chooser, self.rng.random()) {
@@ -174,7 +174,7 @@ impl Jobs {
                 }
                 let suitable = vacancies
                     .iter()
-                    .filter(|vacancy| vacancy.allow_exec || !job.spec.needs_exec());
+                    .filter(|vacancy| vacancy.offer.suits(&job.spec.exec()));
                 let room: usize = suitable.map(|vacancy| vacancy.room_for(load)).sum();
                 let count = room.min(queued.len()).min(most_tasks);
                 if count > 0 {
@@ -262,13 +262,13 @@ impl Jobs {
     }
 }
 
-impl Vacancy {
-    fn of(offer: &Offer) -> Option<Self> {
+impl<'a> Vacancy<'a> {
+    fn of(offer: &'a Offer) -> Option<Self> {
         let free = offer.free();
         Some(Self {
             cores: free.capacity + ROUNDING,
             slots: free.slots.filter(|&slots| slots > 0)?,
-            allow_exec: offer.suits(true),
+            offer,
         })
     }
 

@@ -11,7 +11,10 @@ use super::{
     stream::{RETRY, SOON, Sequel, Stage},
     workers::Step,
 };
-use crate::{CoflowId, CoflowSpec, FlowSpec, Payload, Refusal, Token, clock::ContactTime};
+use crate::{
+    CoflowId, CoflowSpec, FlowSpec, Payload, Refusal, Token, clock::ContactTime, cluster::Extras,
+    terms::Owner,
+};
 
 /// How long tuples have to be processed once the sources have stopped.
 const LAST_TUPLES: Duration = Duration::from_secs(30);
@@ -47,7 +50,7 @@ impl Jobs {
         job.progress.reason.clear();
         let generation = job.progress.generation + 1;
         let name = format!("job {id}.{generation} {}", job.spec.job.name);
-        match submit_streams(&mut plans, name, token, context) {
+        match submit_streams(&mut plans, name, &job.spec.owner, token, context) {
             Ok(coflow) => job.progress.coflow = coflow.map(|coflow| coflow.0),
             Err(refusal) => {
                 job.announce(format!("could not start: {refusal}"), context);
@@ -212,6 +215,7 @@ impl JobRecord {
 fn submit_streams(
     plans: &mut [Plan],
     name: String,
+    owner: &Owner,
     token: Token,
     context: &mut Context,
 ) -> Result<Option<CoflowId>, Refusal> {
@@ -241,7 +245,11 @@ fn submit_streams(
         shared: true,
         ..CoflowSpec::default()
     };
-    let receipt = context.cluster.submit(spec, token, context.now)?;
+    let mut extras = Extras::default();
+    extras.terms.owner = owner.clone();
+    let receipt = context
+        .cluster
+        .submit_with(spec, extras, token, context.now)?;
     // A shared coflow of that name may have been running already, with a token of its own.
     let (Token(token), _) = context.cluster.stream(receipt.coflow, receipt.first)?;
 

@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use convoy_placement::{BatchHost, Node};
 use convoy_scheduler::Timestamp;
 
-use super::{JobId, Jobs, Reservation};
+use super::{Exec, JobId, Jobs, Reservation};
 use crate::{
     Cluster, HostState, Refusal,
-    hosts::{Host, HostLoad, NO_HOSTS},
+    hosts::{Host, HostLoad, NO_HOSTS, WorkerCall},
 };
 
 /// How long placement waits for daemons that are just joining, as all are after a restart.
@@ -24,7 +24,7 @@ const SLOWEST_LINK: f64 = 1e-6;
 pub(super) struct Offer<'a> {
     host: &'a Host,
     load: &'a HostLoad,
-    allow_exec: bool,
+    call: &'a WorkerCall,
     commitments: Commitments,
 }
 
@@ -47,13 +47,23 @@ impl<'a> Offer<'a> {
         Some(Self {
             host,
             load: host.load()?,
-            allow_exec: host.worker_call()?.allow_exec,
+            call: host.worker_call()?,
             commitments: Commitments::default(),
         })
     }
 
-    pub(super) fn suits(&self, needs_exec: bool) -> bool {
-        self.allow_exec || !needs_exec
+    pub(super) fn suits(&self, exec: &Exec) -> bool {
+        let is_granted = |tenant: &str| {
+            self.call
+                .exec_tenants
+                .iter()
+                .any(|granted| granted == tenant)
+        };
+        match exec {
+            Exec::Nothing => true,
+            Exec::Commands => self.call.allow_exec,
+            Exec::CommandsOf(tenant) => self.call.allow_exec && is_granted(tenant),
+        }
     }
 
     /// Its free capacity and slots.
@@ -131,29 +141,27 @@ impl Jobs {
         by_host
     }
 
-    /// The nodes for a stream job. With `needs_exec`, only those that run users' commands.
-    pub(crate) fn nodes(
-        &self,
-        own: Option<JobId>,
-        needs_exec: bool,
-        cluster: &Cluster,
-    ) -> Vec<Node> {
+    /// The nodes for a stream job.
+    pub(crate) fn nodes(&self, own: Option<JobId>, exec: &Exec, cluster: &Cluster) -> Vec<Node> {
         let offers = self.offers(own, cluster);
-        let suitable = offers.iter().filter(|offer| offer.suits(needs_exec));
+        let suitable = offers.iter().filter(|offer| offer.suits(exec));
         suitable.map(Offer::for_stream_job).collect()
     }
 
     /// Refuses if no host would take such a job's workers.
-    pub(crate) fn check_hosts(&self, needs_exec: bool, cluster: &Cluster) -> Result<(), Refusal> {
+    pub(crate) fn check_hosts(&self, exec: &Exec, cluster: &Cluster) -> Result<(), Refusal> {
         let offers = || cluster.hosts.listed().filter_map(Offer::of);
         if offers().next().is_none() {
             return Err(Refusal::HostAbsent(NO_HOSTS.into()));
         }
-        if !offers().any(|offer| offer.suits(needs_exec)) {
-            return Err(Refusal::Conflict(
-                "the job has a command, but no connected daemon was started with --allow-exec"
-                    .into(),
-            ));
+        if !offers().any(|offer| offer.suits(exec)) {
+            let grant = match exec {
+                Exec::CommandsOf(tenant) => format!(" --grant {tenant}=exec"),
+                Exec::Nothing | Exec::Commands => String::new(),
+            };
+            return Err(Refusal::Conflict(format!(
+                "the job has a command, but no connected daemon was started with --allow-exec{grant}"
+            )));
         }
         Ok(())
     }

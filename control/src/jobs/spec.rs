@@ -1,11 +1,11 @@
 //! What a client asks to have run.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use convoy_placement::{Chooser, Error, Job, Strategy, running::check_runnable};
 use serde::{Deserialize, Serialize};
 
-use crate::{Refusal, limits};
+use crate::{Refusal, limits, terms::Owner};
 
 /// The strategy that measures best on running jobs; see docs/benchmarks/placement.md.
 const DEFAULT_STRATEGY: Strategy = Strategy::Balanced;
@@ -32,6 +32,28 @@ pub struct JobSpec {
     pub flat_out: bool,
     /// The idempotency key, or empty for none.
     pub key: String,
+    #[serde(default, skip_serializing_if = "Owner::is_default")]
+    pub owner: Owner,
+}
+
+/// What a job needs a host to allow.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Exec {
+    /// Its workers are Convoy's own.
+    Nothing,
+    Commands,
+    /// Commands that came with this tenant's certificate.
+    CommandsOf(Arc<str>),
+}
+
+impl Exec {
+    pub fn new(has_command: bool, owner: &Owner) -> Self {
+        match owner.confined_to() {
+            _ if !has_command => Self::Nothing,
+            Some(tenant) => Self::CommandsOf(tenant),
+            None => Self::Commands,
+        }
+    }
 }
 
 impl JobSpec {
@@ -44,6 +66,7 @@ impl JobSpec {
             threshold: DEFAULT_THRESHOLD,
             flat_out: false,
             key: String::new(),
+            owner: Owner::default(),
         }
     }
 
@@ -81,6 +104,15 @@ impl JobSpec {
     /// Whether its workers run the user's own command.
     pub fn needs_exec(&self) -> bool {
         self.job.command.is_some()
+    }
+
+    pub fn exec(&self) -> Exec {
+        Exec::new(self.needs_exec(), &self.owner)
+    }
+
+    /// Its key, within its tenant. Nothing if it has none.
+    pub(super) fn scoped_key(&self) -> Option<(String, String)> {
+        (!self.key.is_empty()).then(|| (self.owner.tenant().to_owned(), self.key.clone()))
     }
 
     pub fn task_count(&self) -> usize {

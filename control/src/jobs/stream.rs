@@ -166,7 +166,7 @@ impl Jobs {
                     measured,
                     current: job.assignment.clone(),
                 };
-                let nodes = self.nodes(Some(id), spec.needs_exec(), context.cluster);
+                let nodes = self.nodes(Some(id), &spec.exec(), context.cluster);
                 context.effects.push(Effect::Place(PlacementTask {
                     spec,
                     nodes,
@@ -199,12 +199,12 @@ impl Jobs {
             return;
         }
         *next_review = job.spec.review.map(|interval| context.now + interval);
-        let needs_exec = job.spec.needs_exec();
+        let exec = job.spec.exec();
         match advice {
             Ok(Some(advice))
                 if advice
                     .placement
-                    .fits(&self.nodes(Some(id), needs_exec, context.cluster)) =>
+                    .fits(&self.nodes(Some(id), &exec, context.cluster)) =>
             {
                 self.begin_wind_down(id, Sequel::Move(advice), context);
             }
@@ -235,7 +235,7 @@ impl Jobs {
             self.wake(id, now + SOON);
             return;
         }
-        let room = Room::of(&self.nodes(Some(id), spec.needs_exec(), context.cluster));
+        let room = Room::of(&self.nodes(Some(id), &spec.exec(), context.cluster));
         if too_small.as_ref() == Some(&room) {
             self.wake(id, now + RETRY);
             return;

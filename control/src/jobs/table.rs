@@ -28,7 +28,8 @@ pub(crate) struct Table {
     jobs: BTreeMap<JobId, JobRecord>,
     running: BTreeSet<JobId>,
     running_tasks: usize,
-    by_key: BTreeMap<String, JobId>,
+    /// By tenant and key.
+    by_key: BTreeMap<(String, String), JobId>,
     /// Ended jobs with their sizes in bytes, in the order that they ended.
     history: VecDeque<(JobId, usize)>,
     history_bytes: usize,
@@ -55,8 +56,8 @@ impl Table {
     }
 
     fn insert(&mut self, job: JobRecord) {
-        if !job.spec.key.is_empty() {
-            self.by_key.insert(job.spec.key.clone(), job.id);
+        if let Some(key) = job.spec.scoped_key() {
+            self.by_key.insert(key, job.id);
         }
         if job.has_ended() {
             self.add_to_history(job.id, job.bytes());
@@ -114,7 +115,8 @@ impl Table {
 
     /// The job that an earlier request with this one's key made.
     pub(super) fn repeated(&self, spec: &JobSpec) -> Result<Option<JobId>, Refusal> {
-        let Some(first) = self.by_key.get(&spec.key).and_then(|id| self.jobs.get(id)) else {
+        let id = spec.scoped_key().and_then(|key| self.by_key.get(&key));
+        let Some(first) = id.and_then(|id| self.jobs.get(id)) else {
             return Ok(None);
         };
         if *first.spec != *spec {
@@ -131,6 +133,7 @@ impl Table {
         spec: Arc<JobSpec>,
         context: &mut Context,
     ) -> Result<JobId, Refusal> {
+        context.cluster.tenants.check(spec.owner.tenant())?;
         let tasks = self.running_tasks + spec.task_count();
         if self.running.len() >= MAX_RUNNING_JOBS || tasks > MAX_RUNNING_TASKS {
             return Err(Refusal::Limit(format!(
@@ -185,8 +188,8 @@ impl Table {
             && let Some((id, bytes)) = self.history.pop_front()
         {
             self.history_bytes -= bytes;
-            if let Some(job) = self.jobs.remove(&id) {
-                self.by_key.remove(&job.spec.key);
+            if let Some(key) = self.jobs.remove(&id).and_then(|job| job.spec.scoped_key()) {
+                self.by_key.remove(&key);
             }
             context.write(JobChange::Expired(id));
         }

@@ -24,6 +24,8 @@ pub struct WorkerHello {
     pub host: String,
     /// It runs users' own commands.
     pub allow_exec: bool,
+    /// The tenants whose commands it runs.
+    pub exec_tenants: Vec<String>,
     /// Every worker that it holds, running or exited.
     pub held: BTreeSet<WorkerId>,
 }
@@ -142,6 +144,7 @@ impl Jobs {
         session.workers = Some(WorkerCall {
             call,
             allow_exec: hello.allow_exec,
+            exec_tenants: hello.exec_tenants.clone(),
         });
         self.may_dispatch = true;
 

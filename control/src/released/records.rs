@@ -43,27 +43,21 @@ impl Record {
             Entry::Host(host) => Self::Host(host.record),
             Entry::HostForgotten(name) => Self::HostForgotten(name),
             Entry::Settings(settings) => Self::Settings(settings),
-            Entry::Copies(..)
-            | Entry::Relays(..)
-            | Entry::Key(_)
-            | Entry::KeyExpired(_)
-            | Entry::Rack(_)
-            | Entry::RackForgotten(_)
-            | Entry::Job(_) => return None,
+            _ => return None,
         })
     }
 
     /// Whether [`Self::of`] has a record for `entry`.
     pub(super) fn can_hold(entry: &Entry) -> bool {
-        !matches!(
+        matches!(
             entry,
-            Entry::Copies(..)
-                | Entry::Relays(..)
-                | Entry::Key(_)
-                | Entry::KeyExpired(_)
-                | Entry::Rack(_)
-                | Entry::RackForgotten(_)
-                | Entry::Job(_)
+            Entry::Coflow(_)
+                | Entry::Flows(..)
+                | Entry::Ended(..)
+                | Entry::Expired(_)
+                | Entry::Host(_)
+                | Entry::HostForgotten(_)
+                | Entry::Settings(_)
         )
     }
 }

@@ -16,7 +16,7 @@ pub struct ClassId(pub u16);
 #[derive(Debug, Clone, PartialEq)]
 pub struct DirectProgress {
     pub class: ClassId,
-    /// The name of the program's coflows.
+    /// The program's [label](crate::terms::Program).
     pub name: Arc<str>,
     pub destination: Arc<str>,
     /// Sent since it was last reported.

@@ -4,6 +4,7 @@
 mod coflows;
 mod jobs;
 mod streams;
+mod terms;
 
 use std::{
     cell::{Cell, RefCell},
@@ -12,10 +13,11 @@ use std::{
     time::Duration,
 };
 
-use convoy_control::{Failure, FailureCode, Refusal, coordinator::Origin};
+use convoy_control::{Failure, FailureCode, Refusal, coordinator::Origin, terms::Terms};
 use convoy_scheduler::Timestamp;
 use futures_channel::oneshot;
 
+pub(crate) use self::terms::TENANTS;
 use crate::{
     coordinator::Coordinator,
     faults::{Faults, Harm},
@@ -41,6 +43,10 @@ pub(crate) enum Work {
     Stream,
     /// A forwarded connection, in a shared coflow.
     Connection,
+    /// A coflow that waits for another.
+    Sequence,
+    /// A coflow with a deadline, which may be impossible.
+    Deadline,
     Batch,
     StreamJob,
 }
@@ -52,6 +58,8 @@ impl Work {
         Self::OpenCoflow,
         Self::Stream,
         Self::Connection,
+        Self::Sequence,
+        Self::Deadline,
         Self::Batch,
         Self::StreamJob,
     ];
@@ -91,6 +99,7 @@ impl Clients {
         let client = Client {
             all: self.clone(),
             name: format!("{work:?} {}", self.started.get()),
+            terms: terms::pick(&self.env.sim),
             began: self.env.sim.now(),
             hosts: RefCell::default(),
             has_quit: Cell::new(false),
@@ -105,6 +114,8 @@ impl Clients {
                 Work::OpenCoflow => client.add_to_open_coflow().await,
                 Work::Stream => client.send_and_receive().await,
                 Work::Connection => client.connect().await,
+                Work::Sequence => client.submit_sequence().await,
+                Work::Deadline => client.submit_with_deadline().await,
                 Work::Batch => client.run_batch().await,
                 Work::StreamJob => client.run_stream_job().await,
             };
@@ -161,6 +172,7 @@ impl From<Failure> for Setback {
 struct Client {
     all: Rc<Clients>,
     name: String,
+    terms: Terms,
     began: Timestamp,
     /// The hosts of its work, each with whether a stream has an end there.
     hosts: RefCell<BTreeSet<(usize, bool)>>,
@@ -227,6 +239,9 @@ impl Client {
                 self.a_host_suffered(Harm::Away)
                     || self.suffered(Harm::Flicker)
                     || self.env().network.mishap.get() > 0.0
+            }
+            Setback::Refused(Refusal::NotFound(why)) if why.contains("no tenant") => {
+                self.all.faults.did(Harm::StateLost, Timestamp::default())
             }
             Setback::Refused(_) => state_was_lost || host_was_lost,
             Setback::Failed(failure) => match failure.code {

@@ -15,7 +15,7 @@ const ENDLESS: u64 = 1 << 40;
 const USABLE: f64 = 11.5e6;
 const LINK: f64 = 12.5e6;
 
-fn world(policy: Policy) -> World {
+pub(crate) fn world(policy: Policy) -> World {
     World::new(Setup {
         seed: 0,
         config: Config::default(),
@@ -49,7 +49,7 @@ impl World {
     }
 
     /// What programs send from a host, over the coming time.
-    fn sending_rate(&mut self, host: usize, time: Duration) -> f64 {
+    pub(crate) fn sending_rate(&mut self, host: usize, time: Duration) -> f64 {
         let sent = |world: &Self| world.env.kernels[host].borrow().traffic.sent.0;
         let before = sent(self);
         self.run(time);
@@ -227,7 +227,8 @@ fn a_burst_cannot_be_cancelled_and_is_listed_before_it_is_stored() {
     world.start_direct("program", [0, 1], ENDLESS);
     world.run(ms(100));
     let coordinator = world.coordinator();
-    let listed = coordinator.update(|state, _| state.cluster.list(CoflowId(u64::MAX), 10, true));
+    let listed =
+        coordinator.update(|state, _| state.cluster.list(CoflowId(u64::MAX), 10, true, None));
     assert!(listed.len() == 1 && listed[0].direct);
     let id = listed[0].summary.id;
     let refusal = coordinator.update(|state, now| state.cluster.cancel(id, now));

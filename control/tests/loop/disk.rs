@@ -40,6 +40,7 @@ impl Disk {
         let mut coflows: BTreeMap<CoflowId, StoredCoflow> = BTreeMap::new();
         let mut hosts = BTreeMap::new();
         let mut racks = BTreeMap::new();
+        let mut tenants = BTreeMap::new();
         let mut keys = BTreeMap::new();
         let mut jobs = Jobs::default();
         for entry in self.entries().cloned() {
@@ -79,6 +80,15 @@ impl Disk {
                 Entry::RackForgotten(name) => {
                     racks.remove(&name);
                 }
+                Entry::Terms(id, terms) => {
+                    stored.terms.insert(id, terms);
+                }
+                Entry::Tenant(tenant) => {
+                    tenants.insert(tenant.name.clone(), tenant);
+                }
+                Entry::TenantForgotten(name) => {
+                    tenants.remove(&name);
+                }
                 Entry::Settings(_) | Entry::Relays(..) => {}
                 Entry::Job(change) => jobs.apply(change),
             }
@@ -102,6 +112,7 @@ impl Disk {
         }
         stored.hosts = hosts.into_values().collect();
         stored.racks = racks.into_values().collect();
+        stored.tenants = tenants.into_values().collect();
         stored.keys = keys.into_values().collect();
         let jobs = StoredJobs {
             last_id: jobs.last_id,

@@ -242,7 +242,7 @@ impl Machine {
                 self.process.spawn(endpoints::echo(
                     self.listen(request),
                     self.listen(reply),
-                    target,
+                    target.address,
                 ));
             }
             Effect::Wake(endpoint) => self.endpoints.borrow()[&endpoint].wake(),

@@ -24,5 +24,6 @@ mod relays;
 mod seeds;
 mod sharing;
 mod sim;
+mod tenants;
 mod truth;
 mod world;

@@ -9,7 +9,7 @@ use convoy_control::{CoflowId, CoflowSpec, Config, FlowSpec, Payload, Token, job
 use convoy_scheduler::{Bytes, Policy, Rate, Settings, Timestamp};
 
 use crate::{
-    clients::{Clients, Work},
+    clients::{Clients, TENANTS, Work},
     faults::{Fault, Faults, Harm},
     sim::{Sim, ms},
     world::{Setup, World},
@@ -48,6 +48,12 @@ fn some_of<T: Copy>(all: &[T], share: f64, sim: &Sim) -> Vec<T> {
     all.iter().copied().filter(|_| sim.chance(share)).collect()
 }
 
+fn make_tenants(world: &World) {
+    for (name, weight, cap) in TENANTS {
+        world.set_tenant(name, weight, cap);
+    }
+}
+
 impl Run {
     fn new(seed: u64) -> Self {
         let mut world = World::new(Setup {
@@ -69,9 +75,10 @@ impl Run {
         if !world.env.racks.is_empty() {
             world.set_uplink("a", Some(UPLINK));
             world.set_uplink("b", Some(UPLINK));
-            // A client would hear only once they are on disk.
-            world.step();
         }
+        make_tenants(&world);
+        // A client would hear only once they are on disk.
+        world.step();
         let faults = Faults::new(&world.env);
         let clients = Clients::new(&world.env, &faults);
         Self {
@@ -192,6 +199,9 @@ impl Run {
         // A message that was lost just now is missed only when the next one comes.
         self.world.run(ms(4000));
         self.lost_state = self.state_was_lost();
+        if self.lost_state {
+            make_tenants(&self.world);
+        }
         self.faults.forget();
     }
 
@@ -240,7 +250,7 @@ impl Run {
         let sessions_before = sessions(self);
         let work = self.world.env.sim.choose(Work::ALL);
         self.clients.start(work);
-        let patience = if work == Work::OpenCoflow {
+        let patience = if matches!(work, Work::OpenCoflow | Work::Sequence) {
             PROMPT * 4
         } else {
             PROMPT * 2

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use convoy_control::{
-    Cluster, CoflowId, CoflowSpec, Config, FlowId, FlowSpec, HostState, Payload, Status, Summary,
-    Token, daemon::Role,
+    Cluster, CoflowId, CoflowSpec, Config, FlowId, FlowSpec, HostState, Payload, Refusal, Status,
+    Summary, Token, coordinator::Extras, daemon::Role, terms::Terms,
 };
 use convoy_scheduler::{Bytes, Policy, Rate, Settings};
 use futures_util::FutureExt;
@@ -42,20 +42,42 @@ pub(crate) fn world_in_racks(policy: Policy, megabits: &[f64], racks: &'static s
 impl World {
     /// Submits generated flows, each as its source, its destination and its size.
     pub(crate) fn submit(&self, flows: &[(usize, usize, u64)]) -> CoflowId {
+        self.submit_on(Terms::default(), flows).unwrap()
+    }
+
+    pub(crate) fn submit_on(
+        &self,
+        terms: Terms,
+        flows: &[(usize, usize, u64)],
+    ) -> Result<CoflowId, Refusal> {
+        self.submit_named("", terms, flows)
+    }
+
+    pub(crate) fn submit_named(
+        &self,
+        name: &str,
+        terms: Terms,
+        flows: &[(usize, usize, u64)],
+    ) -> Result<CoflowId, Refusal> {
         let flow = |&(source, destination, size): &(usize, usize, u64)| FlowSpec {
             source: source.to_string(),
             destination: destination.to_string(),
             payload: Payload::Generated(Bytes(size)),
         };
         let spec = CoflowSpec {
+            name: name.into(),
             flows: flows.iter().map(flow).collect(),
             ..CoflowSpec::default()
         };
         let token = Token(self.env.sim.bytes());
+        let extras = Extras {
+            terms,
+            ..Extras::default()
+        };
         let receipt = self
             .coordinator()
-            .update(|state, now| state.cluster.submit(spec, token, now));
-        receipt.unwrap().coflow
+            .update(|state, now| state.cluster.submit_with(spec, extras, token, now));
+        Ok(receipt?.coflow)
     }
 
     pub(crate) fn step(&mut self) {
@@ -76,7 +98,7 @@ impl World {
     }
 
     /// The rate at which a flow's sender is really sending.
-    fn rate(&self, sender: usize, flow: FlowId) -> f64 {
+    pub(crate) fn rate(&self, sender: usize, flow: FlowId) -> f64 {
         self.env.machine(sender).state.borrow().rate(flow).0
     }
 }

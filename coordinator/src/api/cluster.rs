@@ -6,18 +6,25 @@ use convoy_proto::{
 };
 use tonic::{Request, Response};
 
-use super::{Api, Reply};
+use super::{Api, Reply, caller::Caller};
 
 #[tonic::async_trait]
 impl Cluster for Api {
-    async fn get_cluster(&self, _: Request<v1::GetClusterRequest>) -> Reply<v1::ClusterState> {
-        let described = self.state.call(|driver, _| {
+    async fn get_cluster(
+        &self,
+        request: Request<v1::GetClusterRequest>,
+    ) -> Reply<v1::ClusterState> {
+        let caller = Caller::of(&request);
+        let described = self.state.call(move |driver, _| {
             let cluster = &driver.state.cluster;
+            let mut tenants = cluster.tenants();
+            tenants.retain(|tenant| caller.may_see(&tenant.name));
             Ok(v1::ClusterState {
                 version: env!("CARGO_PKG_VERSION").into(),
                 settings: Some(cluster.settings().into()),
                 hosts: hosts(cluster),
                 racks: cluster.racks().into_iter().map(Into::into).collect(),
+                tenants: tenants.into_iter().map(Into::into).collect(),
                 sync_ms: millis(cluster.config().sync),
                 interval_ms: millis(cluster.interval()),
                 alpha: cluster.alpha(),

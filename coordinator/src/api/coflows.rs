@@ -7,7 +7,8 @@ mod watching;
 use std::collections::BTreeMap;
 
 use convoy_control::{
-    Cluster, CoflowId, CoflowSpec, FlowSpec, Payload, Refusal, Token, copy::Options, limits,
+    Cluster, CoflowId, CoflowSpec, FlowSpec, Payload, Refusal, Token, coordinator::Extras, limits,
+    terms::Terms,
 };
 use convoy_proto::{
     convert::nanos,
@@ -17,11 +18,9 @@ use convoy_scheduler::Timestamp;
 use futures_util::{StreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status};
 
-use self::{
-    subject::Subject,
-    submission::{Submission, Target},
-};
-use super::{Api, Reply};
+pub(super) use self::subject::Subject;
+use self::submission::{Submission, Target};
+use super::{Api, Reply, caller::Caller};
 use crate::{random_bytes, store::FlowPage};
 
 const COFLOWS_PER_PAGE: usize = 1000;
@@ -41,17 +40,18 @@ impl Api {
     }
 
     /// Makes a change to a coflow, and shows the coflow once that is on disk.
-    async fn change(
+    pub(super) async fn change(
         &self,
         subject: Subject,
-        change: fn(&mut Cluster, CoflowId, Timestamp) -> Result<(), Refusal>,
+        change: impl FnOnce(&mut Cluster, CoflowId, Timestamp) -> Result<(), Refusal> + Send + 'static,
     ) -> Reply<v1::Coflow> {
+        let shown = subject.clone();
         let changed = self.state.commit(move |state, now| {
             let id = subject.verify(&mut state.cluster, now)?;
             change(&mut state.cluster, id, now)
         });
         changed.await?;
-        self.show(subject).await
+        self.show(shown).await
     }
 
     async fn stored_flows(&self, id: CoflowId, first: u32) -> Result<FlowPage, Status> {
@@ -67,12 +67,23 @@ impl Api {
 #[tonic::async_trait]
 impl Coflows for Api {
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Accepted> {
+        let caller = Caller::of(&request);
         let mut request = request.into_inner();
+        if request.unpaced && caller.tenant().is_some() {
+            return Err(caller.denied("send unpaced flows"));
+        }
+        let terms = request.terms.take().unwrap_or_default();
+        let extras = Extras {
+            options: request.copy.take().unwrap_or_default().into(),
+            terms: Terms {
+                owner: caller.owner_for(&terms.tenant)?,
+                ..terms.try_into()?
+            },
+        };
         let requires = std::mem::take(&mut request.requires);
-        let options = Options::from(request.copy.take().unwrap_or_default());
         let mut spec = CoflowSpec::try_from(request)?;
         let flows = std::mem::take(&mut spec.flows);
-        let into = Target::New(spec, options, Token(random_bytes()?));
+        let into = Target::New(spec, extras, Token(random_bytes()?));
         let submission = Submission {
             flows,
             requires,
@@ -82,8 +93,14 @@ impl Coflows for Api {
     }
 
     async fn add_flows(&self, request: Request<v1::AddFlowsRequest>) -> Reply<v1::Accepted> {
+        let caller = Caller::of(&request);
         let request = request.into_inner();
-        let subject = Subject::new(request.id, request.submitted_ns, request.known_flows);
+        let subject = Subject::new(
+            caller,
+            request.id,
+            request.submitted_ns,
+            request.known_flows,
+        );
         let flows = request.flows.into_iter().map(FlowSpec::try_from);
         let submission = Submission {
             flows: flows.collect::<Result<_, _>>()?,
@@ -119,11 +136,13 @@ impl Coflows for Api {
     type WatchStream = BoxStream<'static, Result<v1::Coflow, Status>>;
 
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStream> {
-        let views = watching::watch(&self.state, request.into_inner()).await?;
+        let views =
+            watching::watch(&self.state, Caller::of(&request), request.into_inner()).await?;
         Ok(Response::new(views.map(|view| Ok(view.into())).boxed()))
     }
 
     async fn list(&self, request: Request<v1::ListRequest>) -> Reply<v1::ListResponse> {
+        let caller = Caller::of(&request);
         let v1::ListRequest {
             running_only,
             page_size,
@@ -135,9 +154,12 @@ impl Coflows for Api {
             size => size.min(COFLOWS_PER_PAGE),
         };
         // One more than the page holds shows whether there is another.
-        let listed = self
-            .state
-            .call(move |driver, _| Ok(driver.state.cluster.list(before, size + 1, running_only)));
+        let listed = self.state.call(move |driver, _| {
+            Ok(driver
+                .state
+                .cluster
+                .list(before, size + 1, running_only, caller.tenant()))
+        });
         let mut page = listed.await?;
         let next_before = if page.len() > size {
             page[size - 1].summary.id.0
@@ -156,12 +178,13 @@ impl Coflows for Api {
         &self,
         request: Request<v1::ListFlowsRequest>,
     ) -> Reply<v1::ListFlowsResponse> {
+        let caller = Caller::of(&request);
         let v1::ListFlowsRequest {
             id,
             first,
             submitted_ns,
         } = request.into_inner();
-        let subject = Subject::new(id, submitted_ns, 0);
+        let subject = Subject::new(caller, id, submitted_ns, 0);
         let running = self.state.call(move |driver, now| {
             let cluster = &mut driver.state.cluster;
             let id = subject.verify(cluster, now)?;
@@ -174,7 +197,7 @@ impl Coflows for Api {
         });
         let page = match running.await? {
             Some(page) => page,
-            None => self.stored_flows(subject.id, first).await?,
+            None => self.stored_flows(CoflowId(id), first).await?,
         };
         let mut flows = Vec::new();
         let mut bytes = 0;
@@ -214,17 +237,20 @@ impl Coflows for Api {
         &self,
         request: Request<v1::LocateStreamRequest>,
     ) -> Reply<v1::StreamLocation> {
+        let caller = Caller::of(&request);
         let v1::LocateStreamRequest { id, flow } = request.into_inner();
-        let located = self.state.call(move |driver, _| {
-            let cluster = &driver.state.cluster;
-            let (token, [source, destination]) = cluster.stream(CoflowId(id), flow)?;
+        let subject = Subject::new(caller, id, 0, 0);
+        let located = self.state.call(move |driver, now| {
+            let cluster = &mut driver.state.cluster;
+            let id = subject.verify_access(cluster, now)?;
+            let (token, [source, destination]) = cluster.stream(id, flow)?;
             Ok(v1::StreamLocation {
                 token: token.0.into(),
                 source: source.name,
                 source_address: source.address,
                 destination: destination.name,
                 destination_address: destination.address,
-                submitted_ns: nanos(cluster.submitted(CoflowId(id))?),
+                submitted_ns: nanos(cluster.submitted(id)?),
             })
         });
         let location = located.await?;

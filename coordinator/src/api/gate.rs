@@ -8,6 +8,7 @@ use std::{
     task::{Context, Poll},
 };
 
+use convoy_control::terms::DEFAULT_TENANT;
 use convoy_transport::security::{Identity, Peer};
 use futures_util::future::Either;
 use governor::{DefaultKeyedRateLimiter, Quota};
@@ -44,9 +45,25 @@ fn access(path: &str) -> Access {
     }
 }
 
-fn permits(identity: &Identity, access: Access) -> bool {
+/// The calls that keep a tenant to what is its own. A new service is closed to tenants until it is
+/// listed here.
+const FOR_TENANTS: [&str; 7] = [
+    "/grpc.",
+    "/convoy.v1.Cluster/GetCluster",
+    "/convoy.v1.Coflows/",
+    "/convoy.v1.Inspect/",
+    "/convoy.v1.Placement/",
+    "/convoy.v1.Ranking/",
+    "/convoy.v1.Tenants/ChangeCoflow",
+];
+
+fn permits(identity: &Identity, path: &str) -> bool {
+    if let Some(tenant) = identity.as_tenant() {
+        // Another authority may have made a certificate for it, but its work is the administrators'.
+        return tenant != DEFAULT_TENANT && FOR_TENANTS.iter().any(|start| path.starts_with(start));
+    }
     matches!(
-        (identity, access),
+        (identity, access(path)),
         (_, Access::Any)
             | (Identity::Host(_), Access::Daemon)
             | (Identity::Client(_), Access::Read | Access::Write)
@@ -71,18 +88,17 @@ impl GateLayer {
 
     fn check(&self, peer: Option<&Peer>, path: &str) -> Result<(), Status> {
         let peer = peer.ok_or_else(|| Status::unauthenticated("the connection has no peer"))?;
-        let access = access(path);
         if let Some(identity) = peer
             .identity
             .as_ref()
-            .filter(|identity| !permits(identity, access))
+            .filter(|identity| !permits(identity, path))
         {
             return Err(Status::permission_denied(format!(
                 "the certificate of {identity} may not call {path}"
             )));
         }
         // A busy client on a daemon's machine must not keep that daemon from reconnecting.
-        if access == Access::Daemon {
+        if access(path) == Access::Daemon {
             return Ok(());
         }
         if self.limiter.len() > CALLERS {

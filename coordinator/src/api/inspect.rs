@@ -11,7 +11,7 @@ use convoy_proto::{
 use rustix::process::{Resource, getrlimit};
 use tonic::{Request, Response};
 
-use super::{Api, Reply};
+use super::{Api, Reply, caller::Caller};
 
 #[tonic::async_trait]
 impl Inspect for Api {
@@ -20,12 +20,25 @@ impl Inspect for Api {
         request: Request<v1::GetExplanationRequest>,
     ) -> Reply<v1::Explanation> {
         let id = CoflowId(request.get_ref().id);
+        let caller = Caller::of(&request);
         let explained = self.state.call(move |driver, now| {
             let cluster = &driver.state.cluster;
+            cluster.check_visible(id, caller.tenant())?;
+            let mut explained = cluster.explain(id, now)?;
+            if let Some(tenant) = caller.tenant() {
+                let is_own = |id| {
+                    cluster
+                        .owner_of(id)
+                        .is_some_and(|owner| owner.tenant() == tenant)
+                };
+                for bottleneck in &mut explained.bottlenecks {
+                    bottleneck.holders.retain(|&(id, _)| is_own(id));
+                }
+            }
             let shared = cluster.shared_ports(id, now).into_iter();
             Ok(v1::Explanation {
                 unscheduled: shared.map(unscheduled).collect(),
-                ..explanation(cluster.explain(id, now)?, cluster)
+                ..explanation(explained, cluster)
             })
         });
         explained.await.map(Response::new)
@@ -33,10 +46,15 @@ impl Inspect for Api {
 
     async fn get_diagnostics(
         &self,
-        _: Request<v1::GetDiagnosticsRequest>,
+        request: Request<v1::GetDiagnosticsRequest>,
     ) -> Reply<v1::Diagnostics> {
-        let refused = self.state.call(|driver, now| {
-            let daemons = driver.state.cluster.refused_daemons(now);
+        let sees_all = Caller::of(&request).tenant().is_none();
+        let refused = self.state.call(move |driver, now| {
+            let daemons = driver
+                .state
+                .cluster
+                .refused_daemons(now)
+                .filter(|_| sees_all);
             let refused = daemons.map(|(daemon, age)| diagnostics::Refused {
                 name: daemon.name.clone(),
                 version: daemon.version.clone(),

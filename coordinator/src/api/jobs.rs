@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use convoy_control::{
     Refusal,
     coordinator::CoordinatorState,
-    jobs::{JobRecord, JobSpec},
+    jobs::{Exec, JobRecord, JobSpec},
 };
 use convoy_placement::{Error, Job, Node, Problem, Strategy};
 use convoy_proto::{
@@ -18,13 +18,34 @@ use futures_util::{
 };
 use tonic::{Request, Response, Status};
 
-use super::{Api, HOST_POLL, Reply};
+use super::{Api, HOST_POLL, Reply, caller::Caller};
 
 const JOBS_PER_PAGE: usize = 1000;
 
-/// The job that a request is about, unless its number has come to stand for another.
-fn subject(state: &CoordinatorState, request: v1::JobRequest) -> Result<&JobRecord, Refusal> {
-    state.job(request.id, submitted(request.submitted_ns))
+/// The job that a request is about, and who asks.
+#[derive(Clone)]
+struct Subject {
+    caller: Caller,
+    job: v1::JobRequest,
+}
+
+impl Subject {
+    fn of(request: Request<v1::JobRequest>) -> Self {
+        Self {
+            caller: Caller::of(&request),
+            job: request.into_inner(),
+        }
+    }
+
+    /// Refuses if it is another tenant's, or its number has come to stand for another job.
+    fn find<'a>(&self, state: &'a CoordinatorState) -> Result<&'a JobRecord, Refusal> {
+        let v1::JobRequest { id, submitted_ns } = self.job;
+        let is_anothers = |job: &JobRecord| !self.caller.may_see(job.spec.owner.tenant());
+        if state.job(id, None).is_ok_and(is_anothers) {
+            return Err(Refusal::NotFound(format!("there is no job {id}")));
+        }
+        state.job(id, submitted(submitted_ns))
+    }
 }
 
 fn name_of(job: &JobRecord) -> v1::JobRequest {
@@ -50,17 +71,17 @@ impl Api {
         }
     }
 
-    async fn live_nodes(&self, needs_exec: bool) -> Result<Vec<Node>, Status> {
+    async fn live_nodes(&self, exec: Exec) -> Result<Vec<Node>, Status> {
         self.await_hosts().await?;
         self.state
-            .call(move |driver, _| driver.state.nodes(needs_exec))
+            .call(move |driver, _| driver.state.nodes(&exec))
             .await
     }
 
     /// A job's state. If it has ended, that is not told before it is on disk.
-    async fn job_state(&self, request: v1::JobRequest) -> Result<v1::JobState, Status> {
+    async fn job_state(&self, subject: Subject) -> Result<v1::JobState, Status> {
         let read = self.state.call(move |driver, now| {
-            let job = subject(&driver.state, request)?;
+            let job = subject.find(&driver.state)?;
             Ok((job_state(job, now), job.has_ended()))
         });
         let (state, has_ended) = read.await?;
@@ -70,22 +91,24 @@ impl Api {
         Ok(state)
     }
 
-    async fn job_result(self, request: v1::JobRequest) -> Result<v1::JobState, Status> {
+    async fn job_result(self, subject: Subject) -> Result<v1::JobState, Status> {
+        let awaited = subject.clone();
         let end = self.state.call(move |driver, _| {
-            let is_running = !subject(&driver.state, request)?.has_ended();
-            Ok(is_running.then(|| driver.waiters.job_end(request.id)))
+            let is_running = !awaited.find(&driver.state)?.has_ended();
+            Ok(is_running.then(|| driver.waiters.job_end(awaited.job.id)))
         });
         if let Some(mut end) = end.await? {
             // Nothing is ever sent: the channel closes.
             let _ = end.changed().await;
         }
-        self.job_state(request).await
+        self.job_state(subject).await
     }
 }
 
 #[tonic::async_trait]
 impl Placement for Api {
     async fn place(&self, request: Request<v1::PlaceRequest>) -> Reply<v1::PlaceResponse> {
+        let owner = Caller::of(&request).owner_for("")?;
         let v1::PlaceRequest {
             job,
             nodes,
@@ -93,7 +116,8 @@ impl Placement for Api {
         } = request.into_inner();
         let job = job.unwrap_or_default();
         let nodes = if nodes.is_empty() {
-            self.live_nodes(!job.command.is_empty()).await?
+            self.live_nodes(Exec::new(!job.command.is_empty(), &owner))
+                .await?
         } else {
             nodes.into_iter().map(Node::from).collect()
         };
@@ -109,7 +133,7 @@ impl Placement for Api {
 
     async fn list_nodes(&self, _: Request<v1::ListNodesRequest>) -> Reply<v1::ListNodesResponse> {
         let nodes = self
-            .live_nodes(false)
+            .live_nodes(Exec::Nothing)
             .await?
             .into_iter()
             .map(Into::into)
@@ -118,7 +142,10 @@ impl Placement for Api {
     }
 
     async fn run_job(&self, request: Request<v1::RunJobRequest>) -> Reply<v1::JobRequest> {
-        let spec = Arc::new(JobSpec::try_from(request.into_inner()).map_err(refused)?);
+        let spec = Arc::new(JobSpec {
+            owner: Caller::of(&request).owner_for(&request.get_ref().tenant)?,
+            ..request.into_inner().try_into().map_err(refused)?
+        });
         self.await_hosts().await?;
         let answer = self.state.call(|driver, now| {
             let (request, answer) = driver.waiters.admission();
@@ -137,9 +164,9 @@ impl Placement for Api {
     }
 
     async fn stop_job(&self, request: Request<v1::JobRequest>) -> Reply<v1::JobRequest> {
-        let request = request.into_inner();
+        let subject = Subject::of(request);
         let stopped = self.state.commit(move |state, now| {
-            let name = name_of(subject(state, request)?);
+            let name = name_of(subject.find(state)?);
             state.stop_job(name.id, now)?;
             Ok(name)
         });
@@ -147,7 +174,7 @@ impl Placement for Api {
     }
 
     async fn get_job(&self, request: Request<v1::JobRequest>) -> Reply<v1::JobState> {
-        self.job_state(request.into_inner())
+        self.job_state(Subject::of(request))
             .await
             .map(Response::new)
     }
@@ -155,7 +182,7 @@ impl Placement for Api {
     type WatchJobStream = BoxStream<'static, Result<v1::JobState, Status>>;
 
     async fn watch_job(&self, request: Request<v1::JobRequest>) -> Reply<Self::WatchJobStream> {
-        let result = self.clone().job_result(request.into_inner());
+        let result = self.clone().job_result(Subject::of(request));
         Ok(Response::new(stream::once(result).boxed()))
     }
 
@@ -163,6 +190,7 @@ impl Placement for Api {
         &self,
         request: Request<v1::ListJobsRequest>,
     ) -> Reply<v1::ListJobsResponse> {
+        let caller = Caller::of(&request);
         let v1::ListJobsRequest {
             page_size,
             before,
@@ -177,6 +205,7 @@ impl Placement for Api {
             let jobs = driver
                 .state
                 .jobs(before)
+                .filter(|job| caller.may_see(job.spec.owner.tenant()))
                 .filter(|job| !(running_only && job.has_ended()));
             Ok(jobs.take(size).map(|job| job_summary(job, now)).collect())
         });
@@ -186,10 +215,10 @@ impl Placement for Api {
     }
 
     async fn get_job_logs(&self, request: Request<v1::JobRequest>) -> Reply<v1::JobLogs> {
-        let request = request.into_inner();
+        let subject = Subject::of(request);
         let logs = self
             .state
-            .call(move |driver, _| subject(&driver.state, request).map(job_logs));
+            .call(move |driver, _| subject.find(&driver.state).map(job_logs));
         logs.await.map(Response::new)
     }
 }

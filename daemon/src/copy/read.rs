@@ -42,7 +42,7 @@ impl Files {
     async fn try_read(&self, source: Source, origin: Origin, held: Bytes) -> Result<(), Error> {
         let (reader, arrivals) = match origin {
             Origin::Tree(path, options) => {
-                let root = self.root()?;
+                let root = self.root().await?;
                 let open = move || TreeReader::open_with(&root, as_path(&path), &held, options);
                 (spawn_blocking(open).await??, None)
             }

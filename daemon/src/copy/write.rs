@@ -34,7 +34,7 @@ struct Writing {
 impl Files {
     pub(crate) async fn write(self, sink: Sink, target: Target) {
         let flow = sink.0.clone();
-        let mut writing = match self.root() {
+        let mut writing = match self.root().await {
             Ok(root) => Writing {
                 sink,
                 root,

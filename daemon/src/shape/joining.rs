@@ -1,7 +1,7 @@
 //! How a process asks its host's daemon to put it in a coflow.
 //!
 //! It connects to an abstract Unix socket, which only its own network namespace has, and sends the
-//! coflow's name. The kernel says which process is calling, so none can ask for another. The answer
+//! program's label. The kernel says which process is calling, so none can ask for another. The answer
 //! is `joined`, `unscheduled` or `refused`, a space, and the reason if there is one.
 
 use std::{
@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-use convoy_control::{check_direct_name, check_host_name, features, limits};
+use convoy_control::{check_host_name, limits, terms::Program};
 use convoy_kernel::Cgroup;
 use futures_util::{StreamExt, stream};
 use tokio::{
@@ -26,7 +26,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::state::State;
+use crate::{config::Config, state::State};
 
 /// A daemon's socket has this name, and then its host's.
 const SOCKET_PREFIX: &str = "convoy/direct/";
@@ -53,12 +53,14 @@ pub enum JoinError {
     Failed(String),
 }
 
-/// Puts this process in the coflows of that name, through the daemon of `host` or else the only one
+/// Puts this process in the program's coflows, through the daemon of `host` or else the only one
 /// that shapes here. Returns the reason if its traffic is not being scheduled just now.
-pub fn join_coflow(host: Option<&str>, name: &str) -> Result<Option<String>, JoinError> {
-    check_direct_name(name).map_err(|refusal| JoinError::Invalid(refusal.to_string()))?;
+pub fn join_coflow(host: Option<&str>, program: &Program) -> Result<Option<String>, JoinError> {
+    program
+        .check()
+        .map_err(|refusal| JoinError::Invalid(refusal.to_string()))?;
     let host = choose_host(host)?;
-    let answer = ask(&host, name).map_err(|error| {
+    let answer = ask(&host, &program.label()).map_err(|error| {
         JoinError::Failed(format!("the daemon of {host:?} did not answer: {error}"))
     })?;
     match answer.split_once(' ') {
@@ -141,21 +143,27 @@ pub(super) fn listen(host: &str) -> io::Result<UnixListener> {
 }
 
 /// Answers callers for good. `pass_on` hands one to the shaping thread.
-pub(super) async fn serve(listener: UnixListener, state: Arc<State>, pass_on: impl Fn(Applicant)) {
+pub(super) async fn serve(
+    listener: UnixListener,
+    state: Arc<State>,
+    config: Arc<Config>,
+    pass_on: impl Fn(Applicant),
+) {
     let callers = stream::poll_fn(|context| listener.poll_accept(context).map(Some));
-    let answer = |caller| answer(caller, &state, &pass_on);
+    let answer = |caller| answer(caller, &state, &config, &pass_on);
     callers.for_each_concurrent(MOST_AT_ONCE, answer).await;
 }
 
 async fn answer<A>(
     caller: io::Result<(UnixStream, A)>,
     state: &State,
+    config: &Config,
     pass_on: &impl Fn(Applicant),
 ) {
     let Ok((mut stream, _)) = caller else {
         return sleep(ACCEPT_PAUSE).await;
     };
-    let answer = match admit(&mut stream, state, pass_on).await {
+    let answer = match admit(&mut stream, state, config, pass_on).await {
         Ok(None) => format!("{JOINED} "),
         Ok(Some(reason)) => format!("{UNSCHEDULED} {reason}"),
         Err(reason) => format!("{REFUSED} {reason}"),
@@ -167,24 +175,22 @@ async fn answer<A>(
 async fn admit(
     stream: &mut UnixStream,
     state: &State,
+    config: &Config,
     pass_on: &impl Fn(Applicant),
 ) -> Result<Option<String>, String> {
     let caller = stream.peer_cred().map_err(|error| error.to_string())?;
     let pid = caller.pid().unwrap_or_default();
-    let name = read_name(stream).await?;
-    let is_unknown = state.update(|machine| {
-        let shaper = machine.shaper();
-        shaper.is_some_and(|shaper| shaper.is_unknown_to_coordinator())
-    });
-    if is_unknown {
-        return Err(features::lacking("the coordinator", features::DIRECT));
+    let program = read_program(stream).await?;
+    config.check_user(caller.uid(), &program.terms)?;
+    if let Some(refusal) = state.update(|machine| machine.shaper()?.refusal_of(&program.terms)) {
+        return Err(refusal);
     }
 
     let (answer, answered) = oneshot::channel();
     pass_on(Applicant {
         pid,
         user: caller.uid(),
-        name,
+        name: program.label(),
         answer,
     });
     let (cgroup, trouble) = answered.await.map_err(|_| "the daemon is stopping")?;
@@ -198,12 +204,11 @@ async fn admit(
     Ok(trouble.or_else(|| (!is_scheduled).then(no_coordinator)))
 }
 
-async fn read_name(stream: &mut UnixStream) -> Result<String, String> {
+async fn read_program(stream: &mut UnixStream) -> Result<Program, String> {
     let mut name = String::new();
-    let mut bounded = stream.take(limits::NAME as u64 + 1);
+    let mut bounded = stream.take(limits::LABEL as u64 + 1);
     let read = timeout(NAME_WAIT, bounded.read_to_string(&mut name)).await;
     let read = read.map_err(|_| "no name came in time")?;
     read.map_err(|error| error.to_string())?;
-    check_direct_name(&name).map_err(|refusal| refusal.to_string())?;
-    Ok(name)
+    Program::of_label(&name).map_err(|refusal| refusal.to_string())
 }

@@ -23,6 +23,8 @@ const COMMANDS: &[&str] = &[
     "AddFlowsRequest",
     "RunJobRequest",
     "Settings",
+    "SetTenantRequest",
+    "ChangeCoflowRequest",
 ];
 /// The other requests that hold lists.
 const WITH_LISTS: &[&str] = &["PlaceRequest", "SyncRequest", "WorkerNews", "HostLoad"];
@@ -43,6 +45,8 @@ fn limit_of(list: &FieldDescriptor) -> Option<(usize, &'static str)> {
         }
         (_, "requires" | "features") => (MOST_FEATURES, "features"),
         ("CopyOptions", _) => (limits::EXCLUDES, "patterns to exclude"),
+        ("Terms", _) => (limits::AWAITED, "coflows to wait for"),
+        ("WorkerNews", "exec_tenants") => (limits::TENANTS, "tenants"),
         ("CopyNotes", _) => (MOST_NOTES, "notes of copies"),
         ("Job", "operators") => (MAX_TASKS, "operators"),
         ("Job", "streams") => (MAX_STREAMS, "streams"),
@@ -96,7 +100,7 @@ impl Screen {
                 continue;
             };
             if field.is_list() {
-                self.count(&field)?;
+                self.count(&field, items_in(&field, contents))?;
             }
             if let Kind::Message(inner) = field.kind() {
                 self.check(&inner, contents)?;
@@ -105,18 +109,30 @@ impl Screen {
         Ok(())
     }
 
-    fn count(&mut self, list: &FieldDescriptor) -> Result<(), Status> {
+    fn count(&mut self, list: &FieldDescriptor, items: usize) -> Result<(), Status> {
         let (_, count) = match self.counts.iter().position(|(known, _)| known == list) {
             Some(at) => &mut self.counts[at],
             None => self.counts.push_mut((list.clone(), 0)),
         };
-        *count += 1;
+        *count += items;
         match limit_of(list) {
             Some((limit, items)) if *count > limit => Err(Status::out_of_range(format!(
                 "that is past the limit of {limit} {items}"
             ))),
             _ => Ok(()),
         }
+    }
+}
+
+/// Whole numbers may come packed, each in as little as a byte, of which only the last is below 128.
+fn items_in(list: &FieldDescriptor, contents: &[u8]) -> usize {
+    match list.kind() {
+        Kind::Uint64 => contents
+            .iter()
+            .filter(|byte| byte.is_ascii())
+            .count()
+            .max(1),
+        _ => 1,
     }
 }
 

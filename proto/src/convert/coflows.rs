@@ -6,7 +6,7 @@ use convoy_control::{self as control, CoflowSpec, CoflowView, FlowSpec, Payload}
 use convoy_scheduler::Bytes;
 use tonic::Status;
 
-use super::{failure_number, millis, nanos, try_each};
+use super::{each, failure_number, millis, nanos, try_each};
 use crate::v1::{self, flow};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(60);
@@ -129,10 +129,8 @@ impl From<control::Summary> for v1::Coflow {
             failed_flows: summary.failed_flows,
             queue: u32::from(summary.queue) + 1,
             restarts: summary.restarts,
-            failure: failure_number(None),
             submitted_ns: nanos(summary.submitted),
-            direct: false,
-            copy: None,
+            ..Self::default()
         }
     }
 }
@@ -143,6 +141,14 @@ impl From<CoflowView> for v1::Coflow {
             failure: failure_number(view.failure),
             direct: view.direct,
             copy: view.copy.map(Into::into),
+            confined: view
+                .terms
+                .as_ref()
+                .is_some_and(|terms| terms.owner.confined),
+            terms: view.terms.map(|terms| (*terms).into()),
+            admitted: view.admitted,
+            waiting_for: each(view.awaited, |id| id.0),
+            eta_ms: view.ends_in.map(millis),
             ..view.summary.into()
         }
     }

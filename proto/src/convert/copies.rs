@@ -119,6 +119,7 @@ pub(super) fn write_role((flow, role): (FlowId, Role)) -> CopyRole {
         options: Some(Arc::unwrap_or_clone(role.options).into()),
         passed_on: role.is_passed_on,
         feed: role.feed.map(|feed| feed.0),
+        tenant: role.tenant.as_deref().map(Into::into),
     }
 }
 
@@ -127,6 +128,7 @@ pub(super) fn read_role(role: CopyRole) -> (FlowId, Role) {
         options: Arc::new(role.options.unwrap_or_default().into()),
         is_passed_on: role.passed_on,
         feed: role.feed.map(FlowId),
+        tenant: role.tenant.map(Into::into),
     };
     (FlowId(role.flow), read)
 }

@@ -2,16 +2,21 @@
 
 use std::net::IpAddr;
 
-use convoy_control::sync::{Activity, ClassId, DirectProgress, Peer, Traffic};
+use convoy_control::{
+    sync::{Activity, ClassId, DirectProgress, Peer, Traffic},
+    terms::Program,
+};
 use convoy_scheduler::{Bytes, Rate};
 
 use super::each;
 use crate::v1::{self, report, schedule};
 
 pub(super) fn write_progress(progress: DirectProgress) -> report::Direct {
+    let Program { name, terms } = Program::of_label(&progress.name).unwrap_or_default();
     report::Direct {
         class: progress.class.0.into(),
-        name: progress.name.to_string(),
+        name,
+        terms: (!terms.is_plain()).then(|| terms.into()),
         destination: progress.destination.to_string(),
         more: progress.more.0,
         idle: progress.activity == Activity::Idle,
@@ -25,9 +30,13 @@ pub(super) fn write_progress(progress: DirectProgress) -> report::Direct {
 
 pub(super) fn read_progress(all: Vec<report::Direct>) -> Vec<DirectProgress> {
     let read = |progress: report::Direct| {
+        let program = Program {
+            name: progress.name,
+            terms: progress.terms.unwrap_or_default().try_into().ok()?,
+        };
         Some(DirectProgress {
             class: read_class(progress.class)?,
-            name: progress.name.into(),
+            name: program.label().into(),
             destination: progress.destination.into(),
             more: Bytes(progress.more),
             activity: match progress.demand {

@@ -33,6 +33,7 @@ pub fn job_summary(job: &JobRecord, now: Timestamp) -> v1::JobState {
     v1::JobState {
         id: job.id,
         name: spec.job.name.clone(),
+        tenant: spec.owner.tenant().into(),
         status: status.into(),
         reason: progress.reason.clone(),
         strategy: strategy.into(),

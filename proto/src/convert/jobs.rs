@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use convoy_control::{Refusal, jobs::JobSpec};
+use convoy_control::{Refusal, jobs::JobSpec, terms::Owner};
 use convoy_placement::{Error, Grouping, Job, Node, Operator, Stream};
 
 use crate::v1;
@@ -90,6 +90,7 @@ impl TryFrom<v1::RunJobRequest> for JobSpec {
         spec.threshold = request.threshold.unwrap_or(spec.threshold);
         spec.flat_out = request.flat_out;
         spec.key = request.idempotency_key;
+        spec.owner = Owner::new(&request.tenant);
         spec.check()?;
         Ok(spec)
     }

@@ -207,7 +207,13 @@ impl From<Schedule> for v1::Schedule {
                 flow: flow.0,
                 rate: rate.0,
             }),
-            order: schedule.order.map(write_order),
+            order: schedule.order.map(|order| schedule::Order {
+                bounded: each(schedule.bounded, |id| id.0),
+                measured: each(schedule.measured, |id| id.0),
+                ..write_order(order)
+            }),
+            unadmitted: each(schedule.unadmitted, |flow| flow.0),
+            tenants: each(schedule.tenants, |name| name.to_string()),
             stopped: each(schedule.stopped, |(flow, outcome)| {
                 write_outcome(flow.0, outcome)
             }),
@@ -230,6 +236,10 @@ impl TryFrom<v1::Schedule> for Schedule {
                 "a schedule has no uplink rate or no interval",
             ));
         }
+        let listed = |list: fn(&schedule::Order) -> &Vec<u64>| {
+            let ids = schedule.order.iter().flat_map(list);
+            ids.map(|&id| CoflowId(id)).collect()
+        };
         Ok(Self {
             number: schedule.number,
             acknowledged: schedule.acknowledged,
@@ -255,7 +265,11 @@ impl TryFrom<v1::Schedule> for Schedule {
             grants: each(schedule.grants, |grant| {
                 (FlowId(grant.flow), Rate(grant.rate))
             }),
+            bounded: listed(|order| &order.bounded),
+            measured: listed(|order| &order.measured),
             order: schedule.order.map(read_order),
+            unadmitted: each(schedule.unadmitted, FlowId),
+            tenants: each(schedule.tenants, Into::into),
             stopped: each(schedule.stopped, |outcome| {
                 (FlowId(outcome.id), read_outcome(outcome))
             }),
@@ -272,6 +286,7 @@ fn write_order(order: Vec<(CoflowId, u8)>) -> schedule::Order {
     schedule::Order {
         coflows: order.iter().map(|(id, _)| id.0).collect(),
         queues: order.iter().map(|&(_, queue)| queue.into()).collect(),
+        ..schedule::Order::default()
     }
 }
 

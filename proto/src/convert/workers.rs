@@ -9,6 +9,7 @@ impl From<v1::WorkerNews> for WorkerHello {
         Self {
             host: first.host,
             allow_exec: first.allow_exec,
+            exec_tenants: first.exec_tenants,
             held: first.workers.iter().map(|worker| worker.id).collect(),
         }
     }

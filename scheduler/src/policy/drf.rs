@@ -7,6 +7,7 @@ pub(super) const RULE: Rule = Rule {
     review: Review::Never,
 };
 
-fn allocate(_: &mut Round, coflows: &mut [Known], ports: &mut Allocator) {
+fn allocate(round: &mut Round, coflows: &mut [Known], ports: &mut Allocator) {
+    round.equals = coflows.len();
     ports.level(coflows, 1.0);
 }

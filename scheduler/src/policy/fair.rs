@@ -7,6 +7,7 @@ pub(super) const RULE: Rule = Rule {
     review: Review::Never,
 };
 
-fn allocate(_: &mut Round, coflows: &mut [Observed], ports: &mut Allocator) {
+fn allocate(round: &mut Round, coflows: &mut [Observed], ports: &mut Allocator) {
+    round.equals = coflows.len();
     ports.fill(coflows);
 }

@@ -3,12 +3,12 @@
 //! A coflow's cost is its length times its breadth. Its length is the bytes that a typical flow has
 //! yet to send, and its breadth grows with the number of flows. To learn the length early, a few
 //! flows, its pilots, may take an earlier turn than the rest. A coflow that repeats earlier ones
-//! needs no pilots.
+//! needs no pilots. The pilots resemble the sampling of Philae (Jajoo, Hu and Lin, USENIX ATC 2019).
 
 use std::ops::Range;
 
-use super::{Allocate, Allocator, Observed, Review, Round, Rule, rank};
-use crate::pilots::PilotFinder;
+use super::{Allocate, Allocator, Known, Observed, Review, Round, Rule, rank};
+use crate::{coflow::Weighted, pilots::PilotFinder};
 
 pub(super) const RULE: Rule = Rule {
     allocate: Allocate::SizeBlind(allocate),
@@ -27,8 +27,8 @@ const MIN_LENGTH: f64 = 1e6;
 const OVERRUN: f64 = 1.25;
 
 /// A place in the order.
-struct Turn {
-    coflow: usize,
+pub(super) struct Turn {
+    pub coflow: usize,
     flows: Flows,
     cost: f64,
 }
@@ -40,70 +40,121 @@ enum Flows {
     Pilots(Range<usize>),
 }
 
-/// The turns of one allocation.
-#[derive(Default)]
-struct Order {
-    /// Cheapest first.
+/// The turns of one allocation. Coflows must be added in arrival order.
+pub(super) struct Order {
     turns: Vec<Turn>,
-    /// Each coflow's cost, in arrival order.
+    /// Each coflow's cost.
     costs: Vec<f64>,
     /// Each unfinished pilot's index within its coflow, coflow after coflow.
     pilots: Vec<usize>,
+    finder: PilotFinder,
+    is_contended: bool,
 }
 
 fn allocate(_: &mut Round, coflows: &mut [Observed], ports: &mut Allocator) {
-    let order = Order::new(coflows, ports);
+    let mut order = Order::new(coflows.len(), ports);
+    for coflow in coflows.iter() {
+        order.forecast(coflow, ports);
+    }
     ports.level(coflows, FLOOR);
-    for turn in order.turns {
-        let coflow = &coflows[turn.coflow];
-        match turn.flows {
+    for turn in order.take_turns() {
+        order.serve(&turn, &coflows[turn.coflow], ports);
+    }
+    rank(coflows, |coflow| order.cost_of(coflow));
+}
+
+impl Order {
+    pub(super) fn new(coflows: usize, ports: &Allocator) -> Self {
+        Self {
+            turns: Vec::new(),
+            costs: Vec::new(),
+            pilots: Vec::new(),
+            finder: PilotFinder::new(ports.port_count()),
+            is_contended: coflows > 1,
+        }
+    }
+
+    /// Adds a coflow at its expected cost, and its pilots if they deserve a turn of their own.
+    pub(super) fn forecast(&mut self, coflow: &Observed, ports: &Allocator) {
+        let first_pilot = self.pilots.len();
+        self.finder
+            .find(&coflow.history.pilots, coflow.paths, &mut self.pilots);
+        let pilots = &self.pilots[first_pilot..];
+
+        let breadth = breadth(coflow, ports);
+        let usual = remaining_as_usual(coflow);
+        let cost = usual.unwrap_or_else(|| expected_remaining(coflow, pilots)) * breadth;
+        if self.is_contended && usual.is_none() && is_sample(coflow, pilots) {
+            let pilot_cost = pilot_cost(coflow, pilots, breadth, ports);
+            if pilot_cost < cost {
+                self.turns.push(Turn {
+                    coflow: coflow.index,
+                    flows: Flows::Pilots(first_pilot..self.pilots.len()),
+                    cost: pilot_cost,
+                });
+            }
+        }
+        self.add(coflow.index, cost);
+    }
+
+    /// Gives a turn to the pilot of a coflow that has the least left, unless one has finished.
+    pub(super) fn add_one_pilot(&mut self, coflow: &Known, cost: f64) {
+        let Known {
+            observed,
+            remaining,
+            ..
+        } = coflow;
+        let pilots = &observed.history.pilots;
+        let can_learn = pilots.lengths().is_empty() && observed.paths.len() >= MIN_FLOWS_PER_PILOT;
+        if !(self.is_contended && can_learn) {
+            return;
+        }
+        let mut found = Vec::new();
+        self.finder.find(pilots, observed.paths, &mut found);
+        let first = self.pilots.len();
+        let by_remaining =
+            |&one: &usize, &other: &usize| remaining[one].total_cmp(&remaining[other]);
+        self.pilots.extend(found.into_iter().min_by(by_remaining));
+        self.turns.push(Turn {
+            coflow: observed.index,
+            flows: Flows::Pilots(first..self.pilots.len()),
+            cost,
+        });
+    }
+
+    pub(super) fn add(&mut self, coflow: usize, cost: f64) {
+        self.turns.push(Turn {
+            coflow,
+            flows: Flows::All,
+            cost,
+        });
+        self.costs.push(cost);
+    }
+
+    /// Cheapest first.
+    pub(super) fn take_turns(&mut self) -> Vec<Turn> {
+        rank(&mut self.turns, |turn| turn.cost);
+        std::mem::take(&mut self.turns)
+    }
+
+    pub(super) fn serve(&self, turn: &Turn, coflow: &impl Weighted, ports: &mut Allocator) {
+        let observed = coflow.observed();
+        match &turn.flows {
             Flows::All => {
                 ports.together(coflow);
-                ports.fill(&[*coflow]);
+                ports.fill(&[*observed]);
             }
             Flows::Pilots(span) => {
-                for &pilot in &order.pilots[span] {
-                    let rate = PILOT_SHARE * ports.path_capacity(coflow.paths[pilot]);
-                    ports.grant(coflow, pilot, rate);
+                for &pilot in &self.pilots[span.clone()] {
+                    let rate = PILOT_SHARE * ports.path_room(observed.paths[pilot]);
+                    ports.grant(observed, pilot, rate);
                 }
             }
         }
     }
-    rank(coflows, |coflow| order.costs[coflow.index]);
-}
 
-impl Order {
-    fn new(coflows: &[Observed], ports: &Allocator) -> Self {
-        let mut order = Self::default();
-        let mut finder = PilotFinder::new(ports.port_count());
-        let is_contended = coflows.len() > 1;
-        for coflow in coflows {
-            let first_pilot = order.pilots.len();
-            finder.find(&coflow.history.pilots, coflow.paths, &mut order.pilots);
-            let pilots = &order.pilots[first_pilot..];
-
-            let breadth = breadth(coflow, ports);
-            let usual = remaining_as_usual(coflow);
-            let cost = usual.unwrap_or_else(|| expected_remaining(coflow, pilots)) * breadth;
-            if is_contended && usual.is_none() && is_sample(coflow, pilots) {
-                let pilot_cost = pilot_cost(coflow, pilots, breadth, ports);
-                if pilot_cost < cost {
-                    order.turns.push(Turn {
-                        coflow: coflow.index,
-                        flows: Flows::Pilots(first_pilot..order.pilots.len()),
-                        cost: pilot_cost,
-                    });
-                }
-            }
-            order.turns.push(Turn {
-                coflow: coflow.index,
-                flows: Flows::All,
-                cost,
-            });
-            order.costs.push(cost);
-        }
-        rank(&mut order.turns, |turn| turn.cost);
-        order
+    pub(super) fn cost_of(&self, coflow: &Observed) -> f64 {
+        self.costs[coflow.index]
     }
 }
 

@@ -17,6 +17,7 @@ fn allocate(round: &mut Round, coflows: &mut [Observed], ports: &mut Allocator) 
     let fair_queue = round.settings.last_queue();
     let first_fair = coflows.partition_point(|coflow| coflow.history.queue() < fair_queue);
     let (ranked, fair) = coflows.split_at(first_fair);
+    round.equals = fair.len();
     if round.settings.alpha == Alpha::Auto {
         round.alpha = automatic_alpha(ranked, fair, round.settings.first_threshold);
     }

@@ -7,7 +7,8 @@ pub(super) const RULE: Rule = Rule {
     review: Review::Never,
 };
 
-fn allocate(_: &mut Round, coflows: &mut [Observed], ports: &mut Allocator) {
+fn allocate(round: &mut Round, coflows: &mut [Observed], ports: &mut Allocator) {
+    round.equals = coflows.len();
     ports.split_ports(coflows, 1.0);
     ports.fill(coflows);
 }

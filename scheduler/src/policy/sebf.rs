@@ -7,7 +7,7 @@ pub(super) const RULE: Rule = Rule {
     review: Review::Never,
 };
 
-fn allocate(_: &mut Round, coflows: &mut [Known], ports: &mut Allocator) {
+pub(super) fn allocate(_: &mut Round, coflows: &mut [Known], ports: &mut Allocator) {
     rank(coflows, |coflow| ports.bottleneck(coflow));
     ports.together_each(coflows);
     ports.fill_each(coflows);

@@ -1,7 +1,12 @@
 //! A coflow under way in the simulator.
 
-use convoy_scheduler::{Bytes, History, Layout, Rate, Timestamp, Topology, Tracked};
+use std::sync::Arc;
 
+use convoy_scheduler::{
+    Bytes, History, Layout, Precedent, Rate, Route, Timestamp, Topology, Tracked,
+};
+
+use super::guesses::Guesses;
 use crate::Coflow;
 
 /// Aiming this share past a mark makes sure that rounding does not stop just short of it.
@@ -14,7 +19,7 @@ pub(super) struct Running {
     /// Its place in the trace.
     pub index: usize,
     /// In seconds on the simulator's clock.
-    pub arrival: f64,
+    pub start: f64,
     /// How long after one of its flows ends the next allocation may wait, in seconds.
     pub batch_window: f64,
     /// The true total. The history has what was reported at the last sync.
@@ -25,6 +30,8 @@ pub(super) struct Running {
     sizes: Vec<Bytes>,
     sent_by_flow: Vec<f64>,
     remaining: Vec<f64>,
+    /// Present if the policy wants sizes, and is not told them.
+    guesses: Option<Guesses>,
 }
 
 /// A coflow's present rates, and what they lead to.
@@ -37,7 +44,7 @@ pub(super) struct Projection<'a> {
 }
 
 /// The flows of a coflow that end within some time.
-pub(super) struct Ending {
+pub(super) struct FlowEnds {
     pub flows: usize,
     /// Seconds until the last of them ends.
     pub last_end: f64,
@@ -49,7 +56,7 @@ impl Running {
         index: usize,
         coflow: &Coflow,
         topology: &Topology,
-        arrival: f64,
+        start: f64,
         batch_window: f64,
     ) -> Self {
         let mut history = History::new(Timestamp(coflow.arrival()));
@@ -63,7 +70,7 @@ impl Running {
         let sizes: Vec<Bytes> = unfinished().map(|(_, size)| size).collect();
         Self {
             index,
-            arrival,
+            start,
             batch_window,
             sent: 0.0,
             history,
@@ -71,6 +78,7 @@ impl Running {
             sent_by_flow: vec![0.0; sizes.len()],
             remaining: sizes.iter().map(|size| size.0 as f64).collect(),
             sizes,
+            guesses: None,
         }
     }
 
@@ -79,12 +87,32 @@ impl Running {
         self.remaining.len()
     }
 
+    /// Keeps its sizes from the policy. It has `width` flows, with those that are empty.
+    pub(super) fn hide_sizes(&mut self, precedent: Option<Arc<Precedent>>, width: usize) {
+        self.guesses = Some(Guesses::new(precedent, &self.layout, self.flows(), width));
+    }
+
+    pub(super) fn hides_sizes(&self) -> bool {
+        self.guesses.is_some()
+    }
+
+    pub(super) fn remaining(&self) -> impl Iterator<Item = (Route, f64)> {
+        let flows = self.remaining.iter().enumerate();
+        flows.map(|(flow, &bytes)| (self.layout.route(flow), bytes))
+    }
+
     pub(super) fn tracked(&mut self) -> Tracked<'_> {
+        let mut remaining = self.remaining.as_slice();
+        if let Some(guesses) = &mut self.guesses {
+            let (guessed, basis) = guesses.update(&self.sent_by_flow, &self.history);
+            self.history.set_basis(basis);
+            remaining = guessed;
+        }
         Tracked {
             history: &mut self.history,
             layout: &self.layout,
             sent: &self.sent_by_flow,
-            remaining: &self.remaining,
+            remaining,
         }
     }
 
@@ -115,8 +143,8 @@ impl Running {
         }
     }
 
-    pub(super) fn ending_within(&self, projection: &Projection, seconds: f64) -> Ending {
-        let mut ending = Ending {
+    pub(super) fn ending_within(&self, projection: &Projection, seconds: f64) -> FlowEnds {
+        let mut ending = FlowEnds {
             flows: 0,
             last_end: 0.0,
         };
@@ -170,5 +198,8 @@ impl Running {
         Layout::remove_from(&mut self.sizes, flows);
         Layout::remove_from(&mut self.sent_by_flow, flows);
         Layout::remove_from(&mut self.remaining, flows);
+        if let Some(guesses) = &mut self.guesses {
+            guesses.remove(flows);
+        }
     }
 }

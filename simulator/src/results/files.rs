@@ -11,7 +11,7 @@ use convoy_scheduler::Bytes;
 use convoy_table::{Row, Table, guard};
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
-use crate::{Error, Outcome, Results, Run, Status};
+use crate::{Error, Outcome, Results, Run, Status, trace::DEFAULT_TENANT};
 
 const RUN_FILE: &str = "run.json";
 const ROWS_FILE: &str = "cct.csv";
@@ -42,6 +42,10 @@ const STATUS: usize = 6;
 const REPEAT: usize = 7;
 const BIN: usize = 8;
 const DRF_CCT_MS: usize = 9;
+/// These follow the others, if any row has either.
+const OPTIONAL: [&str; 2] = ["tenant", "deadline_ms"];
+const TENANT: usize = 10;
+const DEADLINE_MS: usize = 11;
 
 impl Results {
     /// Writes `cct.csv` and `run.json` into a folder, which is made if need be.
@@ -83,18 +87,31 @@ fn write_rows(path: &Path, rows: &[Outcome]) -> csv::Result<()> {
     let mut file = csv::WriterBuilder::new()
         .has_headers(false)
         .from_path(path)?;
-    file.write_record(COLUMNS)?;
+    let has_optional = rows
+        .iter()
+        .any(|row| row.tenant.is_some() || row.deadline_ms.is_some());
+    file.write_record(
+        COLUMNS
+            .iter()
+            .chain(OPTIONAL.iter().filter(|_| has_optional)),
+    )?;
     for row in rows {
-        file.serialize(Outcome {
+        let required = Outcome {
             coflow: guard(&row.coflow).into_owned(),
             ..row.clone()
-        })?;
+        };
+        if has_optional {
+            let tenant = guard(row.tenant.as_deref().unwrap_or(DEFAULT_TENANT));
+            file.serialize((required, tenant, row.deadline_ms))?;
+        } else {
+            file.serialize(required)?;
+        }
     }
     Ok(file.flush()?)
 }
 
 fn read_rows(path: &Path) -> Result<Vec<Outcome>, convoy_table::Error> {
-    let mut table = Table::open(File::open(path)?, &COLUMNS)?;
+    let mut table = Table::with_optional(File::open(path)?, &COLUMNS, &OPTIONAL)?;
     let mut rows = Vec::new();
     while let Some(row) = table.next_row()? {
         rows.push(read_row(&row)?);
@@ -110,18 +127,24 @@ fn read_row(row: &Row) -> Result<Outcome, convoy_table::Error> {
         arrival_ms: time(row, ARRIVAL_MS)?,
         cct_ms: match status {
             Status::Completed => Some(time(row, CCT_MS)?),
-            Status::Failed | Status::Cancelled => None,
+            Status::Failed | Status::Cancelled | Status::Refused => None,
         },
         bytes: Bytes(row.whole(BYTES)?),
         flows: row.whole(FLOWS)?,
         status,
         repeat: row.whole(REPEAT)?,
         bin: variant(row, &row.text(BIN)?.to_uppercase())?,
-        drf_cct_ms: match row.get(DRF_CCT_MS) {
-            Some(_) => Some(time(row, DRF_CCT_MS)?),
-            None => None,
-        },
+        drf_cct_ms: optional_time(row, DRF_CCT_MS)?,
+        tenant: row
+            .get(TENANT)
+            .filter(|&name| name != DEFAULT_TENANT)
+            .map(String::from),
+        deadline_ms: optional_time(row, DEADLINE_MS)?,
     })
+}
+
+fn optional_time(row: &Row, column: usize) -> Result<Option<f64>, convoy_table::Error> {
+    row.get(column).map(|_| time(row, column)).transpose()
 }
 
 fn time(row: &Row, column: usize) -> Result<f64, convoy_table::Error> {

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use convoy_scheduler::{Bytes, HostId, PortId, Rate, Route};
+use convoy_scheduler::{Bytes, HostId, PortId, Rate, Route, Topology};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+
+use super::Terms;
 
 /// The bounds of the [`Bin`]s, as the OSTB paper has them.
 const MAX_SHORT_FLOW: Bytes = Bytes(5_000_000);
@@ -16,6 +18,9 @@ pub struct Coflow {
     pub(super) id: String,
     pub(super) arrival: Duration,
     pub(super) flows: Flows,
+    /// Boxed, since most coflows have none.
+    pub(super) terms: Option<Box<Terms>>,
+    pub(super) hides_sizes: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -75,6 +80,16 @@ impl Shuffle {
 }
 
 impl Coflow {
+    pub(super) fn new(id: String, arrival: Duration, flows: Flows) -> Self {
+        Self {
+            id,
+            arrival,
+            flows,
+            terms: None,
+            hides_sizes: false,
+        }
+    }
+
     /// The id that the trace gives it.
     pub fn id(&self) -> &str {
         &self.id
@@ -135,9 +150,14 @@ impl Coflow {
 
     /// The bytes on each port that it occupies.
     pub(super) fn port_bytes(&self) -> FxHashMap<PortId, f64> {
+        self.loads(&Topology::default())
+    }
+
+    /// Likewise, with racks' ports.
+    pub(crate) fn loads(&self, topology: &Topology) -> FxHashMap<PortId, f64> {
         let mut ports = FxHashMap::default();
         for (route, size) in self.flows() {
-            for port in route.ports() {
+            for port in topology.ports(route) {
                 *ports.entry(port).or_default() += size.0 as f64;
             }
         }

@@ -44,6 +44,8 @@ impl Trace {
                 id: coflow.id.clone(),
                 arrival: fit.arrival_at(share_of_span)?,
                 flows: scale(flows, size_factor)?,
+                terms: coflow.terms.clone(),
+                hides_sizes: coflow.hides_sizes,
             });
         }
         let mut fitted = Self::new(Format::Sincronia, numbered_hosts(fit.hosts), coflows);

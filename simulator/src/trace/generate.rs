@@ -59,11 +59,7 @@ impl Workload {
             } else {
                 Flows::Shuffle(shuffle)
             };
-            coflows.push(Coflow {
-                id: id.to_string(),
-                arrival: Duration::ZERO,
-                flows,
-            });
+            coflows.push(Coflow::new(id.to_string(), Duration::ZERO, flows));
             times.push(clock);
             clock += shuffles.gap();
         }
@@ -76,6 +72,40 @@ impl Workload {
         let mut trace = Trace::new(format, numbered_hosts(self.hosts), coflows);
         trace.name = "generated".to_owned();
         trace.seed = Some(self.seed);
+        self.set_arrivals(&mut trace, &times)?;
+        Ok(trace)
+    }
+
+    /// As [`Self::generate`], but each coflow is a run of one of so many named jobs. A job keeps its
+    /// hosts, and each run is up to a third larger or smaller than the job's usual size.
+    pub fn generate_recurring(&self, jobs: usize) -> Result<Trace, Error> {
+        check_positive("the number of jobs", jobs as f64)?;
+        check_positive("the number of coflows", self.coflows as f64)?;
+        let usual = Self {
+            coflows: jobs,
+            ..self.clone()
+        }
+        .generate()?;
+        let mut runs = Sampler::new(self.seed, Sequence::Runs);
+        let mut coflows = Vec::new();
+        let mut times = Vec::new();
+        let mut clock = 0.0;
+        let mut flows = 0;
+        for id in 1..=self.coflows {
+            let (job, run) = runs.run_of_one(usual.coflows());
+            flows += job.width() as u64;
+            limits::flows_in_trace(flows).map_err(Error::input)?;
+            let mut coflow = Coflow::new(id.to_string(), Duration::ZERO, run);
+            coflow.terms_mut().name = Some(format!("job{}", job.id()));
+            coflows.push(coflow);
+            times.push(clock);
+            clock += runs.gap();
+        }
+        let mut trace = Trace {
+            format: Format::Csv,
+            coflows,
+            ..usual
+        };
         self.set_arrivals(&mut trace, &times)?;
         Ok(trace)
     }

@@ -1,11 +1,21 @@
 //! Reads a trace with a row per flow and names for hosts.
 
-use std::{collections::HashMap, hash::Hash, io::Read, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    hash::Hash,
+    io::Read,
+    time::Duration,
+};
 
 use convoy_scheduler::{Bytes, HostId, Route};
 use convoy_table::{Error, Row, Table};
 
-use super::{Coflow, Format, Trace, coflow::Flows, limits};
+use super::{
+    Coflow, Format, Trace,
+    coflow::Flows,
+    limits,
+    read_terms::{self, OPTIONAL, Written},
+};
 
 pub(super) const COLUMNS: [&str; 5] = ["coflow", "arrival_ms", "source", "destination", "bytes"];
 const COFLOW: usize = 0;
@@ -26,7 +36,7 @@ pub(super) fn has_header(start: &[u8]) -> bool {
 }
 
 pub(super) fn read(text: impl Read) -> Result<Trace, Error> {
-    let mut table = Table::open(text, &COLUMNS)?;
+    let mut table = Table::with_optional(text, &COLUMNS, &OPTIONAL)?;
     let mut reader = Reader::default();
     while let Some(row) = table.next_row()? {
         reader.add_flow(&row)?;
@@ -43,6 +53,8 @@ struct Reader {
     coflows_by_id: HashMap<String, usize>,
     /// Ids that differ in case are taken for one only if they also arrive together.
     id_spellings: Spellings<(String, Duration)>,
+    tenants: HashSet<String>,
+    tenant_spellings: Spellings<String>,
     flows: u64,
 }
 
@@ -51,6 +63,7 @@ struct PartialCoflow {
     arrival: Duration,
     first_line: u64,
     flows: Vec<(Route, Bytes)>,
+    written: Option<Box<Written>>,
 }
 
 impl Reader {
@@ -64,6 +77,14 @@ impl Reader {
         };
         let size = limits::size(row.whole(BYTES)? as f64).map_err(|why| row.invalid(BYTES, why))?;
 
+        if let Some((column, tenant)) = Written::tenant_in(row)
+            && !self.tenants.contains(tenant)
+        {
+            self.tenant_spellings
+                .add(tenant.to_lowercase(), row, column)?;
+            self.tenants.insert(tenant.to_owned());
+        }
+
         let index = self.coflow_index(row, id, arrival)?;
         let coflow = &mut self.coflows[index];
         if arrival != coflow.arrival {
@@ -71,6 +92,7 @@ impl Reader {
             let why = format!("differs from this coflow's arrival on line {line}");
             return Err(row.invalid(ARRIVAL_MS, why));
         }
+        Written::add(&mut coflow.written, row)?;
         coflow.flows.push((route, size));
         self.flows += 1;
         limits::flows_in_coflow(coflow.flows.len() as u64).map_err(|why| row.error(why))?;
@@ -105,12 +127,13 @@ impl Reader {
             first_line: row.line(),
             // A trace may hold millions of coflows of one flow.
             flows: Vec::with_capacity(1),
+            written: None,
         });
         Ok(index)
     }
 
     /// Sorts hosts and flows, so that the order of the rows cannot change a result.
-    fn finish(self) -> Result<Trace, Error> {
+    fn finish(mut self) -> Result<Trace, Error> {
         if self.coflows.is_empty() {
             return Err(Error::File("the trace has a header but no rows".to_owned()));
         }
@@ -122,8 +145,15 @@ impl Reader {
             let HostId(old) = self.hosts[name];
             new_ids[old as usize] = HostId(new);
         }
+        self.coflows.sort_by_key(|coflow| coflow.arrival);
+        let written = self
+            .coflows
+            .iter_mut()
+            .map(|coflow| coflow.written.take())
+            .collect();
         let coflows = self.coflows.into_iter();
-        let coflows = coflows.map(|coflow| coflow.finish(&new_ids)).collect();
+        let mut coflows: Vec<Coflow> = coflows.map(|coflow| coflow.finish(&new_ids)).collect();
+        read_terms::apply(&mut coflows, written)?;
         Ok(Trace::new(Format::Csv, names, coflows))
     }
 }
@@ -137,11 +167,7 @@ impl PartialCoflow {
         }
         flows.sort_unstable_by_key(|&(route, size)| (route.destination, route.source, size));
         flows.shrink_to_fit();
-        Coflow {
-            id: self.id,
-            arrival: self.arrival,
-            flows: Flows::List(flows),
-        }
+        Coflow::new(self.id, self.arrival, Flows::List(flows))
     }
 }
 

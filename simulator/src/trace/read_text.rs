@@ -150,7 +150,7 @@ impl<'a> Row<'a> {
         } else {
             Flows::List(self.flow_list()?)
         };
-        Ok(Coflow { id, arrival, flows })
+        Ok(Coflow::new(id, arrival, flows))
     }
 
     fn shuffle(&mut self) -> Result<Shuffle, Error> {

@@ -5,10 +5,15 @@ use std::{
     io::{self, BufWriter, Write},
 };
 
-use convoy_scheduler::Bytes;
+use convoy_scheduler::{Bytes, Priority};
 use convoy_table::guard;
 
-use super::{Coflow, Format, Trace, coflow::Shuffle, read_csv::COLUMNS};
+use super::{
+    Coflow, Format, Terms, Trace,
+    coflow::Shuffle,
+    read_csv::COLUMNS,
+    read_terms::{OPTIONAL, WRITTEN},
+};
 use crate::{
     Error,
     units::{BYTES_PER_MB, to_ms},
@@ -19,6 +24,11 @@ impl Trace {
     pub fn check_format(&self, format: Format) -> Result<(), Error> {
         if format == Format::Csv {
             return Ok(());
+        }
+        if self.has_terms() {
+            return Err(Error::Input(format!(
+                "the {format} format cannot hold names, tenants, deadlines or dependencies; use csv"
+            )));
         }
         for coflow in &self.coflows {
             let id = coflow.id();
@@ -54,18 +64,47 @@ impl Trace {
 
     fn write_csv(&self, out: impl Write) -> csv::Result<()> {
         let mut out = csv::Writer::from_writer(out);
-        out.write_record(COLUMNS)?;
+        let optional = if self.has_terms() { WRITTEN } else { 0 };
+        out.write_record(COLUMNS.iter().chain(&OPTIONAL[..optional]))?;
         let hosts: Vec<_> = self.hosts.iter().map(|name| guard(name)).collect();
         for coflow in &self.coflows {
             let id = guard(coflow.id());
             let arrival = to_ms(coflow.arrival).to_string();
+            let terms = self
+                .term_cells(coflow)
+                .map(|cell| guard(&cell).into_owned());
             for (route, Bytes(size)) in coflow.flows() {
                 let source = &hosts[route.source.0 as usize];
                 let destination = &hosts[route.destination.0 as usize];
-                out.write_record([&*id, &arrival, source, destination, &size.to_string()])?;
+                let size = size.to_string();
+                let required = [&*id, &arrival, source, destination, &size];
+                let terms = terms[..optional].iter().map(String::as_str);
+                out.write_record(required.into_iter().chain(terms))?;
             }
         }
         Ok(out.flush()?)
+    }
+
+    fn has_terms(&self) -> bool {
+        let plain = Terms::default();
+        self.coflows.iter().any(|coflow| *coflow.terms() != plain)
+    }
+
+    /// In the order of the optional columns.
+    pub(super) fn term_cells(&self, coflow: &Coflow) -> [String; WRITTEN] {
+        let terms = coflow.terms();
+        let awaited = terms.after.iter().map(|&place| self.coflows[place].id());
+        let mut awaited = Vec::from_iter(awaited);
+        awaited.sort_unstable();
+        [
+            terms.name.clone(),
+            terms.tenant.clone(),
+            (terms.priority != Priority::Normal).then(|| terms.priority.to_string()),
+            terms.limit.map(|limit| format!("{}bit", limit.0 * 8.0)),
+            terms.deadline.map(|deadline| to_ms(deadline).to_string()),
+            Some(awaited.join(";")),
+        ]
+        .map(Option::unwrap_or_default)
     }
 
     fn write_text(&self, format: Format, out: impl Write) -> io::Result<()> {

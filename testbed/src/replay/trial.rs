@@ -2,8 +2,9 @@
 
 use std::{pin::pin, time::Duration};
 
-use convoy_client::{self as client, Client, Flow, Submission};
-use convoy_scheduler::{Bytes, HostId, Policy};
+use convoy_client::{self as client, Client};
+use convoy_control::terms::NOT_PROMISED;
+use convoy_scheduler::Policy;
 use convoy_simulator::{Coflow, Outcome, Status, Trace};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, sleep_until};
@@ -12,13 +13,12 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Progress,
     bottleneck::{CpuMeter, SAMPLE_INTERVAL, Signs},
+    submitting::{Submitted, Submitter},
 };
 use crate::{Error, Net};
 
 /// How long the cancelling of coflows may take.
 const GRACE: Duration = Duration::from_secs(10);
-/// How much of a trace's id goes into a coflow's name, which has a limit.
-const MAX_ID_CHARS: usize = 60;
 
 pub(super) struct Trial<'a> {
     pub(super) trace: &'a Trace,
@@ -61,6 +61,7 @@ impl Trial<'_> {
         let mut cpu = CpuMeter::new()?;
         let mut record = Record::new(coflows.len());
         let mut waiting = coflows.iter().enumerate().peekable();
+        let submitter = &Submitter::new(client, self.trace, self.hosts);
         let mut running = FuturesUnordered::new();
 
         let began = Instant::now();
@@ -84,8 +85,8 @@ impl Trial<'_> {
                 () = sleep_until(next_due.unwrap_or(began)), if next_due.is_some() => {
                     let now = Instant::now();
                     let is_due = |(_, coflow): &(usize, &Coflow)| due(coflow) <= now;
-                    while let Some((index, coflow)) = waiting.next_if(is_due) {
-                        running.push(async move { (index, self.send(client, coflow).await) });
+                    while let Some((index, _)) = waiting.next_if(is_due) {
+                        running.push(async move { (index, self.send(client, submitter, index).await) });
                     }
                 }
                 Some((index, answer)) = running.next() => {
@@ -118,19 +119,14 @@ impl Trial<'_> {
     }
 
     /// Submits a coflow and waits for its end, or cancels it if the replay is stopped.
-    async fn send(&self, client: &Client, coflow: &Coflow) -> Answer {
-        let name = |host: HostId| &self.hosts[host.0 as usize];
-        let flows = coflow.flows().map(|(route, Bytes(size))| {
-            Flow::generated(name(route.source), name(route.destination), size)
-        });
-        // A trace's ids may hold control characters, which a name may not.
-        let label: String = coflow.id().escape_debug().take(MAX_ID_CHARS).collect();
-        let submission = Submission::new(flows).name(format!("replay {label}"));
-        let id = client.submit(submission).await?.id;
-        match self.stop.run_until_cancelled(client.wait(id)).await {
-            Some(answer) => answer,
-            None => client.cancel(id).await,
-        }
+    async fn send(&self, client: &Client, submitter: &Submitter<'_>, index: usize) -> Answer {
+        let Submitted { id, delay } = submitter.submit(index).await?;
+        let mut ended = match self.stop.run_until_cancelled(client.wait(id)).await {
+            Some(answer) => answer?,
+            None => client.cancel(id).await?,
+        };
+        ended.cct_ms = ended.cct_ms.map(|cct| cct + delay.as_secs_f64() * 1e3);
+        Ok(ended)
     }
 
     fn record_end(&self, record: &mut Record, index: usize, answer: Answer) {
@@ -150,8 +146,11 @@ impl Trial<'_> {
         self.report_progress(record.ended);
     }
 
-    /// The row of a coflow that completed or was cancelled, or else why it failed.
+    /// The row of a coflow that completed, or was cancelled or refused. The error is why it failed.
     fn row(&self, coflow: &Coflow, answer: Answer) -> Result<Outcome, String> {
+        if matches!(&answer, Err(client::Error::Refused(why)) if why.contains(NOT_PROMISED)) {
+            return Ok(self.unfinished(coflow, Status::Refused));
+        }
         let ended = answer.map_err(|error| error.to_string())?;
         if let Some(cct_ms) = ended.cct_ms {
             Ok(Outcome::completed(self.policy, self.repeat, coflow, cct_ms))

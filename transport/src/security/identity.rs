@@ -1,8 +1,7 @@
 //! The role and name in a certificate.
 //!
-//! They are written as a DNS name (`coordinator.convoy`, `NAME.host.convoy`, `NAME.client.convoy`
-//! or `NAME.reader.convoy`), so that rustls's ordinary check of a server's name also checks its
-//! role.
+//! They are written as a DNS name (`coordinator.convoy`, or `NAME.ROLE.convoy` for a host, a client,
+//! a reader or a tenant), so that rustls's ordinary check of a server's name also checks its role.
 
 use std::{
     fmt, io,
@@ -13,6 +12,10 @@ use rustls::pki_types::{CertificateDer, ServerName};
 
 pub(super) const UNNAMED: &str =
     "the certificate names no Convoy role; make one with `convoy certs`";
+
+/// Programs match on [`Identity`], so it can gain no variant. A tenant is therefore a reader whose name
+/// starts with this, as no DNS name can.
+const TENANT_PREFIX: &str = "tenant/";
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Identity {
@@ -29,6 +32,19 @@ impl Identity {
         Self::Client("admin".into())
     }
 
+    /// A client that may see and change only what is that tenant's.
+    pub fn tenant(name: &str) -> Self {
+        Self::Reader(format!("{TENANT_PREFIX}{name}"))
+    }
+
+    /// The tenant's name, if this is one. Ask before taking it for a reader.
+    pub fn as_tenant(&self) -> Option<&str> {
+        match self {
+            Self::Reader(name) => name.strip_prefix(TENANT_PREFIX),
+            _ => None,
+        }
+    }
+
     pub(super) fn of(certificate: &CertificateDer<'_>) -> Option<Self> {
         let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
         certificate
@@ -39,6 +55,7 @@ impl Identity {
                     (name, "host") => Some(Self::Host(name.into())),
                     (name, "client") => Some(Self::Client(name.into())),
                     (name, "reader") => Some(Self::Reader(name.into())),
+                    (name, "tenant") => Some(Self::tenant(name)),
                     _ => None,
                 },
             })
@@ -46,6 +63,9 @@ impl Identity {
 
     /// The role and the name, of all but the coordinator.
     pub(super) fn parts(&self) -> Option<(&'static str, &str)> {
+        if let Some(name) = self.as_tenant() {
+            return Some(("tenant", name));
+        }
         match self {
             Self::Coordinator => None,
             Self::Host(name) => Some(("host", name)),
@@ -76,6 +96,9 @@ impl Identity {
 
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(name) = self.as_tenant() {
+            return write!(f, "tenant {name:?}");
+        }
         match self {
             Self::Coordinator => f.write_str("the coordinator"),
             Self::Host(name) => write!(f, "host {name:?}"),

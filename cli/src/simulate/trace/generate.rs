@@ -27,6 +27,10 @@ pub(super) struct Args {
     /// How unequal a coflow's senders are, from 0 to 3: the sigma of a log-normal
     #[arg(long, default_value_t = Workload::default().skew)]
     skew: f64,
+    /// Make each coflow a run of one of so many named jobs, up to a third larger or smaller than
+    /// that job's usual size
+    #[arg(long, value_name = "N")]
+    jobs: Option<usize>,
     /// The same seed gives the same trace
     #[arg(long, default_value_t = Workload::default().seed)]
     seed: u64,
@@ -44,7 +48,10 @@ impl Args {
             skew: self.skew,
             seed: self.seed,
         };
-        let trace = workload.generate().map_err(failure)?;
-        self.destination.write(&trace)
+        let trace = match self.jobs {
+            Some(jobs) => workload.generate_recurring(jobs),
+            None => workload.generate(),
+        };
+        self.destination.write(&trace.map_err(failure)?)
     }
 }

@@ -4,7 +4,12 @@
 //! demand and steps out, and the policy runs again on what is left. So a slow flow keeps its
 //! priority and wastes nothing.
 
-use convoy_scheduler::{Active, Allocation, History, Links, PortId, Rate, Route, Scheduler};
+use std::ops::Range;
+
+use convoy_scheduler::{
+    Active, Allocation, Bytes, Division, Held, History, Links, PortId, Rate, Route, Scheduler,
+    Share, Standing,
+};
 
 use crate::{cluster::flow::Flow, sync::FLOOR};
 
@@ -34,14 +39,15 @@ pub(super) struct Claim {
 }
 
 impl Claim {
-    pub(super) fn new(index: u32, flow: &Flow) -> Self {
+    /// `size` is what the policy is told.
+    pub(super) fn new(index: u32, flow: &Flow, size: Option<Bytes>) -> Self {
         Self {
             index,
             rate: 0.0,
             flow: convoy_scheduler::Flow {
                 route: flow.route,
                 sent: flow.sent_in_burst(),
-                size: flow.size,
+                size,
             },
             demand: flow.wish().map(|rate| rate.0),
             has_floor: flow.payload.is_stream() || flow.demand.is_some(),
@@ -60,28 +66,44 @@ impl Claim {
 }
 
 /// The claims of each coflow in turn.
-#[derive(Default)]
 pub(super) struct Claims {
     all: Vec<Claim>,
     /// Where each coflow's claims end.
     ends: Vec<usize>,
+    division: Division,
 }
 
 impl Claims {
+    pub(super) fn new(tenants: Vec<Share>) -> Self {
+        Self {
+            all: Vec::new(),
+            ends: Vec::new(),
+            division: Division {
+                tenants,
+                ..Division::default()
+            },
+        }
+    }
+
     pub(super) fn push(&mut self, claim: Claim) {
         self.all.push(claim);
     }
 
-    pub(super) fn end_coflow(&mut self) {
+    pub(super) fn end_coflow(&mut self, standing: Standing) {
+        self.division.coflows.push(standing);
         self.ends.push(self.all.len());
     }
 
     /// The claims of the coflow at `position`.
     pub(super) fn of(&self, position: usize) -> &[Claim] {
+        &self.all[self.span(position)]
+    }
+
+    fn span(&self, position: usize) -> Range<usize> {
         let start = position
             .checked_sub(1)
             .map_or(0, |before| self.ends[before]);
-        &self.all[start..self.ends[position]]
+        start..self.ends[position]
     }
 
     /// Sets every claim's rate. The result holds the order of the first run, which saw all flows.
@@ -158,23 +180,72 @@ impl Claims {
         }
         let whole = links.clone();
         let share_of = |port: PortId| whole[port].0 / floors[port.index()];
-        for claim in self.all.iter_mut().filter(|claim| claim.has_floor) {
-            let route = claim.flow.route;
-            let shares = topology.ports(route).map(share_of);
-            let share = shares.fold(f64::INFINITY, f64::min);
-            let least = claim.least.min(LEAST_RATE_SHARE * share);
-            claim.rate = FLOOR.0.min(FLOOR_SHARE * share).max(least);
-            reserve(links, route, claim.rate);
+        for (position, ceiling) in self.floor_ceilings().into_iter().enumerate() {
+            let span = self.span(position);
+            for claim in self.all[span].iter_mut().filter(|claim| claim.has_floor) {
+                let route = claim.flow.route;
+                let shares = topology.ports(route).map(share_of);
+                let share = shares.fold(f64::INFINITY, f64::min);
+                let least = claim.least.min(LEAST_RATE_SHARE * share);
+                claim.rate = FLOOR.0.min(FLOOR_SHARE * share).min(ceiling).max(least);
+                reserve(links, route, claim.rate);
+            }
         }
     }
 
+    /// For each coflow, the floor at which all its flows together keep to its limit, and all its
+    /// tenant's to the cap.
+    fn floor_ceilings(&self) -> Vec<f64> {
+        let Division {
+            tenants, coflows, ..
+        } = &self.division;
+        let floors_of = |position| {
+            self.of(position)
+                .iter()
+                .filter(|claim| claim.has_floor)
+                .count() as f64
+        };
+        let mut by_tenant = vec![0.0; tenants.len()];
+        for (position, standing) in coflows.iter().enumerate() {
+            by_tenant[standing.tenant] += floors_of(position);
+        }
+        let ceiling = |(position, standing): (usize, &Standing)| {
+            let by_limit = standing.limit.map(|limit| limit.0 / floors_of(position));
+            let by_cap = tenants[standing.tenant]
+                .cap
+                .map(|cap| cap.0 / by_tenant[standing.tenant]);
+            by_limit
+                .into_iter()
+                .chain(by_cap)
+                .fold(f64::INFINITY, f64::min)
+        };
+        coflows.iter().enumerate().map(ceiling).collect()
+    }
+
+    /// What flows have been given so far.
+    fn held(&self) -> Vec<Held> {
+        let mut held = Vec::new();
+        for coflow in 0..self.ends.len() {
+            let given = self.of(coflow).iter().filter(|claim| claim.rate > 0.0);
+            held.extend(given.map(|claim| Held {
+                coflow,
+                route: claim.flow.route,
+                rate: Rate(claim.rate),
+            }));
+        }
+        held
+    }
+
     fn run_policy(
-        &self,
+        &mut self,
         scheduler: &mut Scheduler,
         links: &Links,
         histories: &mut [&mut History],
         contenders: &[usize],
     ) -> Allocation {
+        if !self.division.is_plain() {
+            self.division.held = self.held();
+        }
         let flows: Vec<_> = contenders.iter().map(|&at| self.all[at].flow).collect();
         let mut coflows = Vec::with_capacity(histories.len());
         let mut start = 0;
@@ -186,7 +257,7 @@ impl Claims {
             });
             start = end;
         }
-        scheduler.allocate_links(links, &mut coflows)
+        scheduler.allocate_links(links, &self.division, &mut coflows)
     }
 }
 

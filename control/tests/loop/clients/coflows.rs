@@ -4,7 +4,9 @@ use std::{cell::Cell, rc::Rc, time::Duration};
 
 use convoy_control::{
     Cluster, CoflowId, CoflowSpec, CoflowView, Failure, FailureCode, FlowSpec, Payload, Receipt,
-    Refusal, Status, Summary, Token, coordinator::Expectation, copy::Options,
+    Refusal, Status, Summary, Token,
+    coordinator::{Expectation, Extras},
+    copy::Options,
 };
 use convoy_scheduler::{Bytes, Timestamp};
 use futures_util::future::Either;
@@ -35,7 +37,7 @@ async fn await_hosts(coordinator: &Coordinator, flows: &[FlowSpec], sim: &Sim) {
 }
 
 impl Client {
-    fn pick_flows(&self) -> Vec<FlowSpec> {
+    pub(super) fn pick_flows(&self) -> Vec<FlowSpec> {
         let pick_flow = |_| {
             let length = self.pick_length();
             FlowSpec {
@@ -61,13 +63,17 @@ impl Client {
     }
 
     pub(super) async fn submit(&self, spec: &CoflowSpec) -> Result<Known, Refusal> {
-        self.submit_with(spec, &Options::default()).await
+        self.submit_with(spec, &self.extras()).await
     }
 
-    async fn submit_with(&self, spec: &CoflowSpec, options: &Options) -> Result<Known, Refusal> {
+    pub(super) async fn submit_with(
+        &self,
+        spec: &CoflowSpec,
+        extras: &Extras,
+    ) -> Result<Known, Refusal> {
         let accepted = self.call(|coordinator| {
             let spec = spec.clone();
-            let options = options.clone();
+            let extras = extras.clone();
             let sim = self.sim().clone();
             async move {
                 await_hosts(&coordinator, &spec.flows, &sim).await;
@@ -76,7 +82,7 @@ impl Client {
                     let receipt =
                         state
                             .cluster
-                            .submit_with(spec, options, Token(sim.bytes()), now)?;
+                            .submit_with(spec, extras, Token(sim.bytes()), now)?;
                     let submitted = state.cluster.submitted(receipt.coflow)?;
                     let has_joined_another = receipt.first > 0;
                     if submitted == now.0 && !has_joined_another {
@@ -197,7 +203,11 @@ impl Client {
             delete: self.sim().chance(0.5),
             ..Options::default()
         };
-        let known = self.submit_with(&spec, &options).await?;
+        let extras = Extras {
+            options: options.clone(),
+            ..self.extras()
+        };
+        let known = self.submit_with(&spec, &extras).await?;
         let view = self.wait_for_view(&known).await?;
         self.check_arrival(&spec.flows, &view.summary);
 
@@ -268,7 +278,7 @@ impl Client {
         .await
     }
 
-    fn check_arrival(&self, flows: &[FlowSpec], result: &Summary) {
+    pub(super) fn check_arrival(&self, flows: &[FlowSpec], result: &Summary) {
         assert_eq!(result.name, self.name, "the result is another coflow's");
         assert_eq!(
             result.flows as usize,
@@ -293,13 +303,17 @@ impl Client {
         let spec = spec.clone();
         let faults = Rc::downgrade(&self.all.faults);
         let began = self.began;
+        let extras = self.extras();
         self.all
             .afterwards
             .borrow_mut()
             .push(Box::new(move |coordinator| {
                 if !faults.upgrade().unwrap().did(Harm::StateLost, began) {
-                    let again = coordinator
-                        .update(|state, now| state.cluster.submit(spec, Token::default(), now));
+                    let again = coordinator.update(|state, now| {
+                        state
+                            .cluster
+                            .submit_with(spec, extras, Token::default(), now)
+                    });
                     assert_eq!(again, Ok(receipt), "a retry made a second coflow");
                 }
             }));

@@ -30,6 +30,7 @@ impl Machine {
         self.tell(FromDaemon::WorkerHello(WorkerHello {
             host: self.hello.name.clone(),
             allow_exec: false,
+            exec_tenants: Vec::new(),
             held,
         }));
         self.tell(FromDaemon::Workers(

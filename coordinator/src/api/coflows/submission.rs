@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use convoy_control::{Cluster, CoflowSpec, FlowSpec, Receipt, Refusal, Token, copy::Options};
+use convoy_control::{Cluster, CoflowSpec, FlowSpec, Receipt, Refusal, Token, coordinator::Extras};
 use convoy_proto::{convert::nanos, v1};
 use convoy_scheduler::Timestamp;
 use tonic::Response;
@@ -21,7 +21,7 @@ pub(super) struct Submission {
 }
 
 pub(super) enum Target {
-    New(CoflowSpec, Options, Token),
+    New(CoflowSpec, Extras, Token),
     Open(Subject, String),
 }
 
@@ -65,11 +65,11 @@ impl Submission {
         } = self;
         cluster.check_features(&requires, &flows)?;
         let receipt: Receipt = match into {
-            Target::New(spec, options, token) => {
-                cluster.submit_with(CoflowSpec { flows, ..spec }, options, token, now)?
+            Target::New(spec, extras, token) => {
+                cluster.submit_with(CoflowSpec { flows, ..spec }, extras, token, now)?
             }
             Target::Open(subject, key) => {
-                let id = subject.verify(cluster, now)?;
+                let id = subject.verify_access(cluster, now)?;
                 cluster.add_flows(id, flows, key, now)?
             }
         };

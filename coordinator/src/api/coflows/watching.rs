@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tonic::Status;
 
 use super::Subject;
-use crate::driver::StateHandle;
+use crate::{api::caller::Caller, driver::StateHandle};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_millis(200);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
@@ -17,9 +17,10 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 /// The coflow as it is now, and then each time that it has changed.
 pub(super) async fn watch(
     state: &StateHandle,
+    caller: Caller,
     request: v1::WatchRequest,
 ) -> Result<impl Stream<Item = CoflowView> + use<>, Status> {
-    let subject = Subject::new(request.id, request.submitted_ns, 0);
+    let subject = Subject::new(caller, request.id, request.submitted_ns, 0);
     let begun = state.call(move |driver, now| {
         let id = subject.verify(&mut driver.state.cluster, now)?;
         let is_running = driver.state.cluster.is_running(id);

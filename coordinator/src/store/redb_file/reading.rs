@@ -42,11 +42,14 @@ fn changed_settings(
     transaction: &ReadTransaction,
     launch_settings: &Settings,
 ) -> Fallible<Option<Settings>> {
-    let table = transaction.open_table(SETTINGS)?;
-    let Some(stored) = table.get(())? else {
+    // Both are there only if an older release has written since, and then its word is the last.
+    let mut stored: Vec<Changed> = values(&transaction.open_table(SETTINGS)?)?;
+    if let Some(later) = open_if_present(transaction, LATER_SETTINGS)? {
+        stored.extend(values(&later)?);
+    }
+    let Some(changed) = stored.into_iter().next() else {
         return Ok(None);
     };
-    let changed: Changed = from_slice(stored.value())?;
     changed.settings.validate()?;
     Ok((changed.launch == *launch_settings).then_some(changed.settings))
 }
@@ -63,7 +66,11 @@ fn coflows(transaction: &ReadTransaction) -> Fallible<Stored> {
     if let Some(racks) = open_if_present(transaction, RACKS)? {
         stored.racks = values(&racks)?;
     }
+    if let Some(tenants) = open_if_present(transaction, TENANTS)? {
+        stored.tenants = values(&tenants)?;
+    }
     let flows = transaction.open_table(FLOWS)?;
+    let terms = open_if_present(transaction, TERMS)?;
     let copies = open_if_present(transaction, COPIES)?;
     let results = transaction.open_table(RESULTS)?;
     let headers: Vec<Header> = values(&transaction.open_table(COFLOWS)?)?;
@@ -85,6 +92,11 @@ fn coflows(transaction: &ReadTransaction) -> Fallible<Stored> {
                     .copies
                     .push((header.id, from_slice(request.value())?));
             }
+        }
+        if let Some(terms) = &terms
+            && let Some(row) = terms.get(id)?
+        {
+            stored.terms.insert(header.id, from_slice(row.value())?);
         }
         stored.running.push((header, batches));
     }

@@ -3,7 +3,7 @@
 //! A change that an earlier release could not read, or that makes old files read differently, needs
 //! a new [`FORMAT`], a migration, and a fixture in `cli/tests/fixtures`.
 
-use convoy_scheduler::Settings;
+use convoy_scheduler::{Policy, Settings};
 use redb::TableDefinition;
 use serde::{Deserialize, Serialize};
 
@@ -17,10 +17,17 @@ pub(super) const LAST_JOB_KEY: &str = "last_job";
 
 /// One [`Changed`], or nothing.
 pub(super) const SETTINGS: TableDefinition<(), &[u8]> = TableDefinition::new("settings");
+/// Takes the place of [`SETTINGS`] where the first release could not read the policy's name.
+pub(super) const LATER_SETTINGS: TableDefinition<(), &[u8]> =
+    TableDefinition::new("later_settings");
 /// A `StoredHost` by name.
 pub(super) const HOSTS: TableDefinition<&str, &[u8]> = TableDefinition::new("hosts");
 /// A `StoredRack` by name. The table is absent until the first.
 pub(super) const RACKS: TableDefinition<&str, &[u8]> = TableDefinition::new("racks");
+/// A `StoredTenant` by name. The table is absent until the first.
+pub(super) const TENANTS: TableDefinition<&str, &[u8]> = TableDefinition::new("tenants");
+/// A `StoredTerms` by coflow. The first release does not have the table.
+pub(super) const TERMS: TableDefinition<u64, &[u8]> = TableDefinition::new("terms");
 /// A `Header` by coflow.
 pub(super) const COFLOWS: TableDefinition<u64, &[u8]> = TableDefinition::new("coflows");
 /// A `CoflowView` by coflow.
@@ -51,4 +58,13 @@ pub(super) const PAGE: u32 = 1024;
 pub(super) struct Changed {
     pub(super) launch: Settings,
     pub(super) settings: Settings,
+}
+
+impl Changed {
+    pub(super) fn table(&self) -> TableDefinition<'static, (), &'static [u8]> {
+        match [self.launch.policy, self.settings.policy].contains(&Policy::Informed) {
+            true => LATER_SETTINGS,
+            false => SETTINGS,
+        }
+    }
 }

@@ -23,13 +23,21 @@ pub(super) fn initialize(database: &Database) -> Fallible<()> {
 
 pub(super) fn forget_settings(database: &Database) -> Fallible<()> {
     let transaction = database.begin_write()?;
-    let had_settings = transaction.open_table(SETTINGS)?.remove(())?.is_some();
-    if had_settings {
+    if remove_settings(&transaction)? {
         transaction.commit()?;
     } else {
         transaction.abort()?;
     }
     Ok(())
+}
+
+/// Says whether there were any.
+fn remove_settings(transaction: &WriteTransaction) -> Fallible<bool> {
+    let mut had_settings = false;
+    for table in [SETTINGS, LATER_SETTINGS] {
+        had_settings |= transaction.open_table(table)?.remove(())?.is_some();
+    }
+    Ok(had_settings)
 }
 
 pub(super) fn apply(
@@ -79,12 +87,22 @@ pub(super) fn apply(
             Entry::RackForgotten(name) => {
                 transaction.open_table(RACKS)?.remove(&*name)?;
             }
+            Entry::Terms(id, terms) => put(&mut coflows.terms, id.0, &terms)?,
+            Entry::Tenant(tenant) => put(
+                &mut transaction.open_table(TENANTS)?,
+                &*tenant.name,
+                &tenant,
+            )?,
+            Entry::TenantForgotten(name) => {
+                transaction.open_table(TENANTS)?.remove(&*name)?;
+            }
             Entry::Settings(settings) => {
                 let changed = Changed {
                     launch: launch_settings.clone(),
                     settings,
                 };
-                put(&mut transaction.open_table(SETTINGS)?, (), &changed)?;
+                remove_settings(&transaction)?;
+                put(&mut transaction.open_table(changed.table())?, (), &changed)?;
             }
             Entry::Job(change) => apply_to_jobs(&transaction, change)?,
         }
@@ -97,6 +115,7 @@ pub(super) fn apply(
 struct CoflowTables<'t> {
     headers: JsonTable<'t, u64>,
     results: JsonTable<'t, u64>,
+    terms: JsonTable<'t, u64>,
     flows: JsonTable<'t, (u64, u32)>,
     outcomes: JsonTable<'t, (u64, u32)>,
     copies: JsonTable<'t, (u64, u32)>,
@@ -108,6 +127,7 @@ impl<'t> CoflowTables<'t> {
         Ok(Self {
             headers: transaction.open_table(COFLOWS)?,
             results: transaction.open_table(RESULTS)?,
+            terms: transaction.open_table(TERMS)?,
             flows: transaction.open_table(FLOWS)?,
             outcomes: transaction.open_table(OUTCOMES)?,
             copies: transaction.open_table(COPIES)?,
@@ -146,6 +166,7 @@ impl<'t> CoflowTables<'t> {
     fn remove(&mut self, CoflowId(id): CoflowId) -> Fallible<()> {
         self.headers.remove(id)?;
         self.results.remove(id)?;
+        self.terms.remove(id)?;
         for pages in [
             &mut self.flows,
             &mut self.outcomes,

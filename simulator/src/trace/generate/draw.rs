@@ -8,7 +8,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_distr::{Exp1, StandardNormal};
 
 use crate::trace::{
-    Bin,
+    Bin, Coflow,
     coflow::{Flows, MAX_NARROW_FLOWS, Shuffle},
 };
 
@@ -23,6 +23,8 @@ const SHORT_MB: RangeInclusive<f64> = 1.0..=5.0;
 const LONG_MB: RangeInclusive<f64> = 6.0..=f64::MAX;
 /// The largest σ of the logarithm of a reducer's size, within one coflow.
 const MAX_UNEVENNESS: f64 = 0.6;
+/// A run of a job, over the job's usual size.
+const RUN_SIZES: RangeInclusive<f64> = 2.0 / 3.0..=4.0 / 3.0;
 
 /// Each kind of draw has a sequence of its own. So the flows can be counted before any is made, and
 /// skew changes nothing else.
@@ -31,6 +33,7 @@ pub(super) enum Sequence {
     Shapes = 0,
     Shuffles = 1,
     Skews = 2,
+    Runs = 3,
 }
 
 /// A coflow before its hosts and sizes are drawn.
@@ -130,6 +133,14 @@ impl Sampler {
             (route, Bytes(kilobytes as u64 * 1000))
         });
         Flows::List(flows.collect())
+    }
+
+    /// One of the jobs, and the flows of a run of it.
+    pub(super) fn run_of_one<'a>(&mut self, jobs: &'a [Coflow]) -> (&'a Coflow, Flows) {
+        let job = &jobs[self.0.random_range(0..jobs.len())];
+        let factor = self.0.random_range(RUN_SIZES);
+        let scaled = |(route, Bytes(size))| (route, Bytes((size as f64 * factor).round() as u64));
+        (job, Flows::List(job.flows().map(scaled).collect()))
     }
 
     /// The time until the next arrival of a Poisson process of rate 1.
