@@ -254,3 +254,11 @@ fn racks_are_measured_beside_plain_tcp_and_convoy_that_is_not_told() {
     let ideal = median(&rows, "mean CCT, forecast simulated");
     assert!(median(&rows, "mean CCT, forecast (rack-blind)") > 0.5 * ideal);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn tenants_deadlines_and_checkpoints_are_measured_on_shaped_links() {
+    let rows = measured(&["tenants", "deadlines", "checkpoints"]);
+    assert!(median(&rows, "in the next second, ostb") > 0.0);
+    assert!(median(&rows, "checkpoints, informed") > 0.0);
+}

@@ -41,6 +41,21 @@ pub const ALL: &[Benchmark] = &[
         run: |setup| Box::pin(network::trace::across_racks(setup)),
     },
     Benchmark {
+        name: "tenants",
+        about: "A tenant of weight 3 against one of weight 1 that has 100 times the coflows",
+        run: |setup| Box::pin(network::tenants::run(setup)),
+    },
+    Benchmark {
+        name: "deadlines",
+        about: "Admitted deadlines, while other work wants all of every link",
+        run: |setup| Box::pin(network::deadlines::run(setup)),
+    },
+    Benchmark {
+        name: "checkpoints",
+        about: "Four checkpoints that are copied during a backup, beside plain TCP",
+        run: |setup| Box::pin(network::checkpoints::run(setup)),
+    },
+    Benchmark {
         name: "preempt",
         about: "How soon a preempted bulk flow leaves a shaped link",
         run: |setup| Box::pin(network::preempt::run(setup)),

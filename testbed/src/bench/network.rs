@@ -1,8 +1,11 @@
 //! Benchmarks on links that the kernel shapes.
 
+pub(super) mod checkpoints;
+pub(super) mod deadlines;
 pub(super) mod preempt;
 pub(super) mod rates;
 pub(super) mod shuffle;
+pub(super) mod tenants;
 pub(super) mod trace;
 
 use std::{fmt, time::Duration};
