@@ -22,6 +22,8 @@ pub struct Promise {
     pub guarantee: Guarantee,
     /// The part of the coflow that is sent in a second.
     speed: Steps,
+    /// What the coflow had left when the plan was made.
+    bytes: f64,
 }
 
 impl Promise {
@@ -32,11 +34,11 @@ impl Promise {
             deadline,
             guarantee,
             speed: Steps::default(),
+            bytes: 0.0,
         }
     }
 
-    /// The pace is of what is really left, so a coflow that is ahead of its plan asks for less, and
-    /// one that is behind for more.
+    /// The pace is of what is really left, so a coflow that is ahead of its plan asks for less.
     pub fn reservation(&self, now: f64) -> Reservation {
         let left = self.speed.sum_from(now);
         Reservation {
@@ -47,6 +49,7 @@ impl Promise {
             } else {
                 f64::INFINITY
             },
+            planned_left: left * self.bytes,
         }
     }
 
@@ -61,7 +64,9 @@ impl Promise {
 pub struct Booking<'a> {
     tenant: usize,
     limit: Option<Rate>,
-    /// The bytes left on each port.
+    /// Left in all its flows.
+    bytes: f64,
+    /// The bytes to plan for on each port.
     loads: FxHashMap<PortId, f64>,
     promise: &'a mut Promise,
 }
@@ -76,7 +81,9 @@ impl<'a> Booking<'a> {
         topology: &Topology,
     ) -> Self {
         let mut loads = FxHashMap::default();
+        let mut total = 0.0;
         for (route, bytes) in flows.filter(|&(_, bytes)| bytes > 0.0) {
+            total += bytes;
             for port in topology.ports(route) {
                 *loads.entry(port).or_default() += bytes;
             }
@@ -84,16 +91,30 @@ impl<'a> Booking<'a> {
         Self {
             tenant,
             limit,
+            bytes: total,
             loads,
             promise,
         }
+    }
+
+    /// Books room for so many times its bytes, in which it can catch up.
+    pub fn with_headroom(mut self, factor: f64) -> Self {
+        for load in self.loads.values_mut() {
+            *load *= factor;
+        }
+        self
+    }
+
+    fn follow(&mut self, speed: Steps) {
+        self.promise.speed = speed;
+        self.promise.bytes = self.bytes;
     }
 
     /// Gives it a plan, beside those of the deadlines that have been `admitted`, which may change.
     ///
     /// The error is the earliest deadline that would be admitted, which is infinite if one of its
     /// ports has no capacity.
-    pub fn admit(self, admitted: &mut [Booking], links: &Links, now: f64) -> Result<(), f64> {
+    pub fn admit(mut self, admitted: &mut [Booking], links: &Links, now: f64) -> Result<(), f64> {
         if self.loads.is_empty() {
             let start = self.promise.start.max(now);
             return (start <= self.promise.deadline).then_some(()).ok_or(start);
@@ -104,7 +125,7 @@ impl<'a> Booking<'a> {
         let gaps = calendar.top_speed(&self);
         // The slowest plan that will do leaves the most to coflows with no deadline.
         if let Some(speed) = gaps.slowest_by(deadline) {
-            self.promise.speed = speed;
+            self.follow(speed);
             return Ok(());
         }
 
@@ -114,9 +135,9 @@ impl<'a> Booking<'a> {
             let (_, end) = gaps.until_one();
             return Err(planner.earliest(deadline, end));
         };
-        self.promise.speed = speeds.newcomer;
+        self.follow(speeds.newcomer);
         for (rival, speed) in rivals.into_iter().zip(speeds.rivals) {
-            rival.promise.speed = speed;
+            rival.follow(speed);
         }
         Ok(())
     }

@@ -125,6 +125,8 @@ pub struct Reservation {
     pub guarantee: Guarantee,
     /// The part of what each flow has left that it should send in a second. It may be infinite.
     pub pace: f64,
+    /// The bytes that it would have left if it had kept to its plan.
+    pub planned_left: f64,
 }
 
 /// Where one coflow stands.

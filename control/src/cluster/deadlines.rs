@@ -221,10 +221,9 @@ impl Cluster {
         let links = self.hosts.links();
         let booking = |promise, terms: &Terms, flows: Vec<(Route, f64)>| {
             let tenant = self.tenants.number_of(&terms.owner);
-            let flows = flows
-                .into_iter()
-                .map(|(route, bytes)| (route, bytes * HEADROOM));
+            let flows = flows.into_iter();
             Booking::new(promise, tenant, terms.limit, flows, links.topology())
+                .with_headroom(HEADROOM)
         };
         let mut admitted = Vec::with_capacity(promises.len());
         for (id, promise) in &mut promises {

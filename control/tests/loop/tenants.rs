@@ -6,6 +6,8 @@ use convoy_control::{
     terms::{Change, Owner, Program, Terms},
 };
 use convoy_scheduler::{Policy, Priority, Rate};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 
 use crate::{
     direct,
@@ -50,6 +52,16 @@ fn within(millis: u64, tenant: &str) -> Terms {
         deadline: Some(ms(millis)),
         ..of(tenant)
     }
+}
+
+/// The milliseconds that a refusal offers.
+fn earliest(answer: Result<CoflowId, Refusal>) -> u64 {
+    let Err(Refusal::Conflict(why)) = answer else {
+        panic!("the impossible was answered with {answer:?}");
+    };
+    let (_, rest) = why.split_once("could be is ").unwrap();
+    let (millis, _) = rest.split_once("ms").unwrap();
+    millis.parse().unwrap()
 }
 
 fn after(ids: &[CoflowId]) -> Terms {
@@ -200,21 +212,50 @@ fn a_deadline_is_met_whatever_comes_later() {
 }
 
 #[test]
+fn a_long_queue_of_the_earliest_deadlines_on_offer_is_met() {
+    for seed in 0..3 {
+        let mut world = world(Policy::Informed, &[200.0; 4]);
+        world.set_tenant("a", 3.0, None);
+        world.set_tenant("bulk", 2.0, None);
+        let urgent = Terms {
+            priority: Priority::High,
+            ..of("a")
+        };
+        for host in 0..4 {
+            let flows = [(host, (host + 1) % 4, ENDLESS)];
+            world.submit_on(of("bulk"), &flows).unwrap();
+            world.submit_on(urgent.clone(), &flows).unwrap();
+        }
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let mut admitted = Vec::new();
+        for _ in 0..150 {
+            let flows = Vec::from_iter((0..random.random_range(1..5)).map(|_| {
+                let source = random.random_range(0..4);
+                let destination = (source + random.random_range(1..4)) % 4;
+                (source, destination, random.random_range(100_000..3_000_000))
+            }));
+            let millis = earliest(world.submit_on(within(1, "a"), &flows));
+            let id = world.submit_on(within(millis, "a"), &flows).unwrap();
+            admitted.push((id, millis));
+            world.run(ms(100));
+        }
+        world.run(ms(15_000));
+        let spare = |&(id, millis): &(CoflowId, u64)| millis as f64 - 1e3 * cct(&world, id);
+        let least = admitted.iter().map(spare).fold(f64::INFINITY, f64::min);
+        // Most of the allowance of 100 ms must be left for a real machine's delays.
+        assert!(least > 70.0, "seed {seed}: {least} ms to spare");
+    }
+}
+
+#[test]
 fn a_refusal_names_a_deadline_that_is_admitted_and_no_later_than_need_be() {
     let mut world = world(Policy::Informed, &[100.0; 3]);
     let flows = [(0, 2, 11_500_000)];
     let first = world
         .submit_on(within(1500, ""), &[(1, 2, 11_500_000)])
         .unwrap();
-    let Err(Refusal::Conflict(why)) = world.submit_on(within(2000, ""), &flows) else {
-        panic!("two seconds of bytes were promised within two seconds");
-    };
-    let (_, rest) = why.split_once("could be is ").unwrap();
-    let earliest: u64 = rest.split_once("ms").unwrap().0.parse().unwrap();
-    assert!(
-        world.submit_on(within(earliest - 10, ""), &flows).is_err(),
-        "{why}"
-    );
+    let earliest = earliest(world.submit_on(within(2000, ""), &flows));
+    assert!(world.submit_on(within(earliest - 10, ""), &flows).is_err());
     let second = world.submit_on(within(earliest, ""), &flows).unwrap();
     world.run(ms(2500));
     assert!(cct(&world, first) <= 1.5 && cct(&world, second) <= earliest as f64 / 1e3);

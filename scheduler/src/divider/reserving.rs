@@ -5,11 +5,38 @@ use rustc_hash::FxHashMap;
 use super::Divider;
 use crate::{Guarantee, PortId, Reservation, division::at_most};
 
+/// A coflow that is behind its plan tries to catch up within this many seconds.
+const CATCH_UP: f64 = 0.03;
+/// One that is behind by less than this part of its bytes is so only by rounding.
+const ROUNDING: f64 = 1e-6;
+
+impl Reservation {
+    /// The pace that takes no more than was planned, if it has so many bytes left. To take more would
+    /// put other coflows behind on all their ports, and they in turn would do that to more.
+    fn keeping_up(&self, bytes: f64) -> f64 {
+        if self.pace.is_finite() && bytes > self.planned_left {
+            self.pace * self.planned_left / bytes
+        } else {
+            self.pace
+        }
+    }
+
+    /// The pace to add to its own, if it has so many bytes left.
+    fn catching_up(&self, bytes: f64) -> f64 {
+        let behind = 1.0 - self.planned_left / bytes;
+        if behind > ROUNDING {
+            behind / CATCH_UP
+        } else {
+            0.0
+        }
+    }
+}
+
 impl Divider<'_> {
-    /// Returns each coflow that has a reservation, with the pace that there is room for.
+    /// Returns the paces that there is room for, each with its coflow, which may have two.
     ///
-    /// A coflow that has fallen behind asks for more than was planned. It gets that only from its
-    /// own tenant's guarantee, so it cannot make another tenant late.
+    /// A coflow that has fallen behind catches up in what the plans leave, even between the steps of
+    /// its own. It gets that only from its own tenant's guarantee, so it cannot make another tenant late.
     pub(super) fn reserve<'r>(
         &mut self,
         remaining: impl Fn(usize) -> &'r [f64],
@@ -23,12 +50,19 @@ impl Divider<'_> {
         let guarantees = self.widest_guarantees(&reservations);
 
         let mut by_tenant = FxHashMap::<(usize, PortId), f64>::default();
+        let mut planned = Vec::with_capacity(reservations.len());
+        let mut extra = Vec::with_capacity(reservations.len());
+        for &(index, reservation) in &reservations {
+            let bytes = remaining(index).iter().sum();
+            planned.push((index, reservation.keeping_up(bytes)));
+            extra.push((index, reservation.catching_up(bytes)));
+        }
         let mut paces = Vec::with_capacity(reservations.len());
-        for (index, reservation) in reservations {
+        let wishes = planned.into_iter().chain(extra);
+        for (index, mut pace) in wishes.filter(|&(_, pace)| pace > 0.0) {
             let tenant = standings[index].tenant;
             let weights = remaining(index).iter().copied();
             let loads = self.ports.loads(&self.coflows[index], weights);
-            let mut pace = reservation.pace;
             for load in &loads {
                 let whole = self.ports.capacity(load.port) + self.ledger.held(load.port);
                 let taken = by_tenant.get(&(tenant, load.port)).unwrap_or(&0.0);

@@ -112,6 +112,7 @@ fn a_reservation_goes_before_later_weights_but_not_beyond_its_guarantee() {
             deadline: 1.0,
             guarantee,
             pace,
+            planned_left: MB as f64,
         });
         let division = weighing(
             &[1.0, 99.0],
