@@ -1,15 +1,18 @@
 //! How soon, and how closely, a tenant gets its weight's part of a link.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use convoy_client::{Client, Flow, Submission, TenantChange, Terms};
 use convoy_scheduler::{Policy, Rate};
-use tokio::time::{sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Scheme, need_network, network_of};
 use crate::{
     LocalCluster, Node,
-    bench::{Error, Row, Setup, Target, timing::ENDLESS_BYTES},
+    bench::{
+        Error, Row, Setup, Target,
+        timing::{ENDLESS_BYTES, cct_ms, ms},
+    },
 };
 
 const LINK: Rate = Rate::mbit(200.0);
@@ -20,8 +23,6 @@ const SETTLING: Duration = Duration::from_millis(500);
 /// A share is measured over the second half of this time from a submission, and then for a second.
 const PROMPT: Duration = Duration::from_millis(100);
 const STEADY: Duration = Duration::from_secs(1);
-/// Of full segments with timestamps, on Ethernet.
-const PAYLOAD_SHARE: f64 = 1448.0 / 1514.0;
 
 /// The heavy tenant's percentages of the link in one trial.
 struct Shares {
@@ -87,7 +88,7 @@ async fn trial(cluster: &LocalCluster) -> Result<Shares, Error> {
     }
     sleep(SETTLING).await;
 
-    let began = tokio::time::Instant::now();
+    let began = Instant::now();
     let id = heavy.submit(endless("h0", "h2")).await?.id;
     let mut counts = [[0; 2]; 3];
     for (count, time) in counts.iter_mut().zip([PROMPT / 2, PROMPT, PROMPT + STEADY]) {
@@ -98,16 +99,12 @@ async fn trial(cluster: &LocalCluster) -> Result<Shares, Error> {
     for id in crowd {
         light.cancel(id).await?;
     }
-    sleep(PROMPT).await;
-    let alone_since = Instant::now();
-    let [before, _] = sent()?;
-    sleep(STEADY).await;
-    let [after, _] = sent()?;
-    let rate = PAYLOAD_SHARE * (after - before) as f64 / alone_since.elapsed().as_secs_f64();
     heavy.cancel(id).await?;
+    let bytes = HANDED_OUT.0 * STEADY.as_secs_f64();
+    let alone_ms = cct_ms(&heavy, [Flow::generated("h0", "h2", bytes as u64)]).await?;
     Ok(Shares {
         prompt: share(counts[0], counts[1]),
         steady: share(counts[1], counts[2]),
-        alone: 100.0 * rate / HANDED_OUT.0,
+        alone: 100.0 * ms(STEADY) / alone_ms,
     })
 }
