@@ -94,6 +94,16 @@ impl Terms {
         *self == Self::default()
     }
 
+    /// Refuses a limit that nothing would enforce.
+    pub(crate) fn check_limit(&self, is_unpaced: bool) -> Result<(), Refusal> {
+        if is_unpaced && self.limit.is_some() {
+            return Err(Refusal::Invalid(
+                "an unpaced coflow cannot have a limit".into(),
+            ));
+        }
+        Ok(())
+    }
+
     /// Refuses what could not be right in any cluster.
     pub fn check(&self) -> Result<(), Refusal> {
         check_tenant_name(self.owner.tenant())?;

@@ -129,12 +129,11 @@ impl Cluster {
 
     fn check_submission(&self, spec: &CoflowSpec, terms: &Terms) -> Result<(), Refusal> {
         self.tenants.check(terms.owner.tenant())?;
+        terms.check_limit(spec.unpaced)?;
         let problem = if spec.flows.is_empty() && spec.lease.is_none() {
             "a coflow needs at least one flow, unless it is open"
         } else if spec.shared && (terms.deadline.is_some() || !terms.after.is_empty()) {
             "connections come and go, so a shared coflow can have no deadline and wait for no other"
-        } else if spec.unpaced && terms.limit.is_some() {
-            "an unpaced coflow cannot have a limit"
         } else {
             return self.check_awaited(terms);
         };

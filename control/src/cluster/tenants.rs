@@ -224,6 +224,7 @@ impl Cluster {
             ..coflow.terms.clone()
         };
         terms.check()?;
+        terms.check_limit(coflow.header.unpaced)?;
         let is_lower = |new| coflow.terms.limit.is_none_or(|old| new < old);
         if coflow.promise.is_some() && terms.limit.is_some_and(is_lower) {
             return Err(Refusal::Conflict(format!(

@@ -1,8 +1,8 @@
 //! What tenants, limits, deadlines and waiting coflows really get.
 
 use convoy_control::{
-    CoflowId, Refusal, Status,
-    coordinator::ShareChange,
+    CoflowId, CoflowSpec, Refusal, Status, Token,
+    coordinator::{Extras, ShareChange},
     terms::{Change, Owner, Program, Terms},
 };
 use convoy_scheduler::{Policy, Priority, Rate};
@@ -173,6 +173,33 @@ fn a_change_of_priority_or_limit_takes_effect_and_outlasts_a_restart() {
         world.restart_coordinator();
         assert_near(world.loads()[0][0], share * USABLE, 0.005);
     }
+}
+
+#[test]
+fn an_unpaced_coflow_is_refused_a_limit_at_first_and_later() {
+    let world = world(Policy::Fifo, &[100.0; 2]);
+    let now = world.env.sim.now();
+    let submit = |limit| {
+        let spec = CoflowSpec {
+            unpaced: true,
+            lease: Some(ms(1000)),
+            ..CoflowSpec::default()
+        };
+        let mut extras = Extras::default();
+        extras.terms.limit = limit;
+        world.cluster(|cluster| cluster.submit_with(spec, extras, Token([1; 16]), now))
+    };
+    let limit = Some(Rate(USABLE));
+    let refusal = Refusal::Invalid("an unpaced coflow cannot have a limit".into());
+    assert_eq!(submit(limit).err().as_ref(), Some(&refusal));
+
+    let id = submit(None).unwrap().coflow;
+    let change = Change {
+        priority: None,
+        limit: Some(limit),
+    };
+    let changed = world.cluster(|cluster| cluster.change(id, change, now));
+    assert_eq!(changed, Err(refusal));
 }
 
 #[test]
