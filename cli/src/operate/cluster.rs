@@ -61,8 +61,8 @@ struct Up {
 
 #[derive(clap::Args)]
 struct Hosts {
-    /// One [USER@]HOST to a line, or CSV with the column host and any of name, address, link, root
-    /// and port
+    /// One [USER@]HOST to a line, or CSV with the column host and any of name, address, link, rack,
+    /// root and port
     #[arg(long, value_name = "FILE")]
     hosts: PathBuf,
     /// Where Convoy's files go on each host, from the home folder there
