@@ -97,6 +97,9 @@ fn flags_for(entry: &Entry, server: &Command, given: &ArgMatches) -> Result<Vec<
     if is_overridden(arg, server, given) {
         return Ok(Vec::new());
     }
+    if let Some(list) = as_list(arg, value) {
+        return Ok(vec![format!("--{long}={list}").into()]);
+    }
     let values = match value {
         Value::Array(values) => values,
         single => std::slice::from_ref(single),
@@ -114,6 +117,14 @@ fn flags_for(entry: &Entry, server: &Command, given: &ArgMatches) -> Result<Vec<
         flags.push(flag.into());
     }
     Ok(flags)
+}
+
+/// An array of text as one value, for a flag that takes a list with commas.
+fn as_list(arg: &Arg, value: &Value) -> Option<String> {
+    let takes_list = arg.get_value_names()?.first()?.ends_with("[,...]");
+    let items = value.as_array().filter(|_| takes_list)?;
+    let texts: Option<Vec<&str>> = items.iter().map(Value::as_str).collect();
+    Some(texts?.join(","))
 }
 
 /// The flags that a file may set.

@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use convoy_client::{Client, Options, Terms};
 use convoy_proto::DEFAULT_COORDINATOR;
 use convoy_transport::{
-    check_address,
+    leader::check_addresses,
     security::{Identity, Security},
 };
 
@@ -15,9 +15,9 @@ const RESTART_WAIT: Duration = Duration::from_secs(10);
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub(crate) struct Connect {
-    /// The coordinator's address
+    /// The coordinator's address, or those of several that stand by for each other
     #[arg(long, global = true, env = "CONVOY_COORDINATOR", default_value = DEFAULT_COORDINATOR)]
-    #[arg(value_name = "HOST:PORT", value_parser = check_address)]
+    #[arg(value_name = "HOST:PORT[,...]", value_parser = check_addresses)]
     pub(crate) coordinator: String,
     /// Use mutual TLS, with a folder made by `convoy certs`
     #[arg(long, global = true, env = "CONVOY_TLS", value_name = "DIR")]

@@ -2,22 +2,25 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use convoy_proto::v1::{self, cluster_client::ClusterClient, coflows_client::CoflowsClient};
 use convoy_transport::{
-    channel, check_address,
+    leader::{check_addresses, is_failing_over},
     security::{Identity, Security},
 };
 use tonic::{Response, Status, transport::Channel};
 
 use crate::{
-    Cluster, Error, Settings, SettingsChange, Terms, error::is_transient, submitted::Submitted,
+    Cluster, Error, Settings, SettingsChange, Terms, error::is_transient, route::Route,
+    submitted::Submitted,
 };
 
 /// The pauses between tries at a call. They stay short, so that it goes through soon after the
 /// coordinator is back.
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+/// However impatient a client is, it waits so long for a standby that is about to take over.
+const FAILOVER_WAIT: Duration = Duration::from_secs(10);
 
 /// How to connect.
 #[derive(Debug, Clone)]
@@ -49,19 +52,20 @@ pub struct Client {
     pub(crate) security: Security,
     pub(crate) coflows: Submitted,
     pub(crate) jobs: Submitted,
-    pub(crate) channel: Channel,
+    pub(crate) route: Arc<Route>,
     pub(crate) terms: Terms,
     pub(crate) patience: Duration,
 }
 
 impl Client {
-    /// Connects without TLS to `HOST:PORT`.
+    /// Connects without TLS to `HOST:PORT`, or to whichever leads of several with commas between
+    /// them.
     pub async fn connect(address: &str) -> Result<Self, Error> {
         Self::connect_with(address, &Options::default()).await
     }
 
     pub async fn connect_with(address: &str, options: &Options) -> Result<Self, Error> {
-        check_address(address).map_err(Error::Invalid)?;
+        check_addresses(address).map_err(Error::Invalid)?;
         let security = options
             .tls
             .as_ref()
@@ -70,13 +74,13 @@ impl Client {
         let security = security
             .map_err(|error| Error::Invalid(error.to_string()))?
             .unwrap_or_default();
-        let channel = channel(address, &security);
+        let route = Arc::new(Route::new(address, &security));
         let client = Self {
             address: address.into(),
             security,
             coflows: Submitted::default(),
             jobs: Submitted::default(),
-            channel,
+            route,
             terms: Terms::default(),
             patience: options.connect_wait,
         };
@@ -110,13 +114,21 @@ impl Client {
             .with_max_delay(LONGEST_PAUSE)
             .without_max_times();
         let began = std::time::Instant::now();
-        let outcome = (|| call(self.channel.clone()))
-            .retry(backoff)
-            .when(|status| is_transient(status) && began.elapsed() < self.patience)
-            .await;
-        outcome
-            .map(Response::into_inner)
-            .map_err(|status| Error::from_status(&self.address, &status))
+        let mut pauses = backoff.build();
+        loop {
+            let status = match self.route.try_once(&mut call).await {
+                Ok(response) => return Ok(response.into_inner()),
+                Err(status) => status,
+            };
+            let patience = match is_failing_over(&status) {
+                true => self.patience.max(FAILOVER_WAIT),
+                false => self.patience,
+            };
+            if !is_transient(&status) || began.elapsed() >= patience {
+                return Err(Error::from_status(&self.address, &status));
+            }
+            tokio::time::sleep(pauses.next().unwrap_or(LONGEST_PAUSE)).await;
+        }
     }
 
     /// The hosts and the settings.

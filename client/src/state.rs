@@ -10,7 +10,7 @@ use convoy_proto::{
 use convoy_scheduler::{Priority, Rate};
 use serde::Serialize;
 
-use crate::{CopyTotals, FailureCode, Rack, StreamId, Tenant};
+use crate::{CopyTotals, FailureCode, Leadership, Rack, StreamId, Tenant};
 
 /// Where submitted flows went.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -333,6 +333,8 @@ pub struct Cluster {
     pub racks: Vec<Rack>,
     /// In order of name. A tenant's certificate sees only its own.
     pub tenants: Vec<Tenant>,
+    /// Nothing for a coordinator that has its store to itself.
+    pub leadership: Option<Leadership>,
 }
 
 impl Cluster {
@@ -346,6 +348,7 @@ impl Cluster {
             hosts: state.hosts.into_iter().map(Host::read).collect(),
             racks: state.racks.into_iter().map(Rack::read).collect(),
             tenants: state.tenants.into_iter().map(Tenant::read).collect(),
+            leadership: state.leadership.map(Leadership::read),
         }
     }
 }

@@ -42,6 +42,8 @@ pub mod jobs;
 #[doc(hidden)]
 pub mod keys;
 #[doc(hidden)]
+pub mod leadership;
+#[doc(hidden)]
 pub mod log;
 #[doc(hidden)]
 pub mod shaper;

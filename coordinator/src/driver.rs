@@ -27,7 +27,7 @@ use self::{
     waiters::Waiters,
     writer::Writer,
 };
-use crate::{Error, StoreError, clock::Clock, metrics::Metrics, store::Store};
+use crate::{Error, StoreError, clock::Clock, contact::Contacts, metrics::Metrics, store::Store};
 
 /// Once so many calls have been made the state is ticked, so that a flood delays no round.
 const CALLS_PER_TICK: usize = 1024;
@@ -53,9 +53,10 @@ pub(crate) fn start(
     state: CoordinatorState,
     store: Arc<dyn Store>,
     clock: Clock,
+    contacts: Contacts,
 ) -> io::Result<(StateHandle, DriverThread)> {
     let (inputs, queue) = mpsc::channel();
-    let handle = StateHandle::new(inputs.clone());
+    let handle = StateHandle::new(inputs.clone(), contacts);
     let driver = Driver {
         state,
         daemons: Daemons::default(),

@@ -136,7 +136,12 @@ impl Coordinator {
     ///
     /// It gives up if a write fails, because it could no longer keep what it accepts.
     pub async fn run(self, stop: CancellationToken) -> Result<(), Error> {
-        let (state, mut driver) = driver::start(self.state, self.store.clone(), self.clock)?;
+        let (state, mut driver) = driver::start(
+            self.state,
+            self.store.clone(),
+            self.clock,
+            contact::Contacts::default(),
+        )?;
         let web = Web::serve(self.web, http::routes(state.clone()));
         let api = api::serve(self.listener, state, self.store, self.request_rate);
         tokio::select! {

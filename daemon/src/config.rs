@@ -4,6 +4,7 @@ pub(crate) mod address;
 mod rights;
 
 use std::{
+    collections::BTreeSet,
     io,
     net::{Ipv4Addr, SocketAddr},
     path::PathBuf,
@@ -13,7 +14,10 @@ use std::{
 use convoy_control::{check_host_name, check_rack_name, limits};
 use convoy_proto::DEFAULT_COORDINATOR;
 use convoy_scheduler::Rate;
-use convoy_transport::security::{Identity, Security};
+use convoy_transport::{
+    leader::addresses,
+    security::{Identity, Security},
+};
 use socket2::{Domain, Socket, Type};
 use tokio::net::lookup_host;
 
@@ -25,6 +29,7 @@ const DEFAULT_DRAIN: Duration = Duration::from_secs(10);
 #[non_exhaustive]
 pub struct Config {
     pub name: String,
+    /// `HOST:PORT`, or several with commas between them.
     pub coordinator: String,
     pub listen: SocketAddr,
     /// Where to serve metrics and health.
@@ -116,20 +121,25 @@ impl Config {
         Ok(())
     }
 
-    pub(crate) fn coordinator_port(&self) -> u16 {
-        let port = self.coordinator.rsplit(':').next();
-        port.and_then(|port| port.parse().ok()).unwrap_or_default()
+    pub(crate) fn coordinator_ports(&self) -> BTreeSet<u16> {
+        let port_of = |address: &str| address.rsplit(':').next()?.parse().ok();
+        addresses(&self.coordinator).filter_map(port_of).collect()
     }
 
-    /// The address to give peers, for a data port that is `bound` here.
-    pub(crate) async fn advertised(&self, bound: SocketAddr) -> io::Result<String> {
+    /// The address to give peers, for a data port that is `bound` here and a session with the
+    /// coordinator at `coordinator`.
+    pub(crate) async fn advertised(
+        &self,
+        bound: SocketAddr,
+        coordinator: &str,
+    ) -> io::Result<String> {
         if let Some(advertise) = &self.advertise {
             return Ok(with_port(advertise, bound.port()));
         }
         if !bound.ip().is_unspecified() {
             return Ok(bound.to_string());
         }
-        let coordinator = lookup_host(&self.coordinator).await?;
+        let coordinator = lookup_host(coordinator).await?;
         let ip = own_address(bound.ip(), coordinator)?;
         Ok(SocketAddr::new(ip, bound.port()).to_string())
     }

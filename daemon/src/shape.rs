@@ -122,7 +122,7 @@ impl Drop for Running {
 }
 
 fn install(interface: &str, config: &Config) -> Result<Kernel, Error> {
-    Kernel::install(interface, config.link, config.coordinator_port())
+    Kernel::install(interface, config.link, &config.coordinator_ports())
 }
 
 struct Driver {

@@ -7,6 +7,7 @@ use std::{
 };
 
 use convoy_scheduler::Rate;
+use convoy_transport::leader::addresses;
 
 use crate::config::{
     Config,
@@ -70,7 +71,8 @@ fn data_address(listen: IpAddr, coordinator: &str) -> Option<IpAddr> {
     if !listen.is_unspecified() {
         return Some(listen.to_canonical());
     }
-    own_address(listen, coordinator.to_socket_addrs().ok()?).ok()
+    let resolved = addresses(coordinator).filter_map(|address| address.to_socket_addrs().ok());
+    own_address(listen, resolved.flatten()).ok()
 }
 
 /// With no `address`, as when the coordinator's name is not yet registered, a host's only interface

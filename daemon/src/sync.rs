@@ -3,16 +3,16 @@
 use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use convoy_control::{Hello, features, sync::Schedule};
+use convoy_control::{Hello, features, leadership::LatestTerm, sync::Schedule};
 use convoy_proto::{
     MESSAGE_LIMIT,
     v1::{self, daemon_sync_client::DaemonSyncClient},
 };
-use convoy_transport::{channel, describe};
+use convoy_transport::{describe, leader};
 use parking_lot::Mutex;
 use tokio::{sync::mpsc, task::JoinSet, time::timeout};
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Code, Status, Streaming, transport::Channel};
+use tonic::{Code, Request, Status, Streaming, transport::Channel};
 
 use crate::{
     config::{Config, address::addresses_beside},
@@ -100,9 +100,10 @@ impl ControlLoop {
     async fn keep_session(&self) -> String {
         let sessions = &self.state.metrics.sessions;
         let mut tries = Tries::new();
+        let mut term = LatestTerm::default();
         loop {
             let sessions_before = sessions.get();
-            let Err(status) = self.session().await;
+            let Err(status) = self.session(&mut term).await;
             *self.reports.lock() = None;
             self.state.update(|machine| machine.disconnect());
             if sessions.get() > sessions_before {
@@ -130,11 +131,12 @@ impl ControlLoop {
         }
     }
 
-    async fn session(&self) -> Result<Infallible, Status> {
-        let channel = channel(&self.config.coordinator, &self.config.security);
-        let address = self.config.advertised(self.data_port).await;
+    async fn session(&self, term: &mut LatestTerm) -> Result<Infallible, Status> {
+        let found = leader::find(&self.config.coordinator, &self.config.security).await?;
+        let channel = found.channel;
+        let address = self.config.advertised(self.data_port, &found.address).await;
         let address = address.map_err(|error| Status::unavailable(error.to_string()))?;
-        let mut schedules = self.join(channel.clone(), address.clone()).await?;
+        let mut schedules = self.join(channel.clone(), address.clone(), term).await?;
 
         // What else the daemon has to say shares the connection, and ends with the session.
         let mut calls = JoinSet::new();
@@ -161,7 +163,7 @@ impl ControlLoop {
             let schedule = Schedule::try_from(message)?;
             patience = schedule.lifetime.saturating_mul(SILENT_LIFETIMES);
             if schedule.number == 1 {
-                self.joined(&schedule);
+                self.joined(&found.address, &schedule);
             }
             let now = self.state.now();
             let applied = self.state.update(|machine| machine.apply(schedule, now));
@@ -173,6 +175,7 @@ impl ControlLoop {
         &self,
         channel: Channel,
         address: String,
+        term: &mut LatestTerm,
     ) -> Result<Streaming<v1::Schedule>, Status> {
         let hello = Hello {
             address,
@@ -185,13 +188,17 @@ impl ControlLoop {
         let _ = reports.send(join.into());
         *self.reports.lock() = Some(reports);
         let mut client = DaemonSyncClient::new(channel).max_decoding_message_size(MESSAGE_LIMIT);
-        let call = client.sync(UnboundedReceiverStream::new(requests));
-        let answer = timeout(FIRST_ANSWER, call).await.map_err(gone_quiet)??;
+        let mut request = Request::new(UnboundedReceiverStream::new(requests));
+        leader::set_term(request.metadata_mut().as_mut(), term.get());
+        let answer = timeout(FIRST_ANSWER, client.sync(request));
+        let answer = answer.await.map_err(gone_quiet)??;
+        term.follow(leader::term_in(answer.metadata().as_ref()))
+            .map_err(|older| Status::unavailable(older.to_string()))?;
         Ok(answer.into_inner())
     }
 
-    fn joined(&self, first: &Schedule) {
-        tracing::info!("joined the coordinator at {}", self.config.coordinator);
+    fn joined(&self, coordinator: &str, first: &Schedule) {
+        tracing::info!("joined the coordinator at {coordinator}");
         if self.config.shape.is_some() && first.peers.is_none() {
             tracing::warn!(
                 "programs' own sockets are not being scheduled: the coordinator lacks the feature \

@@ -54,12 +54,12 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// Sets up the interface, whose line rate is `link`. Packets to or from `control_port` are
+    /// Sets up the interface, whose line rate is `link`. Packets to or from `control_ports` are
     /// never queued.
-    pub fn install(name: &str, link: Rate, control_port: u16) -> Result<Self, Error> {
+    pub fn install(name: &str, link: Rate, control_ports: &BTreeSet<u16>) -> Result<Self, Error> {
         let interface = Interface::open(name)?;
         // Only one process can have the rules, so queues that are found after this are left over.
-        let steering = Steering::install(&interface, control_port)?;
+        let steering = Steering::install(&interface, control_ports)?;
         let queues = Queues::install(&interface, link)?;
         let offload_limit = OffloadLimit::install(&interface, queues.is_link_slow())?;
         let nudge = Nudge::open(&interface)?;

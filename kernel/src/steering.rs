@@ -65,7 +65,10 @@ pub(crate) struct Steering {
 }
 
 impl Steering {
-    pub(crate) fn install(interface: &Interface, control_port: u16) -> Result<Self, Error> {
+    pub(crate) fn install(
+        interface: &Interface,
+        control_ports: &BTreeSet<u16>,
+    ) -> Result<Self, Error> {
         let name = &interface.name;
         let action = format_args!("add packet rules for {name}");
         let mut socket = Socket::open(NETLINK_NETFILTER).explain(action, NFTABLES)?;
@@ -80,7 +83,7 @@ impl Steering {
             sighted: BTreeMap::new(),
             sighting_sets: BTreeSet::new(),
         };
-        let ruleset = ruleset::fixed_part(&steering.table, control_port);
+        let ruleset = ruleset::fixed_part(&steering.table, control_ports);
         steering.commit(ruleset, NFTABLES)?;
         // No socket is in this cgroup. It shows at once whether the kernel can match on one.
         let trial = Selector::Cgroup { id: 0, level: 1 };

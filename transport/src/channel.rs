@@ -1,6 +1,14 @@
 //! Connections to the coordinator.
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{
+    error::Error,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use hyper_util::rt::TokioIo;
 use tonic::transport::{Channel, Endpoint};
@@ -17,25 +25,73 @@ const PING_TIMEOUT: Duration = Duration::from_secs(10);
 /// which is more than a client may send in a second.
 pub const CONNECTION_WINDOW: u32 = 16 << 20;
 
+/// Where another coordinator can take over, one that hangs is given up as soon as its lease ends.
+const QUICK_PING_INTERVAL: Duration = Duration::from_secs(1);
+const QUICK_PING_TIMEOUT: Duration = Duration::from_millis(1500);
+/// A standby's callers share its connection to the leader. With these windows, it takes 8,000 that
+/// have stopped reading to hold up the others.
+const FORWARDING_CONNECTION_WINDOW: u32 = i32::MAX as u32;
+const FORWARDING_STREAM_WINDOW: u32 = 256 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Dials {
+    Once,
+    AfterEachBreak,
+}
+
 /// A channel to the coordinator at `address` that connects when it is used, and again after a
 /// break.
 pub fn channel(address: &str, security: &Security) -> Channel {
-    let target = Arc::new((address.to_owned(), security.clone()));
+    let endpoint = endpoint(PING_INTERVAL, PING_TIMEOUT);
+    connect_lazily(&endpoint, address, security, Dials::AfterEachBreak)
+}
+
+/// A channel to one of several coordinators. It has one connection, since another may lead by the
+/// time that has broken.
+pub(crate) fn candidate_channel(address: &str, security: &Security) -> Channel {
+    let endpoint = endpoint(QUICK_PING_INTERVAL, QUICK_PING_TIMEOUT);
+    connect_lazily(&endpoint, address, security, Dials::Once)
+}
+
+/// A standby's channel to the leader.
+pub fn forwarding_channel(address: &str, security: &Security) -> Channel {
+    let endpoint = endpoint(QUICK_PING_INTERVAL, QUICK_PING_TIMEOUT)
+        .initial_connection_window_size(FORWARDING_CONNECTION_WINDOW)
+        .initial_stream_window_size(FORWARDING_STREAM_WINDOW);
+    connect_lazily(&endpoint, address, security, Dials::AfterEachBreak)
+}
+
+fn endpoint(ping_interval: Duration, ping_timeout: Duration) -> Endpoint {
+    Endpoint::from_static("http://coordinator.convoy")
+        .http2_keep_alive_interval(ping_interval)
+        .keep_alive_timeout(ping_timeout)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+}
+
+fn connect_lazily(
+    endpoint: &Endpoint,
+    address: &str,
+    security: &Security,
+    dials: Dials,
+) -> Channel {
+    let target = Arc::new((address.to_owned(), security.clone(), AtomicBool::new(false)));
     let connector = tower::service_fn(move |_: http::Uri| {
         let target = target.clone();
         async move {
-            let (address, security) = &*target;
+            let (address, security, has_dialled) = &*target;
+            let is_again = has_dialled.swap(true, Ordering::Relaxed);
+            if is_again && dials == Dials::Once {
+                return Err(io::Error::other(format!(
+                    "lost the connection to {address}"
+                )));
+            }
             security
                 .dial(address, &Identity::Coordinator, DIAL_TIMEOUT, |_| Ok(()))
                 .await
                 .map(TokioIo::new)
         }
     });
-    Endpoint::from_static("http://coordinator.convoy")
-        .http2_keep_alive_interval(PING_INTERVAL)
-        .keep_alive_timeout(PING_TIMEOUT)
-        .initial_connection_window_size(CONNECTION_WINDOW)
-        .connect_with_connector_lazy(connector)
+    endpoint.connect_with_connector_lazy(connector)
 }
 
 /// The root cause of a failed call. The layers above it say little more than "transport error".

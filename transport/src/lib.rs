@@ -5,8 +5,13 @@
 //!
 //! This crate is a part of Convoy's own programs. Applications use `convoy-client`.
 
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod address;
 mod channel;
 mod codec;
+#[doc(hidden)]
+pub mod leader;
 #[doc(hidden)]
 pub mod released;
 pub mod security;
@@ -14,7 +19,7 @@ pub mod security;
 pub mod web;
 
 #[doc(hidden)]
-pub use channel::CONNECTION_WINDOW;
+pub use channel::{CONNECTION_WINDOW, forwarding_channel};
 pub use channel::{channel, check_address, describe};
 pub use codec::Codec;
 #[doc(hidden)]

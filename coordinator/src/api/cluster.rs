@@ -28,6 +28,7 @@ impl Cluster for Api {
                 sync_ms: millis(cluster.config().sync),
                 interval_ms: millis(cluster.interval()),
                 alpha: cluster.alpha(),
+                leadership: None,
             })
         });
         described.await.map(Response::new)

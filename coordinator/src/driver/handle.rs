@@ -48,13 +48,13 @@ fn shutting_down<E>(_: E) -> Status {
 }
 
 impl StateHandle {
-    pub(super) fn new(inputs: mpsc::Sender<Input>) -> Self {
+    pub(super) fn new(inputs: mpsc::Sender<Input>, contacts: Contacts) -> Self {
         let (calls, queued) = unbounded_channel();
         tokio::spawn(hand_over(queued, inputs));
         Self {
             calls,
             places: Arc::new(Semaphore::new(QUEUED_CALLS)),
-            contacts: Contacts::default(),
+            contacts,
             placer: Placer::new(runtime::Handle::current()),
         }
     }

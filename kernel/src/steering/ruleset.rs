@@ -1,6 +1,6 @@
 //! The table's sets, chains and rules.
 
-use std::{net::IpAddr, time::Duration};
+use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
 use convoy_control::shaper::LEASE;
 
@@ -79,7 +79,7 @@ impl Family {
 }
 
 /// All but the rules that depend on the programs.
-pub(super) fn fixed_part(table: &Table, control_port: u16) -> Vec<Request> {
+pub(super) fn fixed_part(table: &Table, control_ports: &BTreeSet<u16>) -> Vec<Request> {
     let mut requests = vec![
         table.add(),
         table.add_set(LEASED, Key::INTERFACE, Set::Expiring(LEASE)),
@@ -105,14 +105,14 @@ pub(super) fn fixed_part(table: &Table, control_port: u16) -> Vec<Request> {
     for (chain, hook, programs) in hooks {
         requests.push(table.add_chain(programs, None));
         requests.push(table.add_chain(chain, Some(hook)));
-        let rules = entry_rules(control_port, programs).into_iter();
+        let rules = entry_rules(control_ports, programs).into_iter();
         requests.extend(rules.map(|rule| table.add_rule(chain, rule)));
     }
     requests
 }
 
 /// Lets through all that is never queued, and sends the rest on to `programs`.
-fn entry_rules(control_port: u16, programs: &str) -> Vec<Rule> {
+fn entry_rules(control_ports: &BTreeSet<u16>, programs: &str) -> Vec<Rule> {
     let with_priority = |priority: u32| {
         Rule::new()
             .meta(Meta::Priority)
@@ -136,9 +136,9 @@ fn entry_rules(control_port: u16, programs: &str) -> Vec<Rule> {
             .equals([0])
             .accept(),
     ];
-    for port in PORTS {
-        let is_control = Rule::new().load(port).equals(control_port.to_be_bytes());
-        rules.push(is_control.accept());
+    for control_port in control_ports {
+        let is_control = |port| Rule::new().load(port).equals(control_port.to_be_bytes());
+        rules.extend(PORTS.map(|port| is_control(port).accept()));
     }
     for family in FAMILIES {
         let is_for_peer = family.rule().load(family.destination).inside(family.peers);
