@@ -1,8 +1,10 @@
-//! The two servers, and the certificates that they use.
+//! The two servers, and the certificates and stores that they use.
 
 mod certs;
 mod coordinator;
 mod daemon;
+mod etcd;
+mod store;
 
 use std::{
     net::{SocketAddr, ToSocketAddrs},
@@ -18,6 +20,7 @@ pub(crate) enum Command {
     Coordinator(coordinator::Args),
     Daemon(daemon::Args),
     Certs(certs::Args),
+    Store(store::Args),
 }
 
 impl Command {
@@ -26,6 +29,7 @@ impl Command {
             Self::Coordinator(args) => args.run(connect),
             Self::Daemon(args) => args.run(connect),
             Self::Certs(args) => args.run(),
+            Self::Store(args) => args.run(connect),
         }
     }
 }

@@ -27,6 +27,7 @@
 //! # }
 //! ```
 
+mod backup;
 mod client;
 mod coflows;
 mod copy;

@@ -14,6 +14,8 @@ pub const COPY_OPTIONS: &str = "copy-options";
 pub const RACKS: &str = "racks";
 /// Coflows have tenants, priorities, limits and deadlines, and wait for each other.
 pub const TENANTS: &str = "tenants";
+/// A running coordinator gives a copy of its store.
+pub const BACKUPS: &str = "backups";
 
 /// Every feature of this release. Its coordinator and its daemons have them all.
 pub const FEATURES: &[&str] = &[
@@ -28,6 +30,7 @@ pub const FEATURES: &[&str] = &[
     COPY_OPTIONS,
     RACKS,
     TENANTS,
+    BACKUPS,
 ];
 
 /// [`FEATURES`], as messages hold them.

@@ -1,9 +1,13 @@
 //! The gRPC server.
 
+mod backups;
 mod caller;
 mod cluster;
 mod coflows;
+mod coordinators;
 mod daemons;
+mod forwarding;
+mod front;
 mod gate;
 mod inspect;
 mod jobs;
@@ -16,7 +20,8 @@ use std::{io, sync::Arc, time::Duration};
 use convoy_proto::{
     DESCRIPTORS, MESSAGE_LIMIT,
     v1::{
-        cluster_server::ClusterServer, coflows_server::CoflowsServer,
+        backups_server::BackupsServer, cluster_server::ClusterServer,
+        coflows_server::CoflowsServer, coordinators_server::CoordinatorsServer,
         daemon_loads_server::DaemonLoadsServer, daemon_sync_server::DaemonSyncServer,
         daemon_workers_server::DaemonWorkersServer, inspect_server::InspectServer,
         placement_server::PlacementServer, racks_server::RacksServer,
@@ -33,10 +38,12 @@ use tower::{
     BoxError, ServiceBuilder, limit::GlobalConcurrencyLimitLayer, timeout::error::Elapsed,
 };
 
-use self::gate::GateLayer;
+pub(crate) use self::forwarding::Upstream;
+use self::{front::Front, gate::GateLayer};
 use crate::{
     contact::{Contacts, origin_of},
     driver::StateHandle,
+    seat::{Rosters, Seat},
     store::Store,
 };
 
@@ -61,21 +68,21 @@ type Reply<T> = Result<Response<T>, Status>;
 struct Api {
     state: StateHandle,
     store: Arc<dyn Store>,
+    rosters: Rosters,
 }
 
-pub(crate) async fn serve(
-    listener: Listener,
-    state: StateHandle,
-    store: Arc<dyn Store>,
-    request_rate: u32,
-) -> io::Result<()> {
-    let connections = connections(listener, state.contacts.clone());
+pub(crate) async fn serve(listener: Listener, seat: Seat, request_rate: u32) -> io::Result<()> {
+    let connections = connections(listener, seat.contacts.clone());
+    let has_standbys = seat.is_shared;
     let guards = ServiceBuilder::new()
+        .map_request(move |request| forwarding::identify_caller(request, has_standbys))
         .layer(GateLayer::new(request_rate))
         .map_err(explain_timeout as fn(BoxError) -> BoxError)
         .timeout(CALL_TIMEOUT)
         .load_shed()
         .layer(GlobalConcurrencyLimitLayer::new(CONCURRENT_CALLS));
+    let own = Routes::new(CoordinatorsServer::new(seat.clone()));
+    let front = Front { seat, own };
     Server::builder()
         .http2_keepalive_interval(Some(PING))
         .http2_keepalive_timeout(Some(PING))
@@ -86,13 +93,22 @@ pub(crate) async fn serve(
         .http2_max_pending_accept_reset_streams(Some(CONCURRENT_CALLS))
         .http2_max_local_error_reset_streams(None)
         .layer(guards)
-        .add_routes(services(Api { state, store }).await?)
-        .serve_with_incoming(connections)
+        .serve_with_incoming(front, connections)
         .await
         .map_err(io::Error::other)
 }
 
-async fn services(api: Api) -> io::Result<Routes> {
+/// What a leader serves.
+pub(crate) async fn services(
+    state: StateHandle,
+    store: Arc<dyn Store>,
+    rosters: Rosters,
+) -> io::Result<Routes> {
+    let api = Api {
+        state,
+        store,
+        rosters,
+    };
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<CoflowsServer<Api>>().await;
     health.set_serving::<ClusterServer<Api>>().await;
@@ -107,6 +123,7 @@ async fn services(api: Api) -> io::Result<Routes> {
         .add_service(reflection().build_v1alpha().map_err(io::Error::other)?)
         .add_service(CoflowsServer::new(api.clone()).max_decoding_message_size(MESSAGE_LIMIT))
         .add_service(ClusterServer::new(api.clone()))
+        .add_service(BackupsServer::new(api.clone()))
         .add_service(InspectServer::new(api.clone()))
         .add_service(RacksServer::new(api.clone()))
         .add_service(TenantsServer::new(api.clone()))
@@ -116,7 +133,8 @@ async fn services(api: Api) -> io::Result<Routes> {
         .add_service(
             DaemonWorkersServer::new(api.clone()).max_decoding_message_size(JOB_MESSAGE_LIMIT),
         )
-        .add_service(DaemonSyncServer::new(api).max_decoding_message_size(MESSAGE_LIMIT)))
+        .add_service(DaemonSyncServer::new(api).max_decoding_message_size(MESSAGE_LIMIT))
+        .prepare())
 }
 
 fn connections(

@@ -1,5 +1,6 @@
 //! The HTTP server: metrics, health and the live page. Nothing here changes anything.
 
+mod leadership;
 mod page;
 
 use askama::Template;
@@ -7,20 +8,24 @@ use axum::{
     Router,
     extract::State,
     http::{StatusCode, header::CONTENT_TYPE},
-    response::{Html, Response},
+    response::{Html, IntoResponse, Response},
     routing::get,
 };
 use convoy_control::HostView;
 use convoy_transport::web;
+use prometheus_client::registry::Registry;
 use tokio::task::spawn_blocking;
 
 use self::page::Page;
-use crate::{driver::StateHandle, metrics};
+use crate::{
+    metrics,
+    seat::{Role, Seat},
+};
 
 const STYLE: &str = include_str!("http/live.css");
 const SCRIPT: &str = include_str!("http/live.js");
 
-pub(crate) fn routes(state: StateHandle) -> Router {
+pub(crate) fn routes(seat: Seat) -> Router {
     Router::new()
         .route("/", get(page))
         .route(
@@ -33,28 +38,51 @@ pub(crate) fn routes(state: StateHandle) -> Router {
         )
         .route("/metrics", get(scrape))
         .route(web::READY, get(ready))
-        .with_state(state)
+        .with_state(seat)
 }
 
 fn failed<E>(_: E) -> StatusCode {
     StatusCode::INTERNAL_SERVER_ERROR
 }
 
-/// Answers once the state's thread has.
-async fn ready(State(state): State<StateHandle>) -> Result<&'static str, StatusCode> {
-    state.call(|_, _| Ok("ok\n")).await.map_err(failed)
+/// A leader answers once its state's thread has. A standby is ready while it knows a leader.
+async fn ready(State(seat): State<Seat>) -> Result<Response, StatusCode> {
+    match seat.role() {
+        Role::Leading(leader) => leader.state.call(|_, _| Ok(())).await.map_err(failed)?,
+        Role::Following(_) => {}
+        Role::Waiting | Role::Loading => return Ok(not_leading(&seat)),
+    }
+    Ok("ok\n".into_response())
 }
 
-async fn page(State(state): State<StateHandle>) -> Result<Html<String>, StatusCode> {
+fn not_leading(seat: &Seat) -> Response {
+    let why = match seat.role() {
+        Role::Following(leader) => format!("this is a standby; {} leads", leader.address()),
+        _ => seat.no_leader().message().to_owned(),
+    };
+    (StatusCode::SERVICE_UNAVAILABLE, why + "\n").into_response()
+}
+
+async fn page(State(seat): State<Seat>) -> Result<Response, StatusCode> {
+    let Role::Leading(leader) = seat.role() else {
+        return Ok(not_leading(&seat));
+    };
+    let state = &leader.state;
     let read = state.call(|driver, now| Ok((Page::read(&driver.state, now), driver.state.loads())));
     let (page, loads) = read.await.map_err(failed)?;
     // Ranking thousands of hosts would hold up other calls.
     let rendered = spawn_blocking(move || page.with_ranks(loads).render());
-    rendered.await.map_err(failed)?.map(Html).map_err(failed)
+    let text = rendered.await.map_err(failed)?.map_err(failed)?;
+    Ok(Html(text).into_response())
 }
 
-async fn scrape(State(state): State<StateHandle>) -> Result<Response, StatusCode> {
-    let read = state.call(|driver, _| {
+async fn scrape(State(seat): State<Seat>) -> Result<Response, StatusCode> {
+    let Role::Leading(leader) = seat.role() else {
+        let mut registry = Registry::with_prefix("convoy");
+        leadership::add_metrics(&mut registry, &seat);
+        return Ok(web::metrics(&registry));
+    };
+    let read = leader.state.call(|driver, _| {
         let cluster = &driver.state.cluster;
         let with_shaping = |host: HostView| (cluster.shaping(&host.name), host);
         let (shaping, hosts): (Vec<_>, Vec<_>) = cluster.hosts().map(with_shaping).unzip();
@@ -62,6 +90,7 @@ async fn scrape(State(state): State<StateHandle>) -> Result<Response, StatusCode
         Ok((registry, hosts, shaping, cluster.racks()))
     });
     let (mut registry, hosts, shaping, racks) = read.await.map_err(failed)?;
+    leadership::add_metrics(&mut registry, &seat);
     // Encoding thousands of hosts would hold up other calls.
     let encoded = spawn_blocking(move || {
         metrics::add_hosts(&mut registry, &hosts);

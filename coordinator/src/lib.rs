@@ -2,18 +2,25 @@
 //!
 //! One thread owns the state and takes inputs in batches. gRPC and HTTP run on the caller's
 //! runtime, and reach the state through a queue. The store is written on a thread of its own.
+//!
+//! On etcd, several coordinators elect a leader. Only that one has a state, and the others pass
+//! calls on to it.
 
 mod api;
 mod clock;
 mod contact;
 mod driver;
+mod etcd;
 mod http;
+mod leader;
 mod metrics;
+mod seat;
+mod standby;
 mod store;
 
 use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
 
-use convoy_control::{coordinator::CoordinatorState, limits};
+use convoy_control::limits;
 use convoy_scheduler::Settings;
 use convoy_transport::{
     security::{Identity, Listener, Security},
@@ -21,10 +28,14 @@ use convoy_transport::{
 };
 use tokio_util::sync::CancellationToken;
 
-pub use self::store::StoreError;
+#[doc(hidden)]
+pub use self::store::{Copied, Location, Overwrite, move_store, restore_store, save_backup};
+pub use self::{etcd::EtcdConfig, store::StoreError};
 use self::{
-    clock::Clock,
-    store::{RedbFile, Store},
+    leader::Restored,
+    seat::{Role, Seat},
+    standby::Standby,
+    store::RedbFile,
 };
 
 /// The most connections at once: one for each host at the limit, and as many again for clients.
@@ -36,7 +47,11 @@ pub struct Config {
     pub listen: SocketAddr,
     /// Where to serve metrics, health and the live page.
     pub http: Option<SocketAddr>,
+    /// It is not used with `etcd`.
     pub state_dir: PathBuf,
+    pub etcd: Option<EtcdConfig>,
+    /// With `etcd`, where the other coordinators reach this one, as `HOST` or `HOST:PORT`.
+    pub advertise: Option<String>,
     pub security: Security,
     pub cluster: convoy_control::Config,
     /// A change made at run time outlasts a restart, unless these differ from what they were then.
@@ -51,6 +66,8 @@ impl Config {
             listen,
             http: None,
             state_dir,
+            etcd: None,
+            advertise: None,
             security: Security::default(),
             cluster: convoy_control::Config::default(),
             settings: Settings::default(),
@@ -70,57 +87,50 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
-/// A coordinator that has its port and its state, and is ready to serve.
+/// A coordinator that has its port, and is ready to serve.
 pub struct Coordinator {
     listener: Listener,
     web: Option<Web>,
-    state: CoordinatorState,
-    store: Arc<dyn Store>,
-    clock: Clock,
+    mode: Mode,
     request_rate: u32,
+}
+
+enum Mode {
+    /// It has its store to itself, and so leads from the start.
+    Alone(Box<Restored>),
+    OnEtcd(Box<Standby>),
 }
 
 impl Coordinator {
     pub fn open(config: Config) -> Result<Self, Error> {
         check(&config).map_err(|error| Error::Config(error.to_string()))?;
-        let (store, contents) = RedbFile::open(&config.state_dir, config.settings.clone())?;
+        let open_file = || RedbFile::open(&config.state_dir, config.settings.clone());
+        let file = config.etcd.is_none().then(open_file).transpose()?;
         let listener = Listener::bind(config.listen, &config.security, CONNECTIONS)?;
         let web = config
             .http
             .map(|address| Web::bind(address, &config.security))
             .transpose()?;
-
-        let mut settings = config.settings;
-        if let Some(changed) = contents
-            .changed_settings
-            .filter(|changed| *changed != settings)
-        {
-            tracing::info!("using the policy settings that were changed at run time");
-            settings = changed;
-        }
-        tracing::info!(
-            address = %listener.address(),
-            policy = %settings.policy,
-            state = %config.state_dir.display(),
-            restored = contents.coflows.running.len(),
-            "coordinator listening"
-        );
-        let clock = Clock::start();
-        let state = CoordinatorState::restore(
-            config.cluster,
-            settings,
-            contents.coflows,
-            contents.jobs,
-            random_bytes()?,
-            clock.now(),
-        );
+        let request_rate = config.request_rate;
+        let mode = match file {
+            Some((store, contents)) => {
+                tracing::info!(
+                    address = %listener.address(),
+                    policy = %contents.changed_settings.as_ref().unwrap_or(&config.settings).policy,
+                    state = %config.state_dir.display(),
+                    restored = contents.coflows.running.len(),
+                    "coordinator listening"
+                );
+                let restored = Restored::new(&config, Arc::new(store), contents)?;
+                Mode::Alone(Box::new(restored))
+            }
+            None => Mode::OnEtcd(Box::new(Standby::new(config, listener.address())?)),
+        };
         Ok(Self {
             listener,
             web,
-            state,
-            store: Arc::new(store),
-            clock,
-            request_rate: config.request_rate,
+            mode,
+            request_rate,
         })
     }
 
@@ -134,25 +144,39 @@ impl Coordinator {
 
     /// Serves until `stop` is cancelled, then finishes its writes. Daemons carry on without it.
     ///
-    /// It gives up if a write fails, because it could no longer keep what it accepts.
+    /// With a store to itself, it gives up if a write fails, because it could no longer keep what it
+    /// accepts. On etcd it stands by again.
     pub async fn run(self, stop: CancellationToken) -> Result<(), Error> {
-        let (state, mut driver) = driver::start(
-            self.state,
-            self.store.clone(),
-            self.clock,
-            contact::Contacts::default(),
-        )?;
-        let web = Web::serve(self.web, http::routes(state.clone()));
-        let api = api::serve(self.listener, state, self.store, self.request_rate);
+        let seat = Seat::new(matches!(self.mode, Mode::OnEtcd(_)));
+        let web = Web::serve(self.web, http::routes(seat.clone()));
+        let api = api::serve(self.listener, seat.clone(), self.request_rate);
+        let coordinate = async {
+            match self.mode {
+                Mode::Alone(restored) => lead_alone(*restored, &seat, &stop).await,
+                Mode::OnEtcd(standby) => standby.run(&seat, &stop).await,
+            }
+        };
         tokio::select! {
-            () = stop.cancelled() => {}
-            outcome = driver.finished() => return outcome,
-            outcome = api => outcome?,
-            outcome = web => outcome?,
+            biased;
+            outcome = coordinate => outcome,
+            outcome = api => Ok(outcome?),
+            outcome = web => Ok(outcome?),
         }
-        driver.stop();
-        driver.finished().await
     }
+}
+
+async fn lead_alone(
+    restored: Restored,
+    seat: &Seat,
+    stop: &CancellationToken,
+) -> Result<(), Error> {
+    let (leader, mut driver) = restored.start(seat, None).await?;
+    seat.take(Role::Leading(leader));
+    if let Some(outcome) = stop.run_until_cancelled(driver.finished()).await {
+        return outcome;
+    }
+    driver.stop();
+    driver.finished().await
 }
 
 fn check(config: &Config) -> Result<(), Box<dyn std::error::Error>> {
@@ -163,6 +187,9 @@ fn check(config: &Config) -> Result<(), Box<dyn std::error::Error>> {
         config.security.check_listen(http)?;
     }
     config.security.expect(&Identity::Coordinator)?;
+    if config.advertise.is_some() && config.etcd.is_none() {
+        return Err("--advertise is for coordinators that share an --etcd".into());
+    }
     if config.request_rate == 0 {
         return Err("the request rate must be at least 1".into());
     }

@@ -1,5 +1,6 @@
 //! Examines a running cluster, and says what is wrong and what to do about it.
 
+mod coordinators;
 mod finding;
 mod links;
 mod pairs;
@@ -41,6 +42,9 @@ pub async fn examine(
     };
     let diagnostics = client.call(call).await?;
     for finding in servers::check(&cluster, &diagnostics) {
+        report(finding);
+    }
+    for finding in cluster.leadership.iter().flat_map(coordinators::check) {
         report(finding);
     }
     for finding in unscheduled::check(&cluster) {

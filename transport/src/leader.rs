@@ -99,7 +99,7 @@ pub async fn find(list: &str, security: &Security) -> Result<Found, Status> {
 }
 
 /// Asks a coordinator whether it leads. One that says no can pass calls on.
-pub async fn leads(channel: Channel) -> Result<bool, Status> {
+async fn leads(channel: Channel) -> Result<bool, Status> {
     let mut grpc = Grpc::new(channel);
     let ready = grpc.ready().await;
     ready.map_err(|error| Status::from_error(error.into()))?;

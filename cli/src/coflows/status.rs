@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use convoy_client::{Cluster, Coflow, Tenant};
+use convoy_client::{Cluster, Coflow, Leadership, Tenant};
 use convoy_control::terms::DEFAULT_TENANT;
 use convoy_scheduler::{Bytes, Rate};
 
@@ -52,6 +52,9 @@ impl Args {
             return output::json(&State { cluster, coflows });
         }
 
+        if let Some(leadership) = &cluster.leadership {
+            output::line(leader_line(leadership))?;
+        }
         output::line(format_args!(
             "policy {}, sync every {:.0} ms\n",
             cluster.settings.policy, cluster.interval_ms
@@ -75,6 +78,16 @@ impl Args {
             output::line(format_args!("\n{}", coflow_table(&coflows, has_tenants)))
         }
     }
+}
+
+fn leader_line(leadership: &Leadership) -> String {
+    let standbys: Vec<&str> = leadership.standbys().map(|one| &*one.address).collect();
+    let standbys = match standbys.is_empty() {
+        true => "no standby".to_owned(),
+        false => format!("standing by: {}", standbys.join(", ")),
+    };
+    let Leadership { leader, term, .. } = leadership;
+    format!("{leader} leads, in term {term}; {standbys}")
 }
 
 fn host_table(cluster: &Cluster) -> String {

@@ -2,17 +2,19 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use convoy_coordinator::{Config, Coordinator, Error, StoreError};
+use convoy_coordinator::{Config, Coordinator, Error};
 use convoy_proto::DEFAULT_COORDINATOR;
 use convoy_scheduler::Policy;
 use convoy_transport::security::Identity;
 
-use super::{Server, announce, listen_address};
+use super::{Server, announce, etcd::EtcdOptions, listen_address};
 use crate::{connect::Connect, exit::bad_input, process, simulate::SettingsArgs};
 
 /// Run the coordinator, which schedules a cluster's coflows
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  convoy coordinator --policy forecast")]
+#[command(
+    after_help = "Examples:\n  convoy coordinator --policy forecast\n  convoy coordinator --etcd http://e1:2379,http://e2:2379,http://e3:2379"
+)]
 pub(crate) struct Args {
     /// The address for gRPC
     #[arg(long, default_value = DEFAULT_COORDINATOR, value_name = "ADDR")]
@@ -34,6 +36,15 @@ pub(crate) struct Args {
     /// Where coflows and results are kept [default: convoy/coordinator-PORT under XDG_STATE_HOME]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
+    /// Keep the state in this etcd, and elect a leader with the other coordinators that do
+    #[arg(long, value_name = "URL[,...]", conflicts_with = "state_dir")]
+    etcd: Option<String>,
+    #[command(flatten)]
+    etcd_options: EtcdOptions,
+    /// With --etcd, where the other coordinators reach this one [default: the address that it
+    /// listens on, or else the one that faces etcd]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    advertise: Option<String>,
     /// How long a host may be out of reach before its flows fail
     #[arg(long, default_value = "30s", value_name = "TIME")]
     #[arg(value_parser = humantime::parse_duration)]
@@ -52,10 +63,13 @@ impl Args {
     pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
         let state_dir = match self.state_dir {
             Some(folder) => folder,
+            None if self.etcd.is_some() => PathBuf::new(),
             None => default_state_dir(self.listen.port())?,
         };
         let mut config = Config::new(self.listen, state_dir);
         config.security = self.server.start(connect, &Identity::Coordinator)?;
+        config.etcd = self.etcd_options.config_if(self.etcd.as_deref())?;
+        config.advertise = self.advertise;
         config.http = self.server.http;
         config.settings.policy = self.policy;
         self.settings.apply(&mut config.settings);
@@ -71,7 +85,7 @@ impl Args {
             // Not before, since opening a damaged store catches a panic and says what is wrong.
             process::abort_on_panic();
             announce(coordinator.address(), coordinator.http_address());
-            Ok(coordinator.run(stop).await?)
+            coordinator.run(stop).await.map_err(classify)
         })
     }
 }
@@ -83,11 +97,10 @@ fn default_state_dir(port: u16) -> anyhow::Result<PathBuf> {
 }
 
 /// Marks as bad input the errors that a restart would not mend.
-fn classify(error: Error) -> anyhow::Error {
+pub(super) fn classify(error: Error) -> anyhow::Error {
     match error {
-        Error::Config(_) | Error::Store(StoreError::Damaged { .. } | StoreError::Newer { .. }) => {
-            bad_input(error)
-        }
+        Error::Config(_) => bad_input(error),
+        Error::Store(error) if error.is_lasting() => bad_input(error),
         _ => error.into(),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use convoy_scheduler::{HostId, Timestamp};
 
-use super::{AfterWrite, Cluster, Joinable, flow::Flow};
+use super::{AfterWrite, Cluster, Joinable, flow::Flow, history::Ended};
 use crate::{
     CoflowId, CoflowView, Failure, FailureCode, FlowId, Header, Outcome, Refusal, Status,
     log::Entry,
@@ -205,7 +205,23 @@ impl Cluster {
     }
 
     pub(super) fn archive(&mut self, header: Header, result: CoflowView) {
-        for expired in self.history.push(header, result, self.config.history) {
+        let now = self.clock.last_tick();
+        let expired = self.history.push(header, result, self.config.history, now);
+        self.forget_results(expired);
+    }
+
+    /// Drops some of the oldest results, for a store that is short of room. Says whether there were
+    /// any to drop.
+    #[doc(hidden)]
+    pub fn shed_history(&mut self, now: Timestamp) -> bool {
+        let expired = self.history.shed(now);
+        let has_shed = !expired.is_empty();
+        self.forget_results(expired);
+        has_shed
+    }
+
+    fn forget_results(&mut self, results: Vec<Ended>) {
+        for expired in results {
             if let Some(key) = &expired.key {
                 self.keys.remove(key);
             }

@@ -15,6 +15,7 @@ impl Cluster for Api {
         request: Request<v1::GetClusterRequest>,
     ) -> Reply<v1::ClusterState> {
         let caller = Caller::of(&request);
+        let leadership = self.rosters.leadership(self.store.usage());
         let described = self.state.call(move |driver, _| {
             let cluster = &driver.state.cluster;
             let mut tenants = cluster.tenants();
@@ -28,7 +29,7 @@ impl Cluster for Api {
                 sync_ms: millis(cluster.config().sync),
                 interval_ms: millis(cluster.interval()),
                 alpha: cluster.alpha(),
-                leadership: None,
+                leadership,
             })
         });
         described.await.map(Response::new)

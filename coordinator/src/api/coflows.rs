@@ -56,7 +56,8 @@ impl Api {
 
     async fn stored_flows(&self, id: CoflowId, first: u32) -> Result<FlowPage, Status> {
         let store = self.store.clone();
-        let read = tokio::task::spawn_blocking(move || store.flows(id, first, FLOWS_PER_PAGE));
+        let indexes = first..=first.saturating_add(FLOWS_PER_PAGE - 1);
+        let read = tokio::task::spawn_blocking(move || store.flows(id, indexes));
         let flows = read
             .await
             .map_err(|error| Status::internal(error.to_string()))?;

@@ -9,7 +9,10 @@ use std::{
 };
 
 use convoy_control::terms::DEFAULT_TENANT;
-use convoy_transport::security::{Identity, Peer};
+use convoy_transport::{
+    leader::GET_LEADER,
+    security::{Identity, Peer},
+};
 use futures_util::future::Either;
 use governor::{DefaultKeyedRateLimiter, Quota};
 use tonic::{Status, body::Body};
@@ -20,7 +23,7 @@ const CALLERS: usize = 50_000;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Access {
-    /// Health and reflection.
+    /// Health, reflection, and who leads.
     Any,
     Read,
     Write,
@@ -31,7 +34,7 @@ enum Access {
 /// default.
 fn access(path: &str) -> Access {
     let (service, method) = path.rsplit_once('/').unwrap_or_default();
-    if service.starts_with("/grpc.") {
+    if service.starts_with("/grpc.") || path == GET_LEADER {
         Access::Any
     } else if service.starts_with("/convoy.v1.Daemon") {
         Access::Daemon
@@ -47,8 +50,9 @@ fn access(path: &str) -> Access {
 
 /// The calls that keep a tenant to what is its own. A new service is closed to tenants until it is
 /// listed here.
-const FOR_TENANTS: [&str; 7] = [
+const FOR_TENANTS: [&str; 8] = [
     "/grpc.",
+    GET_LEADER,
     "/convoy.v1.Cluster/GetCluster",
     "/convoy.v1.Coflows/",
     "/convoy.v1.Inspect/",
@@ -98,7 +102,7 @@ impl GateLayer {
             )));
         }
         // A busy client on a daemon's machine must not keep that daemon from reconnecting.
-        if access(path) == Access::Daemon {
+        if access(path) == Access::Daemon || path == GET_LEADER {
             return Ok(());
         }
         if self.limiter.len() > CALLERS {

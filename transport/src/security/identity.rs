@@ -47,18 +47,21 @@ impl Identity {
 
     pub(super) fn of(certificate: &CertificateDer<'_>) -> Option<Self> {
         let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
-        certificate
-            .valid_dns_names()
-            .find_map(|name| match name.strip_suffix(".convoy")? {
-                "coordinator" => Some(Self::Coordinator),
-                rest => match rest.rsplit_once('.')? {
-                    (name, "host") => Some(Self::Host(name.into())),
-                    (name, "client") => Some(Self::Client(name.into())),
-                    (name, "reader") => Some(Self::Reader(name.into())),
-                    (name, "tenant") => Some(Self::tenant(name)),
-                    _ => None,
-                },
-            })
+        certificate.valid_dns_names().find_map(Self::from_dns_name)
+    }
+
+    #[doc(hidden)]
+    pub fn from_dns_name(name: &str) -> Option<Self> {
+        match name.strip_suffix(".convoy")? {
+            "coordinator" => Some(Self::Coordinator),
+            rest => match rest.rsplit_once('.')? {
+                (name, "host") => Some(Self::Host(name.into())),
+                (name, "client") => Some(Self::Client(name.into())),
+                (name, "reader") => Some(Self::Reader(name.into())),
+                (name, "tenant") => Some(Self::tenant(name)),
+                _ => None,
+            },
+        }
     }
 
     /// The role and the name, of all but the coordinator.
@@ -74,7 +77,8 @@ impl Identity {
         }
     }
 
-    pub(super) fn dns_name(&self) -> String {
+    #[doc(hidden)]
+    pub fn dns_name(&self) -> String {
         self.parts()
             .map_or("coordinator.convoy".into(), |(role, name)| {
                 format!("{name}.{role}.convoy")

@@ -1,70 +1,242 @@
-//! The stored format. Values are JSON, of the types named here.
-//!
-//! A change that an earlier release could not read, or that makes old files read differently, needs
-//! a new [`FORMAT`], a migration, and a fixture in `cli/tests/fixtures`.
+//! The rows as redb tables, each with a key of its own type. redb syncs each transaction before its
+//! commit returns.
 
-use convoy_scheduler::{Policy, Settings};
-use redb::TableDefinition;
-use serde::{Deserialize, Serialize};
+use std::ops::{Bound, RangeInclusive};
 
-pub(crate) const FORMAT: u64 = 1;
+use redb::{
+    Database, ReadTransaction, ReadableDatabase, ReadableTable, TableDefinition, TableError,
+    WriteTransaction,
+};
 
-/// [`FORMAT_KEY`], [`LAST_ID_KEY`] and [`LAST_JOB_KEY`].
-pub(super) const COUNTERS: TableDefinition<&str, u64> = TableDefinition::new("counters");
-pub(super) const FORMAT_KEY: &str = "format";
-pub(super) const LAST_ID_KEY: &str = "last_id";
-pub(super) const LAST_JOB_KEY: &str = "last_job";
+use crate::store::rows::{Change, Edit, FORMAT, Fallible, Key, Rows, Table, Visit};
 
-/// One [`Changed`], or nothing.
-pub(super) const SETTINGS: TableDefinition<(), &[u8]> = TableDefinition::new("settings");
-/// Takes the place of [`SETTINGS`] where the first release could not read the policy's name.
-pub(super) const LATER_SETTINGS: TableDefinition<(), &[u8]> =
-    TableDefinition::new("later_settings");
-/// A `StoredHost` by name.
-pub(super) const HOSTS: TableDefinition<&str, &[u8]> = TableDefinition::new("hosts");
-/// A `StoredRack` by name. The table is absent until the first.
-pub(super) const RACKS: TableDefinition<&str, &[u8]> = TableDefinition::new("racks");
-/// A `StoredTenant` by name. The table is absent until the first.
-pub(super) const TENANTS: TableDefinition<&str, &[u8]> = TableDefinition::new("tenants");
-/// A `StoredTerms` by coflow. The first release does not have the table.
-pub(super) const TERMS: TableDefinition<u64, &[u8]> = TableDefinition::new("terms");
-/// A `Header` by coflow.
-pub(super) const COFLOWS: TableDefinition<u64, &[u8]> = TableDefinition::new("coflows");
-/// A `CoflowView` by coflow.
-pub(super) const RESULTS: TableDefinition<u64, &[u8]> = TableDefinition::new("results");
-/// A `Batch` of at most [`PAGE`] flows, by coflow and first index.
-pub(super) const FLOWS: TableDefinition<(u64, u32), &[u8]> = TableDefinition::new("flows");
-/// The bytes and status of [`PAGE`] flows of an ended coflow, by coflow and first index.
-pub(super) const OUTCOMES: TableDefinition<(u64, u32), &[u8]> = TableDefinition::new("outcomes");
-/// A `copy::Request` by coflow and first index. The first release has neither this table nor the next.
-pub(super) const COPIES: TableDefinition<(u64, u32), &[u8]> = TableDefinition::new("copies");
-/// The name of a relay, by an ended coflow and the index of the flow that it passed on.
-pub(super) const RELAYS: TableDefinition<(u64, u32), &[u8]> = TableDefinition::new("relays");
-/// A `RetainedKey` by key. The table is absent until the first.
-pub(super) const KEYS: TableDefinition<&str, &[u8]> = TableDefinition::new("keys");
+/// Its values are numbers and not JSON, and one of them is the file's format.
+const COUNTERS: TableDefinition<&str, u64> = TableDefinition::new("counters");
+const FORMAT_KEY: &str = "format";
 
-/// A `JobSpec` by job. The three tables of jobs are absent until the first job.
-pub(super) const JOBS: TableDefinition<u64, &[u8]> = TableDefinition::new("jobs");
-/// A `JobProgress` by job.
-pub(super) const JOB_PROGRESS: TableDefinition<u64, &[u8]> = TableDefinition::new("job_progress");
-/// A `Worker` by job and its own number.
-pub(super) const WORKERS: TableDefinition<(u64, u64), &[u8]> = TableDefinition::new("workers");
+/// Any other is absent until it is first written to.
+const IN_EVERY_FILE: [Table; 6] = [
+    Table::Settings,
+    Table::Hosts,
+    Table::Coflows,
+    Table::Results,
+    Table::Flows,
+    Table::Outcomes,
+];
+/// The first release expects these wherever there is a table of jobs.
+const BESIDE_JOBS: [Table; 2] = [Table::JobProgress, Table::Workers];
 
-/// Flows are stored in pages so that listing some does not read them all.
-pub(super) const PAGE: u32 = 1024;
-
-/// Settings changed at run time, and those that the coordinator had been started with.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Changed {
-    pub(super) launch: Settings,
-    pub(super) settings: Settings,
+/// A type of key that tables have.
+trait KeyType: redb::Key + 'static {
+    fn encode(key: &Key) -> Self::SelfType<'_>;
+    fn decode(key: Self::SelfType<'_>) -> Key;
 }
 
-impl Changed {
-    pub(super) fn table(&self) -> TableDefinition<'static, (), &'static [u8]> {
-        match [self.launch.policy, self.settings.policy].contains(&Policy::Informed) {
-            true => LATER_SETTINGS,
-            false => SETTINGS,
+impl KeyType for () {
+    fn encode(_: &Key) {}
+
+    fn decode((): ()) -> Key {
+        Key::default()
+    }
+}
+
+impl KeyType for &'static str {
+    fn encode(key: &Key) -> &str {
+        &key.name
+    }
+
+    fn decode(name: &str) -> Key {
+        Key::named(name)
+    }
+}
+
+impl KeyType for u64 {
+    fn encode(key: &Key) -> u64 {
+        key.id
+    }
+
+    fn decode(id: u64) -> Key {
+        Key::of(id)
+    }
+}
+
+impl KeyType for (u64, u32) {
+    fn encode(key: &Key) -> (u64, u32) {
+        (key.id, key.index.try_into().unwrap_or(u32::MAX))
+    }
+
+    fn decode((id, index): (u64, u32)) -> Key {
+        Key::within(id, index)
+    }
+}
+
+impl KeyType for (u64, u64) {
+    fn encode(key: &Key) -> (u64, u64) {
+        (key.id, key.index)
+    }
+
+    fn decode((id, index): (u64, u64)) -> Key {
+        Key::within(id, index)
+    }
+}
+
+type Read = fn(&ReadTransaction, Table, Option<RangeInclusive<Key>>, Visit) -> Fallible<()>;
+type Write = fn(&WriteTransaction, Table, &[Change]) -> Fallible<()>;
+
+/// How to read and write one table.
+struct Access {
+    read: Read,
+    write: Write,
+}
+
+impl Access {
+    fn to(table: Table) -> Self {
+        match table {
+            Table::Counters => Self {
+                read: read_counters,
+                write: write_counters,
+            },
+            Table::Settings | Table::LaterSettings => Self::by::<()>(),
+            Table::Hosts | Table::Racks | Table::Tenants | Table::Keys => Self::by::<&str>(),
+            Table::Terms | Table::Coflows | Table::Results | Table::Jobs | Table::JobProgress => {
+                Self::by::<u64>()
+            }
+            Table::Flows | Table::Outcomes | Table::Copies | Table::Relays => {
+                Self::by::<(u64, u32)>()
+            }
+            Table::Workers => Self::by::<(u64, u64)>(),
         }
     }
+
+    fn by<K: KeyType>() -> Self {
+        Self {
+            read: read::<K>,
+            write: write::<K>,
+        }
+    }
+}
+
+/// Writes the format, and the tables that every store has.
+pub(super) fn initialize(database: &Database) -> Fallible<()> {
+    let transaction = database.begin_write()?;
+    create(&transaction, &IN_EVERY_FILE)?;
+    transaction
+        .open_table(COUNTERS)?
+        .insert(FORMAT_KEY, FORMAT)?;
+    Ok(transaction.commit()?)
+}
+
+/// Nothing for a file with no tables.
+pub(super) fn format(database: &Database) -> Fallible<Option<u64>> {
+    let transaction = database.begin_read()?;
+    if transaction.list_tables()?.next().is_none() {
+        return Ok(None);
+    }
+    let counters = transaction.open_table(COUNTERS)?;
+    let format = counters.get(FORMAT_KEY)?;
+    Ok(Some(format.ok_or("it has no format version")?.value()))
+}
+
+pub(super) fn apply(database: &Database, mut changes: Vec<Change>) -> Fallible<()> {
+    // Each table is then opened once. The sort is stable, so its changes keep their order.
+    changes.sort_by_key(|change| change.table);
+    let transaction = database.begin_write()?;
+    for changes in changes.chunk_by(|one, next| one.table == next.table) {
+        let table = changes[0].table;
+        (Access::to(table).write)(&transaction, table, changes)?;
+        if table == Table::Jobs {
+            create(&transaction, &BESIDE_JOBS)?;
+        }
+    }
+    Ok(transaction.commit()?)
+}
+
+impl Rows for ReadTransaction {
+    fn scan(&self, table: Table, keys: Option<RangeInclusive<Key>>, visit: Visit) -> Fallible<()> {
+        (Access::to(table).read)(self, table, keys, visit)
+    }
+}
+
+fn create(transaction: &WriteTransaction, tables: &[Table]) -> Fallible<()> {
+    for &table in tables {
+        (Access::to(table).write)(transaction, table, &[])?;
+    }
+    Ok(())
+}
+
+fn definition<K: KeyType>(table: Table) -> TableDefinition<'static, K, &'static [u8]> {
+    TableDefinition::new(table.into())
+}
+
+fn read<K: KeyType>(
+    transaction: &ReadTransaction,
+    table: Table,
+    keys: Option<RangeInclusive<Key>>,
+    visit: Visit,
+) -> Fallible<()> {
+    let opened = match transaction.open_table(definition::<K>(table)) {
+        Err(TableError::TableDoesNotExist(_)) if !IN_EVERY_FILE.contains(&table) => return Ok(()),
+        opened => opened?,
+    };
+    let bound = |key| Bound::Included(K::encode(key));
+    let rows = match &keys {
+        Some(keys) => opened.range((bound(keys.start()), bound(keys.end())))?,
+        None => opened.iter()?,
+    };
+    for row in rows {
+        let (key, value) = row?;
+        visit(&K::decode(key.value()), value.value())?;
+    }
+    Ok(())
+}
+
+fn write<K: KeyType>(
+    transaction: &WriteTransaction,
+    table: Table,
+    changes: &[Change],
+) -> Fallible<()> {
+    let mut opened = transaction.open_table(definition::<K>(table))?;
+    for Change { key, edit, .. } in changes {
+        match edit {
+            Edit::Put(json) => drop(opened.insert(K::encode(key), &json[..])?),
+            Edit::Remove => drop(opened.remove(K::encode(key))?),
+            Edit::RemoveAll => {
+                let keys = Key::all_of(key.id);
+                let keys = K::encode(keys.start())..=K::encode(keys.end());
+                opened.retain_in(keys, |_, _| false)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn read_counters(
+    transaction: &ReadTransaction,
+    _: Table,
+    keys: Option<RangeInclusive<Key>>,
+    visit: Visit,
+) -> Fallible<()> {
+    for row in transaction.open_table(COUNTERS)?.iter()? {
+        let (name, count) = row?;
+        let key = Key::named(name.value());
+        if key.name != FORMAT_KEY && keys.as_ref().is_none_or(|keys| keys.contains(&key)) {
+            visit(&key, &serde_json::to_vec(&count.value())?)?;
+        }
+    }
+    Ok(())
+}
+
+fn write_counters(transaction: &WriteTransaction, _: Table, changes: &[Change]) -> Fallible<()> {
+    let mut counters = transaction.open_table(COUNTERS)?;
+    for Change { key, edit, .. } in changes {
+        let Edit::Put(json) = edit else {
+            return Err("a counter cannot be removed".into());
+        };
+        let count: u64 = serde_json::from_slice(json)?;
+        let before = counters.get(&*key.name)?.map(|before| before.value());
+        if before.is_none_or(|before| before < count) {
+            counters.insert(&*key.name, count)?;
+        }
+    }
+    Ok(())
 }

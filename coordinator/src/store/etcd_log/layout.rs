@@ -1,0 +1,174 @@
+//! How records and snapshots lie in etcd's keys. This is a part of the stored format.
+//!
+//! | Key | Value |
+//! |---|---|
+//! | `root` | [`Root`], in JSON |
+//! | `snapshot/BASE/PART` | The parts of a record that makes the rows as they were before record `BASE` |
+//! | `log/NUMBER` | A [`Head`] for each later record |
+//! | `parts/NUMBER/PART` | The parts of a record that is too long for its head |
+//!
+//! A record counts once its head or the root is written, which comes last. So one of any size is all
+//! there or not at all, and parts that were left without are ignored.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
+
+use crate::{
+    etcd::{Keys, Operation, put},
+    store::{
+        image::{Image, Record},
+        rows::{FORMAT, Fallible},
+    },
+};
+
+pub(super) const SNAPSHOT: &str = "snapshot";
+pub(super) const LOG: &str = "log";
+pub(super) const PARTS: &str = "parts";
+
+/// A third of the 1.5 MiB that etcd takes in a request. Other writes wait for one part at most.
+const PART_BYTES: usize = 512 << 10;
+/// Heads stay small, so that many can be read at a time.
+const INLINE_BYTES: usize = 16 << 10;
+/// About what etcd spends on a write beside its values: the keys, and a revision of the fence.
+const WRITE_OVERHEAD: u64 = 512;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Root {
+    pub(super) format: u64,
+    /// The number of the first record after the snapshot.
+    pub(super) base: u64,
+    parts: u32,
+    checksum: u64,
+    /// Where the state is now, if it has been moved away.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) moved_to: Option<String>,
+}
+
+#[derive(Message)]
+struct Head {
+    #[prost(fixed64, tag = "1")]
+    checksum: u64,
+    #[prost(uint32, tag = "2")]
+    parts: u32,
+    /// The record, if it has no parts.
+    #[prost(bytes = "vec", tag = "3")]
+    inline: Vec<u8>,
+}
+
+impl Root {
+    pub(super) fn of(base: u64, snapshot: &[u8]) -> Self {
+        Self {
+            format: FORMAT,
+            base,
+            parts: part_count(snapshot),
+            checksum: XxHash3_64::oneshot(snapshot),
+            moved_to: None,
+        }
+    }
+
+    pub(super) fn put(&self, keys: &Keys) -> Operation {
+        // A struct of text and numbers always serialises.
+        put(keys.root(), serde_json::to_vec(self).unwrap_or_default())
+    }
+}
+
+/// The transactions that add a record to the log, in order.
+pub(super) fn appending(keys: &Keys, number: u64, record: &[u8]) -> Vec<Vec<Operation>> {
+    let (inline, in_parts) = match record.len() {
+        0..=INLINE_BYTES => (record, &[][..]),
+        _ => (&[][..], record),
+    };
+    let head = Head {
+        checksum: XxHash3_64::oneshot(record),
+        parts: part_count(in_parts),
+        inline: inline.to_vec(),
+    };
+    let head = put(keys.numbered(LOG, number), head.encode_to_vec());
+    let parts = parts(keys, PARTS, number, in_parts);
+    let mut transactions: Vec<_> = parts.map(|part| vec![part]).collect();
+    match transactions.last_mut() {
+        Some(last) => last.push(head),
+        None => transactions.push(vec![head]),
+    }
+    transactions
+}
+
+pub(super) fn parts(
+    keys: &Keys,
+    folder: &str,
+    number: u64,
+    record: &[u8],
+) -> impl Iterator<Item = Operation> {
+    let numbered = (0..).zip(record.chunks(PART_BYTES));
+    numbered.map(move |(index, part)| put(keys.part(folder, number, index), part.to_vec()))
+}
+
+/// About how much of etcd's quota a record takes.
+pub(super) fn footprint(record: &[u8]) -> u64 {
+    record.len() as u64 + WRITE_OVERHEAD
+}
+
+fn part_count(record: &[u8]) -> u32 {
+    record.len().div_ceil(PART_BYTES) as u32
+}
+
+/// What a snapshot and its log come to.
+#[derive(Default)]
+pub(super) struct Replayed {
+    pub(super) image: Image,
+    pub(super) next_record: u64,
+    pub(super) log_bytes: u64,
+}
+
+pub(super) fn replay(
+    keys: &Keys,
+    root: &Root,
+    mut values: BTreeMap<String, Vec<u8>>,
+) -> Fallible<Replayed> {
+    let snapshot = Head {
+        checksum: root.checksum,
+        parts: root.parts,
+        inline: Vec::new(),
+    };
+    let snapshot = snapshot.take_record(keys, SNAPSHOT, root.base, &mut values)?;
+    let mut replayed = Replayed {
+        image: Image::decode(&snapshot)?,
+        next_record: root.base,
+        log_bytes: 0,
+    };
+    while let Some(head) = values.remove(&keys.numbered(LOG, replayed.next_record)) {
+        let head = Head::decode(&head[..])?;
+        let record = head.take_record(keys, PARTS, replayed.next_record, &mut values)?;
+        replayed.image.apply(Record::decode(&record[..])?)?;
+        replayed.next_record += 1;
+        replayed.log_bytes += footprint(&record);
+    }
+    if values.range(keys.folder(LOG)).next().is_some() {
+        let missing = keys.numbered(LOG, replayed.next_record);
+        return Err(format!("{missing} is missing").into());
+    }
+    Ok(replayed)
+}
+
+impl Head {
+    fn take_record(
+        self,
+        keys: &Keys,
+        folder: &str,
+        number: u64,
+        values: &mut BTreeMap<String, Vec<u8>>,
+    ) -> Fallible<Vec<u8>> {
+        let mut record = self.inline;
+        for index in 0..self.parts {
+            let key = keys.part(folder, number, index);
+            record.extend(values.remove(&key).ok_or(format!("{key} is missing"))?);
+        }
+        if XxHash3_64::oneshot(&record) != self.checksum {
+            return Err(format!("the checksum of record {number} is wrong").into());
+        }
+        Ok(record)
+    }
+}
