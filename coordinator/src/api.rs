@@ -13,6 +13,7 @@ mod inspect;
 mod jobs;
 mod racks;
 mod ranking;
+mod room;
 mod tenants;
 
 use std::{io, sync::Arc, time::Duration};
@@ -39,7 +40,7 @@ use tower::{
 };
 
 pub(crate) use self::forwarding::Upstream;
-use self::{front::Front, gate::GateLayer};
+use self::{front::Front, gate::GateLayer, room::Reserved};
 use crate::{
     contact::{Contacts, origin_of},
     driver::StateHandle,
@@ -68,6 +69,7 @@ type Reply<T> = Result<Response<T>, Status>;
 struct Api {
     state: StateHandle,
     store: Arc<dyn Store>,
+    reserved: Reserved,
     rosters: Rosters,
 }
 
@@ -107,6 +109,7 @@ pub(crate) async fn services(
     let api = Api {
         state,
         store,
+        reserved: Reserved::default(),
         rosters,
     };
     let (health, health_service) = tonic_health::server::health_reporter();

@@ -19,7 +19,7 @@ use crate::{
     etcd::{EtcdConfig, EtcdError, EtcdThread, Fence, Member, Membership, Roster},
     leader::{Leader, Restored},
     seat::{Role, Seat},
-    store::{EtcdLog, Usage},
+    store::{EtcdLog, Usage, has_live_store},
 };
 
 /// How often etcd is asked who leads. Unlike a watch, a read cannot hang unnoticed.
@@ -60,6 +60,13 @@ impl Standby {
             None => bound.to_string(),
         };
         tracing::info!(address = %bound, advertised = address, state = %etcd, "coordinator listening");
+        if has_live_store(&config.state_dir) {
+            let folder = config.state_dir.display();
+            tracing::warn!(
+                "the store in {folder} is not used with --etcd; to keep what it holds, stop the \
+                 coordinators and run `convoy store move`"
+            );
+        }
         let settings = format!("{:?} {:?}", config.settings, config.cluster);
         let member = Member {
             id: String::new(),
@@ -239,7 +246,7 @@ async fn keep_room(leader: &Leader) -> Infallible {
             .state
             .commit(|state, now| Ok(state.cluster.shed_history(now)));
         let has_shed =
-            usage.is_some_and(Usage::leaves_no_room_for_history) && shed.await.unwrap_or_default();
+            usage.is_some_and(Usage::calls_for_less_history) && shed.await.unwrap_or_default();
         if !has_shed {
             sleep(POLL).await;
         }

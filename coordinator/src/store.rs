@@ -17,7 +17,11 @@ use convoy_scheduler::Settings;
 
 use self::image::Image;
 pub use self::moving::{Copied, Location, Overwrite, move_store, restore_store, save_backup};
-pub(crate) use self::{etcd_log::EtcdLog, redb_file::RedbFile, rows::FORMAT};
+pub(crate) use self::{
+    etcd_log::EtcdLog,
+    redb_file::{RedbFile, has_live_store},
+    rows::FORMAT,
+};
 
 /// Keeps what the log says. Its calls block.
 pub(crate) trait Store: Send + Sync {
@@ -45,12 +49,12 @@ pub(crate) struct Usage {
 
 impl Usage {
     /// The history may fill half, so that the rest is there for new work.
-    pub(crate) fn leaves_no_room_for_history(self) -> bool {
-        self.bytes > self.most_bytes / 2
+    pub(crate) fn room_beside_history(self) -> u64 {
+        self.most_bytes / 2
     }
 
-    pub(crate) fn is_full(self) -> bool {
-        self.bytes > self.most_bytes
+    pub(crate) fn calls_for_less_history(self) -> bool {
+        self.bytes + self.room_beside_history() > self.most_bytes
     }
 }
 

@@ -36,8 +36,9 @@ pub(crate) struct Args {
     /// Where coflows and results are kept [default: convoy/coordinator-PORT under XDG_STATE_HOME]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
-    /// Keep the state in this etcd, and elect a leader with the other coordinators that do
-    #[arg(long, value_name = "URL[,...]", conflicts_with = "state_dir")]
+    /// Keep the state in this etcd and not in --state-dir, and elect a leader with the other
+    /// coordinators that do
+    #[arg(long, value_name = "URL[,...]")]
     etcd: Option<String>,
     #[command(flatten)]
     etcd_options: EtcdOptions,
@@ -63,7 +64,10 @@ impl Args {
     pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
         let state_dir = match self.state_dir {
             Some(folder) => folder,
-            None if self.etcd.is_some() => PathBuf::new(),
+            // It is then only looked at, for a store that should have been moved.
+            None if self.etcd.is_some() => {
+                default_state_dir(self.listen.port()).unwrap_or_default()
+            }
             None => default_state_dir(self.listen.port())?,
         };
         let mut config = Config::new(self.listen, state_dir);

@@ -68,6 +68,7 @@ impl Api {
 #[tonic::async_trait]
 impl Coflows for Api {
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Accepted> {
+        let _room = self.reserve_room(&request)?;
         let caller = Caller::of(&request);
         let mut request = request.into_inner();
         if request.unpaced && caller.tenant().is_some() {
@@ -94,6 +95,7 @@ impl Coflows for Api {
     }
 
     async fn add_flows(&self, request: Request<v1::AddFlowsRequest>) -> Reply<v1::Accepted> {
+        let _room = self.reserve_room(&request)?;
         let caller = Caller::of(&request);
         let request = request.into_inner();
         let subject = Subject::new(

@@ -21,12 +21,6 @@ type Request = http::Request<Body>;
 type Response = http::Response<Body>;
 
 const SYNC: &str = "/convoy.v1.DaemonSync/Sync";
-/// The calls that a full store refuses. All others may go on, since they end work or add little.
-const NEW_WORK: [&str; 3] = [
-    "/convoy.v1.Coflows/Submit",
-    "/convoy.v1.Coflows/AddFlows",
-    "/convoy.v1.Placement/RunJob",
-];
 
 #[derive(Clone)]
 pub(super) struct Front {
@@ -82,18 +76,7 @@ async fn lead(leader: &Leader, seat: &Seat, request: Request) -> Result<Response
         let Ok(response) = services.oneshot(request).await;
         return Ok(response);
     };
-    let path = request.uri().path();
-    if let Some(usage) = leader.store.usage()
-        && usage.is_full()
-        && NEW_WORK.contains(&path)
-    {
-        return Err(Status::resource_exhausted(format!(
-            "the stored state is past its limit of {} bytes; wait for work to end, or raise etcd's \
-             quota and --etcd-quota",
-            usage.most_bytes
-        )));
-    }
-    let seen = leader::term_in(request.headers()).filter(|_| path == SYNC);
+    let seen = leader::term_in(request.headers()).filter(|_| request.uri().path() == SYNC);
     let term = fence.catch_up(seen.unwrap_or_default()).await;
     let term = term.map_err(|_| seat.no_leader())?;
 

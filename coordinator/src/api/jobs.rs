@@ -142,6 +142,7 @@ impl Placement for Api {
     }
 
     async fn run_job(&self, request: Request<v1::RunJobRequest>) -> Reply<v1::JobRequest> {
+        let _room = self.reserve_room(&request)?;
         let spec = Arc::new(JobSpec {
             owner: Caller::of(&request).owner_for(&request.get_ref().tenant)?,
             ..request.into_inner().try_into().map_err(refused)?

@@ -24,7 +24,7 @@ use crate::etcd::{EtcdConfig, EtcdError, Fence, delete};
 
 /// Keys read at a time, which come to 8 MiB at most.
 const HEADS_PER_PAGE: i64 = 512;
-const PARTS_PER_PAGE: i64 = 16;
+const PARTS_PER_PAGE: i64 = 64;
 /// A log this short is not worth a snapshot, however small the state.
 const SHORT_LOG: u64 = 4 << 20;
 /// The state may take one part in this many of the quota. etcd holds two snapshots and a log between

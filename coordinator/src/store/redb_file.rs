@@ -163,6 +163,11 @@ pub(super) fn has_store(folder: &Path) -> bool {
     folder.join(FILE).symlink_metadata().is_ok()
 }
 
+/// Whether the folder has a store that has not been moved elsewhere.
+pub(crate) fn has_live_store(folder: &Path) -> bool {
+    has_store(folder) && !folder.join(MOVED).exists()
+}
+
 fn create_if_missing(folder: &Path) -> Result<(), StoreError> {
     let directory = lock_folder(folder)?;
     if has_store(folder) {

@@ -28,8 +28,9 @@ pub(super) const SNAPSHOT: &str = "snapshot";
 pub(super) const LOG: &str = "log";
 pub(super) const PARTS: &str = "parts";
 
-/// A third of the 1.5 MiB that etcd takes in a request. Other writes wait for one part at most.
-const PART_BYTES: usize = 512 << 10;
+/// Far below the 1.5 MiB that etcd takes in a request: other writes wait for a part, and large
+/// values leave gaps in etcd's file, which count against its quota.
+const PART_BYTES: usize = 128 << 10;
 /// Heads stay small, so that many can be read at a time.
 const INLINE_BYTES: usize = 16 << 10;
 /// About what etcd spends on a write beside its values: the keys, and a revision of the fence.
