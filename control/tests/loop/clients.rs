@@ -20,6 +20,7 @@ use futures_channel::oneshot;
 pub(crate) use self::terms::TENANTS;
 use crate::{
     coordinator::Coordinator,
+    election::QUICK_KEEPALIVE,
     faults::{Faults, Harm},
     network::Site,
     sim::{Sim, ms},
@@ -265,13 +266,14 @@ impl Client {
             if let Some(coordinator) = coordinator {
                 let (sender, answer) = oneshot::channel();
                 let served = serve(coordinator.clone());
+                let callee = coordinator.clone();
                 coordinator.clone().process.spawn(async move {
                     coordinator.update(|state, now| state.note_contact(Origin::Remote, now));
                     let _ = sender.send(served.await);
                 });
-                let answer = answer.await;
+                let answer = self.await_answer(answer, callee).await;
                 env.network.path(PATH).await;
-                if let Ok(answer) = answer
+                if let Some(answer) = answer
                     && !env.sim.chance(env.network.mishap.get())
                 {
                     return answer;
@@ -279,5 +281,21 @@ impl Client {
             }
             env.sim.sleep(RETRY).await;
         }
+    }
+
+    /// Nothing if the connection breaks, or its pings go unanswered where there are standbys.
+    async fn await_answer<R>(
+        &self,
+        mut answer: oneshot::Receiver<R>,
+        callee: Rc<Coordinator>,
+    ) -> Option<R> {
+        while self.env().elections.has_standbys.get() {
+            match self.sim().within(QUICK_KEEPALIVE, &mut answer).await {
+                Some(answer) => return answer.ok(),
+                None if callee.process.is_frozen() => return None,
+                None => {}
+            }
+        }
+        answer.await.ok()
     }
 }

@@ -19,6 +19,7 @@ use futures_channel::{mpsc, oneshot};
 use futures_util::StreamExt;
 
 use crate::{
+    election::Mandate,
     network::{Input, Output, Socket},
     sim::{Process, Signal, ms},
     world::Env,
@@ -61,6 +62,7 @@ struct Connection {
 pub(crate) struct Coordinator {
     env: Rc<Env>,
     pub(crate) process: Process,
+    pub(crate) mandate: Mandate,
     pub(crate) state: RefCell<CoordinatorState>,
     has_input: Signal,
     connections: RefCell<BTreeMap<HostId, Connection>>,
@@ -86,6 +88,7 @@ impl Coordinator {
         let coordinator = Rc::new(Self {
             env: env.clone(),
             process: Process::new(&env.sim),
+            mandate: env.elections.elect(),
             state: RefCell::new(state),
             has_input: Signal::default(),
             connections: RefCell::default(),
@@ -272,6 +275,10 @@ impl Coordinator {
             while let Ok(next) = transactions.try_recv() {
                 merged.entries.extend(next.entries);
                 merged.end = next.end;
+            }
+            if !self.env.elections.may_write(&self.mandate) {
+                // A live one stands down on this answer, but may not get it before its lease ends.
+                std::future::pending::<()>().await;
             }
             self.env.disk.borrow_mut().transactions.push(merged.entries);
             self.written.set(merged.end);

@@ -24,6 +24,8 @@ pub(crate) enum Fault {
     LoseLastWrites,
     /// The coordinator starts from a backup, which may be empty.
     RestoreBackup,
+    /// Another leader is elected, and the old one runs on beside it, at once or when it wakes.
+    DeposeLeader,
     KillDaemon,
     /// The host loses power, so that its connections only go quiet.
     PowerOffHost,
@@ -40,6 +42,7 @@ impl Fault {
         Self::CutOffCoordinator,
         Self::LoseLastWrites,
         Self::RestoreBackup,
+        Self::DeposeLeader,
     ];
     pub(crate) const OF_HOSTS: &[Self] = &[
         Self::KillDaemon,
@@ -141,6 +144,12 @@ impl Faults {
                 }
             }
             Fault::CutOffCoordinator => env.network.cut(Site::Coordinator, length),
+            Fault::DeposeLeader => {
+                let pause = env.sim.choose(&[Duration::ZERO, length]);
+                env.depose(pause, env.sim.chance(0.5));
+                // Daemons that stay with the old one are not there for the new one's first requests.
+                self.note(Harm::Flicker);
+            }
             _ => {
                 env.crash_coordinator();
                 let written = env.disk.borrow().transactions.len() as u64;
@@ -148,7 +157,10 @@ impl Faults {
                     Fault::LoseLastWrites => {
                         self.take_store_back(written.saturating_sub(env.sim.pick(1..4)))
                     }
-                    Fault::RestoreBackup => self.take_store_back(env.sim.pick(0..written + 1)),
+                    Fault::RestoreBackup => {
+                        self.take_store_back(env.sim.pick(0..written + 1));
+                        env.elections.forget_terms();
+                    }
                     _ => {}
                 }
                 let env = env.clone();

@@ -18,6 +18,7 @@ use convoy_control::{
     CoflowId, FlowId, Hello, PROTOCOL,
     daemon::DaemonState,
     data::{Effect, Endpoint, Inbound, Outbound},
+    leadership::LatestTerm,
 };
 use convoy_scheduler::{Rate, Timestamp};
 use futures_channel::oneshot;
@@ -47,6 +48,9 @@ pub(crate) struct Machine {
     /// The session has had its first schedule.
     pub(crate) has_joined: Cell<bool>,
     pub(crate) sessions: Cell<u32>,
+    term: RefCell<LatestTerm>,
+    /// The election whose leader it last followed.
+    election: Cell<u64>,
     /// The highest coflow that it has had a part in.
     highest_coflow: Cell<CoflowId>,
 
@@ -89,6 +93,8 @@ impl Machine {
             session: RefCell::default(),
             has_joined: Cell::new(false),
             sessions: Cell::new(0),
+            term: RefCell::default(),
+            election: Cell::new(0),
             highest_coflow: Cell::default(),
             outbound: RefCell::default(),
             inbound: RefCell::default(),

@@ -14,6 +14,7 @@ mod clients;
 mod coordinator;
 mod direct;
 mod disk;
+mod election;
 mod faults;
 mod kernel;
 mod machine;

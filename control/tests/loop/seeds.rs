@@ -122,6 +122,8 @@ impl Run {
 
         let mut kinds = some_of(Fault::OF_COORDINATOR, 0.4, sim);
         kinds.extend(some_of(Fault::OF_HOSTS, sim.choose(&[0.0, 0.4]), sim));
+        let has_standbys = kinds.contains(&Fault::DeposeLeader);
+        env.elections.has_standbys.set(has_standbys);
         let long_kinds = some_of(&kinds, 0.4, sim);
         let mut work = some_of(Work::ALL, 0.5, sim);
         work.push(sim.choose(Work::ALL));

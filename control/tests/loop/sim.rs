@@ -250,6 +250,10 @@ impl Process {
             .set(self.frozen_until.get().max(self.sim.now() + time));
     }
 
+    pub(crate) fn is_frozen(&self) -> bool {
+        self.frozen_until.get() > self.sim.now()
+    }
+
     pub(crate) fn kill(&self) {
         self.is_dead.set(true);
         for task in self.tasks.take() {

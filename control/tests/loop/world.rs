@@ -14,6 +14,7 @@ use futures_executor::LocalPool;
 use crate::{
     coordinator::Coordinator,
     disk::Disk,
+    election::Elections,
     kernel::Kernel,
     machine::{Machine, Staging},
     network::{Network, Site},
@@ -35,6 +36,7 @@ pub(crate) struct Env {
 
     pub(crate) kernels: Vec<RefCell<Kernel>>,
     pub(crate) coordinator: RefCell<Option<Rc<Coordinator>>>,
+    pub(crate) elections: Elections,
     machines: RefCell<Vec<Rc<Machine>>>,
     pub(crate) disk: RefCell<Disk>,
     pub(crate) staging: RefCell<Staging>,
@@ -140,6 +142,7 @@ impl World {
             racks: setup.racks,
             kernels: setup.links.iter().map(|_| RefCell::default()).collect(),
             coordinator: RefCell::default(),
+            elections: Elections::default(),
             machines: RefCell::default(),
             disk: RefCell::default(),
             staging: RefCell::default(),
@@ -232,6 +235,7 @@ impl Drop for World {
     /// The processes and the environment hold each other.
     fn drop(&mut self) {
         self.env.coordinator.take();
+        self.env.elections.deposed.take();
         self.env.machines.take();
     }
 }

@@ -7,6 +7,7 @@ use convoy_control::coordinator::{HostLoad, Origin};
 use super::Machine;
 use crate::{
     coordinator::{FromDaemon, ToDaemon},
+    election::QUICK_KEEPALIVE,
     network::Site,
     sim::ms,
 };
@@ -30,7 +31,12 @@ impl Machine {
         let env = &self.env;
         let sites = [env.site_of(self.index), Site::Coordinator];
         env.network.dial(sites).await.then_some(())?;
-        let coordinator = env.coordinator.borrow().clone()?;
+        let coordinator = env.find_leader()?;
+        let mandate = &coordinator.mandate;
+        let term = env.elections.answer(mandate, self.term.borrow().get());
+        self.term.borrow_mut().follow(Some(term)).ok()?;
+        let left = self.election.replace(mandate.election);
+        env.elections.check_order(left, mandate.election);
         let ((output, mut input), far_end) = env.network.connect(sites);
         let origin = if sites[0] == Site::Coordinator {
             Origin::Local
@@ -45,6 +51,9 @@ impl Machine {
         self.session.replace(Some(output));
         let mut patience = FIRST_ANSWER;
         loop {
+            if env.elections.has_standbys.get() {
+                patience = patience.min(QUICK_KEEPALIVE);
+            }
             match env.sim.within(patience, input.receive()).await?? {
                 ToDaemon::Order(order) => self.take_order(order),
                 ToDaemon::Schedule(schedule) => {
