@@ -7,7 +7,8 @@ use convoy_proto::{
     channel,
     security::{Identity, Security},
     v1::{
-        self, cluster_client::ClusterClient, coflows_client::CoflowsClient,
+        self, backups_client::BackupsClient, cluster_client::ClusterClient,
+        coflows_client::CoflowsClient, coordinators_client::CoordinatorsClient,
         daemon_loads_client::DaemonLoadsClient, daemon_sync_client::DaemonSyncClient,
         daemon_workers_client::DaemonWorkersClient, inspect_client::InspectClient,
         placement_client::PlacementClient, racks_client::RacksClient,
@@ -229,6 +230,7 @@ async fn no_call_lets_one_tenant_see_or_change_what_is_anothers() {
         }))
         .err(),
         call!(ClusterClient.configure(v1::Settings::default())).err(),
+        call!(BackupsClient.backup(v1::BackupRequest {})).err(),
         call!(RacksClient.set_rack(v1::SetRackRequest::default())).err(),
         call!(TenantsClient.set_tenant(v1::SetTenantRequest::default())).err(),
         call!(TenantsClient.remove_tenant(v1::RemoveTenantRequest::default())).err(),
@@ -259,6 +261,7 @@ async fn no_call_lets_one_tenant_see_or_change_what_is_anothers() {
         (
             call!(ClusterClient.get_cluster(v1::GetClusterRequest {})).unwrap(),
             call!(InspectClient.get_explanation(v1::GetExplanationRequest { id: own })).unwrap(),
+            call!(CoordinatorsClient.get_leader(v1::GetLeaderRequest {})).unwrap(),
             call!(InspectClient.get_diagnostics(v1::GetDiagnosticsRequest {})).unwrap(),
             call!(PlacementClient.list_jobs(v1::ListJobsRequest::default())).unwrap(),
             call!(PlacementClient.list_nodes(v1::ListNodesRequest {})).unwrap(),

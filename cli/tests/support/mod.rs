@@ -77,6 +77,17 @@ pub fn complaint(output: &Output) -> (i32, String) {
     )
 }
 
+/// A loopback address for one test, so that no other socket takes a server's port while it restarts.
+pub fn own_loopback() -> String {
+    let pick = getrandom::u32().unwrap().to_le_bytes();
+    format!(
+        "127.{}.{}.{}",
+        pick[0] % 200 + 1,
+        pick[1],
+        pick[2] % 250 + 1
+    )
+}
+
 pub fn noise(length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
     getrandom::fill(&mut bytes).unwrap();
@@ -211,14 +222,7 @@ impl Cluster {
             assert!(command.output().unwrap().status.success());
             certs
         });
-        // A loopback address of its own, so that no other socket takes its port while it restarts.
-        let pick = getrandom::u32().unwrap().to_le_bytes();
-        let address = format!(
-            "127.{}.{}.{}:0",
-            pick[0] % 200 + 1,
-            pick[1],
-            pick[2] % 250 + 1
-        );
+        let address = format!("{}:0", own_loopback());
         let flags = flags.iter().map(|flag| flag.to_string()).collect();
         let mut cluster = Self {
             daemons: HashMap::new(),
@@ -282,9 +286,10 @@ impl Cluster {
 
     /// Like `add`, for a daemon whose counters the test reads.
     pub fn add_metered(&mut self, name: &str, flags: &[&str]) -> Metrics {
-        // No other test takes ports at this cluster's own address.
-        let (ip, _) = self.address.rsplit_once(':').unwrap();
-        let free = TcpListener::bind((ip, 0)).unwrap().local_addr().unwrap();
+        let free = TcpListener::bind((own_loopback(), 0))
+            .unwrap()
+            .local_addr()
+            .unwrap();
         let address = free.to_string();
         self.add(name, &[flags, &["--http", &address]].concat());
         Metrics { address }
