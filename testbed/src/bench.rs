@@ -11,6 +11,7 @@ mod command;
 mod copy;
 mod cpu;
 mod downloads;
+mod failover;
 mod hardware;
 mod idle;
 mod latency;

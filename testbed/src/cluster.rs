@@ -15,6 +15,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::plan::{HostPlan, Net, Plan};
 use self::servers::Servers;
+pub(crate) use self::{scratch::Scratch, servers::isolate_from_environment};
 use crate::{Error, Network, Node, process::Process};
 
 const START_WITHIN: Duration = Duration::from_secs(30);

@@ -1,8 +1,8 @@
 //! The list of benchmarks.
 
 use super::{
-    Benchmark, broadcast, bytes, chaos, copy, cpu, downloads, idle, latency, network, open_files,
-    pacing, placing, programs,
+    Benchmark, broadcast, bytes, chaos, copy, cpu, downloads, failover, idle, latency, network,
+    open_files, pacing, placing, programs,
     ranking::{self, Condition},
     recovery, requests, scale, scheduling, soak,
     topologies::{self, Limit},
@@ -124,6 +124,16 @@ pub const ALL: &[Benchmark] = &[
         name: "chaos",
         about: "Copies, streams and connections under kills, pauses, partitions and lost writes",
         run: |setup| Box::pin(chaos::run(setup)),
+    },
+    Benchmark {
+        name: "failover",
+        about: "Three coordinators on three members of etcd, under kills, pauses and partitions",
+        run: |setup| Box::pin(failover::run(setup)),
+    },
+    Benchmark {
+        name: "etcd",
+        about: "Submissions a second on etcd, and a failover with a million flows",
+        run: |setup| Box::pin(failover::load(setup)),
     },
     Benchmark {
         name: "copy",

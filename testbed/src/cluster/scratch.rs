@@ -19,7 +19,7 @@ const CLEANER: &str = r#"trap '' TTOU; cat >&2; cat >/dev/null; rm -rf -- "$0""#
 const CLEAN_WITHIN: Duration = Duration::from_secs(2);
 const CLEAN_POLL: Duration = Duration::from_millis(2);
 
-pub(super) struct Scratch {
+pub(crate) struct Scratch {
     folder: TempDir,
     cleaner: Child,
     /// The cleaner's stdin, until this is dropped.
@@ -27,7 +27,7 @@ pub(super) struct Scratch {
 }
 
 impl Scratch {
-    pub(super) fn new(in_memory: bool) -> io::Result<Self> {
+    pub(crate) fn new(in_memory: bool) -> io::Result<Self> {
         let parent = if in_memory {
             "/dev/shm".into()
         } else {
@@ -50,12 +50,12 @@ impl Scratch {
         })
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         self.folder.path()
     }
 
     /// A stderr for a child. It leads to ours, and the folder stays while any child holds one.
-    pub(super) fn log(&self) -> io::Result<PipeWriter> {
+    pub(crate) fn log(&self) -> io::Result<PipeWriter> {
         self.log
             .as_ref()
             .ok_or(io::ErrorKind::BrokenPipe)?

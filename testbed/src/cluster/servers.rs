@@ -96,16 +96,7 @@ impl Servers {
             Some(network) => network.command(node, &self.plan.binary),
             None => Command::new(&self.plan.binary),
         };
-        for (name, _) in env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"CONVOY_") {
-                command.env_remove(name);
-            }
-        }
-        // A systemd unit that runs this process must not take these servers for its own.
-        command.env_remove("NOTIFY_SOCKET");
-        let log = env::var_os("CONVOY_LOG").unwrap_or("error".into());
-        command.env("CONVOY_LOG", log);
-
+        isolate_from_environment(&mut command);
         let coordinator = &self.get(Node::Coordinator).address;
         if !coordinator.ends_with(":0") {
             command.env("CONVOY_COORDINATOR", coordinator);
@@ -169,6 +160,19 @@ impl Servers {
         }
         Ok(command)
     }
+}
+
+/// Keeps the user's settings from a `convoy` command, but for what to log.
+pub(crate) fn isolate_from_environment(command: &mut Command) {
+    for (name, _) in env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"CONVOY_") {
+            command.env_remove(name);
+        }
+    }
+    // A systemd unit that runs this process must not take these servers for its own.
+    command.env_remove("NOTIFY_SOCKET");
+    let log = env::var_os("CONVOY_LOG").unwrap_or("error".into());
+    command.env("CONVOY_LOG", log);
 }
 
 fn network_for(plan: &Plan) -> Result<Option<Network>, Error> {
