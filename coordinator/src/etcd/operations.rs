@@ -67,3 +67,14 @@ pub(super) fn last_changed_at(key: String, revision: i64) -> Compare {
         expected: Some(Expected::ModRevision(revision)),
     }
 }
+
+#[cfg(test)]
+impl RequestOp {
+    /// The key and the value, if it is a put.
+    pub(crate) fn into_put(self) -> Option<(String, Vec<u8>)> {
+        match self.request? {
+            Request::Put(put) => Some((String::from_utf8(put.key).ok()?, put.value)),
+            _ => None,
+        }
+    }
+}

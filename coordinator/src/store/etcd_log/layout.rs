@@ -173,3 +173,45 @@ impl Head {
         Ok(record)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+    use crate::store::rows::{Change, Edit, Key, Table};
+
+    /// A record of one row, which no compression shortens.
+    fn record(length: usize) -> Vec<u8> {
+        let mut value = vec![0; length];
+        ChaCha8Rng::seed_from_u64(length as u64).fill_bytes(&mut value);
+        let change = Change {
+            table: Table::Flows,
+            key: Key::of(1),
+            edit: Edit::Put(value),
+        };
+        Record::of(vec![change]).encode_to_vec()
+    }
+
+    #[test]
+    fn a_record_that_is_cut_short_anywhere_is_absent_and_the_next_takes_its_place() {
+        let keys = Keys::under("/test");
+        let root = Root::of(0, &[]);
+        let write = |values: &mut BTreeMap<_, _>, transactions: Vec<Vec<Operation>>| {
+            let puts = transactions.into_iter().flatten();
+            values.extend(puts.filter_map(Operation::into_put));
+            replay(&keys, &root, values.clone()).unwrap().image.encode()
+        };
+        let unfinished = appending(&keys, 0, &record(3 * PART_BYTES));
+        assert_eq!(unfinished.len(), 4);
+        for written in 0..unfinished.len() {
+            for length in [1, INLINE_BYTES, PART_BYTES, 5 * PART_BYTES] {
+                let mut values = BTreeMap::new();
+                assert!(write(&mut values, unfinished[..written].to_vec()).is_empty());
+                let next = record(length);
+                assert!(write(&mut values, appending(&keys, 0, &next)) == next);
+            }
+        }
+    }
+}

@@ -240,3 +240,60 @@ fn write_counters(transaction: &WriteTransaction, _: Table, changes: &[Change]) 
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use prost::Message;
+    use rand::{RngExt, SeedableRng, seq::IteratorRandom};
+    use rand_chacha::ChaCha8Rng;
+    use redb::backends::InMemoryBackend;
+    use strum::IntoEnumIterator;
+
+    use super::*;
+    use crate::store::image::{Image, Record};
+
+    /// There are few keys, so that changes often meet.
+    fn random_change(rng: &mut ChaCha8Rng) -> Change {
+        let table = Table::iter().choose(rng).unwrap();
+        let id = rng.random_range(0..3);
+        let put = Edit::Put(rng.random_range(0..100_u64).to_string().into());
+        let (key, removal) = match table {
+            Table::Counters => (Key::named(&id.to_string()), None),
+            Table::Settings | Table::LaterSettings => (Key::default(), Some(Edit::Remove)),
+            Table::Hosts | Table::Racks | Table::Tenants | Table::Keys => {
+                (Key::named(&id.to_string()), Some(Edit::Remove))
+            }
+            Table::Terms | Table::Coflows | Table::Results | Table::Jobs | Table::JobProgress => {
+                (Key::of(id), Some(Edit::RemoveAll))
+            }
+            Table::Flows | Table::Outcomes | Table::Copies | Table::Relays | Table::Workers => {
+                let index = [0, 1, u32::MAX].into_iter().choose(rng).unwrap();
+                let removal = [Edit::Remove, Edit::RemoveAll].into_iter().choose(rng);
+                (Key::within(id, index), removal)
+            }
+        };
+        let edit = removal.filter(|_| rng.random_bool(0.3)).unwrap_or(put);
+        Change { table, key, edit }
+    }
+
+    #[test]
+    fn the_same_changes_leave_the_same_rows_in_a_file_and_in_an_image() {
+        let database = Database::builder().create_with_backend(InMemoryBackend::new());
+        let database = database.unwrap();
+        initialize(&database).unwrap();
+        let mut image = Image::default();
+        for seed in 0..50 {
+            let changes = || {
+                let mut rng = ChaCha8Rng::seed_from_u64(seed);
+                (0..30).map(|_| random_change(&mut rng)).collect()
+            };
+            apply(&database, changes()).unwrap();
+            let sent = Record::of(changes()).encode_to_vec();
+            image.apply(Record::decode(&sent[..]).unwrap()).unwrap();
+
+            let in_file = Image::of(&database.begin_read().unwrap()).unwrap();
+            assert_eq!(in_file.encode(), image.encode(), "seed {seed}");
+            assert_eq!(in_file.bytes(), image.bytes(), "seed {seed}");
+        }
+    }
+}
