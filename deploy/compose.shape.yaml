@@ -9,7 +9,6 @@ x-shaping: &shaping
   command:
     - daemon
     - --tls=/tls
-    - --coordinator=coordinator:7400
     - --listen=0.0.0.0:7401
     - --http=0.0.0.0:7403
     - --root=/data

@@ -19,7 +19,6 @@ x-daemon: &daemon
   command:
     - daemon
     - --tls=/tls
-    - --coordinator=coordinator:7400
     - --listen=0.0.0.0:7401
     - --http=0.0.0.0:7403
     - --root=/data
@@ -64,19 +63,19 @@ services:
 
   w1:
     <<: *daemon
-    environment: { CONVOY_NAME: w1 }
+    environment: { CONVOY_NAME: w1, CONVOY_COORDINATOR: "coordinator:7400" }
     volumes: ["w1-tls:/tls:ro", "w1-data:/data"]
   w2:
     <<: *daemon
-    environment: { CONVOY_NAME: w2 }
+    environment: { CONVOY_NAME: w2, CONVOY_COORDINATOR: "coordinator:7400" }
     volumes: ["w2-tls:/tls:ro", "w2-data:/data"]
   w3:
     <<: *daemon
-    environment: { CONVOY_NAME: w3 }
+    environment: { CONVOY_NAME: w3, CONVOY_COORDINATOR: "coordinator:7400" }
     volumes: ["w3-tls:/tls:ro", "w3-data:/data"]
   w4:
     <<: *daemon
-    environment: { CONVOY_NAME: w4 }
+    environment: { CONVOY_NAME: w4, CONVOY_COORDINATOR: "coordinator:7400" }
     volumes: ["w4-tls:/tls:ro", "w4-data:/data"]
 
   client:

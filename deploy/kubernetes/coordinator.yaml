@@ -13,7 +13,7 @@ kind: StatefulSet
 metadata:
   name: coordinator
 spec:
-  # A cluster has one coordinator. Daemons keep sending while it restarts.
+  # Daemons keep sending while it restarts. More than one takes the component in standby/.
   replicas: 1
   serviceName: coordinator
   selector:

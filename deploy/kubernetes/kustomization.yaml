@@ -2,8 +2,11 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: convoy
 resources: [namespace.yaml, coordinator.yaml, daemon.yaml]
-# To schedule programs' own sockets, set the interface in shape/daemon.yaml and uncomment this.
-#components: [shape]
+components:
+  # To schedule programs' own sockets, set the interface in shape/daemon.yaml and uncomment this.
+  #- shape
+  # For three coordinators, name your etcd in standby/coordinator.yaml and uncomment this.
+  #- standby
 images:
   # Name the image from deploy/image as your nodes know it.
   - name: convoy
