@@ -1,5 +1,6 @@
 //! The coordinator's state machine for coflows.
 
+mod agenda;
 mod cadence;
 mod chain;
 mod coflow;
@@ -11,6 +12,7 @@ mod ending;
 mod estimates;
 mod explain;
 mod flow;
+mod footprint;
 mod history;
 mod lost_state;
 mod membership;
@@ -23,6 +25,7 @@ mod restore;
 mod round;
 mod submission;
 mod tenants;
+mod totals;
 mod waiting;
 
 use std::{
@@ -33,13 +36,14 @@ use std::{
 use convoy_scheduler::{Habits, Precedents, Scheduler, Settings, Timestamp};
 
 use self::{
-    cadence::Cadence,
+    agenda::{Agenda, Change},
     coflow::Coflow,
     direct::Bursts,
     explain::Profiles,
     history::History,
     membership::{Audience, Mismatch},
     notebook::Notebook,
+    round::Rounds,
     tenants::Tenants,
 };
 pub use self::{
@@ -76,7 +80,8 @@ pub struct Cluster {
     scheduler: Scheduler,
     /// The fair queue's share in the last round.
     alpha: f64,
-    cadence: Cadence,
+    agenda: Agenda,
+    rounds: Rounds,
     next_timeout_check: Timestamp,
     next_estimate: Timestamp,
     audience: Audience,
@@ -94,6 +99,8 @@ pub struct Cluster {
     followers: BTreeMap<CoflowId, Vec<CoflowId>>,
     /// The coflows that have a deadline, and some that have lately ended.
     deadlines: BTreeSet<CoflowId>,
+    /// Likewise those that have chains of relays.
+    chained: BTreeSet<CoflowId>,
     bursts: Bursts,
     habits: Habits,
     precedents: Precedents,
@@ -143,23 +150,33 @@ impl Cluster {
             self.check_deadlines(now);
             self.keys
                 .expire(|id| self.history.get(id).is_some(), &mut self.log, now);
+            self.agenda.cadence.recover(now);
+            self.agenda.cadence.allow_for(self.rounds.senders());
+            self.profiles.note_change();
         }
-        let round_is_due = self.cadence.due().is_some_and(|due| due <= now);
+        let round_is_due = self.agenda.cadence.due().is_some_and(|due| due <= now);
         if round_is_due {
             self.plan_relays(now);
             self.check_deadlines(now);
-            self.cadence.begin(now);
+            self.agenda.cadence.begin(now);
             self.round(now);
-            self.profiles.note_round();
+            self.profiles.note_change();
+            if !self.deadlines.is_empty() {
+                // What a promise needs depends on the time.
+                self.agenda.cadence.defer(now);
+            }
         }
-        self.sample_if_due(now);
-        self.estimate_if_due(now);
+        // These read footprints, which are out of date while a change waits for its round.
+        if self.agenda.is_settled() {
+            self.sample_if_due(now);
+            self.estimate_if_due(now);
+        }
         round_is_due
     }
 
     /// When [`Self::tick`] should next be called, unless something happens first.
     pub fn due(&self) -> Timestamp {
-        match self.cadence.due() {
+        match self.agenda.cadence.due() {
             Some(round) => round.min(self.next_timeout_check),
             None => self.next_timeout_check,
         }
@@ -167,7 +184,7 @@ impl Cluster {
 
     /// Tells how long the last round took, so that rounds leave time for everything else.
     pub fn round_took(&mut self, cost: Duration) {
-        self.cadence.end(cost);
+        self.agenda.cadence.end(cost);
     }
 
     pub fn settings(&self) -> &Settings {
@@ -181,7 +198,7 @@ impl Cluster {
             .map_err(|error| Refusal::Invalid(error.to_string()))?;
         self.log.append(Entry::Settings(settings.clone()));
         self.scheduler = Scheduler::new(settings);
-        self.cadence.hurry(now);
+        self.agenda.hurry(Change::Everything, now);
         for host in self.hosts.ids() {
             self.hosts.wake(host);
         }

@@ -8,7 +8,7 @@ mod session;
 mod unscheduled;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ops::{Index, IndexMut},
     sync::Arc,
 };
@@ -38,11 +38,17 @@ pub(crate) struct Registry {
     /// By [`HostId`].
     hosts: Vec<Host>,
     ids: BTreeMap<Arc<str>, HostId>,
+    /// The slots of forgotten hosts.
+    vacant: BTreeSet<HostId>,
+    /// The hosts whose daemons shape an interface.
+    shapers: BTreeSet<HostId>,
     /// Counts sessions and calls, so that one is never taken for the one that it replaced.
     last_serial: u64,
     /// Hosts that have a new schedule to hear.
     woken: Vec<HostId>,
     edition: Edition,
+    /// The edition that those daemons were last woken for.
+    announced: Edition,
     pub(crate) uplinks: Uplinks,
 }
 
@@ -90,7 +96,7 @@ impl Registry {
                 host.listing = std::mem::take(&mut self[id].listing);
                 id
             }
-            None => self.free_slot(),
+            None => self.take_free_slot(),
         };
         host.id = id;
         self.ids.insert(host.name.clone(), id);
@@ -101,10 +107,9 @@ impl Registry {
         id
     }
 
-    fn free_slot(&self) -> HostId {
-        let is_vacant = |host: &Host| host.membership == Membership::Forgotten;
-        let vacant = self.hosts.iter().position(is_vacant);
-        HostId(vacant.unwrap_or(self.hosts.len()) as u32)
+    fn take_free_slot(&mut self) -> HostId {
+        let new = HostId(self.hosts.len() as u32);
+        self.vacant.pop_first().unwrap_or(new)
     }
 
     /// Unlists a host, and frees its slot.
@@ -112,6 +117,7 @@ impl Registry {
         let host = &mut self.hosts[id.0 as usize];
         host.membership = Membership::Forgotten;
         self.ids.remove(&host.name);
+        self.vacant.insert(id);
     }
 
     pub(crate) fn next_serial(&mut self) -> u64 {
@@ -160,20 +166,38 @@ impl Registry {
         self.tell(id, |_| ());
     }
 
+    pub(crate) fn begin_session(&mut self, id: HostId, session: SessionState) {
+        if session.shaping.is_some() {
+            self.shapers.insert(id);
+        } else {
+            self.shapers.remove(&id);
+        }
+        self[id].session = Some(session);
+        self.wake(id);
+    }
+
     /// Ends a host's session, and wakes whatever waits to send it a schedule.
     pub(crate) fn end_session(&mut self, id: HostId) {
         self.wake(id);
         self[id].session = None;
+        self.shapers.remove(&id);
     }
 
     /// Notes bytes that a flow has sent, so that they are not taken for unscheduled traffic.
     pub(crate) fn count_scheduled(&mut self, route: Route, sent: Bytes) {
+        if !self.has_shapers() {
+            return;
+        }
         if let Some(shaping) = self[route.source].shaping_mut() {
             shaping.unscheduled.scheduled.sent += sent;
         }
         if let Some(shaping) = self[route.destination].shaping_mut() {
             shaping.unscheduled.scheduled.received += sent;
         }
+    }
+
+    pub(crate) fn has_shapers(&self) -> bool {
+        !self.shapers.is_empty()
     }
 
     pub(crate) fn has_woken(&self) -> bool {

@@ -108,7 +108,8 @@ impl History {
 
     /// Puts the coflow in the queue that its width and its bytes sent call for, among `hosts`
     /// present hosts.
-    pub(crate) fn requeue(&mut self, settings: &Settings, hosts: usize) {
+    #[doc(hidden)]
+    pub fn requeue(&mut self, settings: &Settings, hosts: usize) {
         let has_fair_queue = settings.policy == Policy::Ostb;
         if has_fair_queue && hosts > 0 {
             let occupancy = self.occupied.len() as f64 / PortId::count(hosts) as f64;

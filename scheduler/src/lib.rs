@@ -35,6 +35,7 @@ mod pilots;
 mod policy;
 mod port;
 mod precedents;
+mod reach;
 mod scheduler;
 mod settings;
 mod snapshot;
@@ -62,6 +63,8 @@ pub use policy::{Policy, Review};
 pub use port::PortId;
 #[doc(hidden)]
 pub use precedents::{Precedent, Precedents};
+#[doc(hidden)]
+pub use reach::Reach;
 pub use scheduler::{Allocation, Scheduler};
 pub use settings::{Alpha, FairQueue, Settings, SettingsError};
 #[doc(hidden)]

@@ -32,7 +32,7 @@ impl Links {
     }
 
     /// How many hosts have any capacity.
-    pub(crate) fn present_hosts(&self) -> usize {
+    pub fn present_hosts(&self) -> usize {
         let is_present = |&host: &HostId| {
             self.usable(PortId::uplink(host)) + self.usable(PortId::downlink(host)) > 0.0
         };

@@ -77,7 +77,12 @@ impl Topology {
         }
     }
 
-    pub(crate) fn hosts(&self) -> usize {
+    /// Whether every route of `earlier` has the same ports here.
+    pub fn extends(&self, earlier: &Self) -> bool {
+        self.racks == earlier.racks && self.rack_of == earlier.rack_of
+    }
+
+    pub fn hosts(&self) -> usize {
         self.hosts
     }
 
@@ -85,7 +90,7 @@ impl Topology {
         self.racks == 0
     }
 
-    pub(crate) fn all_ports(&self) -> impl Iterator<Item = PortId> + use<> {
+    pub fn all_ports(&self) -> impl Iterator<Item = PortId> + use<> {
         PortId::all(self.hosts + self.racks)
     }
 

@@ -19,13 +19,14 @@ const STRETCH: f64 = 1.2;
 /// spell end a stretch too.
 const RECOVERY: Duration = Duration::from_secs(1);
 
-/// Runs a round each interval while bytes move, and at once on an arrival or a completion.
-/// Stretches the interval while the coordinator cannot keep up.
+/// Runs a round at once on an arrival or a completion, and at most once an interval for lesser
+/// changes. Stretches the interval while the coordinator cannot keep up.
 pub(super) struct Cadence {
     /// The configured interval.
     sync: Duration,
     interval: Duration,
     last_round: Timestamp,
+    last_recovery: Timestamp,
     /// How long after it was due the last round began.
     lateness: Duration,
     /// No round begins before then, to leave time for other work.
@@ -39,6 +40,7 @@ impl Cadence {
             sync,
             interval: sync,
             last_round: Timestamp::default(),
+            last_recovery: Timestamp::default(),
             lateness: Duration::ZERO,
             earliest: Timestamp::default(),
             due: None,
@@ -50,7 +52,7 @@ impl Cadence {
     }
 
     pub(super) fn due(&self) -> Option<Timestamp> {
-        self.due
+        self.due.map(|due| due.max(self.earliest))
     }
 
     /// Asks for a round as soon as possible.
@@ -58,22 +60,27 @@ impl Cadence {
         self.ask(now);
     }
 
-    /// Notes that bytes have moved, and asks for a round when the interval is up.
-    pub(super) fn moved(&mut self, now: Timestamp) {
+    /// Asks for a round when the interval is up.
+    pub(super) fn defer(&mut self, now: Timestamp) {
         self.ask(now.max(self.last_round + self.interval));
     }
 
     fn ask(&mut self, at: Timestamp) {
-        let at = at.max(self.earliest);
         self.due = Some(self.due.map_or(at, |due| due.min(at)));
     }
 
     pub(super) fn begin(&mut self, now: Timestamp) {
-        self.lateness = self.due.map_or(Duration::ZERO, |due| now - due);
+        self.lateness = self.due().map_or(Duration::ZERO, |due| now - due);
         self.due = None;
-        let decay = (-(now - self.last_round).div_duration_f64(RECOVERY)).exp();
-        self.interval = self.interval.mul_f64(decay).max(self.sync);
+        self.recover(now);
         self.last_round = now;
+    }
+
+    /// Lets a stretch decay, with or without rounds.
+    pub(super) fn recover(&mut self, now: Timestamp) {
+        let decay = (-(now - self.last_recovery).div_duration_f64(RECOVERY)).exp();
+        self.interval = self.interval.mul_f64(decay).max(self.sync);
+        self.last_recovery = now;
     }
 
     pub(super) fn allow_for(&mut self, senders: usize) {
@@ -99,7 +106,7 @@ mod tests {
 
     fn run(cadence: &mut Cadence, now: &mut Timestamp, rounds: usize, cost: Duration) {
         for _ in 0..rounds {
-            cadence.moved(*now);
+            cadence.defer(*now);
             *now = cadence.due().unwrap();
             cadence.begin(*now);
             cadence.end(cost);
@@ -134,7 +141,7 @@ mod tests {
     fn an_arrival_does_not_wait_for_the_interval() {
         let (mut cadence, mut now) = (Cadence::new(SYNC), Timestamp::default());
         run(&mut cadence, &mut now, 1, Duration::ZERO);
-        cadence.moved(now);
+        cadence.defer(now);
         assert_eq!(cadence.due(), Some(now + SYNC));
         cadence.hurry(now);
         assert_eq!(cadence.due(), Some(now));

@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use convoy_scheduler::{Bytes, History, HostId, Promise, Rate, Route, Timestamp};
+use convoy_scheduler::{Bytes, History, HostId, Promise, Route, Settings, Timestamp};
 
-use super::{chain::Chain, flow::Flow};
+use super::{agenda::Change, chain::Chain, flow::Flow, footprint::Footprint, totals::FlowTotals};
 use crate::{
     CoflowId, CoflowView, Failure, FlowId, Header, Payload, Status, Summary,
     clock::ContactTime,
@@ -16,6 +16,10 @@ use crate::{
 /// A shared coflow that has sent nothing for this long starts afresh with its next byte. What it
 /// sends from then until it is next idle is a *burst*.
 const IDLE: Duration = Duration::from_millis(500);
+
+/// Where rates follow the bytes sent, they are computed again once a flow has sent this much more.
+/// Flows send whole segments, so less says only whose turn it has been.
+const NOTABLE_PROGRESS: Bytes = Bytes(4096);
 
 pub(super) struct Coflow {
     pub(super) header: Header,
@@ -31,6 +35,8 @@ pub(super) struct Coflow {
     /// It is a burst of programs' own traffic, of which no daemon is told.
     pub(super) is_direct: bool,
     pub(super) flows: Vec<Flow>,
+    totals: FlowTotals,
+    pub(super) footprint: Footprint,
     pub(super) chains: Vec<Chain>,
     pub(super) copy_totals: Totals,
     /// How many of the flows daemons may be told of. The rest are not yet on disk.
@@ -52,15 +58,18 @@ pub(super) struct Coflow {
     pub(super) last_failure: Option<Failure>,
     /// Set once the coflow is over and its result is being written.
     pub(super) result: Option<CoflowView>,
-    /// Its place in the last round's order, and its flows' rates together.
+    /// Its place in the order, among the coflows that share a port with it.
     pub(super) rank: usize,
-    pub(super) granted: Rate,
+    /// The bytes sent at which it leaves its queue.
+    next_threshold: Option<Bytes>,
     pub(super) ends_in: Option<Duration>,
     /// Through ports.
     pub(super) sent: Bytes,
     /// Sent through ports since it last started afresh.
     sent_in_burst: Bytes,
     last_active: Timestamp,
+    /// It has bytes waiting, which is not the same as being idle.
+    is_held_back: bool,
     restarts: u32,
 }
 
@@ -87,11 +96,13 @@ impl Coflow {
             job: None,
             announceable: 0,
             rank: 0,
-            granted: Rate(0.0),
+            next_threshold: None,
             ends_in: None,
             sent: Bytes(0),
             is_direct: false,
             flows: Vec::new(),
+            totals: FlowTotals::default(),
+            footprint: Footprint::default(),
             chains: Vec::new(),
             copy_totals: Totals::default(),
             announced: 0,
@@ -106,6 +117,7 @@ impl Coflow {
             result: None,
             sent_in_burst: Bytes(0),
             last_active: now,
+            is_held_back: false,
             restarts: 0,
         }
     }
@@ -149,6 +161,20 @@ impl Coflow {
         self.is_direct && self.flows.iter().all(|flow| flow.sent_last_byte)
     }
 
+    pub(super) fn has_running_flows(&self) -> bool {
+        self.unfinished > 0 && !self.has_ended()
+    }
+
+    /// Whether the policy is told the size of every running flow.
+    pub(super) fn declares_sizes(&self) -> bool {
+        !self.terms.hides_sizes && self.has_sizes()
+    }
+
+    /// Whether the size of every running flow is known.
+    pub(super) fn has_sizes(&self) -> bool {
+        self.totals.running_unsized == 0
+    }
+
     pub(super) fn flow_count(&self) -> u32 {
         self.flows.len() as u32
     }
@@ -179,43 +205,107 @@ impl Coflow {
         if !self.is_direct {
             self.hosts.extend(flow.hosts());
         }
+        self.totals.add(&flow);
         self.flows.push_mut(flow)
     }
 
+    /// Changes a flow, and the totals with it.
+    pub(super) fn edit(&mut self, id: FlowId, change: impl FnOnce(&mut Flow)) {
+        let flow = &mut self.flows[id.index() as usize];
+        self.totals.remove(flow);
+        change(flow);
+        self.totals.add(flow);
+    }
+
+    /// Changes every flow, and the totals with them.
+    pub(super) fn edit_all(&mut self, change: impl FnMut(&mut Flow)) {
+        debug_assert_eq!(self.totals, FlowTotals::of(&self.flows));
+        self.flows.iter_mut().for_each(change);
+        self.totals = FlowTotals::of(&self.flows);
+    }
+
+    /// Forgets the flows that have ended since the last round.
+    pub(super) fn drop_ended_flows(&mut self) {
+        if self.live.len() > self.unfinished {
+            self.live
+                .retain(|&index| self.flows[index as usize].is_running());
+        }
+        if self.live.is_empty() {
+            self.footprint = Footprint::default();
+            self.footprint.flows_seen = self.flows.len();
+        }
+    }
+
+    /// Puts it in the right queue, in a cluster of so many `hosts`.
+    pub(super) fn requeue(&mut self, settings: &Settings, hosts: usize) {
+        self.history.requeue(settings, hosts);
+        self.next_threshold = settings.next_threshold(self.history.sent());
+    }
+
     /// Keeps the largest count seen: a flow that resumes sends some bytes again, and they count
-    /// once.
-    pub(super) fn observe(&mut self, id: FlowId, total_sent: Bytes, now: Timestamp) {
+    /// once. Returns what that changes under these settings, if anything.
+    pub(super) fn observe(
+        &mut self,
+        id: FlowId,
+        total_sent: Bytes,
+        settings: &Settings,
+        now: Timestamp,
+    ) -> Option<Change> {
         let index = id.index() as usize;
         let flow = &self.flows[index];
         let total_sent = flow.size.map_or(total_sent, |size| total_sent.min(size));
         let more = total_sent - flow.sent;
         if more == Bytes(0) {
-            return;
+            return None;
         }
-        let was_idle = now - self.last_active >= IDLE && self.sent_in_burst > Bytes(0);
-        if self.header.shared && !self.is_direct && was_idle {
+        let starts_afresh = self.header.shared && !self.is_direct && self.has_been_idle(now);
+        if starts_afresh {
             self.start_afresh(now);
         }
         self.last_active = now;
 
-        let flow = &mut self.flows[index];
-        let counted_before = flow.counts_toward_occupancy();
-        flow.sent += more;
-        if flow.counts_toward_occupancy() && !counted_before {
+        let counted_before = self.flows[index].counts_toward_occupancy();
+        self.edit(id, |flow| flow.sent += more);
+        let flow = &self.flows[index];
+        let joins = flow.counts_toward_occupancy() && !counted_before;
+        if joins {
             self.history.flow_joined(flow.route);
         }
         if flow.uses_ports() {
             self.sent += more;
             self.sent_in_burst += more;
             self.history.observe(self.sent_in_burst);
+            self.footprint.count_sent(flow, more);
         }
+
+        let is_notable = flow.sent - flow.sent_when_granted >= NOTABLE_PROGRESS;
+        if starts_afresh || joins || (is_notable && self.follows_bytes(settings)) {
+            return Some(Change::Coflow(self.header.id));
+        }
+        let leaves_queue = self.bytes_to_threshold() == Some(Bytes(0));
+        leaves_queue.then_some(Change::Queue(self.header.id))
     }
 
-    /// A stream with bytes waiting is being held back, which is not the same as being idle.
-    pub(super) fn observe_backlog(&mut self, now: Timestamp) {
-        if now - self.last_active < IDLE {
+    /// Whether its rates depend on the bytes sent, other than through its queue.
+    pub(super) fn follows_bytes(&self, settings: &Settings) -> bool {
+        !self.chains.is_empty() || self.terms.deadline.is_some() || settings.follows_bytes()
+    }
+
+    /// Nothing if it is in the last queue.
+    pub(super) fn bytes_to_threshold(&self) -> Option<Bytes> {
+        Some(self.next_threshold? - self.history.sent())
+    }
+
+    fn has_been_idle(&self, now: Timestamp) -> bool {
+        !self.is_held_back && now - self.last_active >= IDLE && self.sent_in_burst > Bytes(0)
+    }
+
+    /// Notes whether it has bytes waiting. Those do not end an idle spell until they are sent.
+    pub(super) fn observe_backlog(&mut self, has_backlog: bool, now: Timestamp) {
+        if self.is_held_back {
             self.last_active = now;
         }
+        self.is_held_back = has_backlog && now - self.last_active < IDLE;
     }
 
     fn start_afresh(&mut self, now: Timestamp) {
@@ -244,8 +334,9 @@ impl Coflow {
     }
 
     pub(super) fn end_flow(&mut self, id: FlowId, status: Status) {
-        let flow = &mut self.flows[id.index() as usize];
-        flow.status = status;
+        self.edit(id, |flow| flow.status = status);
+        let flow = &self.flows[id.index() as usize];
+        self.footprint.count_ended(flow);
         self.unfinished -= 1;
         if flow.counts_toward_occupancy() {
             self.history.flow_finished(flow.route, flow.sent_in_burst());
@@ -255,7 +346,7 @@ impl Coflow {
     /// It shows as running even once it has a result, since that may not be on disk yet.
     pub(super) fn view(&self) -> CoflowView {
         let failure = self.last_failure.as_ref();
-        let mut summary = Summary {
+        let summary = Summary {
             id: self.header.id,
             name: self.header.name.clone(),
             reason: failure.map(Failure::to_string).unwrap_or_default(),
@@ -264,16 +355,14 @@ impl Coflow {
             flows: self.flow_count(),
             queue: self.history.queue(),
             restarts: self.restarts,
+            bytes: self.totals.bytes(),
+            sent: self.totals.sent(),
+            shortfall: self.totals.shortfall(),
+            rate: self.footprint.rate,
+            finished_flows: self.totals.finished,
+            failed_flows: self.totals.failed,
             ..Summary::default()
         };
-        for flow in &self.flows {
-            summary.bytes += flow.size.unwrap_or(flow.sent);
-            summary.sent += flow.sent;
-            summary.shortfall += flow.shortfall;
-            summary.rate = Rate(summary.rate.0 + flow.rate().0);
-            summary.finished_flows += u32::from(flow.status == Status::Completed);
-            summary.failed_flows += u32::from(flow.status == Status::Failed);
-        }
         CoflowView {
             summary,
             failure: failure.map(|failure| failure.code),

@@ -10,6 +10,7 @@ use convoy_scheduler::{HostId, Policy, Timestamp};
 
 use super::{
     Cluster,
+    agenda::Change,
     chain::{Chain, Feed, Presence},
     coflow::Coflow,
     flow::Copying,
@@ -51,24 +52,31 @@ impl Cluster {
         for ((source, from), flows) in by_source {
             coflow.add_chain(source, &flows, options.is_clients(&from), &self.hosts);
         }
+        if !coflow.chains.is_empty() {
+            self.chained.insert(id);
+        }
         coflow.chains.len() > chains || !options.is_plain()
     }
 
     /// Brings every chain's hops into line with its hosts' state.
     pub(super) fn plan_relays(&mut self, now: Timestamp) {
         let is_paced = self.settings().policy != Policy::Tcp;
-        let mut chained = Vec::new();
-        for (&id, coflow) in &mut self.running {
-            if coflow.chains.is_empty() || coflow.has_ended() || !coflow.awaited.is_empty() {
+        for id in Vec::from_iter(self.chained.iter().copied()) {
+            let coflow = self.running.get_mut(&id);
+            let Some(coflow) = coflow.filter(|coflow| !coflow.has_ended()) else {
+                self.chained.remove(&id);
+                continue;
+            };
+            if !coflow.awaited.is_empty() {
                 continue;
             }
             for chain in &mut coflow.chains {
                 chain.judge(&coflow.flows, is_paced, now);
-                chain.pass_on_rates(&mut coflow.flows);
+                let has_new_wishes = chain.pass_on_rates(&mut coflow.flows);
+                if has_new_wishes {
+                    self.agenda.defer(Change::Coflow(id), now);
+                }
             }
-            chained.push(id);
-        }
-        for id in chained {
             self.plan_relays_of(id, now);
         }
     }
@@ -106,6 +114,10 @@ impl Cluster {
         let flow = &mut coflow.flows[id.index() as usize];
         let earlier_sender = flow.route.source;
         flow.change_sender(feed, relay);
+        // The flow may now have a port that the footprint lacks.
+        let flows_seen = &mut coflow.footprint.flows_seen;
+        *flows_seen = (*flows_seen).min(id.index() as usize);
+        self.agenda.hurry(Change::Coflow(id.coflow()), now);
         if id.index() >= coflow.announced {
             return;
         }
@@ -121,7 +133,6 @@ impl Cluster {
             self.hosts
                 .tell(host, |outbox| outbox.assignments.push_back(assignment));
         }
-        self.cadence.hurry(now);
     }
 
     /// Takes a host's word that a flow has failed. A relay's failure is only its own.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use convoy_scheduler::{Booking, Policy, Promise, Route, Timestamp};
 
-use super::{Cluster, coflow::Coflow, flow::Flow};
+use super::{Cluster, agenda::Change, coflow::Coflow, flow::Flow};
 use crate::{
     CoflowId, CoflowSpec, Failure, FailureCode, Payload, Refusal, limits,
     terms::{NOT_PROMISED, Terms},
@@ -115,6 +115,7 @@ impl Cluster {
                     self.deadlines.remove(&id);
                     if let Some(coflow) = self.running.get_mut(&id) {
                         coflow.is_overdue = true;
+                        self.agenda.defer(Change::Coflow(id), now);
                     }
                 }
             }
@@ -147,7 +148,7 @@ impl Cluster {
             (Ok(promise), Some(coflow)) => {
                 coflow.promise = Some(promise);
                 coflow.store_terms(&mut self.log);
-                self.cadence.hurry(now);
+                self.agenda.hurry(Change::Coflow(id), now);
             }
             (Err(reason), _) => self.end(
                 id,
@@ -165,7 +166,7 @@ impl Cluster {
         } = applicant;
         let refusal = |why: String| format!("a deadline of {deadline:?} {NOT_PROMISED}: {why}");
         let start = self.latest_start(terms, now).map_err(refusal)?;
-        let mut allowance = LATENCY + self.cadence.interval() * SYNCS;
+        let mut allowance = LATENCY + self.interval() * SYNCS;
         if applicant.writes_files {
             allowance += DISK_LATENCY;
         }
@@ -274,9 +275,7 @@ impl Coflow {
         if self.running_flows().any(|(_, flow)| is_unknown(flow)) {
             return false;
         }
-        for flow in &mut self.flows {
-            flow.size = size_of(flow);
-        }
+        self.edit_all(|flow| flow.size = size_of(flow));
         true
     }
 

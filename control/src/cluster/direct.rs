@@ -9,7 +9,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use convoy_scheduler::{HostId, Rate, Route, Timestamp};
 use rustc_hash::FxHashMap;
 
-use super::{AfterWrite, Cluster, coflow::Coflow, flow::Direct, reports::is_urgent_rise};
+use super::{
+    AfterWrite, Cluster, agenda::Change, coflow::Coflow, flow::Direct, reports::is_urgent_rise,
+};
 use crate::{
     Batch, CoflowId, FlowId, Header, Payload, Status,
     hosts::Membership,
@@ -50,7 +52,7 @@ impl Cluster {
             Activity::Idle | Activity::Backlogged => None,
         };
         if flow.sent_last_byte != is_idle || is_urgent_rise(flow.demand, demand) {
-            self.cadence.hurry(now);
+            self.agenda.hurry(Change::Coflow(id.coflow()), now);
         }
         flow.sent_last_byte = false;
         flow.demand = demand;
@@ -65,11 +67,11 @@ impl Cluster {
             self.hosts.count_scheduled(flow.route, progress.more);
             coflow.last_confirmed = now;
         }
-        coflow.observe(id, total, now);
+        coflow.observe(id, total, self.scheduler.settings(), now);
         if is_idle {
             coflow.rest_flow(id.index());
         }
-        self.cadence.moved(now);
+        self.agenda.defer(Change::Coflow(id.coflow()), now);
     }
 
     /// The flow that a report is about, which it may add to a burst that it may begin.
@@ -110,7 +112,7 @@ impl Cluster {
         flow.direct = Some(Box::new(Direct::new(progress.class)));
         coflow.announced = coflow.flow_count();
         self.running_flows += 1;
-        self.cadence.hurry(now);
+        self.agenda.hurry(Change::Coflow(id.coflow()), now);
         Some(id)
     }
 
@@ -206,9 +208,7 @@ impl Cluster {
         self.habits.note(name, sent, coflow.flows.len(), now);
         self.bursts.remove(name);
         if let Some(coflow) = self.running.get_mut(&id) {
-            for flow in &mut coflow.flows {
-                flow.status = Status::Completed;
-            }
+            coflow.edit_all(|flow| flow.status = Status::Completed);
         }
         self.end(id, Ok(()), now);
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use convoy_scheduler::{HostId, Timestamp};
 
-use super::{AfterWrite, Cluster, Joinable, flow::Flow, history::Ended};
+use super::{AfterWrite, Cluster, Joinable, agenda::Change, flow::Flow, history::Ended};
 use crate::{
     CoflowId, CoflowView, Failure, FailureCode, FlowId, Header, Outcome, Refusal, Status,
     log::Entry,
@@ -78,7 +78,7 @@ impl Cluster {
             });
         }
         coflow.last_failure = Some(failure);
-        self.cadence.hurry(now);
+        self.agenda.hurry(Change::Coflow(id.coflow()), now);
         self.end_if_done(id.coflow(), now);
     }
 
@@ -108,10 +108,14 @@ impl Cluster {
         else {
             return;
         };
-        for flow in coflow.flows.iter_mut().filter(|flow| flow.is_running()) {
-            flow.status = Status::Cancelled;
-        }
+        coflow.edit_all(|flow| {
+            if flow.is_running() {
+                flow.status = Status::Cancelled;
+            }
+        });
         coflow.live.clear();
+        let footprint = std::mem::take(&mut coflow.footprint);
+        self.agenda.vacate(id, &footprint, now);
 
         let mut result = coflow.view();
         result.summary.open = false;
@@ -165,7 +169,7 @@ impl Cluster {
         // that has gone.
         if outcome.is_err() {
             self.tell_hosts_ended(id, &outcome, &witnesses);
-            self.cadence.hurry(now);
+            self.agenda.hurry(Change::Coflow(id), now);
         }
     }
 

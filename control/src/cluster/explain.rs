@@ -15,7 +15,7 @@ use self::profile::Profile;
 use super::{Cluster, coflow::Coflow};
 use crate::{CoflowId, Refusal};
 
-/// The pause after a sample, for each flow, coflow and host that it looked at. A small cluster is
+/// The pause after a sample, for each flow, coflow and host that it covers. A small cluster is
 /// sampled in every round, and a large one just as cheaply over time.
 const PAUSE_PER_ITEM: Duration = Duration::from_micros(20);
 /// How many ended coflows can still be explained.
@@ -96,13 +96,14 @@ pub struct QueueLength {
 pub(super) struct Profiles {
     by_coflow: FxHashMap<CoflowId, Profile>,
     ended: VecDeque<CoflowId>,
-    has_new_grants: bool,
+    /// Grants have changed, or bytes may have moved, since the last sample.
+    has_changed: bool,
     next_sample: Timestamp,
 }
 
 impl Profiles {
-    pub(super) fn note_round(&mut self) {
-        self.has_new_grants = true;
+    pub(super) fn note_change(&mut self) {
+        self.has_changed = true;
     }
 
     /// Stops counting time for a coflow that has ended.
@@ -123,7 +124,7 @@ impl Profiles {
 impl Cluster {
     pub(super) fn sample_if_due(&mut self, now: Timestamp) {
         let profiles = &mut self.profiles;
-        if !profiles.has_new_grants || now < profiles.next_sample {
+        if !profiles.has_changed || now < profiles.next_sample || self.running.is_empty() {
             return;
         }
         let coflows: Vec<&Coflow> = self
@@ -131,7 +132,7 @@ impl Cluster {
             .values()
             .filter(|coflow| !coflow.has_ended())
             .collect();
-        let samples = sample::of_each(&coflows, &self.hosts);
+        let samples = sample::of_each(&coflows, &self.hosts, self.rounds.links.topology());
         let mut items = self.hosts.slots().len();
         for (coflow, sample) in coflows.into_iter().zip(samples) {
             let queue = QueueEntry {
@@ -149,7 +150,7 @@ impl Cluster {
             }
             items += 1 + coflow.live.len();
         }
-        profiles.has_new_grants = false;
+        profiles.has_changed = false;
         profiles.next_sample = now + PAUSE_PER_ITEM * items as u32;
     }
 

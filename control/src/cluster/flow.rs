@@ -14,11 +14,15 @@ pub(super) struct Flow {
     /// That of a relayed flow starts at its relay.
     pub(super) route: Route,
     pub(super) payload: Payload,
+    /// This, the size, the bytes sent and the shortfall are in the coflow's totals, and so are
+    /// changed only through `Coflow::edit`.
     pub(super) status: Status,
     pub(super) size: Option<Bytes>,
     pub(super) sent: Bytes,
     /// What it had sent when its coflow last started afresh.
     pub(super) sent_before_burst: Bytes,
+    /// What it had sent when its rate was last computed.
+    pub(super) sent_when_granted: Bytes,
     pub(super) shortfall: Bytes,
     pub(super) demand: Option<Rate>,
     /// A direct flow has whenever it is idle, and may then send more.
@@ -85,6 +89,7 @@ impl Flow {
             status: Status::Running,
             sent: Bytes(0),
             sent_before_burst: Bytes(0),
+            sent_when_granted: Bytes(0),
             shortfall: Bytes(0),
             demand: None,
             sent_last_byte: false,

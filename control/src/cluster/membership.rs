@@ -4,7 +4,7 @@ use std::{ops::Range, time::Duration};
 
 use convoy_scheduler::{HostId, Timestamp};
 
-use super::Cluster;
+use super::{Cluster, agenda::Change};
 use crate::{
     Failure, FailureCode, Hello, HostRecord, PROTOCOL, Refusal, Session, Status, check_host_name,
     check_rack_name,
@@ -120,20 +120,20 @@ impl Cluster {
             interface,
             ..Shaping::default()
         });
-        self.hosts[id].session = Some(SessionState {
+        let session = SessionState {
             serial,
             report_due: now + FIRST_REPORT,
             shaping: shaping.map(Box::new),
             ..SessionState::default()
-        });
-        self.hosts.wake(id);
+        };
+        self.hosts.begin_session(id, session);
         self.hosts.list_if_absent(id);
         self.rest_direct_flows(|_, host| host == id);
         self.check_held(id, held, now);
         self.check_copies_of(id, now);
         self.check_confined_on(id, now);
         self.reassign(id, changes);
-        self.cadence.hurry(now);
+        self.note_host_changed(id, now);
         Ok(Session { host: id, serial })
     }
 
@@ -211,16 +211,25 @@ impl Cluster {
         let host = &mut self.hosts[session.host];
         host.hung_up = host.is_responsive();
         self.hosts.end_session(session.host);
-        self.cadence.hurry(now);
+        self.note_host_changed(session.host, now);
+    }
+
+    /// A host with no flows changes no rate, so a crowd of such hosts shares a few rounds.
+    pub(super) fn note_host_changed(&mut self, id: HostId, now: Timestamp) {
+        if self.rounds.has_flows(id) {
+            self.agenda.hurry(Change::Host(id), now);
+        } else {
+            self.agenda.defer(Change::Host(id), now);
+        }
     }
 
     /// Notes that something has been heard from a daemon or a client, which runs the contact clock.
     pub(crate) fn note_contact(&mut self, origin: Origin, now: Timestamp) {
         if origin == Origin::Remote {
-            self.clock.note_remote(self.cadence.interval(), now);
+            self.clock.note_remote(self.interval(), now);
         }
         if origin == Origin::Remote || self.audience != Audience::AnotherMachine {
-            self.clock.note_contact(self.cadence.interval(), now);
+            self.clock.note_contact(self.interval(), now);
         }
     }
 
@@ -262,14 +271,14 @@ impl Cluster {
     }
 
     fn check_host(&mut self, id: HostId, now: Timestamp) {
-        let host = &mut self.hosts[id];
-        if let Some(session) = &mut host.session
+        if let Some(session) = &mut self.hosts[id].session
             && !session.silent
             && now >= session.report_due
         {
             session.silent = true;
-            self.cadence.hurry(now);
+            self.note_host_changed(id, now);
         }
+        let host = &mut self.hosts[id];
         if host.takes_orders() {
             host.last_took_orders = self.clock.now();
         }
@@ -296,7 +305,7 @@ impl Cluster {
         self.hosts[id].membership = Membership::Lost;
         self.hosts.end_session(id);
         self.hosts.unlist(id);
-        self.cadence.moved(now);
+        self.agenda.defer(Change::Host(id), now);
         self.plan_relays(now);
         self.fail_flows(|flow| flow.touches(id), &self.loss_of(id), now);
         let name = self.hosts[id].name.to_string();

@@ -50,7 +50,7 @@ impl Cluster {
         let order = state.order.iter().filter(|_| order_changed);
         let bounded = order.clone().filter(|place| place.is_bounded);
         let measured = order.clone().filter(|place| place.is_being_measured);
-        let interval = self.cadence.interval();
+        let interval = self.agenda.cadence.interval();
         let mut schedule = Schedule {
             number: state.last_schedule,
             acknowledged: state.acknowledged,

@@ -25,7 +25,7 @@ impl Cluster {
 
     /// The sync interval in force, which is longer than the configured one under overload.
     pub fn interval(&self) -> Duration {
-        self.cadence.interval()
+        self.agenda.cadence.interval()
     }
 
     /// The fair queue's share in force.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use convoy_scheduler::{Rate, Timestamp};
 
-use super::{Cluster, membership::LINK_RATES};
+use super::{Cluster, agenda::Change, membership::LINK_RATES};
 use crate::{
     Refusal, check_rack_name,
     hosts::Uplink,
@@ -46,7 +46,7 @@ impl Cluster {
             }
             None => {}
         }
-        self.cadence.hurry(now);
+        self.agenda.hurry(Change::Everything, now);
         let hosts = self.hosts.listed();
         let members = hosts.filter(|host| host.rack.as_deref() == Some(name));
         Ok(self.rack_view(name, members.count()))

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use convoy_scheduler::{Bytes, HostId, Rate, Timestamp};
 
-use super::{Cluster, flow::Flow};
+use super::{Cluster, agenda::Change, flow::Flow};
 use crate::{
     Failure, FailureCode, FlowId, OutOfStep, Payload, Progress, Session, Status,
     spec::printable,
@@ -44,7 +44,7 @@ impl Cluster {
         }
         if let Some(addresses) = report.addresses {
             self.hosts.list(host, addresses);
-            self.cadence.moved(now);
+            self.agenda.defer(Change::Host(host), now);
         }
         if let Some(traffic) = report.traffic {
             self.note_traffic(host, traffic, now);
@@ -82,6 +82,11 @@ impl Cluster {
                 self.note_failure(host, id, &as_reported(&failure), now);
             }
         }
+        if self.agenda.is_settled() {
+            self.reflect_reports(host);
+        } else {
+            self.agenda.note_reporter(host);
+        }
         Ok(())
     }
 
@@ -97,18 +102,19 @@ impl Cluster {
             SILENCE_IDLE
         };
         let state = self.hosts.session(session)?;
-        state.report_due = now + silence + self.cadence.interval() * SILENCE_INTERVALS;
+        state.report_due = now + silence + self.agenda.cadence.interval() * SILENCE_INTERVALS;
         state.shutting_down = report.shutting_down;
         state.round_trip = report.round_trip;
         // A first report brings back the bytes sent, without which the last round was blind.
-        if state.silent || report.number == 1 {
-            self.cadence.hurry(now);
-        }
+        let is_back = state.silent || report.number == 1;
         state.silent = false;
 
         let window_is_filling = state.last_report - state.acknowledged >= REPORT_WINDOW / 2;
         if window_is_filling || now - state.last_schedule_at >= RENEWAL {
             self.hosts.wake(session.host);
+        }
+        if is_back {
+            self.note_host_changed(session.host, now);
         }
         self.note_contact(self.hosts[session.host].origin, now);
         self.hosts[session.host].last_heard = self.clock.now();
@@ -121,8 +127,8 @@ impl Cluster {
         if let Some(shaping) = host.shaping_mut() {
             shaping.unscheduled.count(traffic, now);
         }
-        if host.unscheduled() != before && !self.running.is_empty() {
-            self.cadence.moved(now);
+        if host.unscheduled() != before {
+            self.agenda.defer(Change::Host(id), now);
         }
     }
 
@@ -134,6 +140,11 @@ impl Cluster {
 
     fn note_progress(&mut self, sender: HostId, progress: Progress, now: Timestamp) {
         let id = progress.flow;
+        if progress.drained
+            && let Some(session) = &mut self.hosts[sender].session
+        {
+            session.handed_over = true;
+        }
         let Some(coflow) = self.running.get_mut(&id.coflow()) else {
             return;
         };
@@ -147,42 +158,47 @@ impl Cluster {
         if flow.route.source != sender || flow.direct.is_some() {
             return;
         }
-        if progress.drained
-            && !flow.sent_last_byte
-            && let Some(session) = &mut self.hosts[sender].session
-        {
-            session.handed_over = true;
-        }
+        let change = Change::Coflow(id.coflow());
         let demand = progress
             .demand
             .filter(|rate| rate.0 >= 0.0 && rate.0.is_finite());
         if is_urgent_rise(flow.demand, demand) || flow.sent_last_byte != progress.drained {
-            self.cadence.hurry(now);
+            self.agenda.hurry(change, now);
+        } else if flow.demand != demand {
+            self.agenda.defer(change, now);
         }
         flow.sent_last_byte = progress.drained;
         flow.demand = demand;
-        // A relay leaves its grant unused whenever it has passed on all that it has.
-        if flow.feed().is_none() {
-            flow.shortfall = flow.shortfall.max(progress.shortfall);
-        }
-
         if flow.status == Status::Completed && !progress.drained {
             // The sender has not heard that the flow arrived, and is sending it again.
             self.hosts
                 .tell(sender, |outbox| outbox.stopped.push((id, Ok(()))));
         }
-        if !flow.is_running() {
-            return;
-        }
-        if matches!(flow.payload, Payload::Files { .. }) {
-            flow.size = progress.size.or(flow.size);
-        }
-        if flow.uses_ports() {
+
+        let is_running = flow.is_running();
+        let is_copy = matches!(flow.payload, Payload::Files { .. });
+        let new_size = progress
+            .size
+            .filter(|&size| is_running && is_copy && flow.size != Some(size));
+        // A relay leaves its grant unused whenever it has passed on all that it has.
+        let has_more_shortfall = flow.feed().is_none() && progress.shortfall > flow.shortfall;
+        if is_running && flow.uses_ports() {
             self.hosts
                 .count_scheduled(flow.route, progress.sent - flow.sent);
         }
-        coflow.observe(id, progress.sent, now);
-        self.cadence.moved(now);
+        if has_more_shortfall {
+            coflow.edit(id, |flow| flow.shortfall = progress.shortfall);
+        }
+        if new_size.is_some() {
+            coflow.edit(id, |flow| flow.size = new_size);
+            self.agenda.defer(change, now);
+        }
+        if !is_running {
+            return;
+        }
+        if let Some(change) = coflow.observe(id, progress.sent, self.scheduler.settings(), now) {
+            self.agenda.defer(change, now);
+        }
     }
 
     /// Completes a flow of which `length` bytes have arrived.
@@ -198,18 +214,22 @@ impl Cluster {
             self.fail_flow(id, &Failure::new(FailureCode::WrongLength, reason), now);
             return;
         }
-        flow.size = Some(length);
-        flow.sent = flow.sent.min(length);
-        if !flow.sent_last_byte {
-            self.cadence.hurry(now);
+        let change = Change::Coflow(id.coflow());
+        if flow.sent_last_byte {
+            self.agenda.defer(change, now);
+        } else {
+            self.agenda.hurry(change, now);
         }
         if flow.uses_ports() {
             self.hosts.count_scheduled(flow.route, length - flow.sent);
         }
-        coflow.observe(id, length, now);
+        coflow.edit(id, |flow| {
+            flow.size = Some(length);
+            flow.sent = flow.sent.min(length);
+        });
+        coflow.observe(id, length, self.scheduler.settings(), now);
         coflow.end_flow(id, Status::Completed);
         coflow.last_confirmed = now;
-        self.cadence.moved(now);
         self.end_if_done(id.coflow(), now);
     }
 }

@@ -2,7 +2,12 @@
 
 use convoy_scheduler::{Route, Scheduler, Settings, Timestamp};
 
-use super::{Cluster, Config, Receipt, cadence::Cadence, membership::Audience, tenants::Tenants};
+use super::{
+    Cluster, Config, Receipt,
+    agenda::{Agenda, Change},
+    membership::Audience,
+    tenants::Tenants,
+};
 use crate::{
     Batch, CoflowView, Header, Hello, Status,
     clock::ContactClock,
@@ -24,7 +29,8 @@ impl Cluster {
         now: Timestamp,
     ) -> Self {
         let mut cluster = Self {
-            cadence: Cadence::new(config.sync),
+            agenda: Agenda::new(config.sync),
+            rounds: Default::default(),
             config,
             hosts: Default::default(),
             tenants: Tenants::restore(stored.tenants),
@@ -43,6 +49,7 @@ impl Cluster {
             joinable: Default::default(),
             followers: Default::default(),
             deadlines: Default::default(),
+            chained: Default::default(),
             precedents: Default::default(),
             bursts: Default::default(),
             habits: Default::default(),
@@ -80,7 +87,7 @@ impl Cluster {
             cluster.insert_copies(id, &request);
         }
         cluster.plan_relays(now);
-        cluster.cadence.hurry(now);
+        cluster.agenda.hurry(Change::Everything, now);
         cluster
     }
 

@@ -1,17 +1,26 @@
 //! One round: from the flows that want bandwidth to the grants that daemons are told.
+//!
+//! A round computes again only the coflows that a change can reach, which are its *scope*. The
+//! others keep their grants, which are those that a round over everything would give them.
 
 mod claims;
 mod demand;
+mod publish;
+mod scope;
+mod users;
 
-use convoy_scheduler::{Owner, Rate, Route, Timestamp, Topology};
+use convoy_scheduler::{Fabric, History, HostId, Links, PortId, Rate, Timestamp};
+use rustc_hash::FxHashSet;
 
 use self::{
     claims::Circumstances,
     demand::{Claim, Claims},
+    users::Users,
 };
-use super::{Cluster, coflow::Coflow};
+use super::{Cluster, coflow::Coflow, footprint::FootprintBuilder};
 use crate::{
-    hosts::{Host, Place, PortRates, Registry},
+    CoflowId,
+    hosts::{Place, Registry},
     log::Entry,
 };
 
@@ -20,193 +29,159 @@ const NOTICEABLE_RISE: f64 = 0.002;
 /// It is sent again when it falls by more than rounding can explain, or a port would be overbooked.
 const NOTICEABLE_FALL: f64 = 1e-9;
 
+/// What one round leaves for the next.
+pub(super) struct Rounds {
+    /// What coflows may have of each port.
+    pub(super) links: Links,
+    present_hosts: usize,
+    /// By host.
+    responsive: Vec<bool>,
+    users: Users,
+    /// The hosts that have an order.
+    senders: FxHashSet<HostId>,
+    footprints: FootprintBuilder,
+}
+
+impl Default for Rounds {
+    fn default() -> Self {
+        Self {
+            links: Links::from(&Fabric::uniform(0, Rate(0.0))),
+            present_hosts: 0,
+            responsive: Vec::new(),
+            users: Users::default(),
+            senders: FxHashSet::default(),
+            footprints: FootprintBuilder::default(),
+        }
+    }
+}
+
+impl Rounds {
+    pub(super) fn senders(&self) -> usize {
+        self.senders.len()
+    }
+
+    /// Whether a running flow starts or ends at the host.
+    pub(super) fn has_flows(&self, host: HostId) -> bool {
+        self.users.is_used(PortId::uplink(host)) || self.users.is_used(PortId::downlink(host))
+    }
+}
+
 impl Cluster {
     pub(super) fn round(&mut self, now: Timestamp) {
-        let mut coflows: Vec<&mut Coflow> = self
-            .running
-            .values_mut()
-            .filter(|coflow| !coflow.live.is_empty())
-            .collect();
-        coflows.sort_by_key(|coflow| coflow.history.arrival());
+        let changes = self.agenda.take_changes();
+        let (scope, reordered) = self.scope_of(changes);
+        // An automatic alpha comes from all coflows, and would be lost in a run over none of them.
+        if !scope.coflows.is_empty() || !self.rounds.users.has_far_reaching() {
+            self.allocate(scope.coflows, now);
+        }
+        self.publish_ports(&scope.ports);
+        for host in reordered {
+            self.publish_order(host);
+        }
+        for host in self.agenda.take_reporters() {
+            self.reflect_reports(host);
+        }
+        self.hosts.wake_shapers_with_new_peers();
+        self.agenda.cadence.allow_for(self.rounds.senders());
+    }
 
+    /// Gives these coflows their grants. No other may share a port with them.
+    fn allocate(&mut self, mut ids: Vec<CoflowId>, now: Timestamp) {
+        ids.sort_by_cached_key(|id| (self.running[id].history.arrival(), *id));
         let circumstances = Circumstances {
-            responsive: self.hosts.slots().iter().map(Host::is_responsive).collect(),
+            responsive: &self.rounds.responsive,
             tenants: &self.tenants,
             precedents: &self.precedents,
             policy: self.scheduler.settings().policy,
             now,
         };
         let mut claims = Claims::new(self.tenants.shares().collect());
-        for coflow in &mut coflows {
-            circumstances.add_claims(coflow, &mut claims);
-        }
-        let histories = coflows
-            .iter_mut()
-            .map(|coflow| &mut coflow.history)
-            .collect();
-        let links = self.hosts.links();
-        let mut totals = Totals::new(&self.hosts, links.topology());
-        let allocation = claims.allocate(&mut self.scheduler, links, histories);
-        self.alpha = allocation.alpha;
-
-        for (rank, position) in allocation.order.into_iter().enumerate() {
-            let coflow = &mut *coflows[position];
-            coflow.rank = rank;
-            let is_bounded = coflow.terms.limit.is_some()
-                || self.tenants.share_of(&coflow.terms.owner).cap.is_some();
-            let place = Place {
-                coflow: coflow.header.id,
-                queue: coflow.history.queue(),
-                is_bounded,
-                is_being_measured: coflow.is_being_measured(),
+        let mut claimants = Vec::with_capacity(ids.len());
+        let mut histories = Vec::with_capacity(ids.len());
+        for id in ids {
+            let Some(coflow) = self.running.get_mut(&id) else {
+                continue;
             };
-            grant(
-                coflow,
-                place,
-                claims.of(position),
-                &mut self.hosts,
-                &mut totals,
-            );
-            if coflow.history.is_wide() && !coflow.header.wide {
-                coflow.header.wide = true;
-                if !coflow.is_direct {
-                    self.log.append(Entry::Coflow(coflow.header.clone()));
-                }
+            coflow.drop_ended_flows();
+            if coflow.has_running_flows() {
+                circumstances.add_claims(coflow, &mut claims);
+                claimants.push(id);
+                // The policy needs all histories at once, and the map lends only one at a time.
+                histories.push(std::mem::replace(&mut coflow.history, History::new(now)));
+            } else {
+                coflow.observe_backlog(false, now);
             }
         }
-        let senders = totals.hosts.iter().filter(|host| !host.order.is_empty());
-        self.cadence.allow_for(senders.count());
-        publish_racks(&totals, &mut self.hosts);
-        publish(totals.hosts, &mut self.hosts);
-    }
-}
-
-/// What a round gives.
-struct Totals {
-    topology: Topology,
-    hosts: Vec<HostTotals>,
-    racks: Vec<PortRates>,
-}
-
-#[derive(Clone, Default)]
-struct HostTotals {
-    granted: PortRates,
-    /// The coflows that it sends for, most urgent first.
-    order: Vec<Place>,
-    /// The rack through whose uplink it has flows.
-    leaves: Option<usize>,
-}
-
-impl Totals {
-    fn new(hosts: &Registry, topology: &Topology) -> Self {
-        Self {
-            topology: topology.clone(),
-            hosts: vec![HostTotals::default(); hosts.slots().len()],
-            racks: vec![PortRates::default(); hosts.uplinks.len()],
+        let links = self.rounds.links.clone();
+        let allocation =
+            claims.allocate(&mut self.scheduler, links, histories.iter_mut().collect());
+        self.alpha = allocation.alpha;
+        for (id, history) in claimants.iter().zip(histories) {
+            if let Some(coflow) = self.running.get_mut(id) {
+                coflow.history = history;
+            }
+        }
+        for (rank, position) in allocation.order.into_iter().enumerate() {
+            self.settle(claimants[position], rank, claims.of(position));
         }
     }
 
-    /// Adds a flow of the coflow that has this `place` in the order.
-    fn add(&mut self, route: Route, rate: f64, place: Place) {
-        self.hosts[route.destination.0 as usize].granted.downlink.0 += rate;
-        let sender = &mut self.hosts[route.source.0 as usize];
-        sender.granted.uplink.0 += rate;
-        if sender.order.last() != Some(&place) {
-            sender.order.push(place);
-        }
-        for port in self.topology.rack_ports(route) {
-            if let Owner::Rack(rack) = self.topology.owner(port) {
-                self.racks[rack].of_mut(port).0 += rate;
-                if port.is_uplink() {
-                    sender.leaves = Some(rack);
-                }
+    /// Takes up what the policy has decided for one coflow. More urgent ones come first.
+    fn settle(&mut self, id: CoflowId, rank: usize, claims: &[Claim]) {
+        let Some(coflow) = self.running.get_mut(&id) else {
+            return;
+        };
+        coflow.rank = rank;
+        coflow.requeue(self.scheduler.settings(), self.rounds.present_hosts);
+        grant(coflow, claims, &mut self.hosts, &mut self.rounds);
+        let has_cap = self.tenants.share_of(&coflow.terms.owner).cap.is_some();
+        let place = Place {
+            coflow: id,
+            queue: coflow.history.queue(),
+            is_bounded: coflow.terms.limit.is_some() || has_cap,
+            is_being_measured: coflow.is_being_measured(),
+        };
+        self.rounds.users.add(coflow, place);
+        if coflow.history.is_wide() && !coflow.header.wide {
+            coflow.header.wide = true;
+            if !coflow.is_direct {
+                self.log.append(Entry::Coflow(coflow.header.clone()));
             }
         }
     }
 }
 
-/// Gives each of a coflow's running flows the rate of its claim, or none if it made no claim.
-fn grant(
-    coflow: &mut Coflow,
-    place: Place,
-    claims: &[Claim],
-    hosts: &mut Registry,
-    totals: &mut Totals,
-) {
+/// Gives each of a coflow's running flows the rate of its claim, or none if it made no claim, and
+/// sums up its footprint.
+fn grant(coflow: &mut Coflow, claims: &[Claim], hosts: &mut Registry, rounds: &mut Rounds) {
     let id = coflow.header.id;
-    coflow.granted = Rate(0.0);
+    let footprint = &mut rounds.footprints;
+    footprint.begin(rounds.links.topology(), coflow.flows.len());
     let mut claims = claims.iter().peekable();
-    for &index in coflow
-        .live
-        .iter()
-        .filter(|&&index| index < coflow.announced)
-    {
+    for &index in &coflow.live {
         let claim = claims.next_if(|claim| claim.index == index);
         let rate = claim.map_or(0.0, |claim| claim.rate);
         let flow = &mut coflow.flows[index as usize];
+        flow.sent_when_granted = flow.sent;
+        let is_unchanged = flow.grant.is_some_and(|old| is_much_the_same(old.0, rate));
         if flow.direct.is_some() && claim.is_none() {
             // Its sender knows what to do with an idle flow, and may have given its class away.
             flow.grant = None;
-            continue;
+        } else if index < coflow.announced && !is_unchanged {
+            flow.grant = Some(Rate(rate));
+            if !flow.grant_queued {
+                flow.grant_queued = true;
+                hosts.tell(flow.route.source, |outbox| {
+                    outbox.grants.push(id.flow(index))
+                });
+            }
         }
-
-        totals.add(flow.route, rate, place);
-        coflow.granted.0 += rate;
-
-        if flow.grant.is_some_and(|old| is_much_the_same(old.0, rate)) {
-            continue;
-        }
-        flow.grant = Some(Rate(rate));
-        if !flow.grant_queued {
-            flow.grant_queued = true;
-            hosts.tell(flow.route.source, |outbox| {
-                outbox.grants.push(id.flow(index))
-            });
-        }
+        let can_move = flow.can_move(|host| rounds.responsive[host.0 as usize]);
+        footprint.add(flow, can_move);
     }
+    coflow.footprint = footprint.finish();
 }
 
 fn is_much_the_same(old: f64, new: f64) -> bool {
     (old * (1.0 - NOTICEABLE_FALL)..=old * (1.0 + NOTICEABLE_RISE)).contains(&new)
-}
-
-fn publish_racks(totals: &Totals, hosts: &mut Registry) {
-    for (uplink, &granted) in hosts.uplinks.values_mut().zip(&totals.racks) {
-        uplink.granted = granted;
-        uplink.senders = 0;
-    }
-    for rack in totals.hosts.iter().filter_map(|host| host.leaves) {
-        hosts.uplinks[rack].senders += 1;
-    }
-}
-
-/// Records each host's totals, and has those told whose order or peers have changed.
-fn publish(totals: Vec<HostTotals>, hosts: &mut Registry) {
-    let edition = hosts.edition();
-    for (
-        id,
-        HostTotals {
-            granted,
-            order,
-            leaves,
-        },
-    ) in hosts.ids().zip(totals)
-    {
-        let host = &mut hosts[id];
-        host.granted = granted;
-        host.sends_out = leaves.is_some();
-        let has_new_peers = host.shaping().is_some_and(|told| told.edition < edition);
-        let Some(session) = &mut host.session else {
-            continue;
-        };
-        let order_changed = session.order != order;
-        let must_hear = (order_changed || session.handed_over) && !order.is_empty();
-        session.reflects = session.last_report;
-        session.handed_over = false;
-        session.outbox.order_changed |= order_changed;
-        session.order = order;
-        if must_hear || has_new_peers {
-            hosts.wake(id);
-        }
-    }
 }

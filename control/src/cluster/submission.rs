@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use convoy_scheduler::{Route, Timestamp};
 
-use super::{AfterWrite, Cluster, Joinable, coflow::Coflow};
+use super::{AfterWrite, Cluster, Joinable, agenda::Change, coflow::Coflow};
 use crate::{
     Batch, CoflowId, CoflowSpec, Failure, FailureCode, FlowSpec, Header, HostState, Payload,
     Refusal, Status, Token,
@@ -318,6 +318,7 @@ impl Cluster {
         }
         self.log.append(Entry::Flows(id, batch));
         self.once_written(AfterWrite::Announce(id, end));
+        self.agenda.defer(Change::Coflow(id), now);
     }
 
     /// Tells daemons of those of a coflow's first `count` flows that they have not heard of, as
@@ -342,7 +343,7 @@ impl Cluster {
             }
         }
         coflow.announced = count;
-        self.cadence.hurry(now);
+        self.agenda.hurry(Change::Coflow(id), now);
     }
 
     pub(super) fn insert_coflow(

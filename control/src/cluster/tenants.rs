@@ -6,7 +6,7 @@ use convoy_scheduler::{Bytes, Guarantee, HostId, Rate, Share, Timestamp};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::{Cluster, coflow::Coflow};
+use super::{Cluster, agenda, coflow::Coflow};
 use crate::{
     CoflowId, Failure, FailureCode, Refusal, features, limits,
     log::{Entry, StoredTenant},
@@ -147,7 +147,7 @@ impl Cluster {
     }
 
     fn note_tenants_changed(&mut self, now: Timestamp) {
-        self.cadence.hurry(now);
+        self.agenda.hurry(agenda::Change::Everything, now);
         for id in self.hosts.ids() {
             if let Some(shaping) = self.hosts[id].shaping_mut() {
                 shaping.knows_tenants = false;
@@ -172,7 +172,7 @@ impl Cluster {
             view.sent += coflow.sent;
             if !coflow.has_ended() {
                 view.running += 1;
-                view.granted.0 += coflow.granted.0;
+                view.granted.0 += coflow.footprint.rate.0;
             }
         }
         views.sort_by(|one, other| one.name.cmp(&other.name));
@@ -233,7 +233,7 @@ impl Cluster {
         }
         coflow.terms = terms;
         coflow.store_terms(&mut self.log);
-        self.cadence.hurry(now);
+        self.agenda.hurry(agenda::Change::Coflow(id), now);
         Ok(())
     }
 }

@@ -54,6 +54,22 @@ impl Registry {
         }
     }
 
+    /// Has the daemons that shape told of any addresses that have changed.
+    pub(crate) fn wake_shapers_with_new_peers(&mut self) {
+        if self.announced == self.edition {
+            return;
+        }
+        self.announced = self.edition;
+        for id in self.shapers.clone() {
+            if self[id]
+                .shaping()
+                .is_some_and(|told| told.edition < self.edition)
+            {
+                self.wake(id);
+            }
+        }
+    }
+
     /// The hosts other than `reader` that have changed since an edition.
     pub(crate) fn peers_since(&self, known: Edition, reader: HostId) -> Vec<Peer> {
         let others = self.listed().filter(|host| host.id != reader);

@@ -42,6 +42,14 @@ impl Registry {
         self.uplinks.get(self[host].rack.as_ref()?)
     }
 
+    /// Counts a host among those that send through its rack's uplink.
+    pub(crate) fn count_rack_sender(&mut self, host: HostId) {
+        let rack = self.hosts[host.0 as usize].rack.as_ref();
+        if let Some(uplink) = rack.and_then(|rack| self.uplinks.get_mut(rack)) {
+            uplink.senders += 1;
+        }
+    }
+
     /// The host's even share of its rack's uplink, with the others that send through that.
     pub(crate) fn rack_share(&self, host: HostId) -> Option<Rate> {
         let uplink = self.uplink_of(host)?;

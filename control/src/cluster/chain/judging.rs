@@ -149,7 +149,9 @@ impl Chain {
 
     /// Has each hop that waits for its relay ask for the rate at which that relay is being fed. Its
     /// own demand shows only what it used, and the hops would get up to speed one after another.
-    pub(in crate::cluster) fn pass_on_rates(&self, flows: &mut [Flow]) {
+    /// Says whether any hop's wish has changed.
+    pub(in crate::cluster) fn pass_on_rates(&self, flows: &mut [Flow]) -> bool {
+        let mut has_new_wishes = false;
         let mut inflows = Vec::new();
         for member in &self.members {
             let flow = &flows[member.flow as usize];
@@ -166,11 +168,14 @@ impl Chain {
                 .wish()
                 .is_some_and(|wish| granted.0 >= SATISFIED * wish.0);
             let flow = &mut flows[member.flow as usize];
+            let earlier_wish = flow.wish();
             if let Some(copy) = &mut flow.copy {
                 copy.supply = supply.unwrap_or(Rate(0.0));
             }
+            has_new_wishes |= flow.wish() != earlier_wish;
             let inflow = flow.wish().filter(|_| was_satisfied).unwrap_or(granted);
             inflows.push((member.flow, inflow));
         }
+        has_new_wishes
     }
 }

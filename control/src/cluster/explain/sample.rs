@@ -1,16 +1,15 @@
-//! Finds every coflow's bottleneck under the grants in force, in one pass over the flows.
+//! Finds every coflow's bottleneck under the grants in force, in one pass over the footprints.
 //!
 //! A coflow's bottleneck is the port where its unsent bytes would take longest, given what other
 //! coflows leave free. Where a size is unknown, each of the coflow's flows counts the same.
 
-use std::ops::Range;
-
 use convoy_scheduler::{Owner, PortId, Topology};
+use rustc_hash::FxHashMap;
 
 use super::{Port, RACK};
 use crate::{
     CoflowId,
-    cluster::{coflow::Coflow, flow::Flow},
+    cluster::{coflow::Coflow, footprint::Stake},
     hosts::Registry,
 };
 
@@ -39,109 +38,56 @@ pub(super) struct Shares {
     pub(super) holders: Vec<(CoflowId, f64)>,
 }
 
-/// One coflow's use of one port.
-#[derive(Clone, Copy)]
-struct PortUse {
-    port: PortId,
-    rate: f64,
-    /// Bytes that could use more of the port, or else the number of such flows.
-    waiting: f64,
-}
-
 /// All coflows' use of one port.
 #[derive(Clone, Copy, Default)]
 struct PortTotal {
     rate: f64,
     largest: [(CoflowId, f64); HOLDERS],
-    /// Where the port was last listed among the uses.
-    last_use: Option<usize>,
 }
 
 struct Tally<'a> {
     hosts: &'a Registry,
-    topology: Topology,
-    /// By [`PortId::index`].
-    totals: Vec<PortTotal>,
-    /// Those of each coflow in turn.
-    uses: Vec<PortUse>,
+    topology: &'a Topology,
+    totals: FxHashMap<PortId, PortTotal>,
 }
 
-pub(super) fn of_each(coflows: &[&Coflow], hosts: &Registry) -> Vec<Sample> {
-    let topology = hosts.topology();
+pub(super) fn of_each(coflows: &[&Coflow], hosts: &Registry, topology: &Topology) -> Vec<Sample> {
     let mut tally = Tally {
         hosts,
-        totals: vec![PortTotal::default(); topology.port_count()],
         topology,
-        uses: Vec::new(),
+        totals: FxHashMap::default(),
     };
-    let mut spans = Vec::with_capacity(coflows.len());
     for coflow in coflows {
-        spans.push(tally.add(coflow));
+        for stake in stakes(coflow) {
+            let total = tally.totals.entry(stake.port).or_default();
+            total.add(coflow.header.id, stake.rate);
+        }
     }
-    let coflows = coflows.iter().zip(spans);
-    coflows
-        .map(|(coflow, span)| Sample {
-            bottleneck: tally.bottleneck(coflow.header.id, span.clone()),
-            shared: tally.most_shared(span),
-        })
-        .collect()
+    let sample = |coflow: &&Coflow| Sample {
+        bottleneck: tally.bottleneck(coflow),
+        shared: tally.most_shared(coflow),
+    };
+    coflows.iter().map(sample).collect()
+}
+
+fn stakes(coflow: &Coflow) -> impl Iterator<Item = &Stake> {
+    let stakes = coflow.footprint.stakes().iter();
+    stakes.filter(|stake| stake.flows > 0)
 }
 
 impl Tally<'_> {
-    /// Lists a coflow's use of each of its ports, and says where among the uses it is.
-    fn add(&mut self, coflow: &Coflow) -> Range<usize> {
-        let flows = || {
-            coflow
-                .running_flows()
-                .map(|(_, flow)| flow)
-                .filter(|flow| flow.uses_ports())
+    fn bottleneck(&self, coflow: &Coflow) -> Option<Shares> {
+        let id = coflow.header.id;
+        let waiting = |stake: &Stake| match coflow.has_sizes() {
+            true => stake.waiting_bytes,
+            false => f64::from(stake.waiting_flows),
         };
-        let first = self.uses.len();
-        let all_sized = flows().all(|flow| flow.size.is_some());
-        for flow in flows() {
-            let waiting = match flow.size {
-                _ if !self.could_use_more(flow) => 0.0,
-                Some(size) if all_sized => (size - flow.sent).0 as f64,
-                _ => 1.0,
-            };
-            for port in self.topology.ports(flow.route) {
-                let port_use = self.use_of(port, first);
-                port_use.rate += flow.rate().0;
-                port_use.waiting += waiting;
-            }
-        }
-        for port_use in &self.uses[first..] {
-            self.totals[port_use.port.index()].add(coflow.header.id, port_use.rate);
-        }
-        first..self.uses.len()
-    }
-
-    fn could_use_more(&self, flow: &Flow) -> bool {
-        flow.demand.is_none() && flow.can_move(|host| self.hosts[host].is_responsive())
-    }
-
-    /// The use of `port` by the coflow whose uses start at `first`.
-    fn use_of(&mut self, port: PortId, first: usize) -> &mut PortUse {
-        let total = &mut self.totals[port.index()];
-        if let Some(at) = total.last_use.filter(|&at| at >= first) {
-            return &mut self.uses[at];
-        }
-        total.last_use = Some(self.uses.len());
-        self.uses.push_mut(PortUse {
-            port,
-            rate: 0.0,
-            waiting: 0.0,
-        })
-    }
-
-    fn bottleneck(&self, id: CoflowId, uses: Range<usize>) -> Option<Shares> {
-        let waited_for = self.uses[uses]
-            .iter()
-            .filter(|port_use| port_use.waiting > 0.0);
-        let worst =
-            waited_for.max_by(|a, b| self.time_needed(a).total_cmp(&self.time_needed(b)))?;
+        let (worst, _) = stakes(coflow)
+            .filter(|stake| waiting(stake) > 0.0)
+            .map(|stake| (stake, waiting(stake) / self.rate_left(stake)))
+            .max_by(|(_, a), (_, b)| a.total_cmp(b))?;
         let usable = self.usable(worst);
-        let largest = self.totals[worst.port.index()].largest.into_iter();
+        let largest = self.totals[&worst.port].largest.into_iter();
         let holders = largest.filter(|&(holder, rate)| rate > 0.0 && holder != id);
         Some(Shares {
             port: self.port(worst),
@@ -153,49 +99,48 @@ impl Tally<'_> {
         })
     }
 
-    fn most_shared(&self, uses: Range<usize>) -> Option<(Port, f64)> {
-        let shares = self.uses[uses]
-            .iter()
-            .map(|port_use| (port_use, self.unscheduled_share(port_use)));
+    fn most_shared(&self, coflow: &Coflow) -> Option<(Port, f64)> {
+        let shares = stakes(coflow).map(|stake| (stake, self.unscheduled_share(stake)));
         let (most, share) = shares.max_by(|(_, a), (_, b)| a.total_cmp(b))?;
         (share >= NOTABLE_UNSCHEDULED).then(|| (self.port(most), share))
     }
 
-    fn port(&self, port_use: &PortUse) -> Port {
-        let host = match self.topology.owner(port_use.port) {
+    fn port(&self, stake: &Stake) -> Port {
+        let host = match self.topology.owner(stake.port) {
             Owner::Host(host) => self.hosts[host].name.clone(),
             Owner::Rack(rack) => format!("{RACK}{}", self.hosts.uplinks.keys()[rack]).into(),
         };
         Port {
             host,
-            uplink: port_use.port.is_uplink(),
+            uplink: stake.port.is_uplink(),
         }
     }
 
     /// Only hosts measure that traffic.
-    fn unscheduled_share(&self, port_use: &PortUse) -> f64 {
-        let Owner::Host(host) = self.topology.owner(port_use.port) else {
+    fn unscheduled_share(&self, stake: &Stake) -> f64 {
+        let Owner::Host(host) = self.topology.owner(stake.port) else {
             return 0.0;
         };
-        self.hosts[host].unscheduled().of(port_use.port).0 / self.usable(port_use)
+        self.hosts[host].unscheduled().of(stake.port).0 / self.usable(stake)
     }
 
-    fn usable(&self, port_use: &PortUse) -> f64 {
-        match self.topology.owner(port_use.port) {
+    fn usable(&self, stake: &Stake) -> f64 {
+        match self.topology.owner(stake.port) {
             Owner::Host(host) => self.hosts[host].usable.0,
             Owner::Rack(rack) => self.hosts.uplinks[rack].usable.0,
         }
     }
 
-    fn others_share(&self, port_use: &PortUse) -> f64 {
-        let total = self.totals[port_use.port.index()].rate;
-        (total - port_use.rate).max(0.0) / self.usable(port_use)
+    fn others_share(&self, stake: &Stake) -> f64 {
+        let total = self.totals[&stake.port].rate;
+        (total - stake.rate).max(0.0) / self.usable(stake)
     }
 
-    fn time_needed(&self, port_use: &PortUse) -> f64 {
-        let taken = self.others_share(port_use) + self.unscheduled_share(port_use);
+    /// What others leave of the port.
+    fn rate_left(&self, stake: &Stake) -> f64 {
+        let taken = self.others_share(stake) + self.unscheduled_share(stake);
         let free_share = (1.0 - taken).max(LEAST_FREE);
-        port_use.waiting / (self.usable(port_use) * free_share)
+        self.usable(stake) * free_share
     }
 }
 

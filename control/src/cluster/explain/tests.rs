@@ -2,7 +2,8 @@ use convoy_scheduler::{Policy, Rate, Settings};
 
 use super::{profile::KEPT, *};
 use crate::{
-    CoflowSpec, Config, FlowSpec, Hello, PROTOCOL, Payload, Progress, Report, Saved, Session, Token,
+    CoflowSpec, Config, FlowSpec, Hello, PROTOCOL, Payload, Progress, Report, Saved, Session,
+    Token, cluster::agenda::Change,
 };
 
 fn at(millis: u64) -> Timestamp {
@@ -132,7 +133,7 @@ fn many_flows_are_sampled_less_often_than_rates_are_computed() {
     let (mut cluster, _) = cluster(Policy::Fifo);
     let id = submit(&mut cluster, &[("a", "b"); 5000], at(0));
     for round in 1..=30 {
-        cluster.cadence.hurry(at(round * 10));
+        cluster.agenda.hurry(Change::Coflow(id), at(round * 10));
         assert!(cluster.tick(at(round * 10)));
     }
     assert_eq!(cluster.explain(id, at(300)).unwrap().samples, 3);

@@ -10,7 +10,7 @@ use crate::cluster::{coflow::Coflow, deadlines::seconds, flow::Flow, tenants::Te
 /// The state of the cluster, as far as claims depend on it.
 pub(super) struct Circumstances<'a> {
     /// By host.
-    pub(super) responsive: Vec<bool>,
+    pub(super) responsive: &'a [bool],
     pub(super) tenants: &'a Tenants,
     pub(super) precedents: &'a Precedents,
     pub(super) policy: Policy,
@@ -20,9 +20,6 @@ pub(super) struct Circumstances<'a> {
 impl Circumstances<'_> {
     /// Lists the flows of `coflow` that could move bytes through ports now.
     pub(super) fn add_claims(&self, coflow: &mut Coflow, claims: &mut Claims) {
-        coflow
-            .live
-            .retain(|&index| coflow.flows[index as usize].is_running());
         let usual = self.usual(coflow);
         let is_being_measured = coflow.is_being_measured();
         let mut has_backlog = false;
@@ -39,9 +36,7 @@ impl Circumstances<'_> {
         let basis = usual.map_or(Basis::Declared, |_| Basis::Usual);
         coflow.history.set_basis(basis);
         claims.end_coflow(self.standing(coflow));
-        if has_backlog {
-            coflow.observe_backlog(self.now);
-        }
+        coflow.observe_backlog(has_backlog, self.now);
     }
 
     /// Nothing unless it stands in for sizes that the coflow does not declare.

@@ -8,7 +8,7 @@ use std::{
 
 use convoy_control::{
     Cluster, CoflowSpec, Config, FlowId, FlowSpec, Hello, PROTOCOL, Payload, Progress, Report,
-    Saved, Session, Token,
+    Saved, Session, Token, coordinator::ShareChange, terms::DEFAULT_TENANT,
 };
 use convoy_scheduler::{Bytes, Flow, Rate, Settings, Timestamp};
 use convoy_simulator::SchedulingLoad;
@@ -102,7 +102,7 @@ impl Driver {
         Ok(())
     }
 
-    /// Every daemon reports, the coordinator runs a round, and every daemon takes its schedule.
+    /// Every daemon reports, the coordinator computes every rate, and every daemon takes its schedule.
     pub(super) fn run_interval(&mut self) -> Result<Times, Error> {
         self.intervals += 1;
         let sync = Config::default().sync;
@@ -116,6 +116,8 @@ impl Driver {
                 cluster.report(daemon.session, report, now)
             })?;
         }
+        // Left alone, it would compute only what has changed, which is mostly nothing.
+        cluster.set_tenant(DEFAULT_TENANT, ShareChange::default(), now)?;
         let ran_round = timed(&mut times.round_ms, || cluster.tick(now));
         if !ran_round {
             return Err(Error::Failed("an interval passed without a round".into()));
