@@ -61,6 +61,8 @@ pub(crate) struct ContactClock {
     last_tick: Timestamp,
     /// When the coordinator started, or came back from its last absence.
     present_since: Timestamp,
+    /// The longest time over which daemons have been told to spread their tries to reconnect.
+    spread: Duration,
 }
 
 impl ContactClock {
@@ -71,6 +73,7 @@ impl ContactClock {
             last_remote_contact: now,
             last_tick: now,
             present_since: now,
+            spread: Duration::ZERO,
         }
     }
 
@@ -78,14 +81,18 @@ impl ContactClock {
         self.reading
     }
 
+    pub(crate) fn allow_for_spread(&mut self, spread: Duration) {
+        self.spread = self.spread.max(spread);
+    }
+
     /// Whether a host that is not connected may only be on its way back to the coordinator.
     pub(crate) fn hosts_are_reconnecting(&self, now: Timestamp) -> bool {
-        now - self.present_since < RECONNECTION || self.has_been_paused(now)
+        now - self.present_since < RECONNECTION + self.spread || self.has_been_paused(now)
     }
 
     /// Whether a request that has `waited` so long for hosts should go on waiting.
     pub(crate) fn is_worth_waiting(&self, waited: Duration, now: Timestamp) -> bool {
-        waited < LONGEST_WAIT && self.hosts_are_reconnecting(now)
+        waited < LONGEST_WAIT + self.spread && self.hosts_are_reconnecting(now)
     }
 
     /// Notes that the coordinator is running, as it does several times a second.

@@ -18,6 +18,7 @@ mod lost_state;
 mod membership;
 mod notebook;
 mod outbox;
+mod pace;
 mod queries;
 mod racks;
 mod reports;
@@ -51,7 +52,6 @@ pub use self::{
     explain::{Bottleneck, Explanation, Port, QueueEntry, QueueLength, SharedPort},
     lost_state::Expectation,
     membership::RefusedDaemon,
-    queries::ShapingView,
     racks::RackView,
     submission::{Extras, Receipt},
     tenants::{ShareChange, TenantView},

@@ -25,10 +25,10 @@ use crate::{
 pub use crate::{
     clock::Origin,
     cluster::{
-        Expectation, Extras, QueueLength, RackView, RefusedDaemon, ShapingView, ShareChange,
-        SharedPort, TenantView,
+        Expectation, Extras, QueueLength, RackView, RefusedDaemon, ShareChange, SharedPort,
+        TenantView,
     },
-    hosts::{Call, HostLoad, MAX_SAMPLES, PortRates, Uplink},
+    hosts::{Call, HostLoad, HostSnapshot, MAX_SAMPLES, PortRates, ShapingView, Uplink},
 };
 
 /// What the coordinator's driver must do.

@@ -107,6 +107,13 @@ impl DaemonState {
         self.follower.disconnect();
     }
 
+    /// The least pause before a try to reconnect, which may be the first since a session ended. It
+    /// is zero unless the host is one of a crowd.
+    #[doc(hidden)]
+    pub fn least_pause(&self, is_first: bool) -> Duration {
+        self.follower.least_pause(is_first)
+    }
+
     pub fn apply(&mut self, mut schedule: Schedule, now: Timestamp) -> Result<(), OutOfStep> {
         let roles: Roles = schedule.roles.drain(..).collect();
         self.sender.patience = schedule.patience;

@@ -12,6 +12,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     net::IpAddr,
     sync::Arc,
+    time::Duration,
 };
 
 use convoy_scheduler::{Bytes, Timestamp};
@@ -112,6 +113,10 @@ impl<E: Enforcer> Follower<E> {
     /// coflows still exist.
     pub(crate) fn disconnect(&mut self) {
         self.reporting.end_session();
+    }
+
+    pub(crate) fn least_pause(&self, is_first: bool) -> Duration {
+        self.reporting.least_pause(is_first)
     }
 
     pub(crate) fn apply(
@@ -333,7 +338,8 @@ impl<E: Enforcer> Follower<E> {
             self.uplink.share_evenly(now);
         }
 
-        let has_progress = reviews && self.uplink.has_unreported();
+        let is_due = self.uplink.has_new_demand() || self.reporting.is_progress_due(now);
+        let has_progress = reviews && is_due && self.uplink.has_unreported();
         let mut report = self.reporting.next_report(is_sending, has_progress, now)?;
         let is_first = report.number == 1;
         report.sending |= self.is_sending_direct();

@@ -5,6 +5,7 @@ mod host;
 mod load;
 mod racks;
 mod session;
+mod snapshot;
 mod unscheduled;
 
 use std::{
@@ -18,13 +19,14 @@ use convoy_scheduler::{Bytes, HostId, Route};
 pub(crate) use self::{
     directory::{Edition, Listing},
     host::{Host, Membership},
-    session::{Outbox, Place, QueuedAssignment, SessionState, Shaping, WorkerCall},
+    session::{Outbox, Pace, Place, QueuedAssignment, SessionState, Shaping, WorkerCall},
     unscheduled::Unscheduled,
 };
 pub use self::{
     load::{HostLoad, MAX_SAMPLES},
     racks::Uplink,
     session::{Call, Session},
+    snapshot::{HostSnapshot, ShapingView},
     unscheduled::PortRates,
 };
 use self::{racks::Uplinks, unscheduled::left_for_coflows};
@@ -42,6 +44,8 @@ pub(crate) struct Registry {
     vacant: BTreeSet<HostId>,
     /// The hosts whose daemons shape an interface.
     shapers: BTreeSet<HostId>,
+    /// How many hosts have a session.
+    connected: usize,
     /// Counts sessions and calls, so that one is never taken for the one that it replaced.
     last_serial: u64,
     /// Hosts that have a new schedule to hear.
@@ -93,6 +97,7 @@ impl Registry {
     pub(crate) fn insert(&mut self, mut host: Host) -> HostId {
         let id = match self.ids.get(&host.name) {
             Some(&id) => {
+                self.drop_session(id);
                 host.listing = std::mem::take(&mut self[id].listing);
                 id
             }
@@ -166,12 +171,12 @@ impl Registry {
         self.tell(id, |_| ());
     }
 
+    /// For a host that has none.
     pub(crate) fn begin_session(&mut self, id: HostId, session: SessionState) {
         if session.shaping.is_some() {
             self.shapers.insert(id);
-        } else {
-            self.shapers.remove(&id);
         }
+        self.connected += 1;
         self[id].session = Some(session);
         self.wake(id);
     }
@@ -179,8 +184,19 @@ impl Registry {
     /// Ends a host's session, and wakes whatever waits to send it a schedule.
     pub(crate) fn end_session(&mut self, id: HostId) {
         self.wake(id);
+        self.drop_session(id);
+    }
+
+    fn drop_session(&mut self, id: HostId) {
+        if self[id].session.is_some() {
+            self.connected -= 1;
+        }
         self[id].session = None;
         self.shapers.remove(&id);
+    }
+
+    pub(crate) fn connected(&self) -> usize {
+        self.connected
     }
 
     /// Notes bytes that a flow has sent, so that they are not taken for unscheduled traffic.

@@ -19,6 +19,11 @@ pub const PROTOCOL: u32 = 1;
 /// wait between them.
 pub(crate) const REPORT_WINDOW: u64 = 8;
 
+/// The longest gap between reports while there are bytes to send, and while there are none. A
+/// longer interval stretches both.
+pub(crate) const HEARTBEAT_SENDING: Duration = Duration::from_millis(100);
+pub(crate) const HEARTBEAT_IDLE: Duration = Duration::from_millis(500);
+
 /// The least rate of an open stream, and of any flow that has given its grant back.
 pub(crate) const FLOOR: Rate = Rate(16_000.0);
 
@@ -131,6 +136,10 @@ pub struct Schedule {
     pub reflects: u64,
     /// How often to report while sending.
     pub interval: Duration,
+    /// How long a report may wait if it tells only of bytes sent.
+    pub progress_gap: Duration,
+    /// If the session is lost, the time over which daemons spread their tries to reconnect.
+    pub rejoin_spread: Duration,
     /// How long the grants hold if nothing follows.
     pub lifetime: Duration,
     /// How long to keep trying a peer that has stopped answering.

@@ -29,7 +29,8 @@ const SILENT_LIFETIMES: u32 = 3;
 /// How often to hear that the name is taken before believing it, which takes some seconds. Its
 /// holder may be dead, and the coordinator yet to notice.
 const NAME_REFUSALS: u32 = 20;
-/// The longest pause is short, so that scheduling is back soon after the coordinator is.
+/// The longest pause is short, so that scheduling is back soon after the coordinator is. Only in
+/// a large cluster does the coordinator ask for longer ones.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(150);
 
@@ -106,7 +107,8 @@ impl ControlLoop {
             let Err(status) = self.session(&mut term).await;
             *self.reports.lock() = None;
             self.state.update(|machine| machine.disconnect());
-            if sessions.get() > sessions_before {
+            let had_joined = sessions.get() > sessions_before;
+            if had_joined {
                 tries = Tries::new();
             }
 
@@ -127,7 +129,9 @@ impl ControlLoop {
                 );
                 tries.last_cause = cause;
             }
-            tokio::time::sleep(tries.pauses.next().unwrap_or(LONGEST_PAUSE)).await;
+            let pause = tries.pauses.next().unwrap_or(LONGEST_PAUSE);
+            let in_crowd = self.state.read(|machine| machine.least_pause(had_joined));
+            tokio::time::sleep(pause.max(in_crowd)).await;
         }
     }
 

@@ -35,8 +35,6 @@ pub(super) struct Footprint {
     pub(super) flows_seen: usize,
     /// The grants of all flows together.
     pub(super) rate: Rate,
-    /// Some flow's rate may have to change at any moment: it has a demand, or is a stream.
-    pub(super) is_unsteady: bool,
 }
 
 impl Footprint {
@@ -94,7 +92,6 @@ impl FootprintBuilder {
         let rate = flow.rate().0;
         let footprint = &mut self.footprint;
         footprint.rate.0 += rate;
-        footprint.is_unsteady |= flow.demand.is_some() || flow.payload.is_stream();
 
         let leaves_rack = footprint
             .topology

@@ -82,7 +82,7 @@ impl Cluster {
             "the interface's name",
             shaped.as_deref().unwrap_or_default(),
         )?;
-        let changes = self.check_name(&hello)?;
+        let changes = self.check_name(&hello, now)?;
         self.note_contact(origin, now);
         self.numbers.skip_past(last_numbers.coflow.0);
 
@@ -128,6 +128,8 @@ impl Cluster {
         };
         self.hosts.begin_session(id, session);
         self.hosts.list_if_absent(id);
+        self.clock
+            .allow_for_spread(self.rejoin_spread(self.hosts.listed().len()));
         self.rest_direct_flows(|_, host| host == id);
         self.check_held(id, held, now);
         self.check_copies_of(id, now);
@@ -138,7 +140,7 @@ impl Cluster {
     }
 
     /// Refuses a daemon whose name is in use, or for which there is no room.
-    fn check_name(&self, hello: &Hello) -> Result<Changes, Refusal> {
+    fn check_name(&mut self, hello: &Hello, now: Timestamp) -> Result<Changes, Refusal> {
         let Some(known) = self.hosts.get(&hello.name) else {
             if self.hosts.listed().len() >= limits::HOSTS {
                 return Err(Refusal::Limit(format!(
@@ -153,10 +155,13 @@ impl Cluster {
         };
         let restarted = known.hello.incarnation != hello.incarnation;
         if restarted && known.is_responsive() {
-            return Err(Refusal::NameTaken(format!(
+            let refusal = Refusal::NameTaken(format!(
                 "another daemon, at {}, is connected as {:?}; give each daemon its own --name",
                 known.address, hello.name
-            )));
+            ));
+            // If the other is dead, that must show before this one gives up.
+            self.attend_to(known.id, now);
+            return Err(refusal);
         }
         let moved = !known.has_joined || *known.address != hello.address;
         Ok(Changes { restarted, moved })

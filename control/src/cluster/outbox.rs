@@ -34,6 +34,14 @@ impl Cluster {
         if !state.outbox.is_due {
             return Ok(None);
         }
+        if !state.outbox.assignments.is_empty() {
+            self.attend_to(session.host, now);
+        }
+        let pace = self.pace_of(session.host, now);
+        self.set_pace(session.host, pace, now);
+        let rejoin_spread = self.rejoin_spread_of(session.host);
+
+        let state = self.hosts.session(session)?;
         state.last_schedule += 1;
         state.last_schedule_at = now;
         state.acknowledged = state.last_report;
@@ -50,7 +58,7 @@ impl Cluster {
         let order = state.order.iter().filter(|_| order_changed);
         let bounded = order.clone().filter(|place| place.is_bounded);
         let measured = order.clone().filter(|place| place.is_being_measured);
-        let interval = self.agenda.cadence.interval();
+        let interval = pace.interval(self.agenda.cadence.interval());
         let mut schedule = Schedule {
             number: state.last_schedule,
             acknowledged: state.acknowledged,
@@ -62,6 +70,8 @@ impl Cluster {
             stopped,
             ended,
             interval,
+            progress_gap: pace.progress_gap(),
+            rejoin_spread,
             lifetime: LIFETIME + interval * LIFETIME_INTERVALS,
             patience: self.config.host_timeout,
             uplink: self.hosts[session.host].usable,

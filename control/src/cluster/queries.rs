@@ -5,18 +5,10 @@ use std::{ops::Range, time::Duration};
 use super::{Cluster, Config, coflow::Coflow, flow::Flow};
 use crate::{
     CoflowId, CoflowView, FlowSpec, FlowView, HostState, HostView, Refusal, Summary, Token,
-    hosts::{Host, PortRates},
+    hosts::{Host, HostSnapshot, ShapingView},
     numbers::{Absence, lost_message},
     terms::Owner,
 };
-
-/// What a daemon that shapes an interface adds to its host's view.
-#[derive(Debug, Clone, PartialEq)]
-pub struct ShapingView {
-    pub interface: String,
-    /// The traffic that belongs to no coflow.
-    pub unscheduled: PortRates,
-}
 
 impl Cluster {
     pub fn config(&self) -> &Config {
@@ -38,14 +30,16 @@ impl Cluster {
         self.hosts.listed().map(Host::view)
     }
 
+    /// Likewise, and much faster to take.
+    #[doc(hidden)]
+    pub fn host_snapshots(&self) -> Vec<HostSnapshot> {
+        self.hosts.listed().map(Host::snapshot).collect()
+    }
+
     /// Nothing unless the host is connected and shapes an interface.
     #[doc(hidden)]
     pub fn shaping(&self, name: &str) -> Option<ShapingView> {
-        let host = self.hosts.get(name)?;
-        Some(ShapingView {
-            interface: host.shaping()?.interface.clone(),
-            unscheduled: host.unscheduled(),
-        })
+        self.hosts.get(name)?.snapshot().shaping
     }
 
     pub fn host_state(&self, name: &str) -> HostState {

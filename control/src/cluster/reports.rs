@@ -82,6 +82,7 @@ impl Cluster {
                 self.note_failure(host, id, &as_reported(&failure), now);
             }
         }
+        self.check_bulk_pace(host);
         if self.agenda.is_settled() {
             self.reflect_reports(host);
         } else {
@@ -96,13 +97,9 @@ impl Cluster {
         report: &Report,
         now: Timestamp,
     ) -> Result<(), OutOfStep> {
-        let silence = if report.sending {
-            SILENCE_SENDING
-        } else {
-            SILENCE_IDLE
-        };
         let state = self.hosts.session(session)?;
-        state.report_due = now + silence + self.agenda.cadence.interval() * SILENCE_INTERVALS;
+        let interval = state.pace.interval(self.agenda.cadence.interval());
+        state.report_due = now + silence(report.sending, interval);
         state.shutting_down = report.shutting_down;
         state.round_trip = report.round_trip;
         // A first report brings back the bytes sent, without which the last round was blind.
@@ -232,6 +229,16 @@ impl Cluster {
         coflow.last_confirmed = now;
         self.end_if_done(id.coflow(), now);
     }
+}
+
+/// How long a host that has been told this interval may go without a report.
+pub(super) fn silence(is_sending: bool, interval: Duration) -> Duration {
+    let least = if is_sending {
+        SILENCE_SENDING
+    } else {
+        SILENCE_IDLE
+    };
+    least + interval * SILENCE_INTERVALS
 }
 
 /// No demand stands for as much as the flow can get.

@@ -62,6 +62,8 @@ impl Cluster {
         for rack in &stored.racks {
             cluster.insert_uplink(rack);
         }
+        let spread = cluster.rejoin_spread(stored.hosts.len());
+        cluster.clock.allow_for_spread(spread);
         for host in stored.hosts {
             if stored.running.is_empty() {
                 cluster.log.append(Entry::HostForgotten(host.record.name));

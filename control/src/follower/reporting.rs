@@ -7,12 +7,9 @@ use twox_hash::XxHash3_64;
 
 use crate::{
     OutOfStep,
-    sync::{REPORT_WINDOW, Report, Schedule, advance},
+    sync::{HEARTBEAT_IDLE, HEARTBEAT_SENDING, REPORT_WINDOW, Report, Schedule, advance},
 };
 
-/// The longest gap between reports while there are bytes to send, and while there are none.
-const HEARTBEAT_SENDING: Duration = Duration::from_millis(100);
-const HEARTBEAT_IDLE: Duration = Duration::from_millis(500);
 /// Each host's idle gap is shorter by its own part of this. Otherwise hosts that joined together,
 /// as all do after the coordinator restarts, would go on beating together, and an arrival could
 /// wait behind all of them.
@@ -24,12 +21,18 @@ const REST_PER_FLOW: Duration = Duration::from_micros(2);
 const RESTS: RangeInclusive<Duration> = Duration::from_millis(5)..=Duration::from_millis(300);
 /// The answers to a session's first reports wait for a round, so they do not time the network.
 const OPENING_SCHEDULES: u64 = 2;
+/// No schedule can keep a daemon from its coordinator for longer.
+const LONGEST_SPREAD: Duration = Duration::from_secs(60);
 
 pub(super) struct Reporting {
     session: Counters,
     /// How often to report while sending.
     interval: Duration,
-    idle_gap: Duration,
+    /// How long a report of bytes sent, and of nothing else, may wait.
+    progress_gap: Duration,
+    /// From 0 to 1, by the host's name.
+    own_part: f64,
+    rejoin_spread: Duration,
     next_review: Timestamp,
     rest_until: Timestamp,
     /// There is news that should not wait for the interval.
@@ -53,7 +56,9 @@ impl Reporting {
         Self {
             session: Counters::default(),
             interval: HEARTBEAT_SENDING,
-            idle_gap: HEARTBEAT_IDLE - HEARTBEAT_SPREAD.mul_f64(own_part),
+            progress_gap: Duration::ZERO,
+            own_part,
+            rejoin_spread: Duration::ZERO,
             next_review: Timestamp::default(),
             rest_until: Timestamp::default(),
             urgent: false,
@@ -63,6 +68,14 @@ impl Reporting {
 
     pub(super) fn end_session(&mut self) {
         self.session = Counters::default();
+    }
+
+    /// The first pause gives the host its own place in the spread, and later ones keep that place.
+    pub(super) fn least_pause(&self, is_first: bool) -> Duration {
+        match is_first {
+            true => self.rejoin_spread.mul_f64(self.own_part),
+            false => self.rejoin_spread,
+        }
     }
 
     /// Takes a schedule's numbers, and says whether it is new.
@@ -84,6 +97,8 @@ impl Reporting {
         }
         session.acknowledged = schedule.acknowledged;
         self.interval = schedule.interval;
+        self.progress_gap = schedule.progress_gap;
+        self.rejoin_spread = schedule.rejoin_spread.min(LONGEST_SPREAD);
         self.urgent |= schedule.number == 1;
         Ok(true)
     }
@@ -129,6 +144,10 @@ impl Reporting {
             self.next_review = now + self.interval;
         }
         is_due
+    }
+
+    pub(super) fn is_progress_due(&self, now: Timestamp) -> bool {
+        now >= self.session.last_report_at + self.progress_gap
     }
 
     /// The next report, yet to be filled with news, if one should be sent now.
@@ -179,7 +198,7 @@ impl Reporting {
         let gap = if is_sending {
             HEARTBEAT_SENDING
         } else {
-            self.idle_gap
+            HEARTBEAT_IDLE - HEARTBEAT_SPREAD.mul_f64(self.own_part)
         };
         self.session.last_report_at + gap.max(self.interval)
     }

@@ -31,6 +31,8 @@ pub(super) struct Uplink<E> {
     order: Order,
     /// Flows whose state the coordinator has not heard.
     unreported: Vec<FlowId>,
+    /// Some of them can use more or less than the coordinator thinks.
+    has_new_demand: bool,
     /// A finished flow has started again, and has no rate yet.
     has_resumed: bool,
 }
@@ -128,6 +130,7 @@ impl<E: Enforcer> Uplink<E> {
             finished: FxHashMap::default(),
             order: FxHashMap::default(),
             unreported: Vec::new(),
+            has_new_demand: false,
             has_resumed: false,
         }
     }
@@ -170,6 +173,7 @@ impl<E: Enforcer> Uplink<E> {
         if is_stream {
             // It has nothing to send yet, and the coordinator takes it to be bottomless.
             flow.usage.demand = Some(Rate(0.0));
+            self.has_new_demand = true;
             flow.note_unreported(id, &mut self.unreported);
         }
         self.start_sending(id, flow, now);
@@ -393,6 +397,7 @@ impl<E: Enforcer> Uplink<E> {
     pub(super) fn collect_usage(&mut self) {
         for (id, usage) in self.enforcer.take_usage() {
             if let Some(flow) = self.sending.get_mut(&id) {
+                self.has_new_demand |= flow.usage.demand != usage.demand;
                 flow.usage = usage;
                 flow.note_unreported(id, &mut self.unreported);
             }
@@ -403,8 +408,13 @@ impl<E: Enforcer> Uplink<E> {
         !self.unreported.is_empty()
     }
 
+    pub(super) fn has_new_demand(&self) -> bool {
+        self.has_new_demand
+    }
+
     /// The state of the flows that the coordinator has not heard, or of `all` flows.
     pub(super) fn take_progress(&mut self, all: bool) -> Vec<Progress> {
+        self.has_new_demand = false;
         let mut ids = std::mem::take(&mut self.unreported);
         if all {
             ids = self

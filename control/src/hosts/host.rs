@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use convoy_scheduler::{HostId, Rate};
 
-use super::{HostLoad, Listing, PortRates, SessionState, Shaping, WorkerCall};
+use super::{
+    HostLoad, HostSnapshot, Listing, PortRates, SessionState, Shaping, ShapingView, WorkerCall,
+};
 use crate::{
     Hello, HostState, HostView,
     clock::{ContactTime, Origin},
@@ -17,7 +19,7 @@ pub(crate) struct Host {
     pub(crate) has_joined: bool,
     /// Its data port.
     pub(crate) address: Arc<str>,
-    pub(crate) hello: Hello,
+    pub(crate) hello: Arc<Hello>,
     pub(crate) features: Vec<String>,
     pub(crate) origin: Origin,
     pub(crate) rack: Option<Arc<str>>,
@@ -57,7 +59,7 @@ impl Host {
             has_joined: false,
             address: hello.address.as_str().into(),
             usable: Rate(hello.link.0 * utilization),
-            hello,
+            hello: Arc::new(hello),
             features: Vec::new(),
             origin: Origin::default(),
             rack: None,
@@ -124,17 +126,22 @@ impl Host {
     }
 
     pub(crate) fn view(&self) -> HostView {
-        HostView {
-            name: self.hello.name.clone(),
+        self.snapshot().view()
+    }
+
+    pub(crate) fn snapshot(&self) -> HostSnapshot {
+        let shaping = |shaping: &Shaping| ShapingView {
+            interface: shaping.interface.clone(),
+            unscheduled: self.unscheduled(),
+        };
+        HostSnapshot {
+            hello: self.hello.clone(),
             state: self.state(),
-            address: self.hello.address.clone(),
-            link: self.hello.link,
             usable: self.usable,
-            sending: self.granted.uplink,
-            receiving: self.granted.downlink,
-            version: self.hello.version.clone(),
-            file_limit: self.hello.file_limit,
+            granted: self.granted,
             round_trip: self.session.as_ref().and_then(|session| session.round_trip),
+            rack: self.rack.clone(),
+            shaping: self.shaping().map(shaping),
         }
     }
 }

@@ -30,6 +30,10 @@ pub(crate) struct SessionState {
     pub(crate) silent: bool,
     pub(crate) shutting_down: bool,
     pub(crate) round_trip: Option<Duration>,
+    /// As it was last told.
+    pub(crate) pace: Pace,
+    /// It is not taken for idle before then.
+    pub(crate) attended_until: Timestamp,
 
     pub(crate) last_report: u64,
     /// The last report that the daemon has been told was received.
@@ -48,6 +52,35 @@ pub(crate) struct SessionState {
     pub(crate) load: Option<(Call, Arc<HostLoad>)>,
     pub(crate) workers: Option<WorkerCall>,
     pub(crate) shaping: Option<Box<Shaping>>,
+}
+
+/// How often a host is asked to report.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Pace {
+    /// In every sync interval while it sends.
+    #[default]
+    Prompt,
+    /// Its flows' progress may wait this long.
+    Bulk(Duration),
+    /// It has no flows, and beats this seldom.
+    Idle(Duration),
+}
+
+impl Pace {
+    /// The interval that the host is told. Daemons of every release beat no more often than that.
+    pub(crate) fn interval(self, sync_interval: Duration) -> Duration {
+        match self {
+            Self::Idle(gap) => gap,
+            Self::Prompt | Self::Bulk(_) => sync_interval,
+        }
+    }
+
+    pub(crate) fn progress_gap(self) -> Duration {
+        match self {
+            Self::Bulk(gap) => gap,
+            Self::Prompt | Self::Idle(_) => Duration::ZERO,
+        }
+    }
 }
 
 /// A coflow in a host's order.

@@ -57,6 +57,7 @@ impl Cluster {
                 self.hosts.wake(id);
             }
         }
+        self.check_bulk_pace(id);
     }
 
     /// Notes that the grants allow for all that a host has reported.
