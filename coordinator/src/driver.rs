@@ -1,5 +1,6 @@
 //! The thread that owns the coordinator's state: it feeds it inputs, and carries out its effects.
 
+mod arrivals;
 mod batching;
 mod daemons;
 mod handle;
@@ -10,6 +11,7 @@ mod writer;
 use std::{
     io,
     sync::{Arc, mpsc},
+    time::Duration,
 };
 
 use convoy_control::{
@@ -32,6 +34,9 @@ use crate::{Error, StoreError, clock::Clock, contact::Contacts, metrics::Metrics
 /// Once so many calls have been made the state is ticked, so that a flood delays no round.
 const CALLS_PER_TICK: usize = 1024;
 
+/// Likewise once calls have taken this long, so that many large reads delay a round by only one.
+const TIME_PER_TICK: Duration = Duration::from_millis(1);
+
 /// What an input may use, on the state's thread.
 pub(crate) struct Driver {
     pub(crate) state: CoordinatorState,
@@ -41,6 +46,8 @@ pub(crate) struct Driver {
     handle: StateHandle,
     writer: Writer,
     clock: Clock,
+    /// How long calls have taken since the last tick.
+    busy_for: Duration,
 }
 
 /// The state's thread, which stops when this is dropped.
@@ -65,6 +72,7 @@ pub(crate) fn start(
         handle: handle.clone(),
         writer: Writer::start(store, inputs.clone())?,
         clock,
+        busy_for: Duration::ZERO,
     };
     let (finished, outcome) = oneshot::channel();
     std::thread::Builder::new()
@@ -118,16 +126,25 @@ impl Driver {
                     break;
                 }
             }
-            self.tick();
-            self.carry_out_effects();
-            self.write_log();
+            self.advance();
         }
+    }
+
+    fn advance(&mut self) {
+        self.tick();
+        self.carry_out_effects();
+        self.write_log();
+        self.busy_for = Duration::ZERO;
     }
 
     fn make_calls(&mut self, calls: Vec<Call>) {
         for call in calls {
             let now = self.clock.now();
             call(self, now);
+            self.busy_for += self.clock.now() - now;
+            if self.busy_for >= TIME_PER_TICK {
+                self.advance();
+            }
         }
     }
 
@@ -189,6 +206,7 @@ impl Driver {
             tracing::warn!(coflow, "coflow failed: {}", summary.reason);
         }
         self.metrics.ended(summary);
+        self.daemons.arrivals.forget(summary.id);
         self.waiters.coflow_ended(result);
     }
 

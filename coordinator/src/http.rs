@@ -11,7 +11,7 @@ use axum::{
     response::{Html, IntoResponse, Response},
     routing::get,
 };
-use convoy_control::HostView;
+use convoy_control::coordinator::HostSnapshot;
 use convoy_transport::web;
 use prometheus_client::registry::Registry;
 use tokio::task::spawn_blocking;
@@ -68,10 +68,17 @@ async fn page(State(seat): State<Seat>) -> Result<Response, StatusCode> {
         return Ok(not_leading(&seat));
     };
     let state = &leader.state;
-    let read = state.call(|driver, now| Ok((Page::read(&driver.state, now), driver.state.loads())));
-    let (page, loads) = read.await.map_err(failed)?;
+    let read = state.call(|driver, now| {
+        let state = &driver.state;
+        Ok((
+            Page::read(state, now),
+            state.cluster.host_snapshots(),
+            state.loads(),
+        ))
+    });
+    let (page, hosts, loads) = read.await.map_err(failed)?;
     // Ranking thousands of hosts would hold up other calls.
-    let rendered = spawn_blocking(move || page.with_ranks(loads).render());
+    let rendered = spawn_blocking(move || page.with_hosts(&hosts).with_ranks(loads).render());
     let text = rendered.await.map_err(failed)?.map_err(failed)?;
     Ok(Html(text).into_response())
 }
@@ -84,15 +91,15 @@ async fn scrape(State(seat): State<Seat>) -> Result<Response, StatusCode> {
     };
     let read = leader.state.call(|driver, _| {
         let cluster = &driver.state.cluster;
-        let with_shaping = |host: HostView| (cluster.shaping(&host.name), host);
-        let (shaping, hosts): (Vec<_>, Vec<_>) = cluster.hosts().map(with_shaping).unzip();
         let registry = driver.metrics.registry(cluster);
-        Ok((registry, hosts, shaping, cluster.racks()))
+        Ok((registry, cluster.host_snapshots(), cluster.racks()))
     });
-    let (mut registry, hosts, shaping, racks) = read.await.map_err(failed)?;
+    let (mut registry, snapshots, racks) = read.await.map_err(failed)?;
     leadership::add_metrics(&mut registry, &seat);
     // Encoding thousands of hosts would hold up other calls.
     let encoded = spawn_blocking(move || {
+        let with_shaping = |host: HostSnapshot| (host.view(), host.shaping);
+        let (hosts, shaping): (Vec<_>, Vec<_>) = snapshots.into_iter().map(with_shaping).unzip();
         metrics::add_hosts(&mut registry, &hosts);
         metrics::add_unscheduled(&mut registry, &hosts, &shaping);
         metrics::add_racks(&mut registry, &racks);

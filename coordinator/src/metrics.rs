@@ -33,6 +33,11 @@ const ROUND_BUCKETS: Buckets = Buckets {
     first_seconds: 1e-5,
     count: 17,
 };
+/// From 78 µs to 2.6 s, with one that ends at 10 ms.
+const ARRIVAL_BUCKETS: Buckets = Buckets {
+    first_seconds: 0.01 / 128.0,
+    count: 16,
+};
 /// From 1 ms to 70 minutes.
 const CCT_BUCKETS: Buckets = Buckets {
     first_seconds: 1e-3,
@@ -48,6 +53,7 @@ impl Buckets {
 /// What is counted as it happens.
 pub(crate) struct Metrics {
     rounds: Histogram,
+    pub(crate) arrivals: Histogram,
     ccts: Histogram,
     ended: Family<Labels, Counter>,
     bytes: Counter,
@@ -63,6 +69,7 @@ impl Default for Metrics {
         }
         Self {
             rounds: ROUND_BUCKETS.histogram(),
+            arrivals: ARRIVAL_BUCKETS.histogram(),
             ccts: CCT_BUCKETS.histogram(),
             ended,
             bytes: Counter::default(),
@@ -103,6 +110,11 @@ impl Metrics {
             "round_duration_seconds",
             "Time taken to compute rates",
             self.rounds.clone(),
+        );
+        registry.register(
+            "arrival_duration_seconds",
+            "From a new coflow's request until its last sender is sent its flows",
+            self.arrivals.clone(),
         );
         registry.register(
             "cct_seconds",

@@ -1,10 +1,12 @@
 //! The `Cluster` service.
 
+use convoy_control::coordinator::HostSnapshot;
 use convoy_proto::{
     convert::{configured, millis},
     v1::{self, cluster_server::Cluster},
 };
-use tonic::{Request, Response};
+use tokio::task::spawn_blocking;
+use tonic::{Request, Response, Status};
 
 use super::{Api, Reply, caller::Caller};
 
@@ -20,19 +22,24 @@ impl Cluster for Api {
             let cluster = &driver.state.cluster;
             let mut tenants = cluster.tenants();
             tenants.retain(|tenant| caller.may_see(&tenant.name));
-            Ok(v1::ClusterState {
+            let described = v1::ClusterState {
                 version: env!("CARGO_PKG_VERSION").into(),
                 settings: Some(cluster.settings().into()),
-                hosts: hosts(cluster),
+                hosts: Vec::new(),
                 racks: cluster.racks().into_iter().map(Into::into).collect(),
                 tenants: tenants.into_iter().map(Into::into).collect(),
                 sync_ms: millis(cluster.config().sync),
                 interval_ms: millis(cluster.interval()),
                 alpha: cluster.alpha(),
                 leadership,
-            })
+            };
+            Ok((described, cluster.host_snapshots()))
         });
-        described.await.map(Response::new)
+        let (mut described, hosts) = described.await?;
+        // Describing thousands of hosts would hold up rounds, or other calls.
+        let hosts = spawn_blocking(move || hosts.into_iter().map(host).collect()).await;
+        described.hosts = hosts.map_err(|error| Status::internal(error.to_string()))?;
+        Ok(Response::new(described))
     }
 
     async fn configure(&self, request: Request<v1::Settings>) -> Reply<v1::Settings> {
@@ -53,15 +60,13 @@ impl Cluster for Api {
     }
 }
 
-fn hosts(cluster: &convoy_control::Cluster) -> Vec<v1::Host> {
-    let mut hosts: Vec<v1::Host> = cluster.hosts().map(Into::into).collect();
-    for host in &mut hosts {
-        host.rack = cluster.rack_of(&host.name).map(Into::into);
-        if let Some(shaping) = cluster.shaping(&host.name) {
-            host.shaped = Some(shaping.interface);
-            host.unscheduled_sending = shaping.unscheduled.uplink.0;
-            host.unscheduled_receiving = shaping.unscheduled.downlink.0;
-        }
+fn host(snapshot: HostSnapshot) -> v1::Host {
+    let mut host = v1::Host::from(snapshot.view());
+    host.rack = snapshot.rack.as_deref().map(Into::into);
+    if let Some(shaping) = snapshot.shaping {
+        host.shaped = Some(shaping.interface);
+        host.unscheduled_sending = shaping.unscheduled.uplink.0;
+        host.unscheduled_receiving = shaping.unscheduled.downlink.0;
     }
-    hosts
+    host
 }

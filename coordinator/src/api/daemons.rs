@@ -97,8 +97,11 @@ impl DaemonSync for Api {
         let origin = origin_of(peer);
         let handle = self.state.clone();
         let joined = self.state.call(move |driver, now| {
+            let name = join.hello.name.clone();
             let session = driver.state.join(join, origin, now)?;
-            Ok((session, driver.daemons.open_session(session, handle)))
+            let times = driver.metrics.arrivals.clone();
+            let schedules = driver.daemons.open_session(session, name, handle, times);
+            Ok((session, schedules))
         });
         let (session, schedules) = joined.await?;
         tracing::info!(host, "host joined");
@@ -187,10 +190,10 @@ async fn pass_on_loads(
             return Err(Status::permission_denied("one call reports on one host"));
         }
         let load = HostLoad::from(load);
-        let is_current = state
-            .call(move |driver, _| driver.state.report_load(call, load))
-            .await?;
-        if !is_current {
+        let is_current = state.call_with(Urgency::Routine, move |driver, _| {
+            driver.state.report_load(call, load)
+        });
+        if !is_current.await? {
             break;
         }
     }

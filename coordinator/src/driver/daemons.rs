@@ -8,6 +8,7 @@ use std::{
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     task::{Context, Poll, ready},
+    time::Instant,
 };
 
 use convoy_control::{
@@ -18,9 +19,10 @@ use convoy_control::{
 };
 use convoy_scheduler::{HostId, Timestamp};
 use futures_util::Stream;
+use prometheus_client::metrics::histogram::Histogram;
 use tokio::sync::mpsc::{self, error::TrySendError};
 
-use super::StateHandle;
+use super::{StateHandle, arrivals::Arrivals};
 
 /// Each host's latest session and call for workers. Replacing one ends its stream.
 ///
@@ -30,12 +32,20 @@ pub(crate) struct Daemons {
     sessions: HashMap<HostId, ScheduleSender>,
     /// At most a few orders wait in these for each of the host's workers.
     worker_calls: HashMap<HostId, (Call, mpsc::UnboundedSender<Box<WorkerOrder>>)>,
+    pub(crate) arrivals: Arrivals,
+}
+
+struct Outgoing {
+    schedule: Schedule,
+    /// When each coflow was asked for whose last sender this tells.
+    arrivals: Vec<Instant>,
 }
 
 struct ScheduleSender {
     session: Session,
+    name: String,
     /// It holds one schedule. The next is built only when that one has been taken.
-    sender: mpsc::Sender<Box<Schedule>>,
+    sender: mpsc::Sender<Box<Outgoing>>,
     /// There is a schedule to build, which found no room.
     is_held_up: Arc<AtomicBool>,
 }
@@ -43,13 +53,20 @@ struct ScheduleSender {
 /// The schedules of one session.
 pub(crate) struct Schedules {
     host: HostId,
-    receiver: mpsc::Receiver<Box<Schedule>>,
+    receiver: mpsc::Receiver<Box<Outgoing>>,
     is_held_up: Arc<AtomicBool>,
     state: StateHandle,
+    arrival_times: Histogram,
 }
 
 impl Daemons {
-    pub(crate) fn open_session(&mut self, session: Session, state: StateHandle) -> Schedules {
+    pub(crate) fn open_session(
+        &mut self,
+        session: Session,
+        name: String,
+        state: StateHandle,
+        arrival_times: Histogram,
+    ) -> Schedules {
         let (sender, receiver) = mpsc::channel(1);
         let is_held_up = Arc::new(AtomicBool::new(false));
         let schedules = Schedules {
@@ -57,11 +74,13 @@ impl Daemons {
             receiver,
             is_held_up: is_held_up.clone(),
             state,
+            arrival_times,
         };
         self.sessions.insert(
             session.host,
             ScheduleSender {
                 session,
+                name,
                 sender,
                 is_held_up,
             },
@@ -78,7 +97,7 @@ impl Daemons {
         let Some(stream) = self.sessions.get(&host) else {
             return;
         };
-        if !stream.send(state, now) {
+        if !stream.send(state, &mut self.arrivals, now) {
             state.cluster.leave(stream.session, now);
             self.sessions.remove(&host);
             self.worker_calls.remove(&host);
@@ -115,7 +134,7 @@ impl Daemons {
 
 impl ScheduleSender {
     /// Sends the host's next schedule, if there is room. Says whether the session goes on.
-    fn send(&self, state: &mut CoordinatorState, now: Timestamp) -> bool {
+    fn send(&self, state: &mut CoordinatorState, arrivals: &mut Arrivals, now: Timestamp) -> bool {
         // Set first, so that the stream cannot make room and miss the flag.
         self.is_held_up.store(true, SeqCst);
         let room = match self.sender.try_reserve() {
@@ -128,7 +147,8 @@ impl ScheduleSender {
             return false;
         };
         if let Some(schedule) = schedule {
-            room.send(Box::new(schedule));
+            let arrivals = arrivals.completed_by(&schedule, &self.name);
+            room.send(Box::new(Outgoing { schedule, arrivals }));
         }
         true
     }
@@ -138,13 +158,17 @@ impl Stream for Schedules {
     type Item = Schedule;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Schedule>> {
-        let schedule = ready!(self.receiver.poll_recv(cx));
+        let outgoing = ready!(self.receiver.poll_recv(cx));
         if self.is_held_up.swap(false, SeqCst) {
             let host = self.host;
             self.state.post(move |driver, now| {
                 driver.daemons.send_schedule(host, &mut driver.state, now)
             });
         }
-        Poll::Ready(schedule.map(|boxed| *boxed))
+        for requested in outgoing.iter().flat_map(|outgoing| &outgoing.arrivals) {
+            self.arrival_times
+                .observe(requested.elapsed().as_secs_f64());
+        }
+        Poll::Ready(outgoing.map(|outgoing| outgoing.schedule))
     }
 }

@@ -88,8 +88,16 @@ impl StateHandle {
         &self,
         call: impl FnOnce(&mut Driver, Timestamp) -> Result<R, Refusal> + Send + 'static,
     ) -> Result<R, Status> {
+        self.call_with(Urgency::Prompt, call).await
+    }
+
+    pub(crate) async fn call_with<R: Send + 'static>(
+        &self,
+        urgency: Urgency,
+        call: impl FnOnce(&mut Driver, Timestamp) -> Result<R, Refusal> + Send + 'static,
+    ) -> Result<R, Status> {
         let (sender, result) = oneshot::channel();
-        self.send(Urgency::Prompt, move |driver, now| {
+        self.send(urgency, move |driver, now| {
             // The caller may have given up meanwhile.
             let _ = sender.send(call(driver, now));
         })
@@ -103,9 +111,17 @@ impl StateHandle {
         &self,
         change: impl FnOnce(&mut CoordinatorState, Timestamp) -> Result<R, Refusal> + Send + 'static,
     ) -> Result<R, Status> {
+        self.commit_on_driver(|driver, now| change(&mut driver.state, now))
+            .await
+    }
+
+    pub(crate) async fn commit_on_driver<R: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut Driver, Timestamp) -> Result<R, Refusal> + Send + 'static,
+    ) -> Result<R, Status> {
         let (sender, result) = oneshot::channel();
         self.send(Urgency::Prompt, move |driver, now| {
-            let result = change(&mut driver.state, now);
+            let result = change(driver, now);
             let needed = if result.is_ok() {
                 driver.state.log_end()
             } else {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use askama::Template;
 use convoy_control::{
     CoflowId, HostState, HostView, Summary,
-    coordinator::{CoordinatorState, HostLoad, QueueLength, RackView},
+    coordinator::{CoordinatorState, HostLoad, HostSnapshot, QueueLength, RackView},
     jobs::{JobId, JobRecord},
 };
 use convoy_placement::{Formula, Rank};
@@ -81,10 +81,9 @@ impl Placement {
 }
 
 impl Page {
-    /// All but the ranks.
+    /// All but the hosts and their ranks.
     pub(super) fn read(state: &CoordinatorState, now: Timestamp) -> Self {
         let cluster = &state.cluster;
-        let hosts: Vec<HostView> = cluster.hosts().collect();
         let racks = cluster.racks();
         let queues = cluster.queues();
         let newest = CoflowId(u64::MAX);
@@ -93,14 +92,10 @@ impl Page {
             policy: cluster.settings().policy,
             sync_ms: cluster.config().sync.as_secs_f64() * 1e3,
             interval_ms: cluster.interval().as_secs_f64() * 1e3,
-            host_count: hosts.len(),
-            hosts_up: hosts
-                .iter()
-                .filter(|host| host.state == HostState::Up)
-                .count(),
-            // The sum of no floats would be -0.
-            granted: Rate(hosts.iter().fold(0.0, |sum, host| sum + host.sending.0)),
-            hosts: most_notable(hosts, notability),
+            host_count: 0,
+            hosts_up: 0,
+            granted: Rate(0.0),
+            hosts: Vec::new(),
             rack_count: racks.len(),
             racks: most_notable(racks, busyness),
             running_count: queues.iter().map(|queue| queue.coflows).sum(),
@@ -113,6 +108,17 @@ impl Page {
                 .map(|job| Placement::read(job, now))
                 .collect(),
         }
+    }
+
+    pub(super) fn with_hosts(mut self, hosts: &[HostSnapshot]) -> Self {
+        let hosts: Vec<HostView> = hosts.iter().map(HostSnapshot::view).collect();
+        let up = hosts.iter().filter(|host| host.state == HostState::Up);
+        self.hosts_up = up.count();
+        self.host_count = hosts.len();
+        // The sum of no floats would be -0.
+        self.granted = Rate(hosts.iter().fold(0.0, |sum, host| sum + host.sending.0));
+        self.hosts = most_notable(hosts, notability);
+        self
     }
 
     pub(super) fn with_ranks(mut self, loads: Vec<Arc<HostLoad>>) -> Self {

@@ -1,8 +1,8 @@
 //! Offering a client's flows to the cluster.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use convoy_control::{Cluster, CoflowSpec, FlowSpec, Receipt, Refusal, Token, coordinator::Extras};
+use convoy_control::{CoflowSpec, FlowSpec, Receipt, Refusal, Token, coordinator::Extras};
 use convoy_proto::{convert::nanos, v1};
 use convoy_scheduler::Timestamp;
 use tonic::Response;
@@ -10,7 +10,7 @@ use tonic::Response;
 use super::Subject;
 use crate::{
     api::{HOST_POLL, Reply},
-    driver::StateHandle,
+    driver::{Driver, StateHandle},
 };
 
 /// Flows that a client wants carried, in a new coflow or an open one.
@@ -36,10 +36,12 @@ impl Submission {
     /// Answers once the flows are on disk.
     pub(super) async fn commit(self, state: &StateHandle) -> Reply<v1::Accepted> {
         let mut submission = self;
+        let requested = Instant::now();
         let mut waited = Duration::ZERO;
         loop {
-            let offer =
-                state.commit(move |state, now| submission.offer(&mut state.cluster, waited, now));
+            let offer = state.commit_on_driver(move |driver, now| {
+                submission.offer(driver, requested, waited, now)
+            });
             match offer.await? {
                 Offered::Accepted(accepted) => return Ok(Response::new(accepted)),
                 Offered::TooEarly(returned) => submission = *returned,
@@ -51,10 +53,12 @@ impl Submission {
 
     fn offer(
         self,
-        cluster: &mut Cluster,
+        driver: &mut Driver,
+        requested: Instant,
         waited: Duration,
         now: Timestamp,
     ) -> Result<Offered, Refusal> {
+        let cluster = &mut driver.state.cluster;
         if cluster.awaits_hosts(&self.flows, waited, now) {
             return Ok(Offered::TooEarly(Box::new(self)));
         }
@@ -66,7 +70,18 @@ impl Submission {
         cluster.check_features(&requires, &flows)?;
         let receipt: Receipt = match into {
             Target::New(spec, extras, token) => {
-                cluster.submit_with(CoflowSpec { flows, ..spec }, extras, token, now)?
+                let count = flows.len();
+                let starts_now = extras.terms.after.is_empty();
+                let spec = CoflowSpec { flows, ..spec };
+                let receipt = cluster.submit_with(spec, extras, token, now)?;
+                let is_new = cluster.submitted(receipt.coflow)? == now.0;
+                if is_new && starts_now {
+                    driver
+                        .daemons
+                        .arrivals
+                        .begin(receipt.coflow, count, requested);
+                }
+                receipt
             }
             Target::Open(subject, key) => {
                 let id = subject.verify_access(cluster, now)?;
