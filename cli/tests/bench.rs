@@ -55,6 +55,21 @@ fn the_benchmarks_of_small_clusters_measure_real_processes() {
 fn the_benchmarks_of_scale_hear_from_their_daemons() {
     let rows = measured(&["scale", "overload"]);
     assert!(median(&rows, "arrival to senders, median") > 0.0);
+    assert!(median(&rows, "inside the coordinator, p99 at most") > 0.0);
+}
+
+#[test]
+fn stand_ins_join_and_come_back_after_a_restart() {
+    for name in ["hosts", "hosts-list"] {
+        let rows = measured(&[name]);
+        assert!(median(&rows, "restart: all hosts back") > 0.0);
+    }
+}
+
+#[test]
+fn rounds_and_submissions_are_timed_beside_steady_flows() {
+    let rows = measured(&["million"]);
+    assert!(median(&rows, "fifo: a submit, median") > median(&rows, "fifo: a round, mean"));
 }
 
 #[test]

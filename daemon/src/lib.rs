@@ -30,6 +30,7 @@ mod send;
 mod shape;
 mod socket;
 mod speed;
+mod stand_in;
 mod state;
 mod sync;
 mod tasks;
@@ -46,6 +47,8 @@ use tokio_util::sync::CancellationToken;
 
 #[doc(hidden)]
 pub use self::shape::{JoinError, join_coflow};
+#[doc(hidden)]
+pub use self::stand_in::stand_in;
 pub use self::{
     allowed::Allowed, config::Config, grant::Grant, monitor::Cpu, rule::ShapeRule,
     speed::default_link, workers::WorkerConfig,
@@ -98,16 +101,7 @@ impl Daemon {
         let shaping = shaping
             .map(|interface| Shaping::open(interface, &config).map_err(Error::Config))
             .transpose()?;
-        let hello = Hello {
-            name: config.name.clone(),
-            incarnation: getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?,
-            address: String::new(),
-            link: config.link,
-            utilization: config.utilization,
-            version: env!("CARGO_PKG_VERSION").into(),
-            protocol: PROTOCOL,
-            file_limit: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
-        };
+        let hello = hello_of(&config)?;
         tracing::info!(
             name = config.name,
             address = %listener.address(),
@@ -178,6 +172,20 @@ impl Daemon {
             never = monitor.sample() => match never {},
         }
     }
+}
+
+/// All but its address, which is worked out for each session.
+fn hello_of(config: &Config) -> io::Result<Hello> {
+    Ok(Hello {
+        name: config.name.clone(),
+        incarnation: getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?,
+        address: String::new(),
+        link: config.link,
+        utilization: config.utilization,
+        version: env!("CARGO_PKG_VERSION").into(),
+        protocol: PROTOCOL,
+        file_limit: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
+    })
 }
 
 /// Takes no new work, and waits up to `patience` for what is under way.

@@ -19,7 +19,11 @@ use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Status, transport::Channel};
 
-use self::{probe::Probe, system::System, window::Window};
+use self::{
+    probe::{Probe, Sample},
+    system::System,
+    window::Window,
+};
 
 /// The pause after a call that ended while its connection lasted.
 const RETRY: Duration = Duration::from_secs(5);
@@ -120,6 +124,20 @@ impl Monitor {
                 };
                 is_due || is_resized
             });
+        }
+    }
+
+    /// Like [`Self::sample`] on a host whose load never changes.
+    pub(crate) async fn pretend(&self) -> Infallible {
+        let steady = Sample {
+            utilization: 0.0,
+            background: 0.0,
+            workers: 0.0,
+        };
+        let mut window = Window::default();
+        loop {
+            sleep(self.cpu.sample_interval).await;
+            self.load.send_if_modified(|load| window.add(load, steady));
         }
     }
 

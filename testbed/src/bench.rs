@@ -15,6 +15,8 @@ mod failover;
 mod hardware;
 mod idle;
 mod latency;
+mod metrics;
+mod million;
 mod network;
 mod open_files;
 mod pacing;

@@ -1,10 +1,12 @@
 //! The list of benchmarks.
 
 use super::{
-    Benchmark, broadcast, bytes, chaos, copy, cpu, downloads, failover, idle, latency, network,
-    open_files, pacing, placing, programs,
+    Benchmark, broadcast, bytes, chaos, copy, cpu, downloads, failover, idle, latency, million,
+    network, open_files, pacing, placing, programs,
     ranking::{self, Condition},
-    recovery, requests, scale, scheduling, soak,
+    recovery, requests,
+    scale::{self, Addresses},
+    scheduling, soak,
     topologies::{self, Limit},
 };
 
@@ -101,6 +103,11 @@ pub const ALL: &[Benchmark] = &[
         run: |setup| Box::pin(scheduling::run(setup)),
     },
     Benchmark {
+        name: "million",
+        about: "Rounds and small submissions beside a million steady flows and five tops",
+        run: |setup| Box::pin(million::run(setup)),
+    },
+    Benchmark {
         name: "scale",
         about: "A coordinator with 1,000 daemons, 150 of them busy",
         run: |setup| Box::pin(scale::run(setup)),
@@ -109,6 +116,16 @@ pub const ALL: &[Benchmark] = &[
         name: "overload",
         about: "A coordinator with 1,000 daemons, all of them busy",
         run: |setup| Box::pin(scale::overload(setup)),
+    },
+    Benchmark {
+        name: "hosts",
+        about: "A coordinator with 10,000 hosts, 150 of them busy, and its restart",
+        run: |setup| Box::pin(scale::hosts(setup, Addresses::One)),
+    },
+    Benchmark {
+        name: "hosts-list",
+        about: "The same with daemons that have a list of coordinators",
+        run: |setup| Box::pin(scale::hosts(setup, Addresses::List)),
     },
     Benchmark {
         name: "soak",

@@ -1,5 +1,5 @@
 //! Many real daemons in this process, each with its own connection to the coordinator and its own
-//! data port.
+//! data port. Where there would be too many for that, the idle ones are stand-ins.
 
 use std::{
     io,
@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use convoy_daemon::{Config, Daemon};
+use convoy_daemon::{Config, Daemon, stand_in};
 use convoy_scheduler::Rate;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tokio::runtime::{self, Runtime};
@@ -21,6 +21,19 @@ const CPU_SAMPLE_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) fn host_name(host: usize) -> String {
     format!("h{host}")
+}
+
+/// The first hosts are whole daemons. The rest run a daemon's control loop, and have no data port.
+#[derive(Clone, Copy)]
+pub(super) struct Size {
+    pub(super) daemons: usize,
+    pub(super) stand_ins: usize,
+}
+
+impl Size {
+    pub(super) fn hosts(self) -> usize {
+        self.daemons + self.stand_ins
+    }
 }
 
 /// Where the daemons run.
@@ -56,7 +69,7 @@ impl Fleet {
     /// Spreads the daemons over the cores, a thread on each.
     pub(super) fn start(
         coordinator: &str,
-        hosts: usize,
+        size: Size,
         link: Rate,
         cores: Cores,
     ) -> io::Result<Self> {
@@ -67,8 +80,20 @@ impl Fleet {
         };
         let cores = cores.list()?;
         for (nth, &core) in cores.iter().enumerate() {
-            let own_hosts = (nth..hosts).step_by(cores.len());
-            let runtime = runtime_with(own_hosts.map(|host| config(host, link, coordinator)))?;
+            let own_hosts = (nth..size.hosts()).step_by(cores.len());
+            let runtime = runtime::Builder::new_current_thread()
+                .max_blocking_threads(1)
+                .enable_all()
+                .build()?;
+            for host in own_hosts {
+                let mut config = Config::new(host_name(host), link);
+                config.coordinator = coordinator.into();
+                if host < size.daemons {
+                    add_daemon(config, &runtime)?;
+                } else {
+                    runtime.spawn(stand_in(config));
+                }
+            }
             fleet.run_on(core, runtime)?;
         }
         Ok(fleet)
@@ -100,24 +125,11 @@ impl Drop for Fleet {
     }
 }
 
-fn config(host: usize, link: Rate, coordinator: &str) -> Config {
-    let mut config = Config::new(host_name(host), link);
-    config.coordinator = coordinator.into();
+/// The daemon starts once the runtime is run.
+fn add_daemon(mut config: Config, runtime: &Runtime) -> io::Result<()> {
     config.cpu.sample_interval = CPU_SAMPLE_INTERVAL;
-    config
-}
-
-/// A runtime for one thread, with daemons that start once it is run.
-fn runtime_with(daemons: impl Iterator<Item = Config>) -> io::Result<Runtime> {
-    let runtime = runtime::Builder::new_current_thread()
-        .max_blocking_threads(1)
-        .enable_all()
-        .build()?;
-    let entered = runtime.enter();
-    for config in daemons {
-        let daemon = Daemon::open(config).map_err(io::Error::other)?;
-        runtime.spawn(daemon.run(CancellationToken::new()));
-    }
-    drop(entered);
-    Ok(runtime)
+    let _entered = runtime.enter();
+    let daemon = Daemon::open(config).map_err(io::Error::other)?;
+    runtime.spawn(daemon.run(CancellationToken::new()));
+    Ok(())
 }

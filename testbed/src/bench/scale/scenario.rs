@@ -1,25 +1,27 @@
 //! A coordinator in its own process, under a fleet of daemons.
 
 use std::{
+    collections::HashSet,
     io,
-    net::SocketAddr,
+    net::{Ipv4Addr, SocketAddr},
     time::{Duration, Instant},
 };
 
-use convoy_client::{Flow, HostState, Submission};
-use convoy_scheduler::Rate;
+use convoy_client::{Flow, HostState, SettingsChange, Submission};
+use convoy_scheduler::{Policy, Rate};
 use futures_util::future::try_join_all;
 use rustix::process::{Resource, getrlimit};
-use tokio::time::sleep;
+use tokio::{net::TcpSocket, time::sleep};
 
 use super::{
-    fleet::{Cores, Fleet, host_name},
+    fleet::{Cores, Fleet, Size, host_name},
     sockets::queued_bytes,
 };
 use crate::{
     LocalCluster, Net, Node, Plan,
     bench::{
         Error, Setup,
+        metrics::{Metrics, Times},
         timing::{ENDLESS_BYTES, ms},
         usage::Usage,
         wait::Poll,
@@ -47,10 +49,21 @@ const JOIN_POLL: Poll = Poll {
 const ARRIVAL_POLL: Duration = Duration::from_millis(50);
 const ARRIVAL_WITHIN: Duration = Duration::from_secs(60);
 
+/// What daemons are told of coordinators.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::bench) enum Addresses {
+    One,
+    /// Also of one that is down. With a list, daemons watch their connection more closely.
+    List,
+}
+
 /// What was seen in a stretch of time.
 pub(super) struct Window {
     /// For each arrival, from before the client's call until the last of its senders had its flow.
     pub(super) delays_ms: Vec<f64>,
+    /// The part of that from the request's reaching the coordinator's code until the last schedule
+    /// left it, by the coordinator's own clock.
+    pub(super) delays_inside: Times,
     /// The coordinator's CPU.
     pub(super) cores: f64,
     pub(super) reports_per_second: f64,
@@ -59,6 +72,14 @@ pub(super) struct Window {
     pub(super) interval_ms: f64,
     pub(super) queued_kb: f64,
     pub(super) hosts_not_up: f64,
+}
+
+/// Times are from just before the new process was started.
+pub(super) struct Restart {
+    pub(super) busy_seconds: f64,
+    pub(super) all_seconds: f64,
+    /// The new process's, once all hosts were back.
+    pub(super) usage: Usage,
 }
 
 /// The running totals at one time.
@@ -71,27 +92,75 @@ struct Reading {
 pub(super) struct Scenario {
     fleet: Fleet,
     cluster: LocalCluster,
+    metrics: Metrics,
+    _absent: TcpSocket,
+    hosts: usize,
     /// How many of the first hosts are sending.
     busy: usize,
 }
 
 impl Scenario {
-    pub(super) async fn start(setup: &Setup, hosts: usize, cores: Cores) -> Result<Self, Error> {
-        need_open_files(hosts)?;
-        let plan = Plan::new(&setup.program, Net::Loopback, 0, LINK);
+    pub(super) async fn start(
+        setup: &Setup,
+        size: Size,
+        cores: Cores,
+        addresses: Addresses,
+    ) -> Result<Self, Error> {
+        need_open_files(size)?;
+        let mut plan = Plan::new(&setup.program, Net::Loopback, 0, LINK);
+        let metrics = Metrics::add_to(&mut plan)?;
         let cluster = LocalCluster::start(plan).await?;
-        let fleet = Fleet::start(cluster.address(Node::Coordinator), hosts, LINK, cores)?;
-        let have_joined = async || {
-            let seen = cluster.client().cluster().await?.hosts;
-            let up = seen.iter().filter(|host| host.state == HostState::Up);
-            Ok(up.count() >= hosts)
-        };
-        let failure = format!("not all of {hosts} daemons joined");
-        JOIN_POLL.until(&failure, have_joined).await?;
-        Ok(Self {
+        let mut coordinators = cluster.address(Node::Coordinator).to_owned();
+        // Held and never listened on, so that it refuses connections.
+        let absent = TcpSocket::new_v4()?;
+        if addresses == Addresses::List {
+            absent.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+            coordinators += &format!(",{}", absent.local_addr()?);
+        }
+        let fleet = Fleet::start(&coordinators, size, LINK, cores)?;
+        let scenario = Self {
             fleet,
             cluster,
+            metrics,
+            _absent: absent,
+            hosts: size.hosts(),
             busy: 0,
+        };
+        scenario.await_hosts(scenario.hosts).await?;
+        Ok(scenario)
+    }
+
+    /// Waits until the coordinator shows the first `count` hosts as up.
+    async fn await_hosts(&self, count: usize) -> Result<(), Error> {
+        let names: HashSet<String> = (0..count).map(host_name).collect();
+        let are_up = async || {
+            let seen = self.cluster.client().cluster().await?.hosts;
+            let up = seen.iter().filter(|host| host.state == HostState::Up);
+            Ok(up.filter(|host| names.contains(&host.name)).count() == count)
+        };
+        let failure = format!("not all of {count} daemons joined");
+        JOIN_POLL.until(&failure, are_up).await
+    }
+
+    pub(super) async fn set_policy(&self, policy: Policy) -> Result<(), Error> {
+        let change = SettingsChange::policy(policy.name());
+        self.cluster.client().configure(change).await?;
+        Ok(())
+    }
+
+    /// Kills the coordinator, and starts it again after an `outage`.
+    pub(super) async fn restart(&mut self, outage: Duration) -> Result<Restart, Error> {
+        self.cluster.kill(Node::Coordinator);
+        sleep(outage).await;
+        let began = Instant::now();
+        self.cluster.restart(Node::Coordinator)?;
+        self.await_hosts(self.busy).await?;
+        let busy_seconds = began.elapsed().as_secs_f64();
+        self.await_hosts(self.hosts).await?;
+        Ok(Restart {
+            busy_seconds,
+            all_seconds: began.elapsed().as_secs_f64(),
+            usage: Usage::of(&self.cluster, Node::Coordinator)?,
         })
     }
 
@@ -109,6 +178,7 @@ impl Scenario {
     /// Watches for `length`, while small coflows arrive at busy hosts without waiting for each
     /// other.
     pub(super) async fn watch(&self, length: Duration) -> Result<Window, Error> {
+        let earlier_arrivals = self.metrics.arrivals().await?;
         let before = self.read_at_start()?;
         let arrival_count = if self.busy == 0 {
             0
@@ -126,18 +196,19 @@ impl Scenario {
         let coordinator: SocketAddr = self.cluster.address(Node::Coordinator).parse()?;
         let queued = queued_bytes(coordinator.port())?;
         let state = self.cluster.client().cluster().await?;
-        let not_up = state
+        let up = state
             .hosts
             .iter()
-            .filter(|host| host.state != HostState::Up);
+            .filter(|host| host.state == HostState::Up);
         Ok(Window {
             delays_ms,
+            delays_inside: self.metrics.arrivals().await?.since(&earlier_arrivals),
             cores: (after.usage.cpu_seconds - before.usage.cpu_seconds) / seconds,
             reports_per_second: (after.reports - before.reports) as f64 / seconds,
             usage: after.usage,
             interval_ms: state.interval_ms,
             queued_kb: queued as f64 / 1e3,
-            hosts_not_up: not_up.count() as f64,
+            hosts_not_up: (self.hosts - up.count()) as f64,
         })
     }
 
@@ -182,11 +253,11 @@ impl Scenario {
 }
 
 /// Skips the benchmark unless this process may open enough files for so many daemons.
-fn need_open_files(hosts: usize) -> Result<(), Error> {
+fn need_open_files(size: Size) -> Result<(), Error> {
     /// A listener, a session, and both ends of a data connection.
     const PER_DAEMON: u64 = 4;
     const SPARE: u64 = 100;
-    let needed = PER_DAEMON * hosts as u64 + SPARE;
+    let needed = PER_DAEMON * size.daemons as u64 + size.stand_ins as u64 + SPARE;
     let limit = getrlimit(Resource::Nofile).current;
     if limit.is_some_and(|limit| limit < needed) {
         return Err(Error::Skipped(format!(
