@@ -197,3 +197,15 @@ fn status_doctor_and_the_metrics_say_who_leads() {
         printed(&standbys, &doctor).contains("other flags")
     });
 }
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_leader_whose_fence_has_moved_writes_nothing_more() {
+    let standbys = Standbys::usual(&[]);
+    // Its lease and its key are as they were, so only a write can show it that it is deposed.
+    let fence = br#"{"term": 40, "leader": "another", "writes": 0}"#;
+    standbys.etcd.put("/convoy/election/fence", fence);
+    let coflow = standbys.cluster.json(&["submit", "--flow", "a,b,1"]);
+    assert_eq!(coflow["id"], 1);
+    assert_eq!(standbys.term(), 41);
+}
