@@ -1,5 +1,6 @@
 //! `place`, `rank` and `stability`.
 
+mod comparison;
 pub(crate) mod job_file;
 mod kubernetes;
 mod placement;

@@ -93,6 +93,78 @@ fn flux_is_placed_on_the_given_nodes_and_its_rates_are_said_to_be_assumed() {
 }
 
 #[test]
+fn flux_takes_properties_and_includes_from_files_and_flags() {
+    let folder = Folder::with(
+        "t.properties",
+        "\u{feff}! note\r\nreaders : 2\r\nstores=9\r\n",
+    );
+    let resources = folder.0.path().join("resources");
+    fs::create_dir_all(resources.join("topologies")).unwrap();
+    let main = "includes: [{file: beside}, {file: /root, resource: true}, {file: working}]";
+    for (file, text) in [
+        ("topologies/t.yaml", main),
+        (
+            "topologies/beside",
+            "spouts: [{id: a, parallelism: ${readers}}]",
+        ),
+        ("root", "bolts: [{id: b, parallelism: ${stores}}]"),
+        ("../working", "bolts: [{id: c}]"),
+    ] {
+        fs::write(resources.join(file), text).unwrap();
+    }
+    let place = "place resources/topologies/t.yaml --node n=4 --json";
+    let placed = folder.json(&format!(
+        "{place} --properties t.properties --property stores=3"
+    ));
+    assert_eq!(placed["nodes"][0]["tasks"], 6);
+    assert!(
+        folder
+            .refusal(place)
+            .contains("${readers}, which is not set")
+    );
+    fs::remove_file(resources.join("topologies/beside")).unwrap();
+    assert!(folder.refusal(place).contains("the included beside"));
+}
+
+#[test]
+fn place_names_each_busiest_link_and_says_when_another_strategy_is_faster() {
+    // The least cut has the source and one sink on the slow node, and the other sink elsewhere.
+    let job = json!({
+        "nodes": [
+            { "name": "slow", "capacity": 2, "link": 10 },
+            { "name": "x", "capacity": 1 }, { "name": "y", "capacity": 1 }, { "name": "z", "capacity": 1 },
+        ],
+        "operators": [{ "name": "a", "tasks": 1, "load": 1 }, { "name": "b", "tasks": 2, "load": 1 }],
+        "streams": [{ "from": "a", "to": "b", "grouping": "shuffle", "rate": 100 }],
+    });
+    let folder = Folder::with("job.json", job);
+    let placed = folder.json("place job.json --json --compare");
+    let slow = json!({ "node": "slow", "outbound": true, "throughput": 20.0 });
+    assert_eq!(placed["bottleneck"], slow);
+    assert_eq!(
+        placed["strategies"]["balanced"]["bottleneck"]["throughput"],
+        125.0
+    );
+    assert_eq!(placed["fastest"], "balanced");
+
+    let printed = |line| String::from_utf8(folder.run(line, 0).stdout).unwrap();
+    let table = printed("place job.json");
+    assert!(table.contains("slow out"), "{table}");
+    assert!(
+        table.contains("--strategy balanced allows 6.25 times"),
+        "{table}"
+    );
+    assert!(!printed("place job.json --strategy balanced").contains("not the fastest"));
+}
+
+#[test]
+fn a_host_whose_accent_is_encoded_in_two_ways_is_not_ranked_twice() {
+    let samples = "host,cores,ghz,utilization\ncaf\u{e9},4,2,10\ncafe\u{301},4,2,90\n";
+    let refusal = Folder::with("s.csv", samples).refusal("rank s.csv");
+    assert!(refusal.contains("spell it one way"), "{refusal}");
+}
+
+#[test]
 fn a_task_larger_than_any_node_is_refused_with_its_need() {
     let folder = Folder::with(
         "job.toml",

@@ -25,8 +25,23 @@ pub struct Evaluation {
     pub total_rate: f64,
     /// The largest share of a link's rate that is asked of it, either way. May pass 1.
     pub busiest_link: f64,
+    /// Which link that is, unless nothing crosses one.
+    #[serde(default)]
+    pub bottleneck: Option<Bottleneck>,
     /// One for each of the problem's nodes, in order.
     pub nodes: Vec<NodeUse>,
+}
+
+/// The link that limits a job.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Bottleneck {
+    /// The node's name.
+    pub node: String,
+    /// It is the direction out of the node.
+    pub outbound: bool,
+    /// The traffic between all tasks at which the link is full, with every stream scaled alike.
+    pub throughput: f64,
 }
 
 /// What an assignment asks of one node.
@@ -83,11 +98,22 @@ impl Problem {
         } else {
             0.0
         };
+        let is_busiest =
+            |&index: &usize| by_node.totals[index].link_use(&self.bins[index]) >= busiest_link;
+        let busiest = (0..self.nodes.len()).find(is_busiest);
+        let bottleneck = busiest
+            .filter(|_| busiest_link > 0.0)
+            .map(|index| Bottleneck {
+                node: self.nodes[index].name.clone(),
+                outbound: by_node.totals[index].sent >= by_node.totals[index].received,
+                throughput: total_rate / busiest_link,
+            });
         Ok(Evaluation {
             cut,
             worker_cut: denoise(by_worker.cut() - cut),
             total_rate,
             busiest_link,
+            bottleneck,
             nodes: nodes.collect(),
         })
     }

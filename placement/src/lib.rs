@@ -56,7 +56,7 @@ mod svg;
 
 pub use batch::{BatchHost, Chooser, place_batch};
 pub use error::Error;
-pub use evaluation::{Evaluation, NodeUse};
+pub use evaluation::{Bottleneck, Evaluation, NodeUse};
 #[doc(hidden)]
 pub use job::MAX_STREAMS;
 pub use job::{Grouping, Job, MAX_TASKS, Operator, Stream};

@@ -1,6 +1,6 @@
 //! `convoy job run`.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use convoy_client::{Client, JobOptions, JobState, JobStatus};
 use convoy_placement::{Chooser, Job, Strategy};
@@ -9,7 +9,7 @@ use super::show;
 use crate::{
     connect::Connect,
     exit::bad_input,
-    place::{job_file, note},
+    place::{job_file::JobFile, note},
     process,
 };
 
@@ -21,8 +21,8 @@ const POLL: Duration = Duration::from_millis(25);
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  convoy job run batch.toml --wait")]
 pub(crate) struct Args {
-    /// A .json, .toml or Storm Flux .yaml file, or one of linear, diamond, star and wordcount
-    job: PathBuf,
+    #[command(flatten)]
+    job: JobFile,
     /// For a job with streams: balanced, refine, t3, online or round-robin [default: balanced]
     #[arg(long)]
     strategy: Option<Strategy>,
@@ -54,7 +54,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let job = job_file::read(&self.job)?;
+        let job = self.job.read()?;
         self.check_flags(&job)?;
         if !job.nodes.is_empty() {
             note("the job runs on the live hosts, not on the nodes in its file");

@@ -1,12 +1,16 @@
 //! `convoy place`.
 
-use std::{collections::BTreeMap, panic, path::PathBuf, thread};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Context;
-use convoy_placement::{Assignment, Error, Evaluation, Job, Node, Problem, Strategy};
+use convoy_placement::{Job, Node, Problem, Strategy};
 use serde_json::{Value, json};
 
-use super::{job_file, kubernetes, workers, write_svg};
+use super::{
+    comparison::{Attempt, Placement, attempt_each, costs, fastest_other, print_costs},
+    job_file::JobFile,
+    kubernetes, workers, write_svg,
+};
 use crate::{connect::Connect, exit::bad_input, output, process};
 
 /// Decide which node and worker each task of a job runs in
@@ -16,8 +20,8 @@ use crate::{connect::Connect, exit::bad_input, output, process};
                   --svg placement.svg"
 )]
 pub(crate) struct Args {
-    /// A .json, .toml or Storm Flux .yaml file, or one of linear, diamond, star and wordcount
-    job: PathBuf,
+    #[command(flatten)]
+    job: JobFile,
     /// refine, balanced, t3, online or round-robin
     #[arg(long, default_value_t)]
     strategy: Strategy,
@@ -47,17 +51,6 @@ enum System {
     Kubernetes,
 }
 
-/// What one strategy made of the job.
-struct Attempt {
-    strategy: Strategy,
-    result: Result<Placement, Error>,
-}
-
-struct Placement {
-    assignment: Assignment,
-    evaluation: Evaluation,
-}
-
 fn parse_node(text: &str) -> Result<Node, &'static str> {
     const EXPECTED: &str = "expected NAME=CORES, such as n1=4";
     let (name, cores) = text.rsplit_once('=').ok_or(EXPECTED)?;
@@ -67,7 +60,7 @@ fn parse_node(text: &str) -> Result<Node, &'static str> {
 
 impl Args {
     pub(super) fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let job = job_file::read(&self.job)?;
+        let job = self.job.read()?;
         let nodes = self.nodes(&job, connect)?;
         let problem = Problem::new(&job, &nodes).map_err(bad_input)?;
         let attempts = attempt_each(&problem, &self.strategies());
@@ -123,6 +116,8 @@ impl Args {
         document["nodes"] = json!(evaluation.nodes);
         document["assignment"] = json!(placement.assignment);
         if self.compare {
+            let fastest = fastest_other(attempts).map_or(self.strategy, |(strategy, _)| strategy);
+            document["fastest"] = json!(fastest);
             for attempt in attempts {
                 document["strategies"][attempt.strategy.name()] = match &attempt.result {
                     Ok(placement) => costs(&placement.evaluation),
@@ -132,39 +127,6 @@ impl Args {
         }
         document
     }
-}
-
-/// Runs the strategies side by side, and gives their attempts in the same order.
-fn attempt_each(problem: &Problem, strategies: &[Strategy]) -> Vec<Attempt> {
-    thread::scope(|scope| {
-        let threads: Vec<_> = strategies
-            .iter()
-            .map(|&strategy| scope.spawn(move || place(problem, strategy)))
-            .collect();
-        let mut attempts = Vec::new();
-        for (&strategy, thread) in strategies.iter().zip(threads) {
-            let joined = thread.join();
-            let result = joined.unwrap_or_else(|cause| panic::resume_unwind(cause));
-            attempts.push(Attempt { strategy, result });
-        }
-        attempts
-    })
-}
-
-fn place(problem: &Problem, strategy: Strategy) -> Result<Placement, Error> {
-    let assignment = problem.place(strategy)?;
-    Ok(Placement {
-        evaluation: problem.evaluate(&assignment)?,
-        assignment,
-    })
-}
-
-fn costs(evaluation: &Evaluation) -> Value {
-    json!({
-        "cost": evaluation.cut,
-        "worker_cut": evaluation.worker_cut,
-        "busiest_link": evaluation.busiest_link,
-    })
 }
 
 fn print_workers(job: &Job, placement: &Placement) -> anyhow::Result<()> {
@@ -188,36 +150,4 @@ fn print_workers(job: &Job, placement: &Placement) -> anyhow::Result<()> {
         }
     }
     output::line(table.trim_fmt())
-}
-
-/// The first attempt is the one that was asked for.
-fn print_costs(attempts: &[Attempt]) -> anyhow::Result<()> {
-    let mut table = output::table([
-        "strategy",
-        "cut MB/s",
-        "of all traffic",
-        "busiest link",
-        "nodes",
-    ]);
-    for (index, attempt) in attempts.iter().enumerate() {
-        let remark = if index == 0 { " (above)" } else { "" };
-        let mut row = vec![format!("{}{remark}", attempt.strategy)];
-        match &attempt.result {
-            Ok(placement) => row.extend(cost_cells(&placement.evaluation)),
-            Err(_) => row.push("found no fit".into()),
-        }
-        table.add_row(row);
-    }
-    output::line(format_args!("\n{}", table.trim_fmt()))
-}
-
-fn cost_cells(evaluation: &Evaluation) -> [String; 4] {
-    let percent_cut = 100.0 * evaluation.cut / evaluation.total_rate.max(f64::MIN_POSITIVE);
-    let nodes_used = evaluation.nodes.iter().filter(|node| node.tasks > 0);
-    [
-        format!("{:.1}", evaluation.cut),
-        format!("{percent_cut:.0}%"),
-        format!("{:.0}%", 100.0 * evaluation.busiest_link),
-        nodes_used.count().to_string(),
-    ]
 }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, io::Read};
 
 use convoy_table::{Row, Table};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::{
     Error, MAX_NODES, Window,
@@ -69,14 +70,14 @@ fn positive(row: &Row, column: usize, max: f64) -> Result<f64, convoy_table::Err
     }
 }
 
-/// How each host's name was first written. Names that differ only in case or a final dot are one
-/// host to DNS, whose samples would be split between two windows.
+/// How each host's name was first written. Names that differ only in case, a final dot or how their
+/// accents are encoded are one host, whose samples would be split between two windows.
 #[derive(Default)]
 struct Spellings(BTreeMap<String, String>);
 
 impl Spellings {
     fn add(&mut self, host: &str, row: &Row) -> Result<(), convoy_table::Error> {
-        let canonical = host.trim_end_matches('.').to_lowercase();
+        let canonical = host.trim_end_matches('.').to_lowercase().nfc().collect();
         if let Some(other) = self.0.get(&canonical) {
             let cause = format!("is also written {other:?}; spell it one way");
             return Err(row.invalid(HOST, cause));
