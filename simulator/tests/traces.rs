@@ -140,6 +140,11 @@ fn a_fault_is_reported_with_its_line_and_cause() {
         ("3 1\n1 0 1 1 1 0 1 5 5\n", "line 2: 1 Sincronia flows"),
         ("3 1\n1 0\n", "line 2: the row ends where"),
         ("3 1\n1 0 0 0 0\n", "line 2: the coflow has no flows"),
+        ("3 1\n1 4 0 1 0 1 1:10\n", "seems to have an extra column"),
+        (
+            "3 1\n1 0 0.5 1 1 1 0 1 10\n",
+            "seems to have an extra column",
+        ),
         (
             "3 1\n1 -1 1 0 1 2:1\n",
             "line 2: the arrival time \"-1\" is negative",

@@ -12,6 +12,7 @@ const LARGEST_FILE: u64 = 4 << 20;
 /// How much of a line that cannot be read is quoted.
 const QUOTED_CHARACTERS: usize = 80;
 const COLUMNS: [&str; 7] = ["host", "name", "address", "link", "root", "port", "rack"];
+const PORT: usize = 5;
 
 /// One line of the hosts file.
 #[derive(Debug, Clone, PartialEq)]
@@ -128,7 +129,11 @@ fn read_table(text: &str) -> Result<Vec<Entry>, Error> {
     while let Some(row) = table.next_row()? {
         let is_commented_out = row.get(0).is_some_and(|host| host.starts_with('#'));
         if !is_commented_out {
-            let cells = std::array::from_fn(|column| row.get(column));
+            let mut cells = std::array::from_fn(|column| row.get(column));
+            // A spreadsheet may have saved it as 22.0.
+            let port = cells[PORT].map(|_| row.whole(PORT)).transpose()?;
+            let port = port.map(|port| port.to_string());
+            cells[PORT] = port.as_deref();
             entries.push(Entry {
                 line: row.line(),
                 machine: Machine::new(cells),
@@ -188,6 +193,13 @@ mod tests {
             "host,link\nann@w1\n#w9,1Gbit\n10.0.0.2,\n",
         ] {
             assert_eq!(read_hosts(text.as_bytes()).unwrap(), list, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_port_may_be_saved_as_a_decimal() {
+        for text in ["host,port\nw1,22.0", "host;port\nw1;22,00"] {
+            assert_eq!(read_hosts(text.as_bytes()).unwrap()[0].port, Some(22));
         }
     }
 

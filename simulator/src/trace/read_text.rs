@@ -49,7 +49,8 @@ pub(super) fn read(text: impl BufRead) -> Result<Trace, Error> {
             )));
         }
         let format = *first_format.get_or_insert(row.format());
-        let coflow = row.coflow(format)?;
+        let coflow = row.coflow(format);
+        let coflow = coflow.map_err(|error| row.with_hint(error, format))?;
         let earlier = lines_by_id.insert(coflow.id.clone(), line.number);
         if let Some(earlier) = earlier {
             let id = quoted(&coflow.id);
@@ -151,6 +152,31 @@ impl<'a> Row<'a> {
             Flows::List(self.flow_list()?)
         };
         Ok(Coflow::new(id, arrival, flows))
+    }
+
+    /// Some traces add a column, such as a weight. What it then makes of the row is a poor clue.
+    fn with_hint(&self, error: Error, format: Format) -> Error {
+        let fields: Vec<&str> = self.text.split_whitespace().collect();
+        let reads_without = |column: usize| {
+            let text = [&fields[..column], &fields[column + 1..]]
+                .concat()
+                .join(" ");
+            let line = Line {
+                number: self.line,
+                text: &text,
+            };
+            let mut row = Row::new(&line, self.hosts, self.earlier_flows);
+            row.coflow(format).is_ok()
+        };
+        // It may stand before the arrival time, or after it.
+        let mut suspects = (1..fields.len()).take(2);
+        match (error, suspects.any(reads_without)) {
+            (Error::Line { message, .. }, true) => self.error(format_args!(
+                "{message}; the row seems to have an extra column, such as a weight, beside its id \
+                 and arrival time"
+            )),
+            (error, _) => error,
+        }
     }
 
     fn shuffle(&mut self) -> Result<Shuffle, Error> {
