@@ -163,13 +163,17 @@ fn mistakes_are_named_in_the_files_own_words() {
             "${kind}, which is not set",
         ),
         ("includes: [{file: '${dir}/x'}]", "${dir}, which is not set"),
+        (
+            &topology("", "parallelism: ${empty}"),
+            "${empty}, which is not set",
+        ),
         ("includes: [{file: broken}]", "in broken: "),
         (&many, "past the limit of 100"),
         (&"${huge}".repeat(100), "past the limit of 32000000 bytes"),
     ];
     let huge = "x".repeat(1_000_000);
     for (text, expected) in cases {
-        let error = read(text, &[("huge", &huge)], &[("broken", "[")]).unwrap_err();
+        let error = read(text, &[("huge", &huge), ("empty", "")], &[("broken", "[")]).unwrap_err();
         assert!(error.to_string().contains(expected), "{expected}: {error}");
     }
 }

@@ -32,7 +32,10 @@ impl<'a> Filter<'a> {
                 filled.extend(["${", piece]);
                 continue;
             };
-            match self.value_of(name) {
+            // Left empty, a count would silently take its default.
+            let is_whole_value = filled.ends_with(": ") && rest.starts_with(['\r', '\n', ',', '}']);
+            let value = self.value_of(name);
+            match value.filter(|value| !(is_whole_value && value.is_empty())) {
                 Some(value) => filled += value,
                 None => {
                     filled += &format!("{}{}{}", MARKS[0], self.unset.len(), MARKS[1]);
