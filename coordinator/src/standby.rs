@@ -106,13 +106,14 @@ impl Standby {
         outcome
     }
 
-    /// Gives up the last lease first, which may still hold the lead.
+    /// Gives up the last lease first, which may still hold the lead. It connects anew even for that,
+    /// since the certificates of the last connection may have been replaced.
     async fn rejoin<'a>(&self, slot: &'a mut Option<Membership>) -> Result<&'a Membership, Error> {
+        let etcd = self.thread.connect(&self.etcd).map_err(Error::Config)?;
         if let Some(last) = slot {
-            last.revoke().await?;
+            last.revoke_through(&etcd).await?;
         }
         *slot = None;
-        let etcd = self.thread.connect(&self.etcd).map_err(Error::Config)?;
         let membership = Membership::join(etcd, self.member.clone(), self.etcd.lease).await?;
         let membership = slot.insert(membership);
         membership.announce().await?;
@@ -131,39 +132,20 @@ impl Standby {
             seat.take(Role::Loading);
             self.load(membership, fence, seat).await
         };
-        let (restored, fence) = tokio::select! {
+        let elected = tokio::select! {
             () = stop.cancelled() => return Ok(()),
             () = membership.ended() => Err(EtcdError::Deposed.into()),
             elected = elected => elected,
+        };
+        if let Ok((restored, fence)) = elected {
+            return lead(restored, fence, membership, seat, stop).await;
         }
-        .inspect_err(|_| {
-            // A standby goes on passing calls to its leader, which may well reach etcd.
-            if matches!(seat.role(), Role::Loading) {
-                seat.take(Role::Waiting);
-            }
-        })?;
-
-        let (leader, mut driver) = restored.start(seat, Some(fence)).await?;
-        seat.take(Role::Leading(leader.clone()));
-        let outcome = tokio::select! {
-            () = stop.cancelled() => None,
-            () = membership.ended() => None,
-            outcome = driver.finished() => Some(outcome),
-            never = keep_roster(membership, seat) => match never {},
-            never = keep_room(&leader) => match never {},
-        };
-        seat.take(Role::Waiting);
-        driver.stop();
-        let outcome = match outcome {
-            Some(outcome) => outcome,
-            None => timeout(FAREWELL, driver.finished()).await.unwrap_or(Ok(())),
-        };
         membership.end();
-        tracing::info!("no longer leading");
-        if stop.is_cancelled() {
-            return Ok(());
+        // A standby goes on passing calls to its leader, which may well reach etcd.
+        if matches!(seat.role(), Role::Loading) {
+            seat.take(Role::Waiting);
         }
-        outcome.and(Err(EtcdError::Deposed.into()))
+        elected.map(drop)
     }
 
     /// Follows whoever leads, until this coordinator is elected.
@@ -212,6 +194,37 @@ impl Standby {
         tracing::info!(term = %fence.term(), restored = running, "leading");
         Ok((restored, fence))
     }
+}
+
+/// Returns as [`Standby::take_part`] does.
+async fn lead(
+    restored: Restored,
+    fence: Fence,
+    membership: &Membership,
+    seat: &Seat,
+    stop: &CancellationToken,
+) -> Result<(), Error> {
+    let (leader, mut driver) = restored.start(seat, Some(fence)).await?;
+    seat.take(Role::Leading(leader.clone()));
+    let outcome = tokio::select! {
+        () = stop.cancelled() => None,
+        () = membership.ended() => None,
+        outcome = driver.finished() => Some(outcome),
+        never = keep_roster(membership, seat) => match never {},
+        never = keep_room(&leader) => match never {},
+    };
+    seat.take(Role::Waiting);
+    driver.stop();
+    let outcome = match outcome {
+        Some(outcome) => outcome,
+        None => timeout(FAREWELL, driver.finished()).await.unwrap_or(Ok(())),
+    };
+    membership.end();
+    tracing::info!("no longer leading");
+    if stop.is_cancelled() {
+        return Ok(());
+    }
+    outcome.and(Err(EtcdError::Deposed.into()))
 }
 
 async fn read_roster(membership: &Membership, seat: &Seat) -> Option<Roster> {

@@ -186,8 +186,12 @@ impl Membership {
 
     /// Lets another lead at once, and not only when the lease would have run out.
     pub(crate) async fn revoke(&self) -> Result<(), EtcdError> {
+        self.revoke_through(&self.etcd).await
+    }
+
+    pub(crate) async fn revoke_through(&self, etcd: &Etcd) -> Result<(), EtcdError> {
         self.end();
-        match self.etcd.revoke(self.lease_id).await {
+        match etcd.revoke(self.lease_id).await {
             // The lease is gone already.
             Err(EtcdError::Refused(_)) => Ok(()),
             outcome => outcome,
