@@ -69,6 +69,12 @@ impl Topology {
         crossed.into_iter().flatten()
     }
 
+    /// Whether the route crosses a rack's uplink.
+    #[inline]
+    pub fn leaves_rack(&self, route: Route) -> bool {
+        !self.is_flat() && self.rack_ports(route).any(PortId::is_uplink)
+    }
+
     pub fn owner(&self, port: PortId) -> Owner {
         let host = port.host();
         match (host.0 as usize).checked_sub(self.hosts) {
@@ -92,6 +98,12 @@ impl Topology {
 
     pub fn all_ports(&self) -> impl Iterator<Item = PortId> + use<> {
         PortId::all(self.hosts + self.racks)
+    }
+
+    /// Visits the ports of [`Self::ports`], and is much faster without racks.
+    #[inline(always)]
+    pub fn visit_ports(&self, route: Route, visit: impl FnMut(PortId)) {
+        self.for_ports(route.into(), visit);
     }
 
     /// Visits every port of a flow. Without racks, this is much faster than [`Self::ports`].

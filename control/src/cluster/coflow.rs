@@ -231,8 +231,7 @@ impl Coflow {
                 .retain(|&index| self.flows[index as usize].is_running());
         }
         if self.live.is_empty() {
-            self.footprint = Footprint::default();
-            self.footprint.flows_seen = self.flows.len();
+            self.footprint = Footprint::empty(self.flows.len());
         }
     }
 

@@ -31,13 +31,20 @@ pub(super) struct Footprint {
     topology: Topology,
     /// In order of port.
     stakes: Vec<Stake>,
-    /// How many of the coflow's first flows it allows for.
+    /// The coflow's flows from this index on may have ports that it lacks.
     pub(super) flows_seen: usize,
     /// The grants of all flows together.
     pub(super) rate: Rate,
 }
 
 impl Footprint {
+    pub(super) fn empty(flows_seen: usize) -> Self {
+        Self {
+            flows_seen,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn stakes(&self) -> &[Stake] {
         &self.stakes
     }
@@ -58,16 +65,16 @@ impl Footprint {
             return;
         }
         let more = more.0 as f64;
-        for port in self.topology.ports(flow.route) {
+        self.topology.visit_ports(flow.route, |port| {
             let Ok(at) = self.stakes.binary_search_by_key(&port, |stake| stake.port) else {
-                continue;
+                return;
             };
             let stake = &mut self.stakes[at];
             stake.bytes_left = (stake.bytes_left - more).max(0.0);
             if flow.demand.is_none() {
                 stake.waiting_bytes = (stake.waiting_bytes - more).max(0.0);
             }
-        }
+        });
     }
 }
 
@@ -80,36 +87,34 @@ pub(super) struct FootprintBuilder {
 }
 
 impl FootprintBuilder {
-    /// For a coflow that has had so many `flows` in all.
-    pub(super) fn begin(&mut self, topology: &Topology, flows: usize) {
+    pub(super) fn begin(&mut self, topology: &Topology, flows_seen: usize) {
         self.places.resize(topology.port_count(), None);
+        self.footprint = Footprint::empty(flows_seen);
         self.footprint.topology = topology.clone();
-        self.footprint.flows_seen = flows;
     }
 
     /// Adds a running flow that has been given its grant, if it is to have one.
     pub(super) fn add(&mut self, flow: &Flow, can_move: bool) {
-        let rate = flow.rate().0;
-        let footprint = &mut self.footprint;
-        footprint.rate.0 += rate;
-
-        let leaves_rack = footprint
-            .topology
-            .rack_ports(flow.route)
-            .any(PortId::is_uplink);
-        let ports = footprint.topology.ports(flow.route);
-        let uplink = self.stake(PortId::uplink(flow.route.source));
+        let Footprint {
+            topology,
+            stakes,
+            rate: total_rate,
+            ..
+        } = &mut self.footprint;
+        let uplink = stake_in(PortId::uplink(flow.route.source), stakes, &mut self.places);
         if flow.grant.is_some() {
             uplink.is_granted = true;
-            uplink.leaves_rack |= leaves_rack;
+            uplink.leaves_rack |= topology.leaves_rack(flow.route);
         }
         if !flow.uses_ports() {
             return;
         }
+        let rate = flow.rate().0;
         let bytes_left = flow.bytes_left().unwrap_or(0.0);
         let is_waiting = can_move && flow.demand.is_none();
-        ports.for_each(|port| {
-            let stake = self.stake(port);
+        total_rate.0 += rate;
+        topology.visit_ports(flow.route, |port| {
+            let stake = stake_in(port, stakes, &mut self.places);
             stake.flows += 1;
             stake.rate += rate;
             stake.bytes_left += bytes_left;
@@ -120,18 +125,6 @@ impl FootprintBuilder {
         });
     }
 
-    fn stake(&mut self, port: PortId) -> &mut Stake {
-        let stakes = &mut self.footprint.stakes;
-        if let Some(at) = self.places[port.index()] {
-            return &mut stakes[at as usize];
-        }
-        self.places[port.index()] = Some(stakes.len() as u32);
-        stakes.push_mut(Stake {
-            port,
-            ..Stake::default()
-        })
-    }
-
     pub(super) fn finish(&mut self) -> Footprint {
         let mut footprint = std::mem::take(&mut self.footprint);
         for port in footprint.ports() {
@@ -140,4 +133,21 @@ impl FootprintBuilder {
         footprint.stakes.sort_unstable_by_key(|stake| stake.port);
         footprint
     }
+}
+
+/// The port's stake, which is added if it is not there.
+#[inline(always)]
+fn stake_in<'a>(
+    port: PortId,
+    stakes: &'a mut Vec<Stake>,
+    places: &mut [Option<u32>],
+) -> &'a mut Stake {
+    if let Some(at) = places[port.index()] {
+        return &mut stakes[at as usize];
+    }
+    places[port.index()] = Some(stakes.len() as u32);
+    stakes.push_mut(Stake {
+        port,
+        ..Stake::default()
+    })
 }

@@ -95,7 +95,8 @@ impl Cluster {
             policy: self.scheduler.settings().policy,
             now,
         };
-        let mut claims = Claims::new(self.tenants.shares().collect());
+        let flows = ids.iter().map(|id| self.running[id].unfinished).sum();
+        let mut claims = Claims::new(self.tenants.shares().collect(), flows);
         let mut claimants = Vec::with_capacity(ids.len());
         let mut histories = Vec::with_capacity(ids.len());
         for id in ids {

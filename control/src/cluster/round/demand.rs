@@ -74,9 +74,10 @@ pub(super) struct Claims {
 }
 
 impl Claims {
-    pub(super) fn new(tenants: Vec<Share>) -> Self {
+    /// With room for so many `flows`.
+    pub(super) fn new(tenants: Vec<Share>, flows: usize) -> Self {
         Self {
-            all: Vec::new(),
+            all: Vec::with_capacity(flows),
             ends: Vec::new(),
             division: Division {
                 tenants,

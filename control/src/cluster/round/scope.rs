@@ -52,12 +52,12 @@ impl Cluster {
         rounds.links = links;
     }
 
-    /// Racks' ports may have other numbers now.
+    /// For a round that has every port in its scope. Racks' ports may have other numbers now.
     fn forget_users(&mut self) {
         self.rounds.users = Users::default();
         self.rounds.users.resize(self.rounds.links.topology());
         for coflow in self.running.values_mut() {
-            coflow.footprint = Footprint::default();
+            coflow.footprint = Footprint::empty(coflow.flows.len());
         }
     }
 

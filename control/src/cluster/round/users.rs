@@ -121,8 +121,7 @@ impl Users {
                 search.add_port(port, self);
             }
             for flow in &coflow.flows[coflow.footprint.flows_seen..] {
-                let ports = topology.ports(flow.route);
-                ports.for_each(|port| search.add_port(port, self));
+                topology.visit_ports(flow.route, |port| search.add_port(port, self));
             }
         }
         search.scope
