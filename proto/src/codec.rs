@@ -7,9 +7,19 @@ use std::marker::PhantomData;
 use prost::{Message, Name, bytes::Buf};
 use tonic::{
     Status,
-    codec::{DecodeBuf, Decoder},
+    codec::{BufferSettings, DecodeBuf, Decoder},
 };
 use tonic_prost::{ProstDecoder, ProstEncoder};
+
+/// Each direction of each call has a buffer, which grows for a large message. With tonic's 8 KiB,
+/// the three calls of each of 10,000 daemons would in time hold half a gigabyte.
+const BUFFER_BYTES: usize = 1024;
+/// Messages that are ready together are written in pieces of about this size, as tonic's are.
+const WRITE_BYTES: usize = 32 * 1024;
+
+fn buffers() -> BufferSettings {
+    BufferSettings::new(BUFFER_BYTES, WRITE_BYTES)
+}
 
 /// Encodes messages of type `E`, and decodes those of type `D`.
 pub(crate) struct Codec<E, D>(PhantomData<(E, D)>);
@@ -31,11 +41,11 @@ where
     type Decoder = ScreeningDecoder<D>;
 
     fn encoder(&mut self) -> Self::Encoder {
-        ProstEncoder::default()
+        ProstEncoder::new(buffers())
     }
 
     fn decoder(&mut self) -> Self::Decoder {
-        ScreeningDecoder(ProstDecoder::default())
+        ScreeningDecoder(ProstDecoder::new(buffers()))
     }
 }
 
