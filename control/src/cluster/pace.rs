@@ -32,7 +32,7 @@ const BULK_REPORTS_PER_INTERVAL: u32 = 2;
 /// known one gap late, and its senders hear within one more.
 const GAPS_BEFORE_THRESHOLD: f64 = 3.0;
 
-/// Hosts that reconnect do so this far apart. Admitting one takes about half of that.
+/// Hosts that reconnect do so this far apart. Admitting one takes about as long.
 const TIME_PER_JOIN: Duration = Duration::from_micros(400);
 /// A crowd that would be back within this time is not spread out. Daemons' own pauses are as long.
 const LEAST_SPREAD: Duration = Duration::from_millis(200);
