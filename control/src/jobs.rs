@@ -21,6 +21,7 @@ use std::{
     time::Duration,
 };
 
+use convoy_placement::running::Plan;
 use convoy_scheduler::{HostId, Timestamp};
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
@@ -92,6 +93,8 @@ pub(crate) struct Jobs {
 
 /// A step that must not be taken before the change behind it is safe.
 enum AfterWrite {
+    /// Start a worker. A later coordinator would run its task again if it did not know of this one.
+    Start(HostId, WorkerId, Box<Plan>),
     /// Let a daemon drop a worker. It keeps the exit status until now, so a crash loses none.
     Forget(HostId, WorkerId),
     /// Stop a batch's workers. After a crash, their exits must not be taken for failures.
@@ -230,6 +233,9 @@ impl Jobs {
 
     fn take_step(&mut self, step: AfterWrite, context: &mut Context) {
         match step {
+            AfterWrite::Start(host, worker, plan) => {
+                self.start_written(host, worker, plan, context)
+            }
             AfterWrite::Forget(host, worker) => context.order(host, worker, Order::Forget),
             AfterWrite::StopBatch(id) => self.order_all(id, Step::Stop, context),
             AfterWrite::WindDown(id) => self.wind_down_written(id, context),

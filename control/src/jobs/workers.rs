@@ -103,18 +103,31 @@ impl Jobs {
         self.last_worker += 1;
         let id = self.last_worker;
         let host = context.cluster.expect_host(&worker.seat.node);
-        context.order(
-            host,
-            id,
-            Order::Start {
-                plan: Box::new(plan),
-                output_limit: worker.output_limit,
-            },
-        );
         context.write(JobChange::Worker(job.id, id, Box::new(worker.clone())));
         let on_host = self.workers_on.entry(worker.seat.node.clone()).or_default();
         on_host.insert(id, job.id);
         job.add_worker(id, worker);
+        self.once_written(AfterWrite::Start(host, id, Box::new(plan)), context);
+    }
+
+    /// While it was being written, the worker may have been given up, or told to stop.
+    pub(super) fn start_written(
+        &mut self,
+        host: HostId,
+        id: WorkerId,
+        plan: Box<Plan>,
+        context: &mut Context,
+    ) {
+        let job = self.table.running_mut(plan.job);
+        let worker = job.and_then(|job| job.workers.get(&id));
+        let Some(worker) = worker.filter(|worker| worker.exit.is_none()) else {
+            return;
+        };
+        let output_limit = worker.output_limit;
+        context.order(host, id, Order::Start { plan, output_limit });
+        if let Some(order) = worker.step.order() {
+            context.order(host, id, order);
+        }
     }
 
     /// Takes each of a job's running workers on to `step`.

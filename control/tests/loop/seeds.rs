@@ -191,6 +191,7 @@ impl Run {
         self.run_until("all work ends", RECOVERY + READER_WAIT, Self::is_quiet);
         self.clients.check_afterwards(&self.world.coordinator());
         self.check_copies();
+        self.check_tasks();
 
         let env = &self.world.env;
         env.network.latency.set(0);
@@ -215,6 +216,16 @@ impl Run {
             !is_doubled || self.state_was_lost(),
             "a file was copied twice"
         );
+    }
+
+    /// No fault of a coordinator, short of losing its store, makes a batch's task run twice.
+    fn check_tasks(&self) {
+        let did = |harm| self.faults.did(harm, Timestamp::default());
+        let was_lost = |host| did(Harm::Restarted(host)) || did(Harm::LongAway(host));
+        let is_excused = self.state_was_lost() || (0..LINKS.len()).any(was_lost);
+        for (task, &starts) in &self.world.env.truth.borrow().starts {
+            assert!(starts == 1 || is_excused, "{task:?} ran {starts} times");
+        }
     }
 
     fn state_was_lost(&self) -> bool {

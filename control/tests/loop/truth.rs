@@ -62,6 +62,8 @@ pub(crate) struct Truth {
     pub(crate) requests: BTreeSet<u64>,
     /// The job's name and the task, for each task that has run to its end.
     pub(crate) tasks: BTreeSet<(String, String)>,
+    /// Likewise how often each task of a batch has been started.
+    pub(crate) starts: BTreeMap<(String, String), u32>,
 }
 
 impl Truth {

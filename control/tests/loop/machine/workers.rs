@@ -44,6 +44,10 @@ impl Machine {
     pub(super) fn take_order(self: &Rc<Self>, WorkerOrder { worker: id, order }: WorkerOrder) {
         match order {
             Order::Start { plan, .. } => {
+                if matches!(plan.program, Program::Pi(_)) {
+                    let name = (plan.name.clone(), plan.tasks.concat());
+                    *self.env.truth.borrow_mut().starts.entry(name).or_default() += 1;
+                }
                 let task = self.process.spawn(self.clone().work(id, plan.clone()));
                 let latest = WorkerUpdate {
                     worker: id,
