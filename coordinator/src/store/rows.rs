@@ -72,9 +72,10 @@ pub(super) enum Table {
 /// A row's place in its table. The parts that the table does not use are empty or zero.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Key {
-    pub(super) name: String,
     pub(super) id: u64,
     pub(super) index: u64,
+    /// It is compared last. Most are empty, and glibc's `memcmp` can be very slow on those.
+    pub(super) name: String,
 }
 
 impl Key {
