@@ -11,13 +11,14 @@ use std::{
     time::Duration,
 };
 
-use convoy_control::{check_host_name, check_rack_name, limits};
+use convoy_control::{Hello, PROTOCOL, check_host_name, check_rack_name, limits};
 use convoy_proto::DEFAULT_COORDINATOR;
 use convoy_scheduler::Rate;
 use convoy_transport::{
     leader::addresses,
     security::{Identity, Security},
 };
+use rustix::process::{Resource, getrlimit};
 use socket2::{Domain, Socket, Type};
 use tokio::net::lookup_host;
 
@@ -119,6 +120,20 @@ impl Config {
             return Err(format!("the rules are past the limit of {limit}").into());
         }
         Ok(())
+    }
+
+    /// How the daemon introduces itself, but for its address, which is worked out for each session.
+    pub(crate) fn hello(&self) -> io::Result<Hello> {
+        Ok(Hello {
+            name: self.name.clone(),
+            incarnation: getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?,
+            address: String::new(),
+            link: self.link,
+            utilization: self.utilization,
+            version: env!("CARGO_PKG_VERSION").into(),
+            protocol: PROTOCOL,
+            file_limit: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
+        })
     }
 
     pub(crate) fn coordinator_ports(&self) -> BTreeSet<u16> {

@@ -18,6 +18,7 @@ mod config;
 mod copy;
 mod data_port;
 mod endpoint;
+mod error;
 mod forward;
 mod grant;
 mod http;
@@ -36,13 +37,12 @@ mod sync;
 mod tasks;
 mod workers;
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use convoy_control::{Hello, PROTOCOL};
+use convoy_control::Hello;
 use convoy_files::Root;
 use convoy_transport::{security::Listener, web::Web};
 use futures_util::future::OptionFuture;
-use rustix::process::{Resource, getrlimit};
 use tokio_util::sync::CancellationToken;
 
 #[doc(hidden)]
@@ -50,7 +50,7 @@ pub use self::shape::{JoinError, join_coflow};
 #[doc(hidden)]
 pub use self::stand_in::stand_in;
 pub use self::{
-    allowed::Allowed, config::Config, grant::Grant, monitor::Cpu, rule::ShapeRule,
+    allowed::Allowed, config::Config, error::Error, grant::Grant, monitor::Cpu, rule::ShapeRule,
     speed::default_link, workers::WorkerConfig,
 };
 use self::{
@@ -62,18 +62,6 @@ use self::{
 const CONNECTIONS: usize = 50_000;
 /// How often a daemon that is shutting down looks whether its work is done.
 const IDLE_POLL: Duration = Duration::from_millis(20);
-
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    #[error("{0}")]
-    Config(String),
-    /// The coordinator will not have this daemon, and trying again would not help.
-    #[error("the coordinator refused this daemon: {0}")]
-    Refused(String),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
 
 /// A daemon that has its port, and is ready to join its coordinator.
 pub struct Daemon {
@@ -101,7 +89,7 @@ impl Daemon {
         let shaping = shaping
             .map(|interface| Shaping::open(interface, &config).map_err(Error::Config))
             .transpose()?;
-        let hello = hello_of(&config)?;
+        let hello = config.hello()?;
         tracing::info!(
             name = config.name,
             address = %listener.address(),
@@ -172,20 +160,6 @@ impl Daemon {
             never = monitor.sample() => match never {},
         }
     }
-}
-
-/// All but its address, which is worked out for each session.
-fn hello_of(config: &Config) -> io::Result<Hello> {
-    Ok(Hello {
-        name: config.name.clone(),
-        incarnation: getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?,
-        address: String::new(),
-        link: config.link,
-        utilization: config.utilization,
-        version: env!("CARGO_PKG_VERSION").into(),
-        protocol: PROTOCOL,
-        file_limit: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
-    })
 }
 
 /// Takes no new work, and waits up to `patience` for what is under way.

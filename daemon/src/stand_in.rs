@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Config, Error, copy::Files, hello_of, monitor::Monitor, state::State, sync::ControlLoop,
+    config::Config, copy::Files, error::Error, monitor::Monitor, state::State, sync::ControlLoop,
     workers::Workers,
 };
 
@@ -11,7 +11,7 @@ use crate::{
 ///
 /// It has no data port, so it must be given no flow. It reports a steady CPU load, and reads none.
 pub async fn stand_in(config: Config) -> Error {
-    let hello = match hello_of(&config) {
+    let hello = match config.hello() {
         Ok(hello) => hello,
         Err(error) => return error.into(),
     };
