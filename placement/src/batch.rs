@@ -1,7 +1,7 @@
 //! Batches of independent tasks, which have no traffic to keep local and end with their slowest
 //! task.
 
-use std::{cmp::Reverse, str::FromStr};
+use std::{cmp::Reverse, iter, str::FromStr};
 
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,10 @@ const UNHINDERED_SHARE: f64 = 0.75;
 const MIN_WANTED_CORES: f64 = 1.0;
 /// A host counts as having this many cores at least, so that shares of them are finite.
 const MIN_HOST_CORES: f64 = 1e-6;
+
+/// A lull may end while a task runs, so a host in one counts as having this share of its mean run
+/// queue. Lower uses more lulls, and has more tasks caught by a burst.
+const BURST_RISK: f64 = 0.75;
 
 /// How a batch picks its hosts.
 #[derive(
@@ -49,6 +53,8 @@ pub enum Chooser {
     LeastUtilised,
     /// Any free core, as Spark's fair scheduler does.
     Random,
+    /// The host where a task can expect to finish first, beside the threads that run there now.
+    Soonest,
 }
 
 impl Chooser {
@@ -88,6 +94,15 @@ impl BatchHost {
     }
 }
 
+/// The threads of other programs that are running on a host, or waiting to.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[doc(hidden)]
+pub struct RunQueue {
+    pub now: f64,
+    /// Over the last seconds.
+    pub mean: f64,
+}
+
 /// Places a job as independent tasks, whole or not at all. Only `random` uses the seed.
 ///
 /// By rank, tasks fill the idle cores of the best steady host and then of the next, so that one
@@ -100,12 +115,26 @@ pub fn place_batch(
     chooser: Chooser,
     seed: u64,
 ) -> Result<Assignment, Error> {
+    place_batch_beside(job, hosts, &[], chooser, seed)
+}
+
+/// Like [`place_batch`], with the run queue of each host that has measured it.
+#[doc(hidden)]
+pub fn place_batch_beside(
+    job: &Job,
+    hosts: &[BatchHost],
+    run_queues: &[Option<RunQueue>],
+    chooser: Chooser,
+    seed: u64,
+) -> Result<Assignment, Error> {
     let nodes: Vec<Node> = hosts.iter().map(|host| host.node.clone()).collect();
     let problem = Problem::new(job, &nodes)?;
     problem.check_room()?;
+    let run_queues = run_queues.iter().copied().chain(iter::repeat(None));
     let mut candidates = hosts
         .iter()
-        .map(|host| Candidate::new(host, chooser))
+        .zip(run_queues)
+        .map(|(host, run_queue)| Candidate::new(host, run_queue, chooser))
         .collect::<Result<Vec<_>, _>>()?;
 
     let tasks = &problem.graph.tasks;
@@ -128,6 +157,7 @@ pub fn place_batch(
             let score = match chooser {
                 Chooser::Scaled | Chooser::Paper => candidate.score(wanted[task], entropy_weight),
                 Chooser::LeastUtilised => Score::plain(-candidate.utilization()),
+                Chooser::Soonest => candidate.speed(wanted[task]),
                 Chooser::Random => {
                     // The largest of these falls on each host in proportion to its free capacity.
                     let free = to_cores(layout.free(host).max(1));
@@ -143,7 +173,7 @@ pub fn place_batch(
             candidates[host].wanted_by_job += wanted[task];
         }
     }
-    let layout = complete(layout).ok_or_else(|| Error::no_fit(chooser))?;
+    let layout = complete(layout).ok_or_else(|| problem.no_fit(chooser))?;
     Ok(problem.assign_workers(&layout.bin_of, Strategy::RoundRobin))
 }
 
@@ -185,10 +215,12 @@ struct Candidate {
     is_avoided: bool,
     /// The utilisation to expect from other programs while a task runs.
     expected_utilization: f64,
+    /// The threads of other programs that a task can expect to share the cores with.
+    expected_threads: f64,
 }
 
 impl Candidate {
-    fn new(host: &BatchHost, chooser: Chooser) -> Result<Self, Error> {
+    fn new(host: &BatchHost, run_queue: Option<RunQueue>, chooser: Chooser) -> Result<Self, Error> {
         let name = &host.node.name;
         check_amount(host.running, format_args!("the load running on {name:?}"))?;
         let formula = match chooser {
@@ -203,8 +235,15 @@ impl Candidate {
         } else {
             rank.utilization
         };
+        // A thread that has less than a core to itself still fills the host.
+        let threads_when_full = rank.cores.max(1.0);
+        let RunQueue { now, mean } = run_queue.unwrap_or(RunQueue {
+            now: rank.utilization * threads_when_full,
+            mean: host.window.mean_utilization() * threads_when_full,
+        });
         Ok(Self {
             rank,
+            expected_threads: now.max(BURST_RISK * mean),
             wanted_by_others: host.running,
             wanted_by_job: 0.0,
             is_avoided,
@@ -224,6 +263,17 @@ impl Candidate {
     /// The latest utilisation, with what jobs' tasks want on top.
     fn utilization(&self) -> f64 {
         self.rank.utilization + self.wanted() / self.cores()
+    }
+
+    /// The score by speed, for one more task that wants `wanted` cores. The kernel gives each thread
+    /// an even share of the cores.
+    fn speed(&self, wanted: f64) -> Score {
+        let threads = self.expected_threads + self.wanted() + wanted;
+        Score {
+            is_unhindered: false,
+            value: self.rank.ghz * (self.cores() / threads).min(1.0),
+            idle_cores: self.cores() - threads,
+        }
     }
 
     /// The score by rank, for one more task that wants `wanted` cores.

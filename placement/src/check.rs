@@ -43,12 +43,7 @@ pub(crate) fn index_names<'a>(
 ) -> Result<FxHashMap<&'a str, usize>, Error> {
     let mut indices = FxHashMap::default();
     for (index, name) in names.into_iter().enumerate() {
-        if !is_valid_name(name) {
-            return Err(Error::Invalid(format!(
-                "{kind} {} needs a name of 1 to {MAX_NAME_BYTES} bytes with no control characters",
-                index + 1
-            )));
-        }
+        check_name(name, format_args!("{kind} {}", index + 1))?;
         let earlier = indices.insert(name, index);
         if earlier.is_some() {
             return Err(Error::Invalid(format!(
@@ -59,8 +54,13 @@ pub(crate) fn index_names<'a>(
     Ok(indices)
 }
 
-fn is_valid_name(name: &str) -> bool {
-    !name.trim().is_empty() && name.len() <= MAX_NAME_BYTES && !name.contains(char::is_control)
+pub(crate) fn check_name(name: &str, what: impl Display) -> Result<(), Error> {
+    if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+        return Err(Error::Invalid(format!(
+            "{what} needs a name of 1 to {MAX_NAME_BYTES} bytes with no control characters"
+        )));
+    }
+    Ok(())
 }
 
 /// The choice that `text` names, whatever its case and whether it has `-` or `_`. An error calls it

@@ -18,14 +18,6 @@ impl Error {
     pub(crate) fn invalid(cause: impl Display) -> Self {
         Self::Invalid(cause.to_string())
     }
-
-    /// The nodes' capacity is enough in all, but `method` could not pack the tasks into it.
-    pub(crate) fn no_fit(method: impl Display) -> Self {
-        Self::NoRoom(format!(
-            "the nodes have enough capacity in all, but {method} found no way to fit the tasks \
-             into it; add capacity, or split the heaviest tasks"
-        ))
-    }
 }
 
 /// An amount to six decimals for people to read, without the noise of binary fractions.

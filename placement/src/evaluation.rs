@@ -23,7 +23,7 @@ pub struct Evaluation {
     pub worker_cut: f64,
     /// All traffic between tasks.
     pub total_rate: f64,
-    /// The largest share of a link's rate that is asked of it, either way. May pass 1.
+    /// The largest share of what is free on a link that is asked of it, either way. May pass 1.
     pub busiest_link: f64,
     /// Which link that is, unless nothing crosses one.
     #[serde(default)]
@@ -36,9 +36,13 @@ pub struct Evaluation {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Bottleneck {
-    /// The node's name.
-    pub node: String,
-    /// It is the direction out of the node.
+    /// The node's name, if it is a node's link.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    /// The rack's name, if it is a rack's uplink.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rack: Option<String>,
+    /// It is the direction out of the node or rack.
     pub outbound: bool,
     /// The traffic between all tasks at which the link is full, with every stream scaled alike.
     pub throughput: f64,
@@ -72,7 +76,7 @@ impl Problem {
         let node_of = self.node_indices(&seats).map_err(|unknown| {
             Error::Invalid(format!("the assignment names the unknown node {unknown:?}"))
         })?;
-        let by_node = Layout::new(&self.graph, &self.bins, &node_of);
+        let by_node = self.layout(&node_of);
         let workers = Workers::new(&seats, &node_of, self.nodes.len());
         let worker_bins = vec![Bin::worker(self.tasks_per_worker); workers.per_node.iter().sum()];
         let by_worker = Layout::new(&self.graph, &worker_bins, &workers.worker_of);
@@ -98,16 +102,7 @@ impl Problem {
         } else {
             0.0
         };
-        let is_busiest =
-            |&index: &usize| by_node.totals[index].link_use(&self.bins[index]) >= busiest_link;
-        let busiest = (0..self.nodes.len()).find(is_busiest);
-        let bottleneck = busiest
-            .filter(|_| busiest_link > 0.0)
-            .map(|index| Bottleneck {
-                node: self.nodes[index].name.clone(),
-                outbound: by_node.totals[index].sent >= by_node.totals[index].received,
-                throughput: total_rate / busiest_link,
-            });
+        let bottleneck = self.bottleneck(&by_node, busiest_link, total_rate);
         Ok(Evaluation {
             cut,
             worker_cut: denoise(by_worker.cut() - cut),
@@ -115,6 +110,19 @@ impl Problem {
             busiest_link,
             bottleneck,
             nodes: nodes.collect(),
+        })
+    }
+
+    fn bottleneck(&self, layout: &Layout, link_use: f64, total_rate: f64) -> Option<Bottleneck> {
+        let mut links = layout.links().enumerate();
+        let (index, (bin, totals)) =
+            links.find(|(_, (bin, totals))| link_use > 0.0 && totals.link_use(bin) >= link_use)?;
+        let rack = index.checked_sub(self.nodes.len());
+        Some(Bottleneck {
+            node: self.nodes.get(index).map(|node| node.name.clone()),
+            rack: rack.map(|rack| self.racks.names[rack].clone()),
+            outbound: totals.sent / bin.link.free_out >= link_use,
+            throughput: total_rate / link_use,
         })
     }
 }

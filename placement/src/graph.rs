@@ -10,12 +10,15 @@ use rustc_hash::FxHashMap;
 use crate::{
     Grouping, Job,
     load::{Load, to_load},
+    rules::Rules,
 };
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Graph {
     pub(crate) tasks: Vec<Task>,
     pub(crate) operators: Vec<Operator>,
+    /// Where the tasks may run, if they ask for more than cores.
+    pub(crate) rules: Option<Rules>,
 }
 
 #[derive(Debug, Clone, Default)]

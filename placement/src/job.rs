@@ -1,14 +1,23 @@
 //! A job: operators of parallel tasks, and the streams between them.
 
+mod apart;
 mod built_in;
 mod grouping;
 mod validate;
+mod word_count;
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 
 pub(crate) use self::validate::{MAX_PAIRS, StreamEnds};
-pub use self::{grouping::Grouping, validate::MAX_STREAMS};
-use crate::Node;
+pub use self::{
+    apart::Apart,
+    grouping::Grouping,
+    validate::{MAX_APART_FROM, MAX_STREAMS},
+    word_count::Role,
+};
+use crate::{Node, units};
 
 /// The most tasks in a job.
 pub const MAX_TASKS: usize = 100_000;
@@ -41,6 +50,13 @@ pub struct Job {
     /// The size of the built-in worker's tuples; 1,000 bytes if absent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tuple_bytes: Option<usize>,
+    /// A text under the daemons' roots, whose words a job of `wordcount`'s shape then counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<String>,
+    /// Where under its daemon's root that job writes the totals; the input's path with `.counts`
+    /// added if absent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
 }
 
 fn default_tasks_per_worker() -> usize {
@@ -75,6 +91,28 @@ pub struct Operator {
     /// Millions of terms of π that a batch's built-in task sums; 10 if absent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub work: Option<f64>,
+    /// Each task's memory, in MB. A file may write `"2GiB"`.
+    #[serde(
+        default,
+        deserialize_with = "units::memory",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub memory: Option<f64>,
+    /// How much each task takes of each named resource, such as `gpu`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<String, f64>,
+    /// The node that all of its tasks must run on.
+    #[serde(default, alias = "node", skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// The rack that all of its tasks must run in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rack: Option<String>,
+    /// What no two of its tasks may share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub apart: Option<Apart>,
+    /// Operators with whose tasks its own share no host.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub apart_from: Vec<String>,
 }
 
 /// Tuples from one operator to another, or to itself.
@@ -104,7 +142,20 @@ impl Operator {
             load,
             actual_load: None,
             work: None,
+            memory: None,
+            resources: BTreeMap::new(),
+            host: None,
+            rack: None,
+            apart: None,
+            apart_from: Vec::new(),
         }
+    }
+
+    /// Whether the node is one that its tasks are pinned to, as any is if they are not.
+    #[doc(hidden)]
+    pub fn may_run_on(&self, node: &Node) -> bool {
+        let is_its_host = self.host.as_ref().is_none_or(|host| *host == node.name);
+        is_its_host && (self.rack.is_none() || self.rack == node.rack)
     }
 }
 
@@ -138,6 +189,8 @@ impl Job {
             tasks_per_worker: default_tasks_per_worker(),
             command: None,
             tuple_bytes: None,
+            input: None,
+            output: None,
         }
     }
 

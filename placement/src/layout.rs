@@ -2,74 +2,19 @@
 //!
 //! A job is placed in two levels. A bin is a node in the first, and a worker in the second.
 
-use rustc_hash::FxHashMap;
+mod bin;
+mod counts;
 
+pub(crate) use self::bin::{Bin, Totals};
+use self::counts::Counts;
 use crate::{
-    Node,
     graph::Graph,
-    load::{Load, to_load},
+    load::Load,
+    rules::{Holdings, Rules},
 };
 
 /// The bin of a task that has none yet.
 pub(crate) const NOWHERE: usize = usize::MAX;
-/// Cores added to every capacity, so that three loads of 0.1 fit in 0.3.
-const TOLERANCE: f64 = 5e-10;
-/// Past this many pairs of a bin and an operator, which take 16 MiB, only those in use are counted.
-const MAX_DENSE_COUNTS: usize = 1 << 22;
-
-/// What a bin can hold.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Bin {
-    pub(crate) capacity: Load,
-    pub(crate) max_tasks: usize,
-    /// MB/s each way.
-    pub(crate) link: f64,
-}
-
-impl Bin {
-    pub(crate) fn node(node: &Node, tasks_per_worker: usize) -> Self {
-        let max_tasks = match node.slots {
-            Some(slots) => slots.saturating_mul(tasks_per_worker),
-            None => usize::MAX,
-        };
-        Self {
-            capacity: to_load(node.capacity) + to_load(TOLERANCE),
-            max_tasks,
-            link: node.link_rate(),
-        }
-    }
-
-    /// A worker is limited only in its number of tasks, which are given no load.
-    pub(crate) fn worker(max_tasks: usize) -> Self {
-        Self {
-            capacity: 0,
-            max_tasks,
-            link: 1.0,
-        }
-    }
-
-    pub(crate) fn holds(&self, load: Load, tasks: usize) -> bool {
-        load <= self.capacity && tasks <= self.max_tasks
-    }
-}
-
-/// What a bin does hold.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Totals {
-    pub(crate) load: Load,
-    pub(crate) tasks: usize,
-    /// MB/s to other bins.
-    pub(crate) sent: f64,
-    /// MB/s from other bins.
-    pub(crate) received: f64,
-}
-
-impl Totals {
-    /// The share of the link that its busier direction takes.
-    pub(crate) fn link_use(&self, bin: &Bin) -> f64 {
-        self.sent.max(self.received).max(0.0) / bin.link
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Layout<'a> {
@@ -80,6 +25,11 @@ pub(crate) struct Layout<'a> {
     /// Each bin's tasks, in no order.
     pub(crate) members: Vec<Vec<usize>>,
     pub(crate) totals: Vec<Totals>,
+    pub(crate) holdings: Holdings,
+    /// The same tasks with racks for bins, if the racks' uplinks count.
+    pub(crate) racks: Option<Box<Layout<'a>>>,
+    /// What the job asks of these bins. That is nothing if they are racks.
+    pub(crate) rules: Option<&'a Rules>,
     /// Where each task is among its bin's members.
     position: Vec<usize>,
     counts: Counts,
@@ -87,9 +37,16 @@ pub(crate) struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     pub(crate) fn empty(graph: &'a Graph, bins: &'a [Bin]) -> Self {
+        Self::under(graph.rules.as_ref(), graph, bins)
+    }
+
+    fn under(rules: Option<&'a Rules>, graph: &'a Graph, bins: &'a [Bin]) -> Self {
         Self {
             graph,
             bins,
+            rules,
+            holdings: rules.map(Rules::empty_holdings).unwrap_or_default(),
+            racks: None,
             bin_of: vec![NOWHERE; graph.tasks.len()],
             members: vec![Vec::new(); bins.len()],
             totals: vec![Totals::default(); bins.len()],
@@ -108,6 +65,25 @@ impl<'a> Layout<'a> {
         layout
     }
 
+    /// Counts the traffic on these racks' uplinks from now on, if there are any.
+    pub(crate) fn with_racks(mut self, racks: &'a [Bin]) -> Self {
+        if racks.is_empty() {
+            return self;
+        }
+        let mut by_rack = Self::under(None, self.graph, racks);
+        for task in (0..self.bin_of.len()).filter(|&task| self.is_placed(task)) {
+            by_rack.put(task, self.bins[self.bin_of[task]].rack);
+        }
+        self.racks = Some(Box::new(by_rack));
+        self
+    }
+
+    /// Another layout in the same bins and racks.
+    pub(crate) fn rearranged(&self, bin_of: &[usize]) -> Self {
+        let racks = self.racks.as_ref().map_or(&[][..], |racks| racks.bins);
+        Self::new(self.graph, self.bins, bin_of).with_racks(racks)
+    }
+
     pub(crate) fn is_placed(&self, task: usize) -> bool {
         self.bin_of[task] != NOWHERE
     }
@@ -123,13 +99,17 @@ impl<'a> Layout<'a> {
         sent.max(0.0)
     }
 
-    /// The largest [`Totals::link_use`] of any bin.
+    /// Every bin and then every rack, with its totals.
+    pub(crate) fn links(&self) -> impl Iterator<Item = (&Bin, &Totals)> {
+        let racks = self.racks.iter();
+        let racks = racks.flat_map(|racks| racks.bins.iter().zip(&racks.totals));
+        self.bins.iter().zip(&self.totals).chain(racks)
+    }
+
+    /// The largest [`Totals::link_use`] of any bin or rack.
     pub(crate) fn busiest_link(&self) -> f64 {
-        self.totals
-            .iter()
-            .zip(self.bins)
-            .map(|(totals, bin)| totals.link_use(bin))
-            .fold(0.0, f64::max)
+        let uses = self.links().map(|(bin, totals)| totals.link_use(bin));
+        uses.fold(0.0, f64::max)
     }
 
     /// Whether the bin can take so much more load, in so many more tasks.
@@ -138,8 +118,9 @@ impl<'a> Layout<'a> {
         self.bins[bin].holds(totals.load + load, totals.tasks + tasks)
     }
 
+    /// For a task that is nowhere.
     pub(crate) fn fits(&self, task: usize, bin: usize) -> bool {
-        self.has_room(bin, self.graph.tasks[task].load, 1)
+        self.has_room(bin, self.graph.tasks[task].load, 1) && self.permits(task, bin)
     }
 
     pub(crate) fn has_free_slot(&self, bin: usize) -> bool {
@@ -147,7 +128,13 @@ impl<'a> Layout<'a> {
     }
 
     pub(crate) fn is_overfull(&self, bin: usize) -> bool {
-        !self.has_room(bin, 0, 0)
+        let is_overdrawn = |rules: &Rules| rules.is_overdrawn(&self.holdings, self.bins[bin].node);
+        !self.has_room(bin, 0, 0) || self.rules.is_some_and(is_overdrawn)
+    }
+
+    /// How many of an operator's tasks are in a bin.
+    pub(crate) fn count(&self, bin: usize, operator: usize) -> i32 {
+        self.counts.get(self.cell(bin, operator))
     }
 
     /// The capacity that is left, which is negative in a bin with too much load.
@@ -163,7 +150,7 @@ impl<'a> Layout<'a> {
         let mut rate = 0.0;
         for block in self.graph.blocks(task) {
             let itself = i32::from(is_member & (block.to == own_operator));
-            let partners = self.counts.get(self.cell(bin, block.to)) - itself;
+            let partners = self.count(bin, block.to) - itself;
             rate += block.rate * f64::from(partners);
         }
         for pair in &self.graph.tasks[task].pairs {
@@ -183,6 +170,9 @@ impl<'a> Layout<'a> {
         totals.sent += added.sent - inside;
         totals.received += added.received - inside;
         self.add_member(task, bin);
+        if let Some(racks) = &mut self.racks {
+            racks.put(task, self.bins[bin].rack);
+        }
     }
 
     /// Takes a task out of its bin.
@@ -196,20 +186,25 @@ impl<'a> Layout<'a> {
         totals.tasks -= 1;
         totals.sent -= removed.sent - inside;
         totals.received -= removed.received - inside;
+        if let Some(racks) = &mut self.racks {
+            racks.remove(task);
+        }
     }
 
     /// Moves a task and leaves the totals to the caller, who has them from before.
     pub(crate) fn move_without_totals(&mut self, task: usize, bin: usize) {
         self.remove_member(task);
         self.add_member(task, bin);
+        if let Some(racks) = &mut self.racks {
+            racks.move_without_totals(task, self.bins[bin].rack);
+        }
     }
 
     fn add_member(&mut self, task: usize, bin: usize) {
         self.bin_of[task] = bin;
         self.position[task] = self.members[bin].len();
         self.members[bin].push(task);
-        let cell = self.cell(bin, self.graph.tasks[task].operator);
-        self.counts.add(cell, 1);
+        self.add_count(task, bin, 1);
     }
 
     fn remove_member(&mut self, task: usize) {
@@ -220,49 +215,19 @@ impl<'a> Layout<'a> {
         if let Some(&moved) = self.members[bin].get(position) {
             self.position[moved] = position;
         }
-        let cell = self.cell(bin, self.graph.tasks[task].operator);
-        self.counts.add(cell, -1);
+        self.add_count(task, bin, -1);
+    }
+
+    fn add_count(&mut self, task: usize, bin: usize, change: i32) {
+        let operator = self.graph.tasks[task].operator;
+        self.counts.add(self.cell(bin, operator), change);
+        if let Some(rules) = self.rules {
+            rules.hold(&mut self.holdings, operator, self.bins[bin].node, change);
+        }
     }
 
     /// Where the count of an operator's tasks in a bin is.
     fn cell(&self, bin: usize, operator: usize) -> usize {
         bin * self.graph.operators.len() + operator
-    }
-}
-
-/// How many tasks of each operator are in each bin, by [`Layout::cell`].
-#[derive(Clone)]
-enum Counts {
-    Dense(Vec<i32>),
-    Sparse(FxHashMap<usize, i32>),
-}
-
-impl Counts {
-    fn new(cells: usize) -> Self {
-        if cells <= MAX_DENSE_COUNTS {
-            Self::Dense(vec![0; cells])
-        } else {
-            Self::Sparse(FxHashMap::default())
-        }
-    }
-
-    #[inline]
-    fn get(&self, cell: usize) -> i32 {
-        match self {
-            Self::Dense(counts) => counts[cell],
-            Self::Sparse(counts) => counts.get(&cell).copied().unwrap_or(0),
-        }
-    }
-
-    fn add(&mut self, cell: usize, change: i32) {
-        match self {
-            Self::Dense(counts) => counts[cell] += change,
-            Self::Sparse(counts) => {
-                let before = counts.remove(&cell).unwrap_or(0);
-                if before + change != 0 {
-                    counts.insert(cell, before + change);
-                }
-            }
-        }
     }
 }

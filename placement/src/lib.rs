@@ -15,7 +15,7 @@
 //!
 //! A [`Problem`] turns a job into a graph of tasks (`graph.rs`), and its nodes into bins
 //! (`layout.rs`). A strategy (`strategy/`) fills the bins greedily, `packing.rs` finds room for
-//! what is left over, and `search/` improves on the result.
+//! what is left over, and `search/` improves on the result. All keep to the job's `rules.rs`.
 //!
 //! # Features
 //!
@@ -39,13 +39,16 @@ mod float_key;
 mod graph;
 mod job;
 mod layout;
+mod links;
 mod load;
 mod node;
 mod packing;
 mod problem;
 mod random;
 mod rank;
+mod resources;
 mod review;
+mod rules;
 pub mod running;
 mod search;
 #[cfg(feature = "stability")]
@@ -53,15 +56,20 @@ pub mod stability;
 mod strategy;
 #[cfg(feature = "drawing")]
 mod svg;
+mod units;
 
 pub use batch::{BatchHost, Chooser, place_batch};
 pub use error::Error;
 pub use evaluation::{Bottleneck, Evaluation, NodeUse};
-#[doc(hidden)]
-pub use job::MAX_STREAMS;
-pub use job::{Grouping, Job, MAX_TASKS, Operator, Stream};
-pub use node::{MAX_NODES, Node};
+pub use job::{Apart, Grouping, Job, MAX_TASKS, Operator, Stream};
+pub use node::{Busy, MAX_NODES, Node};
 pub use problem::{Assignment, Measurements, PairRate, Problem, Seat};
 pub use rank::{Formula, Rank, Window};
 pub use review::{Move, Reason};
 pub use strategy::Strategy;
+#[doc(hidden)]
+pub use {
+    batch::{RunQueue, place_batch_beside},
+    job::{MAX_APART_FROM, MAX_STREAMS, Role},
+    resources::{MAX_RESOURCES, check as check_resources},
+};

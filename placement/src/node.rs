@@ -1,11 +1,13 @@
 //! A host, as placement sees it.
 
-use convoy_scheduler::Rate;
-use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Error,
-    check::{check_amount, check_limit, index_names},
+    check::{check_amount, check_limit, check_name, index_names},
+    resources, units,
 };
 
 /// The most nodes that a job can be placed on.
@@ -30,7 +32,7 @@ pub struct Node {
     /// Its link's rate each way, in MB/s; 1 Gbit/s if absent. A file may write `"250Mbit"`.
     #[serde(
         default,
-        deserialize_with = "deserialize_link",
+        deserialize_with = "units::link",
         skip_serializing_if = "Option::is_none"
     )]
     pub link: Option<f64>,
@@ -40,6 +42,51 @@ pub struct Node {
     /// Used only when the steady nodes cannot hold the job.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub erratic: bool,
+    /// The memory that it can give this job, in MB; no limit if absent. A file may write `"16GiB"`.
+    #[serde(
+        default,
+        deserialize_with = "units::memory",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub memory: Option<f64>,
+    /// How much it can give this job of each named resource, such as `gpu`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<String, f64>,
+    /// The rack that it is in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rack: Option<String>,
+    /// The rate of that rack's uplink each way, in MB/s. The least that any of the rack's nodes
+    /// gives counts, and a rack for which none does is not limited.
+    #[serde(
+        default,
+        deserialize_with = "units::link",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub rack_uplink: Option<f64>,
+    /// What its link and its rack's uplink carry already.
+    #[serde(default, skip_serializing_if = "Busy::is_idle")]
+    pub busy: Busy,
+}
+
+/// Traffic that is not the job's own, in MB/s.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Busy {
+    /// Out of the node.
+    pub sent: f64,
+    /// Into the node.
+    pub received: f64,
+    /// Out of its rack.
+    pub rack_sent: f64,
+    /// Into its rack.
+    pub rack_received: f64,
+}
+
+impl Busy {
+    pub(crate) fn is_idle(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 impl Node {
@@ -52,6 +99,11 @@ impl Node {
             link: None,
             rank: None,
             erratic: false,
+            memory: None,
+            resources: BTreeMap::new(),
+            rack: None,
+            rack_uplink: None,
+            busy: Busy::default(),
         }
     }
 
@@ -65,11 +117,33 @@ impl Node {
         if let Some(rank) = self.rank {
             check_amount(rank, format_args!("the rank of node {name:?}"))?;
         }
-        check_amount(self.link_rate(), format_args!("the link of node {name:?}"))?;
-        if self.link_rate() < MIN_LINK {
+        resources::check(self.memory, &self.resources, &format_args!("node {name:?}"))?;
+        self.check_links()
+    }
+
+    fn check_links(&self) -> Result<(), Error> {
+        let name = &self.name;
+        for (link, what) in [(self.link, "link"), (self.rack_uplink, "rack_uplink")] {
+            let Some(rate) = link else {
+                continue;
+            };
+            check_amount(rate, format_args!("the {what} of node {name:?}"))?;
+            if rate < MIN_LINK {
+                return Err(Error::Invalid(format!(
+                    "the {what} of node {name:?} must carry at least 1B/s"
+                )));
+            }
+        }
+        if let Some(rack) = &self.rack {
+            check_name(rack, format_args!("the rack of node {name:?}"))?;
+        } else if self.rack_uplink.is_some() {
             return Err(Error::Invalid(format!(
-                "the link of node {name:?} must carry at least 1B/s"
+                "node {name:?} has a rack_uplink, but no rack"
             )));
+        }
+        let busy = &self.busy;
+        for rate in [busy.sent, busy.received, busy.rack_sent, busy.rack_received] {
+            check_amount(rate, format_args!("the traffic of node {name:?}"))?;
         }
         Ok(())
     }
@@ -82,25 +156,4 @@ pub(crate) fn validate(nodes: &[Node]) -> Result<(), Error> {
         node.check()?;
     }
     Ok(())
-}
-
-/// Reads a link's rate in MB/s, from a number of those or from a rate with a unit.
-fn deserialize_link<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(
-        untagged,
-        expecting = "a link is a number of MB/s, or a rate such as \"1Gbit\""
-    )]
-    enum Written {
-        Megabytes(f64),
-        WithUnit(String),
-    }
-    match Option::deserialize(deserializer)? {
-        None => Ok(None),
-        Some(Written::Megabytes(rate)) => Ok(Some(rate)),
-        Some(Written::WithUnit(text)) => {
-            let Rate(bytes) = text.parse().map_err(D::Error::custom)?;
-            Ok(Some(bytes / 1e6))
-        }
-    }
 }

@@ -7,6 +7,7 @@ use crate::{
     layout::{Bin, Layout},
     load::{Load, to_cores},
     random::Random,
+    rules::repair,
 };
 
 /// How long to look for a packing before giving up on it.
@@ -19,6 +20,9 @@ const START_TEMPERATURE: f64 = 0.1;
 ///
 /// This is bin packing, so `None` does not prove that no such layout exists.
 pub(crate) fn complete(partial: Layout<'_>) -> Option<Layout<'_>> {
+    if let Some(rules) = partial.rules {
+        return repair(partial, rules);
+    }
     if partial.is_complete() {
         return Some(partial);
     }

@@ -1,19 +1,21 @@
 //! A job on given nodes.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt::Display};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, Job, Node,
+    Error, Job, Node, Operator,
     check::{check_amount, check_limit},
     error::rounded,
     graph::{Graph, GraphBuilder},
     job::MAX_PAIRS,
-    layout::Bin,
+    layout::{Bin, Layout},
+    links::Racks,
     load::{Load, to_cores},
     node,
+    rules::{self, Rules},
 };
 
 /// Where each task runs, by the task's name.
@@ -55,6 +57,9 @@ pub struct Problem {
     pub(crate) nodes: Vec<Node>,
     /// One for each node.
     pub(crate) bins: Vec<Bin>,
+    pub(crate) racks: Racks,
+    /// The job's operators, if it has rules.
+    ruled_operators: Vec<Operator>,
     pub(crate) task_names: Vec<String>,
     pub(crate) tasks_per_worker: usize,
 }
@@ -78,16 +83,50 @@ impl Problem {
                 graph.add_stream(ends.from, ends.to, stream.grouping, stream.rate);
             }
         }
-        let bins = nodes
-            .iter()
-            .map(|node| Bin::node(node, job.tasks_per_worker))
-            .collect();
+        let mut graph = graph.build();
+        graph.rules = Rules::of(job, nodes);
+        let has_rules = graph.rules.is_some();
+        let racks = Racks::of(nodes);
+        let bins = nodes.iter().enumerate().map(|(index, node)| Bin {
+            rack: racks.index_of(node),
+            node: if has_rules { index } else { 0 },
+            ..Bin::node(node, job.tasks_per_worker)
+        });
         Ok(Self {
-            graph: graph.build(),
+            graph,
             nodes: nodes.to_vec(),
-            bins,
+            bins: bins.collect(),
+            racks,
+            ruled_operators: match has_rules {
+                true => job.operators.clone(),
+                false => Vec::new(),
+            },
             task_names,
             tasks_per_worker: job.tasks_per_worker,
+        })
+    }
+
+    /// The tasks on these nodes, with the traffic on every link.
+    pub(crate) fn layout(&self, node_of: &[usize]) -> Layout<'_> {
+        Layout::new(&self.graph, &self.bins, node_of).with_racks(&self.racks.bins)
+    }
+
+    /// Whether it matters which of two nodes of the same size and link is used.
+    pub(crate) fn has_uneven_links(&self) -> bool {
+        !self.racks.bins.is_empty() || self.nodes.iter().any(|node| !node.busy.is_idle())
+    }
+
+    /// The nodes have enough in all, but `method` could not pack the tasks into them.
+    pub(crate) fn no_fit(&self, method: impl Display) -> Error {
+        Error::NoRoom(match self.graph.rules {
+            Some(_) => format!(
+                "{method} found no way to give all tasks their cores, memory and resources while \
+                 keeping them pinned and apart as the job asks; add hosts, or ask for less"
+            ),
+            None => format!(
+                "the nodes have enough capacity in all, but {method} found no way to fit the tasks \
+                 into it; add capacity, or split the heaviest tasks"
+            ),
         })
     }
 
@@ -131,7 +170,8 @@ impl Problem {
                 tasks.len()
             )));
         }
-        Ok(())
+        let usable: Vec<&Node> = usable.into_iter().map(|(node, _)| node).collect();
+        rules::check_possible(&self.ruled_operators, &usable)
     }
 
     /// Each task's seat, in task order.

@@ -28,7 +28,7 @@ pub struct Move {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Reason {
-    /// The cut (for `balanced`, the use of the busiest link) falls by this share.
+    /// The cut, or the use of the busiest link, falls by this share.
     Gain(f64),
     /// This node is more than a tenth over its capacity.
     Overloaded(String),
@@ -65,7 +65,7 @@ impl Problem {
                 return Ok(Some(Move { assignment, reason }));
             }
         };
-        let now = Layout::new(&self.graph, &self.bins, &node_of);
+        let now = self.layout(&node_of);
         if let Some(node) = self.overloaded_node(&now)
             && let Ok(assignment) = self.place(strategy)
         {
@@ -112,16 +112,41 @@ impl Problem {
 
     /// The share by which the strategy's cost would fall, or 0 if too little traffic is at stake.
     fn gain(&self, now: &Layout, node_of: &[usize], strategy: Strategy) -> f64 {
-        let next = Layout::new(&self.graph, &self.bins, node_of);
+        let next = self.layout(node_of);
         let negligible = self.graph.total_rate() * MIN_SAVING;
-        if strategy == Strategy::Balanced && now.cut() > negligible {
-            1.0 - next.busiest_link() / now.busiest_link()
-        } else if now.cut() - next.cut() > negligible {
+        let saving = now.cut() - next.cut();
+        let link_gain = 1.0 - next.busiest_link() / now.busiest_link();
+        let cut_gain = if saving > negligible {
             1.0 - next.cut() / now.cut()
         } else {
             0.0
+        };
+        match strategy {
+            _ if now.cut() <= negligible => 0.0,
+            Strategy::Balanced | Strategy::Refine if is_crowded(now, negligible) => link_gain,
+            // Others' traffic comes and goes, which is no reason to move while there is room.
+            Strategy::Balanced => link_gain.min(1.0 - share_of_rate(&next) / share_of_rate(now)),
+            Strategy::Refine if is_crowded(&next, negligible) => 0.0,
+            _ => cut_gain,
         }
     }
+}
+
+/// Whether the job shares a link with others, and that is nearly full.
+fn is_crowded(layout: &Layout, negligible: f64) -> bool {
+    layout.links().any(|(bin, totals)| {
+        let is_tight = |own: f64, free: f64| {
+            own > negligible && free < bin.link.rate && bin.link.is_little(free - own)
+        };
+        is_tight(totals.sent, bin.link.free_out) || is_tight(totals.received, bin.link.free_in)
+    })
+}
+
+/// The use of the busiest link, were the job alone on the network.
+fn share_of_rate(layout: &Layout) -> f64 {
+    let links = layout.links();
+    let shares = links.map(|(bin, totals)| totals.sent.max(totals.received) / bin.link.rate);
+    shares.fold(0.0, f64::max)
 }
 
 fn scaled(load: Load, factor: f64) -> Load {

@@ -4,7 +4,10 @@ mod monitor;
 mod pairs;
 mod plan;
 mod wiring;
+mod word_count;
 
+#[doc(hidden)]
+pub use self::word_count::{Checkpoint, Launch, Saved, WordCount, WordCountReport};
 pub use self::{
     monitor::{Counts, MonitoringLog, REPORT_PREFIX, Report, is_drained},
     plan::{

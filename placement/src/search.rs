@@ -11,7 +11,9 @@ mod group;
 mod marks;
 mod moves;
 mod step;
+mod swaps;
 
+pub(crate) use self::swaps::ease_links;
 use self::{
     annealer::Annealer,
     goal::{EvenLinks, Goal, LeastCut},

@@ -3,6 +3,7 @@
 
 mod nodes;
 mod online;
+mod regions;
 mod round_robin;
 mod t3;
 mod workers;

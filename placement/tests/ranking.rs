@@ -193,3 +193,34 @@ fn random_picks_each_free_core_alike() {
         );
     }
 }
+
+#[test]
+fn soonest_uses_a_lull_once_the_steady_host_is_busy_and_never_a_burst() {
+    use convoy_placement::{RunQueue, place_batch_beside};
+    let host = |name: &str, running| BatchHost {
+        node: Node::new(name, 1.0),
+        running,
+        window: Window {
+            cores: 1.0,
+            ghz: None,
+            samples: vec![0.0; 5],
+        },
+    };
+    let job = Job::new(vec![Operator::new("pi", 1, 0.1)], Vec::new());
+    for (running, threads, expected) in [
+        (1.0, 0.0, "steady"),
+        (2.0, 0.0, "erratic"),
+        (2.0, 4.0, "steady"),
+    ] {
+        let hosts = [host("erratic", 0.0), host("steady", running)];
+        let queue = RunQueue {
+            now: threads,
+            mean: 2.0,
+        };
+        let seats = place_batch_beside(&job, &hosts, &[Some(queue)], Chooser::Soonest, 0).unwrap();
+        assert_eq!(
+            seats["pi:0"].node, expected,
+            "beside {running} tasks and {threads} threads"
+        );
+    }
+}

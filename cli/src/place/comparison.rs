@@ -108,8 +108,10 @@ fn cost_cells(evaluation: &Evaluation) -> [String; 6] {
     let [link, allowed] = match &evaluation.bottleneck {
         Some(link) => {
             let direction = if link.outbound { "out" } else { "in" };
+            let rack = link.rack.as_ref().map(|rack| format!("rack {rack}"));
+            let name = rack.or(link.node.clone()).unwrap_or_default();
             [
-                format!("{} {direction}", link.node),
+                format!("{name} {direction}"),
                 format!("{:.1}", link.throughput),
             ]
         }

@@ -123,6 +123,18 @@ impl App<'_> {
             "resources": { "requests": { "cpu": format!("{:.0}m", worker.load * 1e3) } },
             "volumeMounts": [{ "name": "peers", "mountPath": "/etc/convoy", "readOnly": true }],
         });
+        let resources = &mut container["resources"];
+        if worker.memory > 0.0 {
+            resources["requests"]["memory"] = json!(format!("{:.0}M", worker.memory.ceil()));
+        }
+        // Kubernetes knows only resources under a domain, in whole numbers, and as limits.
+        for (name, amount) in worker
+            .resources
+            .iter()
+            .filter(|(name, _)| name.contains('/'))
+        {
+            resources["limits"][name] = json!(format!("{:.0}", amount.ceil()));
+        }
         if let Some(command) = &self.job.command {
             container["command"] = command.iter().map(|word| literal(word)).collect();
         }

@@ -10,6 +10,9 @@ pub(super) struct Worker {
     pub(super) tasks: Vec<String>,
     /// In cores.
     pub(super) load: f64,
+    /// In MB.
+    pub(super) memory: f64,
+    pub(super) resources: BTreeMap<String, f64>,
 }
 
 pub(super) fn by_seat<'a>(job: &Job, assignment: &'a Assignment) -> BTreeMap<&'a Seat, Worker> {
@@ -19,6 +22,10 @@ pub(super) fn by_seat<'a>(job: &Job, assignment: &'a Assignment) -> BTreeMap<&'a
             let worker = workers.entry(seat).or_default();
             worker.tasks.push(task);
             worker.load += operator.load;
+            worker.memory += operator.memory.unwrap_or(0.0);
+            for (name, amount) in &operator.resources {
+                *worker.resources.entry(name.clone()).or_default() += amount;
+            }
         }
     }
     workers

@@ -18,6 +18,8 @@ use crate::{Error, Grouping, Job, Operator, Stream, check::check_limit};
 const ASSUMED_RATE: f64 = 10.0;
 /// Storm's own default for `topology.component.cpu.pcore.percent`.
 const DEFAULT_CPU_PERCENT: f64 = 10.0;
+/// Storm's "mb" are Java's, of 2²⁰ bytes.
+const MEGABYTES_PER_MEBIBYTE: f64 = 1.048576;
 /// The component that sends ticks, of which each of Storm's workers has its own.
 const SYSTEM: &str = "__system";
 const MAX_INCLUDES: usize = 100;
@@ -176,7 +178,25 @@ impl Reader<'_> {
         let percent = self.number(first_set(percent), &of("cpuLoad"))?;
         self.has_assumed_load |= percent.is_none();
         let cores = percent.unwrap_or(DEFAULT_CPU_PERCENT) / 100.0;
-        Ok(Operator::new(&id, executors, cores))
+        let mut operator = Operator::new(&id, executors, cores);
+
+        let on_heap = [
+            &own.on_heap,
+            &component.on_heap_memory_load,
+            &topology.on_heap,
+        ];
+        let on_heap = self.number(first_set(on_heap), &of("onHeapMemoryLoad"))?;
+        // Flux passes on an off-heap load only beside an on-heap one.
+        let off_heap = match first_set([&component.on_heap_memory_load]) {
+            Some(_) => &component.off_heap_memory_load,
+            None => &None,
+        };
+        let off_heap = [&own.off_heap, off_heap, &topology.off_heap];
+        let off_heap = self.number(first_set(off_heap), &of("offHeapMemoryLoad"))?;
+        let stated = on_heap.into_iter().chain(off_heap);
+        let megabytes = stated.map(|mebibytes| mebibytes * MEGABYTES_PER_MEBIBYTE);
+        operator.memory = megabytes.reduce(|sum, more| sum + more);
+        Ok(operator)
     }
 
     fn stream(&self, edge: &Edge) -> Result<Stream, Error> {

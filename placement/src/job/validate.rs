@@ -1,13 +1,18 @@
 //! What makes a job valid.
 
+use std::collections::BTreeSet;
+
 use crate::{
     Error, Grouping, Job, MAX_TASKS, Operator, Stream,
-    check::{check_amount, check_limit, index_names},
+    check::{check_amount, check_limit, check_name, index_names},
     node,
+    resources::{self, MAX_RESOURCES},
 };
 
 /// The most streams in a job.
 pub const MAX_STREAMS: usize = 200_000;
+/// The most operators that one is kept apart from.
+pub const MAX_APART_FROM: usize = 100;
 const MAX_TUPLE_BYTES: usize = 1_000_000;
 /// The most task pairs that are held one by one. Those of `shuffle` and `all` streams are not.
 pub(crate) const MAX_PAIRS: usize = 2_000_000;
@@ -43,7 +48,36 @@ impl Job {
                 "command is empty; list the program and its arguments",
             ));
         }
+        self.check_rules()?;
+        self.check_word_count()?;
         self.check_streams()
+    }
+
+    fn check_rules(&self) -> Result<(), Error> {
+        let operators = || self.operators.iter();
+        let resources = operators().flat_map(|operator| operator.resources.keys());
+        let resources: BTreeSet<&String> = resources.collect();
+        check_limit(resources.len(), MAX_RESOURCES, "named resources")?;
+        if operators().all(|operator| operator.apart_from.is_empty()) {
+            return Ok(());
+        }
+        let known: BTreeSet<&String> = operators().map(|operator| &operator.name).collect();
+        for Operator {
+            name, apart_from, ..
+        } in operators()
+        {
+            if let Some(other) = apart_from.iter().find(|other| !known.contains(other)) {
+                return Err(Error::Invalid(format!(
+                    "operator {name:?} is kept apart from the unknown operator {other:?}"
+                )));
+            }
+            if apart_from.contains(name) {
+                return Err(Error::Invalid(format!(
+                    "operator {name:?} is kept apart from itself; write apart = \"hosts\""
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn check_sizes(&self) -> Result<(), Error> {
@@ -97,6 +131,14 @@ impl Operator {
         if let Some(work) = self.work {
             check_amount(work, format_args!("the work of operator {name:?}"))?;
         }
+        let whose = format_args!("operator {name:?}");
+        resources::check(self.memory, &self.resources, &whose)?;
+        for (pin, what) in [(&self.host, "host"), (&self.rack, "rack")] {
+            if let Some(pin) = pin {
+                check_name(pin, format_args!("the {what} of {whose}"))?;
+            }
+        }
+        check_limit(self.apart_from.len(), MAX_APART_FROM, "names in apart_from")?;
         if self.tasks == 0 {
             return Err(Error::Invalid(format!(
                 "operator {name:?} must have at least 1 task"

@@ -44,6 +44,11 @@ impl Report {
     /// Reads the report of the worker that runs `tasks`.
     pub fn parse(json: &str, tasks: &[String], assignment: &Assignment) -> Result<Self, Error> {
         let report: Self = serde_json::from_str(json).map_err(Error::invalid)?;
+        report.check(tasks, assignment)?;
+        Ok(report)
+    }
+
+    pub(super) fn check(&self, tasks: &[String], assignment: &Assignment) -> Result<(), Error> {
         let own_seat = tasks.first().and_then(|task| assignment.get(task));
         let check = |task: &String, amount: f64| {
             if own_seat.is_none() || assignment.get(task) != own_seat {
@@ -53,18 +58,18 @@ impl Report {
             }
             check_amount(amount, format_args!("a load or rate of {task:?}"))
         };
-        for (task, &load) in &report.loads {
+        for (task, &load) in &self.loads {
             check(task, load)?;
         }
-        for pair in &report.rates {
+        for pair in &self.rates {
             check(&pair.from, pair.rate)?;
         }
-        for pair in &report.rates {
+        for pair in &self.rates {
             if !assignment.contains_key(&pair.to) {
                 return Err(Error::Invalid(format!("the job has no task {:?}", pair.to)));
             }
         }
-        Ok(report)
+        Ok(())
     }
 
     /// How many loads and rates it holds.

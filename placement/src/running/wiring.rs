@@ -14,6 +14,8 @@ const LONE_RATE: f64 = 100.0;
 const MIN_RATE: f64 = 1e-9;
 /// More tuples a second than any source can emit.
 const FLAT_OUT_RATE: f64 = 1e9;
+/// Roughly the seconds that a word count's task spends on a tuple, by which its batches are sized.
+const WORD_COUNT_CPU: f64 = 50e-6;
 const REPORT_INTERVAL: Duration = Duration::from_millis(250);
 /// Large jobs report less often, so that reading reports stays a small part of the coordinator's
 /// time.
@@ -102,7 +104,12 @@ pub(super) fn wire(
     let last_worker = addresses.iter().map(|address| address.worker).max();
     let mut wirings = vec![empty; last_worker.map_or(0, |last| last + 1)];
 
-    let traffic_by_task = traffic_by_task(pairs, names.len());
+    // Any pair of a word count may carry words, whatever rate is declared for it.
+    let counts_words = job.input.is_some();
+    let carrying = pairs
+        .iter()
+        .filter(|pair| counts_words || pair.rate > MIN_RATE);
+    let traffic_by_task = traffic_by_task(carrying, names.len());
     for (task, (_, operator)) in job.tasks().enumerate() {
         let traffic = &traffic_by_task[task];
         let mut source_rate = traffic.source_rate();
@@ -114,22 +121,35 @@ pub(super) fn wire(
             to: names[pair.to].clone(),
             worker: addresses[pair.to].worker,
             slot: addresses[pair.to].slot,
-            share: pair.rate / processed,
+            share: if counts_words {
+                1.0
+            } else {
+                pair.rate / processed
+            },
             phase: pair.phase,
             feedback: pair.feedback,
         });
+        let load = operator.actual_load.unwrap_or(operator.load);
         wirings[addresses[task].worker].tasks.push(TaskPlan {
-            cpu: operator.actual_load.unwrap_or(operator.load) / processed,
-            source_rate,
+            cpu: if counts_words {
+                WORD_COUNT_CPU
+            } else {
+                load / processed
+            },
+            // A reader goes by its file.
+            source_rate: if counts_words { 0.0 } else { source_rate },
             lanes: lanes.collect(),
         });
     }
     wirings
 }
 
-fn traffic_by_task(pairs: &[TaskPair], task_count: usize) -> Vec<Traffic<'_>> {
+fn traffic_by_task<'a>(
+    pairs: impl Iterator<Item = &'a TaskPair>,
+    task_count: usize,
+) -> Vec<Traffic<'a>> {
     let mut traffic = vec![Traffic::default(); task_count];
-    for pair in pairs.iter().filter(|pair| pair.rate > MIN_RATE) {
+    for pair in pairs {
         if pair.feedback {
             traffic[pair.to].feedback_input += pair.rate;
         } else {

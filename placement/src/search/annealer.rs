@@ -3,7 +3,7 @@
 use super::{
     goal::{Goal, Progress},
     moves::{Mover, Proposal},
-    step::{Moved, Step},
+    step::Moved,
 };
 use crate::layout::{Layout, NOWHERE};
 
@@ -30,8 +30,10 @@ impl<'a> Annealer<'a> {
         while self.mover.step.work < end && !goal.is_met() {
             let proposal = self.mover.propose();
             let change = match proposal {
-                Proposal::Feasible => energy_change(&self.mover.step, goal),
-                Proposal::Useless => f64::INFINITY,
+                Proposal::Feasible if self.mover.step.keeps_rules() => {
+                    goal.energy_change(&self.mover.step)
+                }
+                Proposal::Feasible | Proposal::Useless => f64::INFINITY,
             };
             if self.accepts(change, temperature) {
                 self.keep(goal, change);
@@ -66,15 +68,6 @@ impl<'a> Annealer<'a> {
             Progress::NoBetter => {}
         }
     }
-}
-
-fn energy_change(step: &Step, goal: &impl Goal) -> f64 {
-    let Layout { bins, totals, .. } = &step.layout;
-    let changes = step.touched.iter().map(|touched| {
-        let bin = &bins[touched.bin];
-        goal.energy(bin, &totals[touched.bin]) - goal.energy(bin, &touched.before)
-    });
-    changes.sum()
 }
 
 /// The best layout so far, as its differences from the current one. A copy at every improvement
@@ -114,6 +107,6 @@ impl Best {
         for &task in &self.moved {
             bin_of[task] = self.bin_of[task];
         }
-        Layout::new(current.graph, current.bins, &bin_of)
+        current.rearranged(&bin_of)
     }
 }

@@ -13,6 +13,13 @@ pub(super) trait Goal {
     /// One bin's part of what is minimised, in MB/s.
     fn energy(&self, bin: &Bin, totals: &Totals) -> f64;
 
+    fn energy_change(&self, step: &Step) -> f64 {
+        let changes = step.changes().map(|change| {
+            self.energy(change.bin, change.after) - self.energy(change.bin, change.before)
+        });
+        changes.sum()
+    }
+
     /// Notes a step that is kept, and that changed the energy by `change`.
     fn keep(&mut self, step: &Step, change: f64) -> Progress;
 
@@ -26,7 +33,8 @@ pub(super) enum Progress {
     NoBetter,
 }
 
-/// The least traffic between bins, with no link busier than a ceiling.
+/// The least traffic between bins, with no link busier than a ceiling. What leaves a rack counts
+/// twice, if the layout has racks.
 pub(super) struct LeastCut {
     /// A share of a link's rate.
     ceiling: f64,
@@ -48,13 +56,15 @@ impl LeastCut {
 
 impl Goal for LeastCut {
     fn start(&mut self, layout: &Layout) {
-        self.cut = layout.cut();
+        let across_racks = layout.racks.as_ref().map_or(0.0, |racks| racks.cut());
+        self.cut = layout.cut() + across_racks;
         self.best_cut = self.cut;
         self.noise = layout.graph.total_rate() * NOISE;
     }
 
     fn energy(&self, bin: &Bin, totals: &Totals) -> f64 {
-        if totals.sent.max(totals.received) > self.ceiling * bin.link + self.noise {
+        let is_over = |rate: f64, free: f64| rate > self.ceiling * free + self.noise;
+        if is_over(totals.sent, bin.link.free_out) || is_over(totals.received, bin.link.free_in) {
             f64::INFINITY
         } else {
             totals.sent
@@ -96,7 +106,7 @@ impl EvenLinks {
 
     fn set_best(&mut self, layout: &Layout) {
         self.best_use = layout.busiest_link();
-        let links = layout.bins.iter().zip(&layout.totals);
+        let links = layout.links();
         self.busy_links = links
             .filter(|(bin, totals)| self.is_busy(bin, totals))
             .count();
@@ -105,24 +115,24 @@ impl EvenLinks {
 
 impl Goal for EvenLinks {
     fn start(&mut self, layout: &Layout) {
-        let all_links: f64 = layout.bins.iter().map(|bin| bin.link).sum();
+        let all_links: f64 = layout.bins.iter().map(|bin| bin.link.free()).sum();
         self.mean_link = all_links / layout.bins.len() as f64;
         self.noise = layout.graph.total_rate() * NOISE / self.mean_link;
         self.set_best(layout);
     }
 
     fn energy(&self, bin: &Bin, totals: &Totals) -> f64 {
-        let scale = 1.0 / (bin.link * self.best_use);
-        let powers = eighth_power(totals.sent * scale) + eighth_power(totals.received * scale);
+        let power = |rate: f64, free: f64| eighth_power(rate * (free * self.best_use).recip());
+        let powers =
+            power(totals.sent, bin.link.free_out) + power(totals.received, bin.link.free_in);
         // Scaled so that one more MB/s on the busiest link costs about 1, as it does in a cut.
         powers * self.best_use * self.mean_link / 8.0
     }
 
     fn keep(&mut self, step: &Step, _: f64) -> Progress {
-        for touched in &step.touched {
-            let bin = &step.layout.bins[touched.bin];
-            let is_busy = self.is_busy(bin, &step.layout.totals[touched.bin]);
-            let was_busy = self.is_busy(bin, &touched.before);
+        for change in step.changes() {
+            let is_busy = self.is_busy(change.bin, change.after);
+            let was_busy = self.is_busy(change.bin, change.before);
             self.busy_links += usize::from(is_busy);
             self.busy_links -= usize::from(was_busy);
         }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{online::online, round_robin::round_robin, t3::t3};
+use super::{online::online, regions::regional_layouts, round_robin::round_robin, t3::t3};
 use crate::{
     Error, Node, Problem, Strategy,
     graph::Graph,
@@ -18,7 +18,12 @@ impl Problem {
         let node_of = match strategy {
             Strategy::RoundRobin => {
                 let layout = round_robin(&self.graph, &self.bins);
-                layout.is_complete().then_some(layout.bin_of)
+                // The tasks before it may have taken the only place that a task has.
+                let layout = match layout.rules {
+                    Some(_) => complete(layout),
+                    None => Some(layout).filter(Layout::is_complete),
+                };
+                layout.map(|layout| layout.bin_of)
             }
             Strategy::Online => {
                 let layout = complete(online(&self.graph, &self.bins));
@@ -28,34 +33,42 @@ impl Problem {
                 self.assign_preferred_nodes(strategy)
             }
         };
-        node_of.ok_or_else(|| Error::no_fit(strategy))
+        node_of.ok_or_else(|| self.no_fit(strategy))
     }
 
-    /// Runs T3 and then the strategy's search, on bins in order of preference. It uses the steady
-    /// nodes, and erratic ones only as they are needed.
+    /// Runs T3 and then the strategy's search, on bins in order of preference. It uses erratic
+    /// nodes only as they are needed, and so does `refine` those whose links are nearly full.
     fn assign_preferred_nodes(&self, strategy: Strategy) -> Option<Vec<usize>> {
+        let is_avoided = |&node: &usize| {
+            let is_full = strategy == Strategy::Refine && self.bins[node].link.is_nearly_full();
+            self.nodes[node].erratic || is_full
+        };
         let mut node_of_bin: Vec<usize> = (0..self.nodes.len()).collect();
         node_of_bin.sort_by(|&a, &b| by_preference(&self.nodes[a], &self.nodes[b]));
+        node_of_bin.sort_by_key(is_avoided);
         let bins: Vec<Bin> = node_of_bin.iter().map(|&node| self.bins[node]).collect();
-        let steady = self.nodes.iter().filter(|node| !node.erratic).count();
-        let start = t3_on_first_bins(&self.graph, &bins, steady)?;
+        let welcome = node_of_bin.partition_point(|node| !is_avoided(node));
+        let start = t3_on_first_bins(&self.graph, &bins, welcome)?;
 
         let work = search::work_for(self.graph.tasks.len());
         let has_ranks = self.nodes.iter().any(|node| node.rank.is_some());
         let layout = match strategy {
             Strategy::Refine => {
-                let refined = search::least_cut(start, work);
+                let mut refined = search::least_cut(start, work);
                 if has_ranks {
-                    favour_first_bins(&refined, f64::INFINITY)
-                } else {
-                    refined
+                    refined = favour_first_bins(refined, f64::INFINITY);
                 }
+                if self.has_uneven_links() {
+                    refined = search::ease_links(refined.with_racks(&self.racks.bins), work / 4);
+                }
+                refined
             }
             Strategy::Balanced => {
-                let refined = search::least_cut(start, work / 2);
+                let refined = search::least_cut(start, work / 2).with_racks(&self.racks.bins);
                 let even = search::even_links(self.least_busy(refined, &node_of_bin), work / 2);
                 if has_ranks {
-                    favour_first_bins(&even, even.busiest_link())
+                    let busiest_link = even.busiest_link();
+                    favour_first_bins(even, busiest_link)
                 } else {
                     even
                 }
@@ -78,21 +91,27 @@ impl Problem {
                 continue;
             };
             let bin_of: Vec<usize> = node_of.iter().map(|&node| bin_of_node[node]).collect();
-            let layout = Layout::new(best.graph, best.bins, &bin_of);
+            let layout = best.rearranged(&bin_of);
             if layout.is_complete() && layout.busiest_link() < best.busiest_link() {
                 best = layout;
+            }
+        }
+        if self.has_uneven_links() {
+            for layout in regional_layouts(&best) {
+                if layout.busiest_link() < best.busiest_link() {
+                    best = layout;
+                }
             }
         }
         best
     }
 }
 
-/// Steady nodes first, then those of higher rank, then those of more capacity.
+/// Nodes of higher rank first, then those of more capacity.
 fn by_preference(a: &Node, b: &Node) -> Ordering {
     let rank = |node: &Node| node.rank.unwrap_or(f64::NEG_INFINITY);
-    a.erratic
-        .cmp(&b.erratic)
-        .then(rank(b).total_cmp(&rank(a)))
+    rank(b)
+        .total_cmp(&rank(a))
         .then(b.capacity.total_cmp(&a.capacity))
 }
 
@@ -125,13 +144,14 @@ fn fewest_bins(graph: &Graph, bins: &[Bin]) -> usize {
 }
 
 /// Swaps whole bins' tasks so that earlier bins hold more, which leaves the cut as it is. No swap
-/// takes a link's use past `max_link_use`.
-fn favour_first_bins<'a>(layout: &Layout<'a>, max_link_use: f64) -> Layout<'a> {
+/// takes a link's use past `max_link_use`, or tasks out of a rack that the layout counts.
+fn favour_first_bins(layout: Layout<'_>, max_link_use: f64) -> Layout<'_> {
     // A bin's tasks are known by the bin that `layout` has them in, their origin.
     let suits = |origin: usize, bin: usize| {
         let totals = &layout.totals[origin];
         let bin = &layout.bins[bin];
-        bin.holds(totals.load, totals.tasks) && totals.link_use(bin) <= max_link_use
+        let keeps_rack = layout.racks.is_none() || bin.rack == layout.bins[origin].rack;
+        keeps_rack && bin.holds(totals.load, totals.tasks) && totals.link_use(bin) <= max_link_use
     };
     let size = |origin: usize| (layout.totals[origin].load, layout.totals[origin].tasks);
     let mut origins: Vec<usize> = (0..layout.bins.len()).collect();
@@ -148,5 +168,10 @@ fn favour_first_bins<'a>(layout: &Layout<'a>, max_link_use: f64) -> Layout<'a> {
             bin_of[task] = bin;
         }
     }
-    Layout::new(layout.graph, layout.bins, &bin_of)
+    let swapped = layout.rearranged(&bin_of);
+    if swapped.permits_all(0..bin_of.len()) {
+        swapped
+    } else {
+        layout
+    }
 }

@@ -29,6 +29,10 @@ pub(super) struct Config {
     pub(super) workers: Option<String>,
     #[serde(rename = "topology.component.cpu.pcore.percent")]
     pub(super) cpu_percent: Option<String>,
+    #[serde(rename = "topology.component.resources.onheap.memory.mb")]
+    pub(super) on_heap: Option<String>,
+    #[serde(rename = "topology.component.resources.offheap.memory.mb")]
+    pub(super) off_heap: Option<String>,
     #[serde(rename = "topology.tasks")]
     pub(super) tasks: Option<String>,
     #[serde(rename = "topology.max.task.parallelism")]
@@ -54,6 +58,9 @@ pub(super) struct Component {
     pub(super) num_tasks: Option<String>,
     /// Percent of a core, for each executor.
     pub(super) cpu_load: Option<String>,
+    /// MiB, for each executor.
+    pub(super) on_heap_memory_load: Option<String>,
+    pub(super) off_heap_memory_load: Option<String>,
     pub(super) config: Option<Config>,
 }
 
@@ -93,6 +100,8 @@ impl Document {
         let config = other.config.unwrap_or_default();
         merge_value(&mut own.workers, config.workers, overrides);
         merge_value(&mut own.cpu_percent, config.cpu_percent, overrides);
+        merge_value(&mut own.on_heap, config.on_heap, overrides);
+        merge_value(&mut own.off_heap, config.off_heap, overrides);
         merge_value(&mut own.tasks, config.tasks, overrides);
         merge_value(&mut own.most_tasks, config.most_tasks, overrides);
         merge_components(self.spouts.get_or_insert_default(), other.spouts, overrides);

@@ -13,7 +13,14 @@ const DOCUMENT_KEYS: Keys = Keys {
     unread: &["components", "workerHooks"],
 };
 const COMPONENT_KEYS: Keys = Keys {
-    read: &["parallelism", "numTasks", "cpuLoad", "config"],
+    read: &[
+        "parallelism",
+        "numTasks",
+        "cpuLoad",
+        "onHeapMemoryLoad",
+        "offHeapMemoryLoad",
+        "config",
+    ],
     unread: &[
         "className",
         "constructorArgs",
@@ -21,8 +28,6 @@ const COMPONENT_KEYS: Keys = Keys {
         "configMethods",
         "factory",
         "factoryArgs",
-        "onHeapMemoryLoad",
-        "offHeapMemoryLoad",
     ],
 };
 /// A key is taken for a misspelling of one that placement reads if it has at most one slip for so
