@@ -6,9 +6,13 @@
 mod batches;
 #[path = "jobs/commands.rs"]
 mod commands;
+#[path = "jobs/placing.rs"]
+mod placing;
 #[path = "jobs/streams.rs"]
 mod streams;
 mod support;
+#[path = "jobs/words.rs"]
+mod words;
 
 use std::fs;
 

@@ -27,6 +27,7 @@ mod round;
 mod submission;
 mod tenants;
 mod totals;
+mod traffic;
 mod waiting;
 
 use std::{
@@ -46,6 +47,7 @@ use self::{
     notebook::Notebook,
     round::Rounds,
     tenants::Tenants,
+    traffic::LinkTraffic,
 };
 pub use self::{
     config::Config,
@@ -76,6 +78,7 @@ pub struct Cluster {
     pub(crate) tenants: Tenants,
     pub(crate) clock: ContactClock,
     pub(crate) log: Log,
+    pub(crate) traffic: LinkTraffic,
 
     scheduler: Scheduler,
     /// The fair queue's share in the last round.

@@ -264,10 +264,10 @@ impl CoordinatorState {
         self.jobs.table.before(before)
     }
 
-    /// The hosts that take workers, each with the capacity that no job has reserved.
-    pub fn nodes(&self, exec: &Exec) -> Result<Vec<Node>, Refusal> {
+    /// The hosts that take workers, each with what no job has reserved and its links' traffic.
+    pub fn nodes(&self, exec: &Exec, now: Timestamp) -> Result<Vec<Node>, Refusal> {
         self.jobs.check_hosts(exec, &self.cluster)?;
-        Ok(self.jobs.nodes(None, exec, &self.cluster))
+        Ok(self.jobs.nodes(None, exec, &self.cluster, now))
     }
 
     /// Whether a request that has `waited` so long should wait some more, because some daemon is

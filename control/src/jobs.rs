@@ -5,8 +5,11 @@
 //! series of generations, each placed as a whole, until it is stopped or its workers exit.
 
 mod admission;
+mod backlog;
 mod batch;
+mod dispatch;
 mod generation;
+mod network;
 mod offers;
 mod placing;
 mod record;
@@ -14,6 +17,8 @@ mod spec;
 mod stored;
 mod stream;
 mod table;
+mod vacancy;
+mod word_count;
 mod workers;
 
 use std::{
@@ -21,7 +26,7 @@ use std::{
     time::Duration,
 };
 
-use convoy_placement::running::Plan;
+use convoy_placement::running::Launch;
 use convoy_scheduler::{HostId, Timestamp};
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
@@ -94,7 +99,7 @@ pub(crate) struct Jobs {
 /// A step that must not be taken before the change behind it is safe.
 enum AfterWrite {
     /// Start a worker. A later coordinator would run its task again if it did not know of this one.
-    Start(HostId, WorkerId, Box<Plan>),
+    Start(HostId, WorkerId, Box<Launch>),
     /// Let a daemon drop a worker. It keeps the exit status until now, so a crash loses none.
     Forget(HostId, WorkerId),
     /// Stop a batch's workers. After a crash, their exits must not be taken for failures.
@@ -130,6 +135,9 @@ impl Jobs {
             rng: ChaCha20Rng::from_seed(seed),
         };
         for job in jobs.table.before(JobId::MAX) {
+            if let Some(coflow) = job.progress.coflow {
+                cluster.traffic.attribute(CoflowId(coflow), job.id);
+            }
             for (&id, worker) in &job.workers {
                 jobs.last_worker = jobs.last_worker.max(id);
                 if worker.exit.is_none() {
@@ -206,7 +214,9 @@ impl Jobs {
                 .effects
                 .push(Effect::Warning(id, format!("job failed: {reason}")));
         }
-        self.streams.remove(&id);
+        if self.streams.remove(&id).is_some() {
+            context.cluster.traffic.forget(id);
+        }
         self.table.end(id, phase, reason, context);
         self.may_dispatch = true;
         self.once_written(AfterWrite::Publish(id), context);
@@ -233,8 +243,8 @@ impl Jobs {
 
     fn take_step(&mut self, step: AfterWrite, context: &mut Context) {
         match step {
-            AfterWrite::Start(host, worker, plan) => {
-                self.start_written(host, worker, plan, context)
+            AfterWrite::Start(host, worker, launch) => {
+                self.start_written(host, worker, launch, context)
             }
             AfterWrite::Forget(host, worker) => context.order(host, worker, Order::Forget),
             AfterWrite::StopBatch(id) => self.order_all(id, Step::Stop, context),

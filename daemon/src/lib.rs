@@ -133,7 +133,12 @@ impl Daemon {
         let shaping = shaping.map(|shaping| shaping.start(&state, &config));
         let shaping = OptionFuture::from(shaping.transpose()?);
         let monitor = Arc::new(Monitor::new(&config.name, &config.cpu));
-        let workers = Workers::new(&config.name, &config.workers, config.exec_tenants());
+        let workers = Workers::new(
+            &config.name,
+            &config.workers,
+            config.exec_tenants(),
+            config.root.clone(),
+        );
         let tasks = Tasks::new(state.clone(), config.clone(), files.clone());
         let clients = files.clients.clone();
         let control_loop = ControlLoop {

@@ -4,16 +4,20 @@ mod cgroup;
 #[cfg(test)]
 mod fixtures;
 mod probe;
+mod run_queue;
 mod system;
 mod window;
 
 use std::{
+    collections::BTreeMap,
     convert::Infallible,
     ops::RangeInclusive,
     time::{Duration, Instant},
 };
 
+use convoy_placement::check_resources;
 use convoy_proto::v1::{HostLoad, daemon_loads_client::DaemonLoadsClient};
+use convoy_scheduler::Bytes;
 use convoy_transport::describe;
 use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 use tokio_stream::wrappers::WatchStream;
@@ -21,6 +25,7 @@ use tonic::{Status, transport::Channel};
 
 use self::{
     probe::{Probe, Sample},
+    run_queue::Watch,
     system::System,
     window::Window,
 };
@@ -29,6 +34,7 @@ use self::{
 const RETRY: Duration = Duration::from_secs(5);
 /// More than any host has, and so a mistake.
 const MAX_CORES: f64 = 100_000.0;
+const BYTES_PER_MEGABYTE: f64 = 1e6;
 /// The kernel counts in ticks of 10 ms, and usually enforces a quota over 100 ms.
 const SAMPLE_INTERVALS: RangeInclusive<Duration> =
     Duration::from_millis(100)..=Duration::from_secs(60);
@@ -42,6 +48,10 @@ pub struct Cpu {
     /// The most workers that it runs at once.
     pub slots: Option<u32>,
     pub sample_interval: Duration,
+    /// The memory to offer, in place of all that the host or its cgroup has.
+    pub memory: Option<Bytes>,
+    /// How much to offer of each named resource, such as `gpu`.
+    pub resources: BTreeMap<String, f64>,
 }
 
 impl Default for Cpu {
@@ -50,6 +60,8 @@ impl Default for Cpu {
             cores: None,
             slots: None,
             sample_interval: Duration::from_secs(1),
+            memory: None,
+            resources: BTreeMap::new(),
         }
     }
 }
@@ -66,8 +78,13 @@ impl Cpu {
         if !SAMPLE_INTERVALS.contains(&self.sample_interval) {
             return Err("--sample-interval must be from 100ms to 60s".into());
         }
-        Ok(())
+        let memory = self.memory.map(megabytes);
+        check_resources(memory, &self.resources, &"this host").map_err(|error| error.to_string())
     }
+}
+
+fn megabytes(bytes: Bytes) -> f64 {
+    bytes.0 as f64 / BYTES_PER_MEGABYTE
 }
 
 /// The window is kept here, so a coordinator that restarts has all of it again at once.
@@ -85,6 +102,8 @@ impl Monitor {
             cores: cpu.cores.unwrap_or(probe.cores()),
             ghz: probe.ghz(),
             slots: cpu.slots,
+            memory: cpu.memory.or_else(|| probe.memory()).map(megabytes),
+            resources: cpu.resources.clone().into_iter().collect(),
             ..HostLoad::default()
         };
         Self {
@@ -96,6 +115,36 @@ impl Monitor {
 
     /// Runs with or without a coordinator.
     pub(crate) async fn sample(&self) -> Infallible {
+        tokio::select! {
+            never = self.sample_use() => never,
+            never = self.watch_run_queue() => never,
+        }
+    }
+
+    async fn watch_run_queue(&self) -> Infallible {
+        let mut watch = Watch::default();
+        loop {
+            if !watch.is_worthwhile(&self.load.borrow(), Instant::now()) {
+                self.load
+                    .send_if_modified(|load| load.run_queue.take().is_some());
+                sleep(self.cpu.sample_interval).await;
+                continue;
+            }
+            let probe = self.probe.clone();
+            let began = Instant::now();
+            let threads = spawn_blocking(move || probe.runnable_threads()).await;
+            match threads.ok().flatten() {
+                Some(threads) => {
+                    let add = |load: &mut HostLoad| watch.add(load, threads, began);
+                    self.load.send_if_modified(add);
+                    sleep(run_queue::pause_after(began.elapsed())).await;
+                }
+                None => sleep(self.cpu.sample_interval).await,
+            }
+        }
+    }
+
+    async fn sample_use(&self) -> Infallible {
         let mut probe = self.probe.clone();
         let mut window = Window::default();
         loop {

@@ -21,7 +21,7 @@ pub async fn stand_in(config: Config) -> Error {
         state,
         files: Files::new(&config.name, None),
         monitor: monitor.clone(),
-        workers: Workers::new(&config.name, &config.workers, Vec::new()),
+        workers: Workers::new(&config.name, &config.workers, Vec::new(), None),
         hello,
         data_port: config.listen,
         reports: Default::default(),

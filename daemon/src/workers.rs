@@ -9,6 +9,7 @@ mod tail;
 use std::{
     convert::Infallible,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
@@ -42,15 +43,22 @@ pub(crate) struct Workers {
     config: WorkerConfig,
     /// The tenants whose commands are run.
     exec_tenants: Vec<String>,
+    root: Option<PathBuf>,
     table: Arc<Table>,
 }
 
 impl Workers {
-    pub(crate) fn new(host: &str, config: &WorkerConfig, exec_tenants: Vec<String>) -> Arc<Self> {
+    pub(crate) fn new(
+        host: &str,
+        config: &WorkerConfig,
+        exec_tenants: Vec<String>,
+        root: Option<PathBuf>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             host: host.to_owned(),
             config: config.clone(),
             exec_tenants,
+            root,
             table: Arc::default(),
         })
     }
@@ -86,6 +94,7 @@ impl Workers {
             host: self.host.clone(),
             allow_exec: self.config.allow_exec,
             exec_tenants: self.exec_tenants.clone(),
+            counts_words: self.root.is_some(),
             workers: self.table.resend_all(),
         }
     }
@@ -113,7 +122,7 @@ impl Workers {
 
     fn start(&self, order: WorkerOrder, data_port: SocketAddr) {
         let steps = self.table.insert(order.id, order.output_limit as usize);
-        let command = process::command(&self.config, data_port);
+        let command = process::command(&self.config, self.root.as_deref(), data_port);
         tokio::spawn(process::supervise(
             self.table.clone(),
             command,

@@ -72,6 +72,7 @@ mod outgoing;
 mod partial;
 mod paths;
 mod pattern;
+mod plain;
 mod prune;
 mod reader;
 mod relay;
@@ -92,4 +93,6 @@ pub use reader::TreeReader;
 pub use root::Root;
 pub use writer::TreeWriter;
 #[doc(hidden)]
-pub use {outgoing::Stop, pattern::Excludes, reader::Size, relay::Relay, writer::Terms};
+pub use {
+    outgoing::Stop, pattern::Excludes, plain::Output, reader::Size, relay::Relay, writer::Terms,
+};

@@ -9,9 +9,9 @@ mod orders;
 mod pi;
 mod streams;
 
-use std::io;
+use std::{io, path::Path};
 
-use convoy_placement::running::{Plan, Program};
+use convoy_placement::running::{Launch, Program};
 use convoy_transport::security::Security;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
@@ -34,9 +34,19 @@ pub async fn run(
     allow_exec: bool,
     daemon: impl FnOnce(&str) -> io::Result<Daemon>,
 ) -> io::Result<i32> {
+    run_in(None, allow_exec, daemon).await
+}
+
+/// Like [`run`], with the daemon's root for a word count's files.
+#[doc(hidden)]
+pub async fn run_in(
+    root: Option<&Path>,
+    allow_exec: bool,
+    daemon: impl FnOnce(&str) -> io::Result<Daemon>,
+) -> io::Result<i32> {
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
-    let plan: Plan = serde_json::from_str(&line)?;
+    let Launch { plan, word_count } = serde_json::from_str(&line)?;
     let orders = Orders::follow();
     if !matches!(plan.program, Program::Command(_)) {
         // With no children to end first, it can be killed even while it is frozen.
@@ -51,7 +61,11 @@ pub async fn run(
             command::run(&plan, words, &daemon(&plan.seat.node)?, orders).await
         }
         Program::Streams(wiring) => {
-            streams::run(&plan, wiring, &daemon(&plan.seat.node)?, orders).await
+            let tasks = match &word_count {
+                Some(word_count) => streams::word_count(&plan, wiring, word_count, root)?,
+                None => streams::synthetic(wiring),
+            };
+            streams::run(&plan, wiring, tasks, &daemon(&plan.seat.node)?, orders).await
         }
     }
 }

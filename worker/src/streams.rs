@@ -1,9 +1,13 @@
 //! The built-in stream worker: a thread for each task, and one for all links.
 
 mod exchange;
+mod program;
 mod shared;
+mod synthetic;
 mod thread;
+mod tuple;
 mod wire;
+mod word_count;
 
 use std::{
     convert::Infallible,
@@ -18,8 +22,10 @@ use tokio::time::sleep;
 
 use self::{
     exchange::{Exchange, TICK},
+    program::Tasks,
     shared::Shared,
 };
+pub(crate) use self::{synthetic::synthetic, word_count::word_count};
 use crate::{
     Daemon,
     link::{self, Link},
@@ -35,6 +41,7 @@ const DRAIN_REPORT_FACTOR: u32 = 10;
 pub(crate) async fn run(
     plan: &Plan,
     wiring: &Wiring,
+    tasks: Tasks,
     daemon: &Daemon,
     orders: Orders,
 ) -> io::Result<i32> {
@@ -43,9 +50,19 @@ pub(crate) async fn run(
         () = orders.reach(Order::Stop) => return Ok(0),
     };
     let shared = Arc::new(Shared::new(plan, wiring));
-    for (index, task) in wiring.tasks.iter().enumerate() {
-        thread::spawn(shared.clone(), index, task.cpu)?;
+    for (index, program) in tasks.programs.into_iter().enumerate() {
+        if let Some(tuples) = program.supply() {
+            shared.update(|exchange| exchange.set_supply(index, tuples));
+        }
+        thread::spawn(shared.clone(), index, program)?;
     }
+    // A word count's tuples take what they need.
+    let least_bytes = if tasks.counts_words {
+        0
+    } else {
+        wiring.tuple_bytes
+    };
+    let report = || print_report(&shared, tasks.counts_words);
     print_start(plan)?;
 
     let overdue = async {
@@ -53,12 +70,13 @@ pub(crate) async fn run(
         sleep(CLOSE_GRACE).await;
     };
     let outcome = tokio::select! {
-        outcome = carry_links(&shared, plan, wiring, links, &orders) => outcome,
-        Err(error) = tick_and_report(&shared, wiring.report_every, &orders) => Err(error),
+        outcome = carry_links(&shared, plan, least_bytes, links, &orders) => outcome,
+        Err(error) = tick_and_report(&shared, wiring.report_every, &orders, report) => Err(error),
+        error = shared.failure() => Err(error),
         () = overdue => Ok(()),
         () = orders.reach(Order::Die) => Ok(()),
     };
-    print_report(&shared)?;
+    report()?;
     outcome?;
     Ok(0)
 }
@@ -67,12 +85,12 @@ pub(crate) async fn run(
 async fn carry_links(
     shared: &Shared,
     plan: &Plan,
-    wiring: &Wiring,
+    least_bytes: usize,
     links: Vec<Link>,
     orders: &Orders,
 ) -> io::Result<()> {
     let carry = async |(peer, link)| {
-        let outcome = wire::carry(shared, peer, link, wiring.tuple_bytes, orders).await;
+        let outcome = wire::carry(shared, peer, link, least_bytes, orders).await;
         outcome.map_err(|error| link::name_peer(&plan.peers[peer], error))
     };
     try_join_all(links.into_iter().enumerate().map(carry)).await?;
@@ -84,6 +102,7 @@ async fn tick_and_report(
     shared: &Shared,
     mut report_every: Duration,
     orders: &Orders,
+    report: impl Fn() -> io::Result<()>,
 ) -> io::Result<Infallible> {
     let mut reported = Instant::now();
     let mut is_draining = false;
@@ -98,7 +117,7 @@ async fn tick_and_report(
         }
         if reported.elapsed() >= report_every {
             reported = Instant::now();
-            print_report(shared)?;
+            report()?;
         }
     }
 }
@@ -117,7 +136,11 @@ fn print_start(plan: &Plan) -> io::Result<()> {
     )
 }
 
-fn print_report(shared: &Shared) -> io::Result<()> {
-    let report = serde_json::to_string(&shared.report())?;
+fn print_report(shared: &Shared, counts_words: bool) -> io::Result<()> {
+    let whole = shared.report();
+    let report = match counts_words {
+        true => serde_json::to_string(&whole)?,
+        false => serde_json::to_string(&whole.report)?,
+    };
     writeln!(io::stdout(), "{REPORT_PREFIX}{report}")
 }

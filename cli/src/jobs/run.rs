@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use convoy_client::{Client, JobOptions, JobState, JobStatus};
-use convoy_placement::{Chooser, Job, Strategy};
+use convoy_placement::{Chooser, Job, Role, Strategy};
 
 use super::show;
 use crate::{
@@ -23,10 +23,16 @@ const POLL: Duration = Duration::from_millis(25);
 pub(crate) struct Args {
     #[command(flatten)]
     job: JobFile,
+    /// Have wordcount count the words of this file, under the root of that host or else of each
+    #[arg(long, value_name = "[HOST:]PATH")]
+    input: Option<String>,
+    /// Where it writes the totals [default: the input, with .counts added]
+    #[arg(long, value_name = "[HOST:]PATH")]
+    output: Option<String>,
     /// For a job with streams: balanced, refine, t3, online or round-robin [default: balanced]
     #[arg(long)]
     strategy: Option<Strategy>,
-    /// For a batch: scaled, paper, least-utilised or random [default: scaled]
+    /// For a batch: scaled, soonest, paper, least-utilised or random [default: scaled]
     #[arg(long, conflicts_with_all = ["strategy", "review", "threshold", "flat_out"])]
     chooser: Option<Chooser>,
     /// How often to place the job again from its measurements; 0 for never [default: 10s]
@@ -54,7 +60,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let job = self.job.read()?;
+        let mut job = self.job.read()?;
+        self.add_files(&mut job);
+        job.validate().map_err(bad_input)?;
         self.check_flags(&job)?;
         if !job.nodes.is_empty() {
             note("the job runs on the live hosts, not on the nodes in its file");
@@ -70,6 +78,24 @@ impl Args {
             () = interrupted.cancelled() => client.stop_job(id).await?,
         };
         show::result(&ended, self.json)
+    }
+
+    fn add_files(&self, job: &mut Job) {
+        let input = self.input.as_deref().map(split_host);
+        let output = self.output.as_deref().map(split_host);
+        if let Some((host, path)) = input {
+            job.count_words_of(path);
+            if let Some(host) = host {
+                job.pin(Role::Read, host);
+            }
+        }
+        if let Some((_, path)) = output {
+            job.output = Some(path.into());
+        }
+        let host_of = |file: Option<(Option<_>, _)>| file?.0;
+        if let Some(host) = host_of(output).or(host_of(input)) {
+            job.pin(Role::Report, host);
+        }
     }
 
     fn check_flags(&self, job: &Job) -> anyhow::Result<()> {
@@ -94,6 +120,14 @@ impl Args {
         options.threshold = self.threshold;
         options.idempotency_key.clone_from(&self.key);
         options
+    }
+}
+
+/// As in `scp`, a colon after a slash is part of the path.
+fn split_host(file: &str) -> (Option<&str>, &str) {
+    match file.split_once(':') {
+        Some((host, path)) if !host.contains('/') => (Some(host), path),
+        _ => (None, file),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{
     ffi::OsString,
     io::{self, Write},
+    path::PathBuf,
 };
 
 use convoy_transport::security::{Identity, Security};
@@ -23,6 +24,9 @@ pub(crate) struct Args {
     /// Accept a plan that has a user's command
     #[arg(long)]
     allow_exec: bool,
+    /// The folder of a word count's input and output
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
     /// Become this program, which dies with its parent
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -46,7 +50,7 @@ impl Args {
             };
             Ok(Daemon { address, security })
         };
-        let work = convoy_worker::run(self.allow_exec, daemon);
+        let work = convoy_worker::run_in(self.root.as_deref(), self.allow_exec, daemon);
         let code = process::block_on(async { Ok(work.await?) })?;
         process::exit(code)
     }

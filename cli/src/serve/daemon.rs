@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use convoy_daemon::{Allowed, Config, Daemon, Error, Grant, ShapeRule};
-use convoy_scheduler::Rate;
+use convoy_scheduler::{Bytes, Rate};
 use convoy_transport::security::Identity;
 
 use super::{Server, announce, listen_address};
@@ -33,7 +33,7 @@ pub(crate) struct Args {
     /// The rack that the host is in; `convoy rack set` gives the rack its uplink
     #[arg(long, value_name = "NAME")]
     rack: Option<String>,
-    /// The only folder that `convoy cp` may read and write on this host [default: none]
+    /// The only folder that `convoy cp` and jobs' inputs may reach on this host [default: none]
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
     /// A target that forwarded connections may reach, as HOST:PORT or HOST:FIRST-LAST; may be
@@ -68,6 +68,12 @@ pub(crate) struct Args {
     /// The cores to offer to jobs [default: those that its cgroup and cpuset allow]
     #[arg(long, value_name = "CORES")]
     cores: Option<f64>,
+    /// The memory to offer to jobs [default: the host's, or its cgroup's limit]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Bytes>,
+    /// A named resource to offer to jobs, such as gpu=2; may be repeated
+    #[arg(long, value_name = "NAME=AMOUNT", value_parser = parse_resource)]
+    resource: Vec<(String, f64)>,
     /// The most workers to run at once [default: no limit]
     #[arg(long, value_name = "COUNT")]
     slots: Option<u32>,
@@ -80,6 +86,13 @@ pub(crate) struct Args {
     sample_interval: Duration,
     #[command(flatten)]
     server: Server,
+}
+
+fn parse_resource(text: &str) -> Result<(String, f64), &'static str> {
+    const EXPECTED: &str = "expected NAME=AMOUNT, such as gpu=2";
+    let (name, amount) = text.rsplit_once('=').ok_or(EXPECTED)?;
+    let amount = amount.trim().parse().or(Err(EXPECTED))?;
+    Ok((name.trim().into(), amount))
 }
 
 impl Args {
@@ -112,6 +125,8 @@ impl Args {
         config.workers.tls.clone_from(&connect.tls);
         config.workers.file_limit = process::file_limit::inherited();
         config.cpu.cores = self.cores;
+        config.cpu.memory = self.memory;
+        config.cpu.resources = self.resource.into_iter().collect();
         config.cpu.slots = self.slots;
         config.cpu.sample_interval = self.sample_interval;
         if config.shape.is_some() {

@@ -34,6 +34,9 @@ pub struct JobState {
     pub status: JobStatus,
     /// Why it failed, or what it waits for.
     pub reason: String,
+    /// Where a word count's totals are, as `HOST:PATH`, once they have been written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
     /// Its strategy or, for a batch, its chooser.
     pub strategy: String,
     /// Since the Unix epoch, on the coordinator's clock.
@@ -140,6 +143,7 @@ impl JobState {
             queued_tasks: job.queued_tasks,
             reserved: job.reserved.into_iter().collect(),
             tenant: Owner::new(&job.tenant).tenant().into(),
+            output: Some(job.output).filter(|output| !output.is_empty()),
             moves: job.moves,
             coflow: job.coflow,
             measured_cut: job.measured_cut,

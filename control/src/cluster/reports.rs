@@ -180,8 +180,10 @@ impl Cluster {
         // A relay leaves its grant unused whenever it has passed on all that it has.
         let has_more_shortfall = flow.feed().is_none() && progress.shortfall > flow.shortfall;
         if is_running && flow.uses_ports() {
-            self.hosts
-                .count_scheduled(flow.route, progress.sent - flow.sent);
+            let sent = progress.sent - flow.sent;
+            self.hosts.count_scheduled(flow.route, sent);
+            self.traffic
+                .count(id.coflow(), flow.route, sent, &self.hosts, now);
         }
         if has_more_shortfall {
             coflow.edit(id, |flow| flow.shortfall = progress.shortfall);
@@ -218,7 +220,10 @@ impl Cluster {
             self.agenda.hurry(change, now);
         }
         if flow.uses_ports() {
-            self.hosts.count_scheduled(flow.route, length - flow.sent);
+            let sent = length - flow.sent;
+            self.hosts.count_scheduled(flow.route, sent);
+            self.traffic
+                .count(id.coflow(), flow.route, sent, &self.hosts, now);
         }
         coflow.edit(id, |flow| {
             flow.size = Some(length);

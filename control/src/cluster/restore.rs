@@ -57,6 +57,7 @@ impl Cluster {
             after_write: Default::default(),
             history: Default::default(),
             profiles: Default::default(),
+            traffic: Default::default(),
             notebook: Default::default(),
         };
         for rack in &stored.racks {

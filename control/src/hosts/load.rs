@@ -1,6 +1,8 @@
-//! A host's CPU, as its daemon last reported it. None of it is stored: daemons keep their windows.
+//! What a host offers to jobs, and its CPU's use. None of it is stored: daemons keep their windows.
 
-use convoy_placement::{Formula, Rank, Window};
+use std::collections::BTreeMap;
+
+use convoy_placement::{Formula, Rank, RunQueue, Window, check_resources};
 
 use crate::Refusal;
 
@@ -22,6 +24,10 @@ pub struct HostLoad {
     pub background: Vec<f32>,
     /// The cores that the daemon's workers used during the last sample.
     pub workers: f64,
+    /// MB, if that is known.
+    pub memory: Option<f64>,
+    pub resources: BTreeMap<String, f64>,
+    pub run_queue: Option<RunQueue>,
 }
 
 impl HostLoad {
@@ -38,7 +44,14 @@ impl HostLoad {
                 "cores must be above 0 and at most {MAX_CORES}"
             )));
         }
-        Ok(())
+        let is_count = |threads: f64| threads >= 0.0 && threads.is_finite();
+        if !self
+            .run_queue
+            .is_none_or(|queue| is_count(queue.now) && is_count(queue.mean))
+        {
+            return Err(Refusal::Invalid("a run queue is a count of threads".into()));
+        }
+        Ok(check_resources(self.memory, &self.resources, &"the host")?)
     }
 
     /// Its rank by all of its use, as `convoy rank` shows it.

@@ -132,4 +132,5 @@ pub(crate) struct WorkerCall {
     pub(crate) allow_exec: bool,
     /// The tenants whose commands it runs.
     pub(crate) exec_tenants: Vec<String>,
+    pub(crate) counts_words: bool,
 }

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use convoy_placement::Node;
+
 use super::{
-    Context, JobId, JobSpec, Jobs, PlacementAnswer, PlacementTask,
+    Context, JobId, JobRecord, JobSpec, Jobs, PlacementAnswer, PlacementTask,
     placing::{Answer, Placement, Question, Room},
 };
 use crate::{Refusal, coordinator::Effect};
@@ -93,11 +95,20 @@ impl Jobs {
         };
         let supervision = applicant.job().and_then(|id| self.streams.get(&id));
         let measured = supervision.and_then(|supervision| supervision.measured.clone());
+        let job = applicant
+            .job()
+            .and_then(|id| self.table.find(id, None).ok());
         context.effects.push(Effect::Place(PlacementTask {
             spec: applicant.spec.clone(),
-            nodes: self.nodes(applicant.job(), &applicant.spec.exec(), context.cluster),
+            nodes: self.nodes_for(applicant, context),
+            report_host: job.and_then(JobRecord::checkpoint_host),
             question: Question::Fit { measured },
         }));
+    }
+
+    fn nodes_for(&self, applicant: &Applicant, context: &Context) -> Vec<Node> {
+        let exec = applicant.spec.exec();
+        self.nodes(applicant.job(), &exec, context.cluster, context.now)
     }
 
     pub(crate) fn placed(
@@ -124,7 +135,7 @@ impl Jobs {
         let Some(applicant) = self.applicants.front().cloned() else {
             return;
         };
-        let nodes = self.nodes(applicant.job(), &applicant.spec.exec(), context.cluster);
+        let nodes = self.nodes_for(&applicant, context);
         let is_outdated = placement
             .as_ref()
             .is_ok_and(|placement| !placement.fits(&nodes))

@@ -5,35 +5,13 @@ use std::{
     sync::Arc,
 };
 
-use convoy_placement::{Job, Node, Operator, Problem, Seat, Strategy, place_batch, running::Plan};
-use rand::RngExt;
+use convoy_placement::{Job, Node, Operator, Problem, Strategy};
 
 use super::{
-    Context, JobId, JobRecord, JobSpec, Jobs, Phase, Worker, WorkerId, offers::Offer, workers::Step,
+    Context, JobId, JobRecord, JobSpec, Jobs, Phase, Reservation, WorkerId, offers::Offer,
+    vacancy::room_on, workers::Step,
 };
-use crate::{Refusal, coordinator::Effect};
-
-/// The most tasks that are started in one go, and the most pairs of a task and a host that are
-/// weighed. That takes about as long as a thread would to wake, so it is done in place.
-const TASKS_AT_ONCE: usize = 64;
-const PAIRS_AT_ONCE: usize = 10_000;
-/// Free capacity is a difference of sums, so it may fall short of a load by rounding alone.
-const ROUNDING: f64 = 1e-10;
-
-/// Tasks of one operator that can start now.
-struct Ready {
-    job: JobId,
-    spec: Arc<JobSpec>,
-    operator: usize,
-    count: usize,
-}
-
-/// What one host has free.
-struct Vacancy<'a> {
-    cores: f64,
-    slots: usize,
-    offer: &'a Offer<'a>,
-}
+use crate::Refusal;
 
 impl JobRecord {
     /// Queues every task that has no worker, and reserves for those that are running.
@@ -47,7 +25,7 @@ impl JobRecord {
                     .reserved
                     .entry(host.clone())
                     .or_default()
-                    .add(worker.reservation());
+                    .add(&worker.reservation());
             }
             if self.progress.stopping {
                 worker.step = Step::Stop;
@@ -67,7 +45,7 @@ impl JobRecord {
         }
     }
 
-    fn dequeue(&mut self, operator: usize) -> Option<usize> {
+    pub(super) fn dequeue(&mut self, operator: usize) -> Option<usize> {
         let queue = self.queue.get_mut(&operator)?;
         let task = queue.pop_front();
         if queue.is_empty() {
@@ -91,12 +69,11 @@ impl JobRecord {
         }
     }
 
-    fn release(&mut self, host: &str, cores: f64) {
+    fn release(&mut self, host: &str, held: &Reservation) {
         let Some(reservation) = self.progress.reserved.get_mut(host) else {
             return;
         };
-        reservation.cores = (reservation.cores - cores).max(0.0);
-        reservation.workers -= 1;
+        reservation.remove(held);
         if reservation.workers == 0 {
             self.progress.reserved.remove(host);
         }
@@ -114,113 +91,14 @@ impl Jobs {
         let exec = spec.exec();
         let suitable = offers.iter().filter(|offer| offer.suits(&exec));
         let nodes: Vec<Node> = suitable.map(Offer::whole).collect();
-        if let Some(heaviest) = spec
-            .job
-            .operators
-            .iter()
-            .max_by(|a, b| a.load.total_cmp(&b.load))
-        {
-            Problem::new(&tasks_of(heaviest, 1), &nodes)?.place(Strategy::RoundRobin)?;
+        for operator in &spec.job.operators {
+            if nodes.iter().all(|node| room_on(node, operator) == 0) {
+                // Placing it fails, with the reason.
+                Problem::new(&tasks_of(operator, 1), &nodes)?.place(Strategy::RoundRobin)?;
+            }
         }
         self.may_dispatch = true;
         self.table.admit(spec, context)
-    }
-
-    /// Starts some queued tasks. Says whether any did fit.
-    pub(super) fn start_some_tasks(&mut self, context: &mut Context) -> bool {
-        if self.table.running().all(|job| job.queue.is_empty()) {
-            return false;
-        }
-        let offers = self.offers(None, context.cluster);
-        let Some(ready) = self.first_ready(&offers) else {
-            return false;
-        };
-        let exec = ready.spec.exec();
-        let suitable = offers.iter().filter(|offer| offer.suits(&exec));
-        let hosts: Vec<_> = suitable.map(Offer::for_batch).collect();
-        let tasks = tasks_of(&ready.spec.job.operators[ready.operator], ready.count);
-        match place_batch(&tasks, &hosts, ready.spec.chooser, self.rng.random()) {
-            Ok(seats) => {
-                self.dispatch_error.clear();
-                for seat in seats.into_values() {
-                    self.start_task(&ready, seat.node, context);
-                }
-                true
-            }
-            Err(error) => {
-                let warning = format!("cannot place queued tasks: {error}");
-                if warning != self.dispatch_error {
-                    self.dispatch_error.clone_from(&warning);
-                    context.effects.push(Effect::Warning(ready.job, warning));
-                }
-                false
-            }
-        }
-    }
-
-    /// The first queued tasks that fit, oldest job first.
-    fn first_ready(&self, offers: &[Offer]) -> Option<Ready> {
-        let vacancies: Vec<Vacancy> = offers.iter().filter_map(Vacancy::of).collect();
-        let most_cores = vacancies
-            .iter()
-            .map(|vacancy| vacancy.cores)
-            .reduce(f64::max)?;
-        let most_tasks = (PAIRS_AT_ONCE / offers.len()).clamp(1, TASKS_AT_ONCE);
-        for job in self.table.running() {
-            for (&operator, queued) in &job.queue {
-                let load = job.spec.job.operators[operator].load;
-                if load > most_cores {
-                    continue;
-                }
-                let suitable = vacancies
-                    .iter()
-                    .filter(|vacancy| vacancy.offer.suits(&job.spec.exec()));
-                let room: usize = suitable.map(|vacancy| vacancy.room_for(load)).sum();
-                let count = room.min(queued.len()).min(most_tasks);
-                if count > 0 {
-                    return Some(Ready {
-                        job: job.id,
-                        spec: job.spec.clone(),
-                        operator,
-                        count,
-                    });
-                }
-            }
-        }
-        None
-    }
-
-    fn start_task(&mut self, ready: &Ready, host: String, context: &mut Context) {
-        let Some(job) = self.table.running_mut(ready.job) else {
-            return;
-        };
-        let Some(task) = job.dequeue(ready.operator) else {
-            return;
-        };
-        let started = job.started_on.entry(host.clone()).or_default();
-        let seat = Seat {
-            node: host.clone(),
-            worker: *started,
-        };
-        *started += 1;
-
-        let operator = &ready.spec.job.operators[ready.operator];
-        let mut plan = Plan::of_task(&ready.spec.job, operator, task_name(operator, task), seat);
-        plan.job = job.id;
-        plan.generation = job.progress.generation;
-        let mut worker = Worker::new(
-            plan.seat.clone(),
-            plan.tasks.clone(),
-            plan.generation,
-            ready.spec.task_count(),
-        );
-        worker.load = operator.load;
-        job.progress
-            .reserved
-            .entry(host)
-            .or_default()
-            .add(worker.reservation());
-        self.start_worker(worker, plan, context);
     }
 
     /// Releases the core of a worker that has exited, and queues its task again if it was lost.
@@ -233,7 +111,7 @@ impl Jobs {
         };
         let host = worker.seat.node.clone();
         let lost_task = worker.tasks.first().filter(|_| worker.is_lost()).cloned();
-        job.release(&host, worker.load);
+        job.release(&host, &worker.reservation());
         if let Some(task) = lost_task.filter(|_| !job.progress.stopping) {
             job.requeue(&task);
             job.announce(
@@ -262,32 +140,17 @@ impl Jobs {
     }
 }
 
-impl<'a> Vacancy<'a> {
-    fn of(offer: &'a Offer) -> Option<Self> {
-        let free = offer.free();
-        Some(Self {
-            cores: free.capacity + ROUNDING,
-            slots: free.slots.filter(|&slots| slots > 0)?,
-            offer,
-        })
-    }
-
-    /// How many tasks of `load` cores fit.
-    fn room_for(&self, load: f64) -> usize {
-        ((self.cores / load) as usize).min(self.slots)
-    }
-}
-
-fn task_name(operator: &Operator, task: usize) -> String {
+pub(super) fn task_name(operator: &Operator, task: usize) -> String {
     format!("{}:{task}", operator.name)
 }
 
 /// A job of `count` of an operator's tasks, each in a worker of its own.
-fn tasks_of(operator: &Operator, count: usize) -> Job {
-    let mut job = Job::new(
-        vec![Operator::new(&operator.name, count, operator.load)],
-        Vec::new(),
-    );
+pub(super) fn tasks_of(operator: &Operator, count: usize) -> Job {
+    let mut operator = operator.clone();
+    operator.tasks = count;
+    // The hosts of those operators' tasks are not offered.
+    operator.apart_from.clear();
+    let mut job = Job::new(vec![operator], Vec::new());
     job.tasks_per_worker = 1;
     job
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use convoy_placement::running::{Counts, Flows, Plan, is_drained};
+use convoy_placement::running::{Counts, Flows, Launch, Plan, is_drained};
 use rand::RngExt;
 
 use super::{
@@ -58,6 +58,10 @@ impl Jobs {
                 return;
             }
         }
+        if let Some(coflow) = job.progress.coflow {
+            context.cluster.traffic.attribute(CoflowId(coflow), id);
+        }
+        let word_count = job.next_word_count(&plans, context);
         job.progress.phase = Phase::Running;
         job.progress.generation = generation;
         job.save(context);
@@ -76,7 +80,8 @@ impl Jobs {
             plan.generation = generation;
             plan.sockets.clone_from(&sockets);
             let worker = Worker::new(plan.seat.clone(), plan.tasks.clone(), generation, count);
-            self.start_worker(worker, plan, context);
+            let word_count = word_count.clone();
+            self.start_worker(worker, Launch { plan, word_count }, context);
         }
     }
 
@@ -89,8 +94,11 @@ impl Jobs {
         if let Some(measured) = job.measurements() {
             supervision.measured = Some(measured);
         }
+        if job.first_failure().is_some() {
+            job.forget_checkpoint();
+        }
         match &sequel {
-            Sequel::Move(advice) => job.progress.reserved.clone_from(&advice.placement.reserved),
+            Sequel::Move(advice) => job.reserve_for_move(&advice.placement),
             // A coordinator that restarts meanwhile finds the reason, and does not run it again.
             Sequel::End(_, reason) => job.progress.reason.clone_from(reason),
             Sequel::PlaceAgain(_) => {}
@@ -170,6 +178,7 @@ impl Jobs {
                 .push_back((context.now + COFLOW_GRACE, CoflowId(coflow)));
         }
         match sequel {
+            _ if job.output().is_some() => self.end(id, Phase::Completed, String::new(), context),
             Sequel::End(phase, reason) => self.end(id, phase, reason, context),
             _ if job.progress.stopping => self.end(id, Phase::Stopped, String::new(), context),
             Sequel::Move(advice) => {
@@ -189,6 +198,19 @@ impl Jobs {
 }
 
 impl JobRecord {
+    /// Its cores are given up at once. Memory and named resources cannot be shared for a moment,
+    /// so it keeps those until its workers have gone.
+    fn reserve_for_move(&mut self, next: &Placement) {
+        let current = std::mem::replace(&mut self.progress.reserved, next.reserved.clone());
+        for (host, reservation) in current {
+            for (name, amount) in reservation.resources {
+                let both = self.progress.reserved.entry(host.clone()).or_default();
+                let held = both.resources.entry(name).or_default();
+                *held = held.max(amount);
+            }
+        }
+    }
+
     /// Whether it is worth waiting for tuples. Once a worker has exited, some may never arrive.
     fn has_tuples_under_way(&self) -> bool {
         if self.current_workers().any(|worker| worker.exit.is_some()) {

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use convoy_placement::{BatchHost, Node};
+use convoy_placement::{BatchHost, Node, RunQueue};
 use convoy_scheduler::Timestamp;
 
-use super::{Exec, JobId, Jobs, Reservation};
+use super::{Exec, JobId, Jobs, Reservation, network::Network};
 use crate::{
     Cluster, HostState, Refusal,
     hosts::{Host, HostLoad, NO_HOSTS, WorkerCall},
@@ -16,9 +16,6 @@ const JOINING: Duration = Duration::from_millis(1250);
 /// The workers that a host with no `--slots` takes, so that weightless tasks cannot flood it with
 /// processes.
 const DEFAULT_SLOTS: usize = 256;
-/// Placement counts links in MB/s, and divides by them.
-const BYTES_PER_MEGABYTE: f64 = 1e6;
-const SLOWEST_LINK: f64 = 1e-6;
 
 /// A host that is up and takes workers.
 pub(super) struct Offer<'a> {
@@ -29,7 +26,7 @@ pub(super) struct Offer<'a> {
 }
 
 /// What running jobs hold of one host.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct Commitments {
     /// By all jobs but the one being placed.
     others: Reservation,
@@ -61,29 +58,40 @@ impl<'a> Offer<'a> {
         };
         match exec {
             Exec::Nothing => true,
+            Exec::WordCount => self.call.counts_words,
             Exec::Commands => self.call.allow_exec,
             Exec::CommandsOf(tenant) => self.call.allow_exec && is_granted(tenant),
         }
     }
 
-    /// Its free capacity and slots.
+    /// What no job has reserved of it.
     pub(super) fn free(&self) -> Node {
-        self.without(self.commitments.others)
+        self.without(&self.commitments.others)
     }
 
-    /// Its capacity and slots if nothing ran there.
+    /// What it would have free if nothing ran there.
     pub(super) fn whole(&self) -> Node {
-        self.without(Reservation::default())
+        self.without(&Reservation::default())
     }
 
-    fn without(&self, reserved: Reservation) -> Node {
+    fn without(&self, reserved: &Reservation) -> Node {
         let slots = self
             .load
             .slots
             .map_or(DEFAULT_SLOTS, |slots| slots as usize);
         let mut node = Node::new(&self.load.name, (self.load.cores - reserved.cores).max(0.0));
         node.slots = Some(slots.saturating_sub(reserved.workers));
+        node.rack = self.host.rack.as_deref().map(String::from);
+        node.memory = self.load.memory;
+        node.resources.clone_from(&self.load.resources);
+        for (name, &amount) in &reserved.resources {
+            node.reserve(name, amount);
+        }
         node
+    }
+
+    pub(super) fn run_queue(&self) -> Option<RunQueue> {
+        self.load.run_queue
     }
 
     pub(super) fn for_batch(&self) -> BatchHost {
@@ -94,13 +102,13 @@ impl<'a> Offer<'a> {
         }
     }
 
-    fn for_stream_job(&self) -> Node {
+    fn for_stream_job(&self, network: &Network) -> Node {
         let Commitments {
             others, own_cores, ..
-        } = self.commitments;
-        let rank = self.load.rank_beside(others.cores, own_cores);
+        } = &self.commitments;
+        let rank = self.load.rank_beside(others.cores, *own_cores);
         let mut node = self.free();
-        node.link = Some((self.host.usable.0 / BYTES_PER_MEGABYTE).max(SLOWEST_LINK));
+        network.describe(self.host, &mut node);
         node.rank = Some(rank.rank);
         node.erratic = rank.erratic;
         node
@@ -110,13 +118,10 @@ impl<'a> Offer<'a> {
 impl Jobs {
     /// In order of name. What job `own` holds counts as free.
     pub(super) fn offers<'a>(&self, own: Option<JobId>, cluster: &'a Cluster) -> Vec<Offer<'a>> {
-        let commitments = self.commitments(own);
+        let mut commitments = self.commitments(own);
         let mut offers: Vec<Offer> = cluster.hosts.listed().filter_map(Offer::of).collect();
         for offer in &mut offers {
-            offer.commitments = commitments
-                .get(&*offer.host.name)
-                .copied()
-                .unwrap_or_default();
+            offer.commitments = commitments.remove(&*offer.host.name).unwrap_or_default();
         }
         offers
     }
@@ -124,7 +129,7 @@ impl Jobs {
     fn commitments(&self, own: Option<JobId>) -> BTreeMap<&str, Commitments> {
         let mut by_host: BTreeMap<&str, Commitments> = BTreeMap::new();
         for job in self.table.running() {
-            for (host, &reservation) in &job.progress.reserved {
+            for (host, reservation) in &job.progress.reserved {
                 let commitments = by_host.entry(host).or_default();
                 if Some(job.id) == own {
                     commitments.own_cores = reservation.cores;
@@ -142,10 +147,19 @@ impl Jobs {
     }
 
     /// The nodes for a stream job.
-    pub(crate) fn nodes(&self, own: Option<JobId>, exec: &Exec, cluster: &Cluster) -> Vec<Node> {
+    pub(crate) fn nodes(
+        &self,
+        own: Option<JobId>,
+        exec: &Exec,
+        cluster: &Cluster,
+        now: Timestamp,
+    ) -> Vec<Node> {
+        let network = Network::measure(cluster, own, now);
         let offers = self.offers(own, cluster);
         let suitable = offers.iter().filter(|offer| offer.suits(exec));
-        suitable.map(Offer::for_stream_job).collect()
+        suitable
+            .map(|offer| offer.for_stream_job(&network))
+            .collect()
     }
 
     /// Refuses if no host would take such a job's workers.
@@ -156,6 +170,13 @@ impl Jobs {
         }
         if !offers().any(|offer| offer.suits(exec)) {
             let grant = match exec {
+                Exec::WordCount => {
+                    return Err(Refusal::Conflict(
+                        "the job has an input, but no connected daemon has a --root and is recent \
+                         enough to count words"
+                            .into(),
+                    ));
+                }
                 Exec::CommandsOf(tenant) => format!(" --grant {tenant}=exec"),
                 Exec::Nothing | Exec::Commands => String::new(),
             };

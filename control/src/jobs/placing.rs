@@ -1,23 +1,22 @@
 //! Placing stream jobs. That can take seconds, so the driver runs it away from the state's thread.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use convoy_placement::{
-    Assignment, Error, Measurements, Node, Problem, Reason,
+    Assignment, Error, Job, Measurements, Node, Problem, Reason, Role,
     running::{Plan, plans},
 };
 
 use super::{JobId, JobSpec, Reservation};
 use crate::Refusal;
 
-/// Reservations are sums of loads, so one may pass a capacity by rounding alone.
-const ROUNDING: f64 = 1e-9;
-
 /// All that is needed to place one job.
 #[derive(Debug)]
 pub struct PlacementTask {
     pub(super) spec: Arc<JobSpec>,
     pub(super) nodes: Vec<Node>,
+    /// Where a word count should keep its `report` task, so as not to start again.
+    pub(super) report_host: Option<String>,
     pub(super) question: Question,
 }
 
@@ -66,13 +65,20 @@ pub(super) struct Move {
     pub(super) why: String,
 }
 
-/// The free cores and slots of some nodes, to tell whether they have changed.
+/// Whatever of some nodes decides whether a job fits, to tell whether that has changed.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Room(Vec<(String, f64, Option<usize>)>);
+pub(super) struct Room(Vec<Node>);
 
 impl Room {
     pub(super) fn of(nodes: &[Node]) -> Self {
-        let free = |node: &Node| (node.name.clone(), node.capacity, node.slots);
+        let free = |node: &Node| {
+            let mut free = Node::new(&node.name, node.capacity);
+            free.slots = node.slots;
+            free.memory = node.memory;
+            free.resources.clone_from(&node.resources);
+            free.rack.clone_from(&node.rack);
+            free
+        };
         Self(nodes.iter().map(free).collect())
     }
 }
@@ -102,9 +108,25 @@ impl PlacementTask {
         })
     }
 
+    /// The job, with its `report` task pinned where that should stay.
+    fn pinned_job(&self) -> Cow<'_, Job> {
+        let mut job = Cow::Borrowed(&self.spec.job);
+        if let Some(host) = &self.report_host {
+            job.to_mut().pin(Role::Report, host);
+        }
+        job
+    }
+
     fn fit(&self, measured: Option<&Measurements>) -> Result<Placement, Error> {
+        match self.fit_job(&self.pinned_job(), measured) {
+            Err(_) if self.report_host.is_some() => self.fit_job(&self.spec.job, measured),
+            placement => placement,
+        }
+    }
+
+    fn fit_job(&self, job: &Job, measured: Option<&Measurements>) -> Result<Placement, Error> {
         let place_by = |measurements: &Measurements| {
-            let problem = Problem::measured(&self.spec.job, &self.nodes, measurements)?;
+            let problem = Problem::measured(job, &self.nodes, measurements)?;
             Placement::new(&self.spec, &problem, &problem.place(self.spec.strategy)?)
         };
         match measured.map(place_by) {
@@ -115,7 +137,7 @@ impl PlacementTask {
 
     /// Fails if one of the job's hosts is silent just now, which is no reason to move.
     fn review(&self, measured: &Measurements, current: &Assignment) -> Result<Option<Move>, Error> {
-        let problem = Problem::measured(&self.spec.job, &self.nodes, measured)?;
+        let problem = Problem::measured(&self.pinned_job(), &self.nodes, measured)?;
         let cut_before = problem.evaluate(current)?.cut;
         let Some(advice) = problem.review(current, self.spec.strategy, self.spec.threshold)? else {
             return Ok(None);
@@ -143,8 +165,15 @@ impl Placement {
                 let reservation = Reservation {
                     cores: node.load.min(node.capacity),
                     workers: node.workers,
+                    resources: BTreeMap::new(),
                 };
                 reserved.insert(node.name, reservation);
+            }
+        }
+        for (task, operator) in spec.job.tasks() {
+            let host = assignment.get(&task).map(|seat| &seat.node);
+            if let Some(reservation) = host.and_then(|host| reserved.get_mut(host)) {
+                reservation.add_demands(operator);
             }
         }
         let plans = plans(&spec.job, assignment, spec.flat_out)?;
@@ -154,10 +183,8 @@ impl Placement {
     /// Whether `nodes` have room for it. They may have changed while it was being worked out.
     pub(super) fn fits(&self, nodes: &[Node]) -> bool {
         let has_room = |node: &&Node| {
-            self.reserved.get(&node.name).is_some_and(|needed| {
-                needed.cores <= node.capacity + ROUNDING
-                    && node.slots.is_none_or(|slots| needed.workers <= slots)
-            })
+            let needed = self.reserved.get(&node.name);
+            needed.is_some_and(|needed| needed.fits(node))
         };
         nodes.iter().filter(has_room).count() == self.reserved.len()
     }

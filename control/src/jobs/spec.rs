@@ -41,14 +41,17 @@ pub struct JobSpec {
 pub enum Exec {
     /// Its workers are Convoy's own.
     Nothing,
+    /// They are, and count the words of a file under its root.
+    WordCount,
     Commands,
     /// Commands that came with this tenant's certificate.
     CommandsOf(Arc<str>),
 }
 
 impl Exec {
-    pub fn new(has_command: bool, owner: &Owner) -> Self {
+    pub fn new(has_command: bool, has_input: bool, owner: &Owner) -> Self {
         match owner.confined_to() {
+            _ if has_input => Self::WordCount,
             _ if !has_command => Self::Nothing,
             Some(tenant) => Self::CommandsOf(tenant),
             None => Self::Commands,
@@ -107,7 +110,7 @@ impl JobSpec {
     }
 
     pub fn exec(&self) -> Exec {
-        Exec::new(self.needs_exec(), &self.owner)
+        Exec::new(self.needs_exec(), self.job.input.is_some(), &self.owner)
     }
 
     /// Its key, within its tenant. Nothing if it has none.

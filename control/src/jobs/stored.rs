@@ -8,8 +8,8 @@ use std::{
 };
 
 use convoy_placement::{
-    Seat,
-    running::{Counts, MonitoringLog},
+    Node, Operator, Seat,
+    running::{Counts, MonitoringLog, Saved},
 };
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,9 @@ use super::{JobId, JobSpec, WorkerId, workers::Step};
 /// Bytes of output kept for a job's workers together, and the bounds on each one's part of that.
 const JOB_OUTPUT: usize = 4 << 20;
 const WORKER_OUTPUT: RangeInclusive<usize> = 256..=64 << 10;
+
+/// Reservations are sums of loads, so one may pass a capacity by rounding alone.
+const ROUNDING: f64 = 1e-9;
 
 /// A change to the stored jobs.
 #[derive(Debug, Clone)]
@@ -81,19 +84,50 @@ pub struct JobProgress {
     pub tuples: Tuples,
     /// Its latest moves and restarts, each with the time since submission.
     pub events: VecDeque<(Duration, String)>,
+    /// What a word count last wrote, and on which host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saved: Option<(String, Saved)>,
 }
 
 /// A part of one host.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Reservation {
     pub cores: f64,
     pub workers: usize,
+    /// Memory is among them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<String, f64>,
 }
 
 impl Reservation {
-    pub(super) fn add(&mut self, more: Self) {
+    pub(super) fn add(&mut self, more: &Self) {
         self.cores += more.cores;
         self.workers += more.workers;
+        for (name, amount) in &more.resources {
+            *self.resources.entry(name.clone()).or_default() += amount;
+        }
+    }
+
+    pub(super) fn remove(&mut self, part: &Self) {
+        self.cores = (self.cores - part.cores).max(0.0);
+        self.workers -= part.workers;
+        for (name, amount) in &mut self.resources {
+            *amount = (*amount - part.resources.get(name).unwrap_or(&0.0)).max(0.0);
+        }
+    }
+
+    /// Adds the memory and named resources of one task.
+    pub(super) fn add_demands(&mut self, operator: &Operator) {
+        for (name, amount) in operator.demands() {
+            *self.resources.entry(name.to_owned()).or_default() += amount;
+        }
+    }
+
+    pub(super) fn fits(&self, node: &Node) -> bool {
+        let mut resources = self.resources.iter();
+        self.cores <= node.capacity + ROUNDING
+            && node.slots.is_none_or(|slots| self.workers <= slots)
+            && resources.all(|(name, &amount)| node.room_for(name, amount) > 0)
     }
 }
 
@@ -112,8 +146,10 @@ pub struct Worker {
     pub seat: Seat,
     pub generation: u32,
     pub tasks: Vec<String>,
-    /// The cores that it holds, if it is a batch's.
+    /// The cores and resources that it holds, if it is a batch's.
     pub(super) load: f64,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) resources: BTreeMap<String, f64>,
     pub pid: Option<u32>,
     pub exit: Option<Exit>,
     /// The end of what it has printed, and how many bytes it has printed in all.
@@ -148,6 +184,7 @@ impl Worker {
             generation,
             tasks,
             load: 0.0,
+            resources: BTreeMap::new(),
             pid: None,
             exit: None,
             output: String::new(),
@@ -180,6 +217,7 @@ impl Worker {
         Reservation {
             cores: self.load,
             workers: 1,
+            resources: self.resources.clone(),
         }
     }
 }

@@ -166,10 +166,12 @@ impl Jobs {
                     measured,
                     current: job.assignment.clone(),
                 };
-                let nodes = self.nodes(Some(id), &spec.exec(), context.cluster);
+                let report_host = job.report_host();
+                let nodes = self.nodes(Some(id), &spec.exec(), context.cluster, now);
                 context.effects.push(Effect::Place(PlacementTask {
                     spec,
                     nodes,
+                    report_host,
                     question,
                 }));
             } else {
@@ -202,9 +204,12 @@ impl Jobs {
         let exec = job.spec.exec();
         match advice {
             Ok(Some(advice))
-                if advice
-                    .placement
-                    .fits(&self.nodes(Some(id), &exec, context.cluster)) =>
+                if advice.placement.fits(&self.nodes(
+                    Some(id),
+                    &exec,
+                    context.cluster,
+                    context.now,
+                )) =>
             {
                 self.begin_wind_down(id, Sequel::Move(advice), context);
             }
@@ -235,7 +240,7 @@ impl Jobs {
             self.wake(id, now + SOON);
             return;
         }
-        let room = Room::of(&self.nodes(Some(id), &spec.exec(), context.cluster));
+        let room = Room::of(&self.nodes(Some(id), &spec.exec(), context.cluster, now));
         if too_small.as_ref() == Some(&room) {
             self.wake(id, now + RETRY);
             return;
@@ -287,6 +292,9 @@ fn reason_to_wind_down(job: &JobRecord, restarts: &mut u32, context: &Context) -
 
     if job.progress.stopping {
         return Some(Sequel::End(Phase::Stopped, String::new()));
+    }
+    if job.output().is_some() {
+        return Some(Sequel::End(Phase::Completed, String::new()));
     }
     if let Some(worker) = job.current_workers().find(|worker| worker.is_lost()) {
         return place_again(format!(

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use convoy_placement::running::{MonitoringLog, Plan, Report};
+use convoy_placement::running::{Launch, MonitoringLog, Report, WordCountReport};
 use convoy_scheduler::HostId;
 
 use super::{
@@ -26,6 +26,8 @@ pub struct WorkerHello {
     pub allow_exec: bool,
     /// The tenants whose commands it runs.
     pub exec_tenants: Vec<String>,
+    /// It has a root, and its workers can count the words of a file there.
+    pub counts_words: bool,
     /// Every worker that it holds, running or exited.
     pub held: BTreeSet<WorkerId>,
 }
@@ -54,7 +56,7 @@ pub struct WorkerOrder {
 #[derive(Debug, Clone)]
 pub enum Order {
     Start {
-        plan: Box<Plan>,
+        launch: Box<Launch>,
         output_limit: usize,
     },
     /// Emit no more tuples, and go on processing.
@@ -96,8 +98,8 @@ impl Context<'_> {
 }
 
 impl Jobs {
-    pub(super) fn start_worker(&mut self, worker: Worker, plan: Plan, context: &mut Context) {
-        let Some(job) = self.table.running_mut(plan.job) else {
+    pub(super) fn start_worker(&mut self, worker: Worker, launch: Launch, context: &mut Context) {
+        let Some(job) = self.table.running_mut(launch.plan.job) else {
             return;
         };
         self.last_worker += 1;
@@ -107,7 +109,7 @@ impl Jobs {
         let on_host = self.workers_on.entry(worker.seat.node.clone()).or_default();
         on_host.insert(id, job.id);
         job.add_worker(id, worker);
-        self.once_written(AfterWrite::Start(host, id, Box::new(plan)), context);
+        self.once_written(AfterWrite::Start(host, id, Box::new(launch)), context);
     }
 
     /// While it was being written, the worker may have been given up, or told to stop.
@@ -115,16 +117,23 @@ impl Jobs {
         &mut self,
         host: HostId,
         id: WorkerId,
-        plan: Box<Plan>,
+        launch: Box<Launch>,
         context: &mut Context,
     ) {
-        let job = self.table.running_mut(plan.job);
+        let job = self.table.running_mut(launch.plan.job);
         let worker = job.and_then(|job| job.workers.get(&id));
         let Some(worker) = worker.filter(|worker| worker.exit.is_none()) else {
             return;
         };
         let output_limit = worker.output_limit;
-        context.order(host, id, Order::Start { plan, output_limit });
+        context.order(
+            host,
+            id,
+            Order::Start {
+                launch,
+                output_limit,
+            },
+        );
         if let Some(order) = worker.step.order() {
             context.order(host, id, order);
         }
@@ -158,6 +167,7 @@ impl Jobs {
             call,
             allow_exec: hello.allow_exec,
             exec_tenants: hello.exec_tenants.clone(),
+            counts_words: hello.counts_words,
         });
         self.may_dispatch = true;
 
@@ -299,15 +309,23 @@ impl Jobs {
 }
 
 impl JobRecord {
-    fn take_report(&mut self, id: WorkerId, json: &str, context: &Context) {
+    fn take_report(&mut self, id: WorkerId, json: &str, context: &mut Context) {
         let Some(worker) = self.workers.get_mut(&id) else {
             return;
         };
-        match Report::parse(json, &worker.tasks, &self.assignment) {
-            Ok(report) => {
+        let parsed = match self.spec.job.input {
+            Some(_) => WordCountReport::parse(json, &worker.tasks, &self.assignment),
+            None => Report::parse(json, &worker.tasks, &self.assignment).map(Into::into),
+        };
+        match parsed {
+            Ok(WordCountReport { report, saved }) => {
                 worker.counts.clone_from(&report.counts);
                 if self.progress.phase == Phase::Running {
                     worker.log.push(report);
+                }
+                if let Some(saved) = saved {
+                    let host = worker.seat.node.clone();
+                    self.note_saved(host, saved, context);
                 }
             }
             Err(error) => {

@@ -50,6 +50,8 @@ pub(crate) enum Work {
     Deadline,
     Batch,
     StreamJob,
+    /// A stream job that ends by itself, and carries its totals across moves.
+    WordCount,
 }
 
 impl Work {
@@ -63,6 +65,7 @@ impl Work {
         Self::Deadline,
         Self::Batch,
         Self::StreamJob,
+        Self::WordCount,
     ];
 }
 
@@ -119,6 +122,7 @@ impl Clients {
                 Work::Deadline => client.submit_with_deadline().await,
                 Work::Batch => client.run_batch().await,
                 Work::StreamJob => client.run_stream_job().await,
+                Work::WordCount => client.run_word_count().await,
             };
             client
                 .sim()

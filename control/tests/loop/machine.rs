@@ -24,7 +24,11 @@ use convoy_scheduler::{Rate, Timestamp};
 use futures_channel::oneshot;
 use futures_util::future::AbortHandle;
 
-pub(crate) use self::{endpoints::End, files::Staging, workers::FAILING_TASK};
+pub(crate) use self::{
+    endpoints::End,
+    files::Staging,
+    workers::{BLOCKS, FAILING_TASK, GPU},
+};
 use self::{endpoints::EndSignal, workers::Worker};
 use crate::{
     coordinator::FromDaemon,

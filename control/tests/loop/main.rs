@@ -26,5 +26,6 @@ mod seeds;
 mod sharing;
 mod sim;
 mod tenants;
+mod traffic;
 mod truth;
 mod world;

@@ -218,7 +218,8 @@ impl Run {
         );
     }
 
-    /// No fault of a coordinator, short of losing its store, makes a batch's task run twice.
+    /// No fault of a coordinator, short of losing its store, makes a batch's task run twice, or
+    /// gives a GPU to two tasks.
     fn check_tasks(&self) {
         let did = |harm| self.faults.did(harm, Timestamp::default());
         let was_lost = |host| did(Harm::Restarted(host)) || did(Harm::LongAway(host));
@@ -226,6 +227,11 @@ impl Run {
         for (task, &starts) in &self.world.env.truth.borrow().starts {
             assert!(starts == 1 || is_excused, "{task:?} ran {starts} times");
         }
+        let overbooked = &self.world.env.truth.borrow().overbooked;
+        assert!(
+            overbooked.is_empty() || is_excused,
+            "{overbooked:?} lent a GPU twice"
+        );
     }
 
     fn state_was_lost(&self) -> bool {

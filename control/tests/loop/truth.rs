@@ -64,6 +64,10 @@ pub(crate) struct Truth {
     pub(crate) tasks: BTreeSet<(String, String)>,
     /// Likewise how often each task of a batch has been started.
     pub(crate) starts: BTreeMap<(String, String), u32>,
+    /// The hosts that have run more tasks that take a GPU than they have GPUs.
+    pub(crate) overbooked: BTreeSet<String>,
+    /// A word count's name, a host that has saved totals of it, and how many blocks they cover.
+    pub(crate) totals: BTreeSet<(String, String, u64)>,
 }
 
 impl Truth {

@@ -74,7 +74,7 @@ impl Api {
     async fn live_nodes(&self, exec: Exec) -> Result<Vec<Node>, Status> {
         self.await_hosts().await?;
         self.state
-            .call(move |driver, _| driver.state.nodes(&exec))
+            .call(move |driver, now| driver.state.nodes(&exec, now))
             .await
     }
 
@@ -116,8 +116,12 @@ impl Placement for Api {
         } = request.into_inner();
         let job = job.unwrap_or_default();
         let nodes = if nodes.is_empty() {
-            self.live_nodes(Exec::new(!job.command.is_empty(), &owner))
-                .await?
+            self.live_nodes(Exec::new(
+                !job.command.is_empty(),
+                job.input.is_some(),
+                &owner,
+            ))
+            .await?
         } else {
             nodes.into_iter().map(Node::from).collect()
         };

@@ -1,4 +1,4 @@
-//! The CPU quotas that apply to this process, under cgroup v1 or v2.
+//! The CPU quotas and memory limits that apply to this process, under cgroup v1 or v2.
 
 use std::{
     fs,
@@ -89,6 +89,27 @@ impl Hierarchies {
             .collect()
     }
 
+    /// The bytes that this process's cgroup, and each visible one above it, is limited to.
+    pub(super) fn memory_limits(&self, system: &System) -> Vec<u64> {
+        let Some(ProcessCGroups(cgroups)) = system.parse("proc/self/cgroup") else {
+            return Vec::new();
+        };
+        let mut limits = Vec::new();
+        for (hierarchy, file) in [
+            (Hierarchy::V1("memory"), "memory.limit_in_bytes"),
+            (Hierarchy::V2, "memory.max"),
+        ] {
+            let Some(location) = self.locate(system, &cgroups, hierarchy) else {
+                continue;
+            };
+            for level in location.relative.ancestors() {
+                let limit = read(&location.mount_point.join(level).join(file));
+                limits.extend(limit.and_then(|limit| limit.trim().parse::<u64>().ok()));
+            }
+        }
+        limits
+    }
+
     fn locate(
         &self,
         system: &System,
@@ -149,16 +170,21 @@ fn v1_used(folder: &Path) -> Option<f64> {
     Some(count(&usage)? / NANOSECONDS_PER_SECOND)
 }
 
-/// The time of the processes in a cgroup and in those below it.
 fn members_time(system: &System, folder: &Path) -> f64 {
-    let members = read(&folder.join("cgroup.procs")).unwrap_or_default();
-    let mut total: f64 = members.lines().map(|pid| system.process_time(pid)).sum();
+    let members = members(folder);
+    members.iter().map(|pid| system.process_time(pid)).sum()
+}
+
+/// The processes in a cgroup and in those below it.
+pub(super) fn members(folder: &Path) -> Vec<String> {
+    let own = read(&folder.join("cgroup.procs")).unwrap_or_default();
+    let mut all: Vec<String> = own.lines().map(String::from).collect();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            total += members_time(system, &entry.path());
+            all.extend(members(&entry.path()));
         }
     }
-    total
+    all
 }
 
 fn v2_quota(folder: PathBuf) -> Option<Quota> {

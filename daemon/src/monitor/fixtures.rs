@@ -235,3 +235,48 @@ fn the_clock_speed_is_the_top_one_or_else_the_current_one() {
         assert_eq!(System::at(root.path()).ghz(), expected);
     }
 }
+
+#[test]
+fn memory_is_the_least_that_any_cgroup_allows() {
+    let root = TempDir::new().unwrap();
+    let files = [
+        V2,
+        ("proc/self/cgroup", "0::/pod/app\n"),
+        ("cg/pod/memory.max", "5000\n"),
+        ("cg/pod/app/memory.max", "max\n"),
+    ];
+    write(&root, &files);
+    let memory = Probe::new(System::at(root.path())).memory();
+    assert_eq!(memory.map(|bytes| bytes.0), Some(5000));
+}
+
+#[test]
+fn the_run_queue_under_a_quota_is_of_other_programs_threads_in_that_cgroup() {
+    let root = TempDir::new().unwrap();
+    let asleep = process(0, 0);
+    let running = asleep.replace(") S ", ") R ");
+    let threaded = asleep.replace(" 20 0 1 0", " 20 0 3 0");
+    let files = [
+        V2,
+        ("proc/stat", &stat("cpu  0 0 0 0\ncpu0 0 0 0 0\n")),
+        ("proc/self/cgroup", "0::/\n"),
+        ("cg/cpu.max", "50000 100000\n"),
+        ("cg/cgroup.procs", "7\n8\n20\n21\n"),
+        ("cg/inner/cgroup.procs", "22\n"),
+        ("proc/self/stat", &running),
+        ("proc/self/task/7/children", "8"),
+        ("proc/7/stat", &running),
+        ("proc/8/stat", &running),
+        ("proc/20/stat", &running),
+        ("proc/21/stat", &asleep),
+        ("proc/22/stat", &threaded),
+        ("proc/22/task/22/stat", &asleep),
+        ("proc/22/task/23/stat", &running),
+        ("proc/22/task/24/stat", &running),
+    ];
+    write(&root, &files);
+    assert_eq!(
+        Probe::new(System::at(root.path())).runnable_threads(),
+        Some(3)
+    );
+}

@@ -2,8 +2,10 @@
 
 use std::time::Instant;
 
+use convoy_scheduler::Bytes;
+
 use super::{
-    cgroup::{Hierarchies, Quota},
+    cgroup::{Hierarchies, Quota, members},
     system::{Processors, System},
 };
 
@@ -116,6 +118,34 @@ impl Probe {
 
     pub(super) fn ghz(&self) -> Option<f64> {
         self.system.ghz()
+    }
+
+    /// The host's memory, or its cgroup's limit if that is less.
+    pub(super) fn memory(&self) -> Option<Bytes> {
+        let limits = self.hierarchies.memory_limits(&self.system);
+        limits
+            .into_iter()
+            .chain(self.system.memory())
+            .min()
+            .map(Bytes)
+    }
+
+    /// The threads that compete with the daemon's workers for its CPUs, and are running or waiting
+    /// to. Nothing if they cannot be told from those of other CPUs.
+    pub(super) fn runnable_threads(&self) -> Option<usize> {
+        let system = &self.system;
+        let quotas = self.hierarchies.quotas(system).into_iter();
+        let processors = self.last.processors?.count;
+        let binding = quotas.filter(|quota| quota.cores <= processors as f64);
+        let runnable = |pid: &String| system.runnable_threads_of(pid);
+        let Some(quota) = binding.min_by(|a, b| a.cores.total_cmp(&b.cores)) else {
+            let all = system.runnable_threads(processors)?;
+            return Some(all.saturating_sub(system.family().iter().map(runnable).sum()));
+        };
+        let mut others = members(&quota.folder);
+        let family = system.family();
+        others.retain(|pid| !family.contains(pid));
+        Some(others.iter().map(runnable).sum())
     }
 
     /// The use since the last call, if the two readings can be compared.

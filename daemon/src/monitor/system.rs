@@ -1,12 +1,13 @@
 //! What /proc and /sys say of the CPUs and of processes. Times are seconds of CPU.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
 };
 
 use procfs::{
-    CpuInfo, CpuTime, FromRead, FromReadSI, KernelStats,
+    CpuInfo, CpuTime, FromRead, FromReadSI, KernelStats, Meminfo,
     process::{Stat, Status},
 };
 
@@ -135,13 +136,54 @@ impl System {
     }
 
     fn running_descendants_time(&self) -> f64 {
-        let mut total = 0.0;
-        let mut waiting = self.children("self");
-        while let Some(pid) = waiting.pop() {
-            total += self.process_time(&pid);
-            waiting.extend(self.children(&pid));
+        let descendants = self.descendants();
+        descendants.iter().map(|pid| self.process_time(pid)).sum()
+    }
+
+    fn descendants(&self) -> Vec<String> {
+        let mut found = self.children("self");
+        let mut visited = 0;
+        while let Some(pid) = found.get(visited) {
+            found.extend(self.children(pid));
+            visited += 1;
         }
-        total
+        found
+    }
+
+    /// This process, and all that it has started.
+    pub(super) fn family(&self) -> BTreeSet<String> {
+        let own = self.parse::<Stat>("proc/self/stat");
+        let own = own.map(|stat| stat.pid.to_string());
+        self.descendants().into_iter().chain(own).collect()
+    }
+
+    /// The host's threads that are running or waiting to, if it has no more than so many CPUs.
+    pub(super) fn runnable_threads(&self, processors: usize) -> Option<usize> {
+        let text = self.read("proc/stat")?;
+        let stats = KernelStats::from_read(text.as_bytes(), procfs::current_system_info()).ok()?;
+        let running = stats.procs_running? as usize;
+        (stats.cpu_time.len() <= processors).then_some(running)
+    }
+
+    /// Those of one process, which may have gone.
+    pub(super) fn runnable_threads_of(&self, pid: &str) -> usize {
+        let is_runnable = |stat: &Stat| stat.state == 'R';
+        match self.parse::<Stat>(&format!("proc/{pid}/stat")) {
+            Some(stat) if stat.num_threads <= 1 => usize::from(is_runnable(&stat)),
+            Some(_) => {
+                let threads = fs::read_dir(self.path(&format!("proc/{pid}/task")));
+                let threads = threads.into_iter().flatten().flatten();
+                let texts = threads.filter_map(|thread| read(&thread.path().join("stat")));
+                let stats = texts.filter_map(|text| Stat::from_read(text.as_bytes()).ok());
+                stats.filter(is_runnable).count()
+            }
+            None => 0,
+        }
+    }
+
+    /// In bytes.
+    pub(super) fn memory(&self) -> Option<u64> {
+        Some(self.parse::<Meminfo>("proc/meminfo")?.mem_total)
     }
 
     fn children(&self, pid: &str) -> Vec<String> {

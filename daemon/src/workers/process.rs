@@ -6,7 +6,7 @@ use std::{
     io,
     net::SocketAddr,
     os::unix::process::ExitStatusExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     pin::pin,
     process::{ExitStatus, Stdio},
     sync::Arc,
@@ -45,7 +45,11 @@ pub struct WorkerConfig {
 }
 
 /// The command that starts a worker, in a process group of its own.
-pub(super) fn command(config: &WorkerConfig, data_port: SocketAddr) -> Command {
+pub(super) fn command(
+    config: &WorkerConfig,
+    root: Option<&Path>,
+    data_port: SocketAddr,
+) -> Command {
     // This path names the daemon's own program even after an upgrade has replaced the file.
     let mut command = Command::new("/proc/self/exe");
     command.arg0("convoy");
@@ -55,6 +59,9 @@ pub(super) fn command(config: &WorkerConfig, data_port: SocketAddr) -> Command {
     }
     if let Some(folder) = &config.tls {
         command.arg("--tls").arg(folder);
+    }
+    if let Some(folder) = root {
+        command.arg("--root").arg(folder);
     }
     if let Some(limit) = config.file_limit {
         command.env("CONVOY_FILE_LIMIT", limit.to_string());

@@ -7,7 +7,7 @@
 use std::sync::LazyLock;
 
 use convoy_control::{coordinator::MAX_SAMPLES, jobs, limits};
-use convoy_placement::{MAX_NODES, MAX_STREAMS, MAX_TASKS};
+use convoy_placement::{MAX_NODES, MAX_RESOURCES, MAX_STREAMS, MAX_TASKS};
 use prost::{
     DecodeError,
     encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field},
@@ -31,6 +31,7 @@ const WITH_LISTS: &[&str] = &["PlaceRequest", "SyncRequest", "WorkerNews", "Host
 /// A message of this size decodes to a few megabytes at most, so its lists need no counting.
 const HARMLESS_BYTES: usize = 64 << 10;
 const MOST_FEATURES: usize = 256;
+const MOST_RULES: usize = 1_000_000;
 /// More than a daemon puts in one report.
 const MOST_NOTES: usize = 100_000;
 
@@ -51,6 +52,7 @@ fn limit_of(list: &FieldDescriptor) -> Option<(usize, &'static str)> {
         ("Job", "operators") => (MAX_TASKS, "operators"),
         ("Job", "streams") => (MAX_STREAMS, "streams"),
         ("Job", "command") => (jobs::MAX_COMMAND_BYTES, "words in a command"),
+        ("Operator" | "Node", _) => (MOST_RULES, "resources, or names in apart_from, in all"),
         ("PlaceRequest", "nodes") => (MAX_NODES, "nodes"),
         // A daemon that was away may hold as many coflows again that are over.
         ("Hello", "held") => (2 * limits::RUNNING_COFLOWS, "coflows on a host"),
@@ -58,6 +60,7 @@ fn limit_of(list: &FieldDescriptor) -> Option<(usize, &'static str)> {
         ("Addresses", _) => (limits::ADDRESSES, "addresses"),
         ("Report", _) => (limits::RUNNING_FLOWS, "flows in a report"),
         ("WorkerNews", "workers") => (jobs::MAX_RUNNING_TASKS, "workers on a host"),
+        ("HostLoad", "resources") => (MAX_RESOURCES, "named resources"),
         ("HostLoad", _) => (MAX_SAMPLES, "samples"),
         _ => return None,
     })
@@ -99,7 +102,7 @@ impl Screen {
                 }
                 continue;
             };
-            if field.is_list() {
+            if field.is_list() || field.is_map() {
                 self.count(&field, items_in(&field, contents))?;
             }
             if let Kind::Message(inner) = field.kind() {
@@ -195,11 +198,7 @@ mod tests {
                     COMMANDS.contains(&name) || WITH_LISTS.contains(&name),
                     "{name}"
                 );
-                assert!(
-                    list.is_list() && limit_of(&list).is_some(),
-                    "{}",
-                    list.full_name()
-                );
+                assert!(limit_of(&list).is_some(), "{}", list.full_name());
                 checked += 1;
             }
         }

@@ -4,6 +4,7 @@ use convoy_control::{
     self as control,
     coordinator::{HostLoad, RackView},
 };
+use convoy_placement::RunQueue;
 
 use super::millis;
 use crate::v1;
@@ -58,6 +59,12 @@ impl From<v1::HostLoad> for HostLoad {
             utilization: load.utilization,
             background: load.background,
             workers: load.workers,
+            memory: load.memory,
+            resources: load.resources.into_iter().collect(),
+            run_queue: load.run_queue.map(|queue| RunQueue {
+                now: queue.now,
+                mean: queue.mean,
+            }),
         }
     }
 }
@@ -72,6 +79,12 @@ impl From<HostLoad> for v1::HostLoad {
             utilization: load.utilization,
             background: load.background,
             workers: load.workers,
+            memory: load.memory,
+            resources: load.resources.into_iter().collect(),
+            run_queue: load.run_queue.map(|queue| v1::host_load::RunQueue {
+                now: queue.now,
+                mean: queue.mean,
+            }),
         }
     }
 }

@@ -45,6 +45,7 @@ pub fn job_summary(job: &JobRecord, now: Timestamp) -> v1::JobState {
         reserved: reserved.collect(),
         moves: progress.moves,
         coflow: progress.coflow,
+        output: job.output().unwrap_or_default(),
         ..v1::JobState::default()
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use convoy_control::{Refusal, jobs::JobSpec, terms::Owner};
-use convoy_placement::{Error, Grouping, Job, Node, Operator, Stream};
+use convoy_placement::{Apart, Error, Grouping, Job, Node, Operator, Stream};
 
 use crate::v1;
 
@@ -20,6 +20,12 @@ impl From<&Job> for v1::Job {
             load: operator.load,
             actual_load: operator.actual_load,
             work: operator.work,
+            memory: operator.memory,
+            resources: operator.resources.clone().into_iter().collect(),
+            host: operator.host.clone(),
+            rack: operator.rack.clone(),
+            apart: operator.apart.map(|apart| apart.to_string()),
+            apart_from: operator.apart_from.clone(),
         });
         let streams = job.streams.iter().map(|stream| v1::job::Stream {
             from: stream.from.clone(),
@@ -35,6 +41,8 @@ impl From<&Job> for v1::Job {
             tasks_per_worker: Some(job.tasks_per_worker as u64),
             command: job.command.clone().unwrap_or_default(),
             tuple_bytes: job.tuple_bytes.map(|bytes| bytes as u64),
+            input: job.input.clone(),
+            output: job.output.clone(),
         }
     }
 }
@@ -43,7 +51,11 @@ impl TryFrom<v1::Job> for Job {
     type Error = Error;
 
     fn try_from(given: v1::Job) -> Result<Self, Error> {
-        let operators = given.operators.into_iter().map(operator).collect();
+        let operators = given
+            .operators
+            .into_iter()
+            .map(operator)
+            .collect::<Result<_, _>>()?;
         let streams = given
             .streams
             .into_iter()
@@ -54,16 +66,24 @@ impl TryFrom<v1::Job> for Job {
         job.tasks_per_worker = given.tasks_per_worker.map_or(job.tasks_per_worker, count);
         job.command = Some(given.command).filter(|words| !words.is_empty());
         job.tuple_bytes = given.tuple_bytes.map(count);
+        job.input = given.input;
+        job.output = given.output;
         job.validate()?;
         Ok(job)
     }
 }
 
-fn operator(given: v1::job::Operator) -> Operator {
+fn operator(given: v1::job::Operator) -> Result<Operator, Error> {
     let mut operator = Operator::new(given.name, count(given.tasks), given.load);
     operator.actual_load = given.actual_load;
     operator.work = given.work;
-    operator
+    operator.memory = given.memory;
+    operator.resources = given.resources.into_iter().collect();
+    operator.host = given.host;
+    operator.rack = given.rack;
+    operator.apart = given.apart.map(Apart::try_from).transpose()?;
+    operator.apart_from = given.apart_from;
+    Ok(operator)
 }
 
 fn stream(given: v1::job::Stream) -> Result<Stream, Error> {
@@ -105,6 +125,16 @@ impl From<Node> for v1::Node {
             link: node.link,
             rank: node.rank,
             erratic: node.erratic,
+            memory: node.memory,
+            resources: node.resources.into_iter().collect(),
+            rack: node.rack,
+            rack_uplink: node.rack_uplink,
+            busy: Some(v1::node::Busy {
+                sent: node.busy.sent,
+                received: node.busy.received,
+                rack_sent: node.busy.rack_sent,
+                rack_received: node.busy.rack_received,
+            }),
         }
     }
 }
@@ -116,6 +146,15 @@ impl From<v1::Node> for Node {
         node.link = given.link;
         node.rank = given.rank;
         node.erratic = given.erratic;
+        node.memory = given.memory;
+        node.resources = given.resources.into_iter().collect();
+        node.rack = given.rack;
+        node.rack_uplink = given.rack_uplink;
+        let busy = given.busy.unwrap_or_default();
+        node.busy.sent = busy.sent;
+        node.busy.received = busy.received;
+        node.busy.rack_sent = busy.rack_sent;
+        node.busy.rack_received = busy.rack_received;
         node
     }
 }

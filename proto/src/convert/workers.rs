@@ -10,6 +10,7 @@ impl From<v1::WorkerNews> for WorkerHello {
             host: first.host,
             allow_exec: first.allow_exec,
             exec_tenants: first.exec_tenants,
+            counts_words: first.counts_words,
             held: first.workers.iter().map(|worker| worker.id).collect(),
         }
     }
@@ -38,8 +39,11 @@ impl From<WorkerOrder> for v1::WorkerOrder {
             ..Self::default()
         };
         match order {
-            Order::Start { plan, output_limit } => Self {
-                plan: serde_json::json!(plan).to_string(),
+            Order::Start {
+                launch,
+                output_limit,
+            } => Self {
+                plan: serde_json::json!(launch).to_string(),
                 output_limit: output_limit as u32,
                 ..with_step(Step::Start)
             },

@@ -1,10 +1,9 @@
 //! The queues between a worker's tasks, and the backpressure on them. No I/O and no clock.
 //!
-//! Tuples of one lane are alike, so a queue holds counts, and their bytes exist only on links. A
-//! task sends only while each of its lanes has few tuples without a receipt. A link therefore never
-//! has to stop reading, and one slow task cannot block others that share it. Receipts are given
-//! once a tuple is processed, except on a lane that closes a cycle, which gets them on arrival and
-//! is served first: no task can wait for itself.
+//! A task sends only while each of its lanes has few tuples without a receipt. A link therefore
+//! never has to stop reading, and one slow task cannot block others that share it. Receipts are
+//! given once a tuple is processed, except on a lane that closes a cycle, which gets them on arrival
+//! and is served first: no task can wait for itself. Each lane keeps its tuples in order.
 
 mod output;
 mod task;
@@ -23,6 +22,7 @@ use self::{
     output::Output,
     task::{Input, Task},
 };
+use super::{program::Emitted, tuple::Tuples};
 
 /// How often [`Exchange::tick`] is to be called.
 pub(super) const TICK: Duration = Duration::from_millis(50);
@@ -30,13 +30,13 @@ pub(super) const TICK: Duration = Duration::from_millis(50);
 const SHORTEST_REPORT_SECONDS: f64 = 1e-3;
 const BYTES_PER_MEGABYTE: f64 = 1e6;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 pub(super) enum Message {
     /// `lane` is the sender's number for it, and `slot` is the receiving task.
     Tuples {
         lane: usize,
         slot: usize,
-        count: u64,
+        tuples: Tuples,
         feedback: bool,
     },
     Receipt {
@@ -53,8 +53,8 @@ pub(super) struct InvalidMessage;
 struct Peer {
     /// Its number among the job's workers.
     index: usize,
-    /// Counts that wait to be sent to it, by lane.
-    tuples: BTreeMap<usize, u64>,
+    /// What waits to be sent to it, by lane.
+    tuples: BTreeMap<usize, Tuples>,
     receipts: BTreeMap<usize, u64>,
     /// Tuples ever sent to it.
     sent: u64,
@@ -71,7 +71,7 @@ pub(super) struct Exchange {
     runnable_tasks: Vec<usize>,
     sendable_peers: Vec<usize>,
     draining: bool,
-    tuple_megabytes: f64,
+    tuple_bytes: u64,
     reported_at: f64,
 }
 
@@ -103,9 +103,14 @@ impl Exchange {
             runnable_tasks: Vec::new(),
             sendable_peers: Vec::new(),
             draining: false,
-            tuple_megabytes: wiring.tuple_bytes as f64 / BYTES_PER_MEGABYTE,
+            tuple_bytes: wiring.tuple_bytes as u64,
             reported_at: 0.0,
         }
+    }
+
+    /// Makes a task a source of so many tuples, as fast as they are taken.
+    pub(super) fn set_supply(&mut self, task: usize, tuples: u64) {
+        self.tasks[task].set_supply(tuples);
     }
 
     /// The next tuples for a task to process, or how long it must wait.
@@ -118,40 +123,47 @@ impl Exchange {
 
     /// Counts a batch as processed and sends what follows from it, in one step. The task has used
     /// `cpu` seconds.
-    pub(super) fn finish(&mut self, task: usize, batch: Batch, cpu: f64) {
+    pub(super) fn finish(&mut self, task: usize, batch: &Batch, emitted: &Emitted, cpu: f64) {
         let task = &mut self.tasks[task];
-        task.finish(&batch, cpu);
+        task.finish(batch, cpu);
         let processed = task.processed;
-        for lane in task.lanes.clone() {
+        for (position, lane) in task.lanes.clone().enumerate() {
             let output = &mut self.outputs[lane];
-            let count = output.send_due(processed);
-            if count > 0 {
+            let (tuples, bytes) = match emitted {
+                Emitted::Shares(choice) => {
+                    let tuples = output.due(processed, choice);
+                    let bytes = tuples.len().saturating_mul(self.tuple_bytes);
+                    (tuples, bytes)
+                }
+                Emitted::Routed(parcels) => match parcels.get(position) {
+                    Some(parcel) => (parcel.tuples.clone(), parcel.bytes),
+                    None => continue,
+                },
+            };
+            if tuples.len() > 0 {
+                output.add_sent(tuples.len(), bytes);
                 let peer = output.peer;
-                self.peers[peer].sent = self.peers[peer].sent.wrapping_add(count);
-                self.send(peer, self.tuples(lane, count));
+                self.peers[peer].sent = self.peers[peer].sent.wrapping_add(tuples.len());
+                self.send(peer, self.tuples(lane, tuples));
             }
         }
-        for Input {
-            peer,
-            lane,
-            count,
-            feedback,
-        } in batch.inputs
-        {
-            self.peers[peer].taken += count;
-            if !feedback {
-                self.send(peer, Message::Receipt { lane, count });
+        for input in &batch.inputs {
+            let count = input.tuples.len();
+            self.peers[input.peer].taken += count;
+            if !input.feedback {
+                let lane = input.lane;
+                self.send(input.peer, Message::Receipt { lane, count });
             }
         }
     }
 
-    /// The message for `count` tuples on one of this worker's lanes.
-    fn tuples(&self, lane: usize, count: u64) -> Message {
+    /// The message for tuples on one of this worker's lanes.
+    fn tuples(&self, lane: usize, tuples: Tuples) -> Message {
         let planned = &self.outputs[lane].lane;
         Message::Tuples {
             lane,
             slot: planned.slot,
-            count,
+            tuples,
             feedback: planned.feedback,
         }
     }
@@ -166,7 +178,9 @@ impl Exchange {
         self.sendable_peers.push(peer);
         let peer = &mut self.peers[peer];
         match message {
-            Message::Tuples { lane, count, .. } => *peer.tuples.entry(lane).or_default() += count,
+            Message::Tuples { lane, tuples, .. } => {
+                peer.tuples.entry(lane).or_default().append(tuples)
+            }
             Message::Receipt { lane, count } => *peer.receipts.entry(lane).or_default() += count,
         }
     }
@@ -177,14 +191,15 @@ impl Exchange {
             Message::Tuples {
                 lane,
                 slot,
-                count,
+                tuples,
                 feedback,
             } => {
+                let count = tuples.len();
                 let task = self.tasks.get_mut(slot).ok_or(InvalidMessage)?;
                 task.queue(Input {
                     peer,
                     lane,
-                    count,
+                    tuples,
                     feedback,
                 });
                 self.runnable_tasks.push(slot);
@@ -212,8 +227,8 @@ impl Exchange {
         for (lane, count) in take(&mut self.peers[peer].receipts) {
             messages.push(Message::Receipt { lane, count });
         }
-        for (lane, count) in take(&mut self.peers[peer].tuples) {
-            messages.push(self.tuples(lane, count));
+        for (lane, tuples) in take(&mut self.peers[peer].tuples) {
+            messages.push(self.tuples(lane, tuples));
         }
         messages
     }
@@ -237,6 +252,7 @@ impl Exchange {
     /// Stops the sources.
     pub(super) fn drain(&mut self) {
         self.draining = true;
+        self.runnable_tasks.extend(0..self.tasks.len());
     }
 
     /// The loads and rates since the last report, and the counts so far.
@@ -254,11 +270,11 @@ impl Exchange {
             report.loads.insert(task.name.clone(), cpu / span);
         }
         for output in &mut self.outputs {
-            let tuples = output.take_unreported();
+            let bytes = output.take_unreported();
             report.rates.push(PairRate {
                 from: self.tasks[output.task].name.clone(),
                 to: output.lane.to.clone(),
-                rate: tuples as f64 * self.tuple_megabytes / span,
+                rate: bytes as f64 / BYTES_PER_MEGABYTE / span,
             });
         }
         report

@@ -1,8 +1,11 @@
 //! The exchange behind a lock, and the waking of the tasks and links that wait for it.
 
-use std::time::{Duration, Instant};
+use std::{
+    io,
+    time::{Duration, Instant},
+};
 
-use convoy_placement::running::{Plan, Report, Wiring};
+use convoy_placement::running::{Plan, Saved, Wiring, WordCountReport};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::Notify;
 
@@ -15,6 +18,10 @@ pub(super) struct Shared {
     /// One for each peer.
     sendable: Vec<Notify>,
     started: Instant,
+    saved: Mutex<Option<Saved>>,
+    /// Why a task has failed.
+    failure: Mutex<Option<io::Error>>,
+    has_failed: Notify,
 }
 
 impl Shared {
@@ -24,6 +31,9 @@ impl Shared {
             runnable: wiring.tasks.iter().map(|_| Condvar::new()).collect(),
             sendable: plan.peers.iter().map(|_| Notify::new()).collect(),
             started: Instant::now(),
+            saved: Mutex::default(),
+            failure: Mutex::default(),
+            has_failed: Notify::new(),
         }
     }
 
@@ -60,7 +70,28 @@ impl Shared {
         self.exchange.lock().collect(peer)
     }
 
-    pub(super) fn report(&self) -> Report {
-        self.exchange.lock().report(self.started.elapsed())
+    pub(super) fn report(&self) -> WordCountReport {
+        let report = self.exchange.lock().report(self.started.elapsed());
+        let saved = self.saved.lock().clone();
+        WordCountReport { report, saved }
+    }
+
+    pub(super) fn set_saved(&self, saved: Saved) {
+        *self.saved.lock() = Some(saved);
+    }
+
+    pub(super) fn fail(&self, error: io::Error) {
+        self.failure.lock().get_or_insert(error);
+        self.has_failed.notify_one();
+    }
+
+    /// Waits for a task to fail.
+    pub(super) async fn failure(&self) -> io::Error {
+        loop {
+            self.has_failed.notified().await;
+            if let Some(error) = self.failure.lock().take() {
+                return error;
+            }
+        }
     }
 }

@@ -6,10 +6,15 @@ use convoy_control::{
     Refusal,
     jobs::{JobId, JobProgress, JobSpec, Phase},
 };
-use convoy_placement::{Grouping, Job, Operator, Strategy, Stream};
+use convoy_placement::{Chooser, Grouping, Job, Operator, Strategy, Stream};
 
 use super::{Client, Setback, poll_while};
-use crate::{coordinator::Awaited, faults::Harm, machine::FAILING_TASK, sim::ms};
+use crate::{
+    coordinator::Awaited,
+    faults::Harm,
+    machine::{BLOCKS, FAILING_TASK, GPU},
+    sim::ms,
+};
 
 /// A job's number, and when it was submitted.
 type Known = (JobId, Duration);
@@ -23,6 +28,7 @@ impl Client {
         job.name.clone_from(&self.name);
         let spec = Arc::new(JobSpec {
             strategy: Strategy::T3,
+            chooser: self.sim().choose(Chooser::ALL),
             review: Some(ms(1000)),
             key: self.name.clone(),
             ..JobSpec::new(job)
@@ -95,9 +101,46 @@ impl Client {
         Ok(Some(progress))
     }
 
+    fn maybe_on_gpus(&self) -> Option<Operator> {
+        let mut operator = Operator::new(GPU, self.sim().pick(1..4) as usize, 0.1);
+        operator.resources.insert(GPU.into(), 1.0);
+        self.sim().chance(0.5).then_some(operator)
+    }
+
+    pub(super) async fn run_word_count(&self) -> Result<(), Setback> {
+        let mut job = Job::built_in("wordcount").unwrap();
+        for operator in &mut job.operators {
+            operator.tasks = 1;
+            operator.load = 0.5;
+        }
+        job.count_words_of("text");
+        let Some(known) = self.run(job).await? else {
+            return Ok(());
+        };
+        let Some(result) = self.wait_for_job(known).await? else {
+            return Ok(());
+        };
+        let has_counted = |(host, _): &(String, _)| {
+            let totals = (self.name.clone(), host.clone(), BLOCKS);
+            self.env().truth.borrow().totals.contains(&totals)
+        };
+        match result.phase {
+            Phase::Completed => assert!(
+                result.saved.as_ref().is_some_and(has_counted),
+                "a false success: {result:?}"
+            ),
+            _ => assert!(
+                self.suffered(Harm::StateLost),
+                "a false failure: {result:?}"
+            ),
+        }
+        Ok(())
+    }
+
     pub(super) async fn run_batch(&self) -> Result<(), Setback> {
         let tasks = self.sim().pick(1..10) as usize;
         let mut operators = vec![Operator::new("pi", tasks, 1.0)];
+        operators.extend(self.maybe_on_gpus());
         let has_failing_task = self.sim().chance(0.2);
         if has_failing_task {
             let (name, _) = FAILING_TASK.split_once(':').unwrap();
@@ -138,10 +181,11 @@ impl Client {
     }
 
     pub(super) async fn run_stream_job(&self) -> Result<(), Setback> {
-        let operators = vec![
+        let mut operators = vec![
             Operator::new("read", 2, 0.6),
             Operator::new("count", 2, 0.6),
         ];
+        operators.extend(self.maybe_on_gpus());
         let streams = vec![Stream::new("read", "count", Grouping::Shuffle, 1.0)];
         let Some(known) = self.run(Job::new(operators, streams)).await? else {
             return Ok(());

@@ -4,7 +4,7 @@ use std::{rc::Rc, time::Duration};
 
 use convoy_control::coordinator::{HostLoad, Origin};
 
-use super::Machine;
+use super::{GPU, Machine};
 use crate::{
     coordinator::{FromDaemon, ToDaemon},
     election::QUICK_KEEPALIVE,
@@ -80,6 +80,7 @@ impl Machine {
         self.tell(FromDaemon::Load(HostLoad {
             name: self.hello.name.clone(),
             cores: CORES,
+            resources: [(GPU.into(), 1.0)].into(),
             ..HostLoad::default()
         }));
         self.offer_workers();

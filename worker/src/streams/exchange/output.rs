@@ -1,6 +1,10 @@
 //! The sending end of a lane, and its window.
 
+use std::sync::Arc;
+
 use convoy_placement::running::Lane;
+
+use super::super::tuple::{Tuple, Tuples};
 
 /// A lane may have as many tuples in flight as got receipts in this many ticks, so that queues hold
 /// that much time at any rate.
@@ -16,8 +20,8 @@ pub(super) struct Output {
     pub(super) task: usize,
     pub(super) peer: usize,
     sent: u64,
-    /// `sent` at the last report.
-    reported: u64,
+    /// Sent since the last report.
+    unreported_bytes: u64,
     /// Tuples that have receipts.
     received: u64,
     /// `received` at the latest ticks, oldest first.
@@ -31,7 +35,7 @@ impl Output {
             task,
             peer,
             sent: 0,
-            reported: 0,
+            unreported_bytes: 0,
             received: 0,
             history: [0; WINDOW_TICKS],
         }
@@ -48,13 +52,22 @@ impl Output {
         (free as f64 / self.lane.share).ceil() as u64
     }
 
-    /// Counts as sent, and returns, the tuples that are newly due now that its task has `processed`
-    /// so many in all.
-    pub(super) fn send_due(&mut self, processed: u64) -> u64 {
+    /// The tuples that are due now that its task has `processed` so many in all. They are those of
+    /// `choice`, each about equally often.
+    pub(super) fn due(&self, processed: u64, choice: &[Arc<Tuple>]) -> Tuples {
         let due = processed as f64 * self.lane.share + self.lane.phase + ROUNDING;
         let count = (due as u64).saturating_sub(self.sent);
+        let copies = count.div_ceil(choice.len().max(1) as u64);
+        let mut tuples = Tuples::default();
+        for tuple in choice.iter().take(count as usize) {
+            tuples.push(tuple.clone(), copies.min(count - tuples.len()));
+        }
+        tuples
+    }
+
+    pub(super) fn add_sent(&mut self, count: u64, bytes: u64) {
         self.sent += count;
-        count
+        self.unreported_bytes = self.unreported_bytes.saturating_add(bytes);
     }
 
     pub(super) fn add_receipt(&mut self, count: u64) {
@@ -66,10 +79,8 @@ impl Output {
         self.history[WINDOW_TICKS - 1] = self.received;
     }
 
-    /// The tuples sent since this was last asked.
+    /// The bytes sent since this was last asked.
     pub(super) fn take_unreported(&mut self) -> u64 {
-        let count = self.sent - self.reported;
-        self.reported = self.sent;
-        count
+        std::mem::take(&mut self.unreported_bytes)
     }
 }

@@ -2,6 +2,8 @@
 
 use std::{collections::VecDeque, ops::Range, time::Duration};
 
+use super::super::tuple::Tuples;
+
 /// The most CPU time in one batch, which bounds how long its receipts wait.
 const BATCH_CPU: f64 = 0.004;
 /// Bounds a batch of tuples that cost next to nothing.
@@ -12,20 +14,32 @@ const CATCH_UP: f64 = 0.5;
 const LONGEST_SLEEP: f64 = 1.0;
 
 /// Tuples that came on one of a peer's lanes.
-#[derive(Clone, Copy)]
 pub(super) struct Input {
     pub(super) peer: usize,
     pub(super) lane: usize,
-    pub(super) count: u64,
+    pub(super) tuples: Tuples,
     pub(super) feedback: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct Batch {
-    pub(crate) tuples: u64,
+    /// How many tuples the task is to make itself.
+    pub(crate) made: u64,
+    /// The task's supply has run out or been stopped, and it gets no batch after this.
+    pub(crate) is_last: bool,
     /// It takes as much CPU time as a batch may.
     pub(crate) full: bool,
-    /// Where the tuples came from, except those that the task made.
     pub(super) inputs: Vec<Input>,
+}
+
+impl Batch {
+    pub(in crate::streams) fn inputs(&self) -> impl Iterator<Item = &Tuples> {
+        self.inputs.iter().map(|input| &input.tuples)
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.made + self.inputs().map(Tuples::len).sum::<u64>()
+    }
 }
 
 /// What a task with nothing to process must do.
@@ -46,7 +60,10 @@ pub(super) struct Task {
     source_rate: f64,
     /// The time up to which a source's tuples have been made.
     made_until: f64,
-    busy: bool,
+    /// The tuples that it has yet to make, if it is a source that ends and has not.
+    supply: Option<u64>,
+    /// It is in a batch that makes tuples.
+    is_making: bool,
     queue: VecDeque<Input>,
     cpu: f64,
     reported_cpu: f64,
@@ -66,22 +83,28 @@ impl Task {
             batch_size: (BATCH_CPU / cpu_per_tuple).clamp(1.0, BATCH_TUPLES) as u64,
             source_rate,
             made_until: 0.0,
-            busy: false,
+            supply: None,
+            is_making: false,
             queue: VecDeque::new(),
             cpu: 0.0,
             reported_cpu: 0.0,
         }
     }
 
+    pub(super) fn set_supply(&mut self, tuples: u64) {
+        self.supply = Some(tuples);
+    }
+
+    /// Whether it will send more, even if it is told to drain and gets nothing.
     pub(super) fn is_busy_source(&self) -> bool {
-        self.busy && self.source_rate > 0.0
+        self.is_making || self.supply.is_some()
     }
 
     pub(super) fn queue(&mut self, input: Input) {
         let same_lane =
             |queued: &&mut Input| queued.peer == input.peer && queued.lane == input.lane;
         match self.queue.iter_mut().find(same_lane) {
-            Some(queued) => queued.count = queued.count.saturating_add(input.count),
+            Some(queued) => queued.tuples.append(input.tuples),
             None if input.feedback => self.queue.push_front(input),
             None => self.queue.push_back(input),
         }
@@ -93,31 +116,34 @@ impl Task {
         if room == 0 {
             return Err(Wait::UntilWoken);
         }
-        let inputs = self.dequeue(room);
-        let mut tuples = inputs.iter().map(|input| input.count).sum();
-        let is_making = self.source_rate > 0.0 && !draining;
-        if is_making {
-            tuples += self.make(room - tuples, now);
+        let mut batch = Batch {
+            inputs: self.dequeue(room),
+            ..Batch::default()
+        };
+        let is_paced = self.source_rate > 0.0 && !draining;
+        if let Some(left) = self.supply {
+            batch.made = if draining { 0 } else { left.min(room) };
+            batch.is_last = batch.made == 0;
+            self.supply = (!batch.is_last).then_some(left - batch.made);
+        } else if is_paced {
+            batch.made = self.make(room - batch.len(), now);
         }
-        match tuples {
-            0 if is_making => Err(Wait::For(self.until_next_tuple(now))),
-            0 => Err(Wait::UntilWoken),
-            _ => {
-                self.busy = true;
-                Ok(Batch {
-                    tuples,
-                    full: tuples == self.batch_size,
-                    inputs,
-                })
+        match batch.len() {
+            0 if is_paced => Err(Wait::For(self.until_next_tuple(now))),
+            0 if !batch.is_last => Err(Wait::UntilWoken),
+            tuples => {
+                self.is_making = batch.made > 0 || batch.is_last;
+                batch.full = tuples == self.batch_size;
+                Ok(batch)
             }
         }
     }
 
     /// `cpu` is all that the task has used so far.
     pub(super) fn finish(&mut self, batch: &Batch, cpu: f64) {
-        self.processed += batch.tuples;
+        self.processed += batch.len();
         self.cpu = cpu;
-        self.busy = false;
+        self.is_making = false;
     }
 
     /// The CPU time used since this was last asked.
@@ -134,11 +160,10 @@ impl Task {
         while room > 0
             && let Some(mut input) = self.queue.pop_front()
         {
-            let count = input.count.min(room);
-            inputs.push(Input { count, ..input });
-            room -= count;
-            input.count -= count;
-            if input.count > 0 {
+            let tuples = input.tuples.take(room);
+            room -= tuples.len();
+            inputs.push(Input { tuples, ..input });
+            if input.tuples.len() > 0 {
                 self.queue(input);
             }
         }

@@ -6,6 +6,7 @@ use convoy_placement::{
 };
 
 use super::*;
+use crate::streams::{program::Program as _, synthetic::Synthetic};
 
 struct Workers {
     all: Vec<(Plan, Exchange)>,
@@ -53,7 +54,8 @@ impl Workers {
                 .filter(|(_, name)| !name.starts_with(stuck))
             {
                 if let Ok(batch) = exchange.begin(task, self.now) {
-                    exchange.finish(task, batch, 0.0);
+                    let emitted = Synthetic::new(0.0, 20).process(&batch).unwrap();
+                    exchange.finish(task, &batch, &emitted, 0.0);
                 }
             }
             let outgoing: Vec<_> = plan
