@@ -336,5 +336,5 @@ fn the_benchmark_runs_its_queries_and_leaves_no_cgroup_even_when_killed() {
     let throughputs = rows
         .iter()
         .filter(|row| row["unit"] == "queries/s" && row["median"].as_f64() > Some(0.0));
-    assert_eq!(throughputs.count(), 4, "{report}");
+    assert_eq!(throughputs.count(), 5, "{report}");
 }

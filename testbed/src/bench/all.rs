@@ -7,7 +7,7 @@ use super::{
     recovery, requests,
     scale::{self, Addresses},
     scheduling, soak,
-    topologies::{self, Limit},
+    topologies::{self, Limit, network::Obstacle},
 };
 
 /// Every benchmark, in the order in which they run.
@@ -233,6 +233,11 @@ pub const ALL: &[Benchmark] = &[
         run: |setup| Box::pin(ranking::run(setup, Condition::Control)),
     },
     Benchmark {
+        name: "ranking-arrivals",
+        about: "Queries that arrive at 30, 60 and 80% of what those hosts can take",
+        run: |setup| Box::pin(ranking::arrivals(setup)),
+    },
+    Benchmark {
         name: "placement-speed",
         about: "Placing 60 and 5,000 tasks with each strategy",
         run: |setup| Box::pin(placing::speed(setup)),
@@ -251,5 +256,15 @@ pub const ALL: &[Benchmark] = &[
         name: "placement-cpu",
         about: "Tuples a second under each strategy, where the CPU is the limit",
         run: |setup| Box::pin(topologies::run(setup, Limit::Cpu)),
+    },
+    Benchmark {
+        name: "placement-busy",
+        about: "A job beside bulk coflows, placed with their traffic in view and without",
+        run: |setup| Box::pin(topologies::network::run(setup, Obstacle::Bulk)),
+    },
+    Benchmark {
+        name: "placement-racks",
+        about: "A job that fits one of two racks at 4:1, placed with them in view and without",
+        run: |setup| Box::pin(topologies::network::run(setup, Obstacle::Racks)),
     },
 ];

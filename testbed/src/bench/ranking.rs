@@ -1,5 +1,6 @@
 //! Concurrent π queries on three unequal hosts, under each way of choosing hosts.
 
+mod measures;
 mod scenario;
 mod trial;
 
@@ -10,8 +11,12 @@ use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use serde_json::json;
 use tokio::time::sleep;
 
-use self::{scenario::*, trial::Trial};
-use super::{Error, Row, Setup, Target};
+use self::{
+    measures::{ANSWERS, FAILURES, MEAN_TIME, P99, SPREAD, Series},
+    scenario::*,
+    trial::{Demand, Query, Trial},
+};
+use super::{Error, Row, Setup};
 use crate::{CpuQuota, HostPlan, LocalCluster, Net, Node, Noise, Plan};
 
 const LINK: Rate = Rate::mbit(1000.0);
@@ -27,45 +32,102 @@ pub(super) enum Condition {
     Control,
 }
 
-/// One chooser's trials, with one number of clients.
-struct Series {
-    chooser: &'static str,
-    trials: Vec<Trial>,
-}
-
 pub(super) async fn run(setup: &Setup, condition: Condition) -> Result<Vec<Row>, Error> {
-    setup.need_root()?;
-    let quotas = quotas()?;
-    let cluster = start_cluster(setup, &quotas).await?;
-    let (spinners, trial_length) = match condition {
-        Condition::Noisy => (*BURST.end(), TRIAL),
-        Condition::Control => (0, CONTROL_TRIAL),
-    };
-    let trial_length = setup.size(trial_length, QUICK_TRIAL);
-    let noise = Noise::new(&quotas[NOISY_HOST], spinners)?;
-    let job = write_job(setup, &cluster)?;
-    amid_bursts(&noise, 0, sleep(setup.size(WARM_UP, QUICK_WARM_UP))).await?;
-
+    let hosts = Hosts::start(setup, condition).await?;
     let mut rows = Vec::new();
     for &clients in setup.size(&CONCURRENCY[..], &CONCURRENCY[1..2]) {
-        let mut all = CHOOSERS.map(|chooser| Series {
-            chooser,
-            trials: Vec::new(),
-        });
-        for repeat in 0..setup.repeats {
-            // All choosers meet the same noise in a repeat, and a different one goes first in each.
-            let seed = 1 + repeat as u64;
-            for turn in 0..CHOOSERS.len() {
-                let series = &mut all[(turn + repeat) % CHOOSERS.len()];
-                let trial = Trial::run(&cluster, &job, series.chooser, clients, trial_length);
-                series.trials.push(amid_bursts(&noise, seed, trial).await??);
-            }
-        }
-        for measure in &MEASURES {
-            rows.extend(measure.rows(&all, clients, condition));
+        let all = hosts
+            .compare(setup, &CHOOSERS, Demand::Clients(clients))
+            .await?;
+        let load = format!("{clients} at once");
+        for measure in [MEAN_TIME, SPREAD, P99, ANSWERS, FAILURES] {
+            rows.extend(match condition {
+                Condition::Noisy => measure.judged_rows(&all, &load),
+                Condition::Control => measure.rows(&all, &load),
+            });
         }
     }
     Ok(rows)
+}
+
+pub(super) async fn arrivals(setup: &Setup) -> Result<Vec<Row>, Error> {
+    let hosts = Hosts::start(setup, Condition::Noisy).await?;
+    let most_clients = Demand::Clients(CONCURRENCY[CONCURRENCY.len() - 1]);
+    let saturated = hosts.compare(setup, &["scaled"], most_clients).await?;
+    let mut rows = ANSWERS.rows(&saturated, "capacity");
+    let capacity = rows[0].median;
+    for percent in setup.size(&LOADS[..], &LOADS[..1]) {
+        let demand = Demand::Arrivals(capacity * f64::from(*percent) / 100.0);
+        let all = hosts.compare(setup, &CHOOSERS_FOR_ARRIVALS, demand).await?;
+        let load = format!("at {percent}%");
+        for measure in [MEAN_TIME, SPREAD, P99, FAILURES] {
+            rows.extend(measure.judged_rows(&all, &load));
+        }
+        rows.extend(MEAN_TIME.rivalry(&all, &load));
+        rows.extend(P99.rivalry(&all, &load));
+    }
+    Ok(rows)
+}
+
+struct Hosts {
+    noise: Noise,
+    cluster: LocalCluster,
+    /// The file of one query.
+    job: PathBuf,
+    _quotas: Vec<CpuQuota>,
+}
+
+impl Hosts {
+    async fn start(setup: &Setup, condition: Condition) -> Result<Self, Error> {
+        setup.need_root()?;
+        let quotas = quotas()?;
+        let cluster = start_cluster(setup, &quotas).await?;
+        let spinners = match condition {
+            Condition::Noisy => *BURST.end(),
+            Condition::Control => 0,
+        };
+        let noise = Noise::new(&quotas[NOISY_HOST], spinners)?;
+        let job = write_job(setup, &cluster)?;
+        amid_bursts(&noise, 0, sleep(setup.size(WARM_UP, QUICK_WARM_UP))).await?;
+        Ok(Self {
+            noise,
+            cluster,
+            job,
+            _quotas: quotas,
+        })
+    }
+
+    /// In a repeat all choosers meet the same noise and arrivals, and a different one goes first in
+    /// each.
+    async fn compare(
+        &self,
+        setup: &Setup,
+        choosers: &[&'static str],
+        demand: Demand,
+    ) -> Result<Vec<Series>, Error> {
+        let empty = |&chooser| Series {
+            chooser,
+            trials: Vec::new(),
+        };
+        let mut all: Vec<Series> = choosers.iter().map(empty).collect();
+        let length = setup.size(TRIAL, QUICK_TRIAL);
+        for repeat in 0..setup.repeats {
+            let seed = 1 + repeat as u64;
+            for turn in 0..choosers.len() {
+                let series = &mut all[(turn + repeat) % choosers.len()];
+                let query = Query {
+                    cluster: &self.cluster,
+                    job: &self.job,
+                    chooser: series.chooser,
+                };
+                let trial = Trial::run(query, demand, length, seed);
+                series
+                    .trials
+                    .push(amid_bursts(&self.noise, seed, trial).await??);
+            }
+        }
+        Ok(all)
+    }
 }
 
 /// One for each host.
@@ -116,71 +178,5 @@ async fn keep_bursting(noise: &Noise, seed: u64) -> io::Result<Infallible> {
         noise.set(busy)?;
         sleep(Duration::from_millis(rng.random_range(PHASE_MS))).await;
         is_burst = !is_burst;
-    }
-}
-
-/// A number by which the choosers are compared.
-struct Measure {
-    name: &'static str,
-    unit: &'static str,
-    of: fn(&Trial) -> f64,
-    /// For the default chooser against the baseline, under noise.
-    target: Option<Target>,
-}
-
-const MEASURES: [Measure; 5] = [
-    Measure {
-        name: "mean",
-        unit: "ms",
-        of: Trial::mean,
-        target: Some(Target::AtMost(MEAN)),
-    },
-    Measure {
-        name: "deviation",
-        unit: "ms",
-        of: Trial::deviation,
-        target: Some(Target::AtMost(DEVIATION)),
-    },
-    Measure {
-        name: "p99",
-        unit: "ms",
-        of: Trial::p99,
-        target: None,
-    },
-    Measure {
-        name: "throughput",
-        unit: "queries/s",
-        of: |trial| trial.throughput,
-        target: Some(Target::AtLeast(THROUGHPUT)),
-    },
-    Measure {
-        name: "failures",
-        unit: "queries",
-        of: |trial| trial.failures as f64,
-        target: None,
-    },
-];
-
-impl Measure {
-    /// A row for each chooser, against the first unless that measured zero.
-    fn rows(&self, all: &[Series], clients: usize, condition: Condition) -> Vec<Row> {
-        let mut rows: Vec<Row> = Vec::new();
-        for Series { chooser, trials } in all {
-            let what = format!("{}, {clients} at once, {chooser}", self.name);
-            let mut row = Row::of(what, self.unit, trials, self.of);
-            if let Some(baseline) = rows.first()
-                && baseline.median > 0.0
-            {
-                row = row.against(baseline);
-            }
-            if let Some(target) = self.target
-                && condition == Condition::Noisy
-                && *chooser == "scaled"
-            {
-                row = row.target(target);
-            }
-            rows.push(row);
-        }
-        rows
     }
 }

@@ -26,10 +26,15 @@ pub(super) const DEADLINE: Duration = Duration::from_secs(5);
 /// 10.
 pub(super) const CONCURRENCY: [usize; 3] = [1, 3, 10];
 /// The first is the baseline.
-pub(super) const CHOOSERS: [&str; 4] = ["random", "least-utilised", "paper", "scaled"];
-/// How long queries are started for in each trial, with noise and without.
-pub(super) const TRIAL: Duration = Duration::from_secs(4);
-pub(super) const CONTROL_TRIAL: Duration = Duration::from_secs(2);
+pub(super) const CHOOSERS: [&str; 5] = ["random", "least-utilised", "paper", "scaled", "soonest"];
+/// How long queries are started for in each trial.
+pub(super) const TRIAL: Duration = Duration::from_secs(20);
+
+/// Queries also arrive at random, whether or not others have been answered, at these percentages of
+/// what the most clients get through under noise.
+pub(super) const LOADS: [u32; 3] = [30, 60, 80];
+pub(super) const CHOOSERS_FOR_ARRIVALS: [&str; 4] =
+    ["random", "least-utilised", "scaled", "soonest"];
 
 /// The paper's margins over random, as ratios.
 pub(super) const MEAN: f64 = 0.77;
