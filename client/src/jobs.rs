@@ -61,6 +61,7 @@ impl Client {
     /// Where a job's tasks would go, on its own nodes or else on the live hosts. It reserves
     /// nothing.
     pub async fn place(&self, job: &Job, strategy: Strategy) -> Result<Assignment, Error> {
+        self.check_job_is_known(job).await?;
         let nodes = job.nodes.iter().cloned().map(Into::into).collect();
         let request = v1::PlaceRequest {
             job: Some(job.into()),
@@ -83,6 +84,7 @@ impl Client {
 
     /// Starts a job on the live hosts, and returns its number once the coordinator has it on disk.
     pub async fn run_job(&self, job: &Job, options: &JobOptions) -> Result<u64, Error> {
+        self.check_job_is_known(job).await?;
         if self.terms.tenant.is_some() {
             self.check_features(&[features::TENANTS.into()]).await?;
         }
@@ -108,6 +110,14 @@ impl Client {
         let job = rpc!(self, run_job, request)?;
         self.jobs.remember(job.id, job.submitted_ns);
         Ok(job.id)
+    }
+
+    /// The first release's coordinator would drop the keys that it does not know.
+    async fn check_job_is_known(&self, job: &Job) -> Result<(), Error> {
+        if job.suits_first_release() {
+            return Ok(());
+        }
+        self.check_features(&[features::JOB_RULES.into()]).await
     }
 
     fn job_request(&self, id: u64) -> v1::JobRequest {

@@ -16,6 +16,8 @@ pub const RACKS: &str = "racks";
 pub const TENANTS: &str = "tenants";
 /// A running coordinator gives a copy of its store.
 pub const BACKUPS: &str = "backups";
+/// Jobs' tasks have memory, resources and pins, and a word count has an input.
+pub const JOB_RULES: &str = "job-rules";
 
 /// Every feature of this release. Its coordinator and its daemons have them all.
 pub const FEATURES: &[&str] = &[
@@ -31,6 +33,7 @@ pub const FEATURES: &[&str] = &[
     RACKS,
     TENANTS,
     BACKUPS,
+    JOB_RULES,
 ];
 
 /// [`FEATURES`], as messages hold them.

@@ -201,6 +201,26 @@ impl Job {
         })
     }
 
+    /// Whether it has only the keys that the first release knows.
+    #[doc(hidden)]
+    pub fn suits_first_release(&self) -> bool {
+        let is_plain = |operator: &Operator| {
+            let plain = Operator {
+                actual_load: operator.actual_load,
+                work: operator.work,
+                ..Operator::new(&operator.name, operator.tasks, operator.load)
+            };
+            *operator == plain
+        };
+        let is_plain_node = |node: &Node| {
+            let has_supplies = node.memory.is_some() || !node.resources.is_empty();
+            !has_supplies && node.rack.is_none() && node.busy.is_idle()
+        };
+        self.input.is_none()
+            && self.operators.iter().all(is_plain)
+            && self.nodes.iter().all(is_plain_node)
+    }
+
     pub(crate) fn task_names(&self) -> Vec<String> {
         self.tasks().map(|(name, _)| name).collect()
     }

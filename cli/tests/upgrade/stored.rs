@@ -101,6 +101,23 @@ fn a_current_store_opens_whole_in_the_release() {
 
 #[test]
 #[ignore = "needs the released binary"]
+fn the_release_passes_over_a_stored_job_with_rules_and_is_given_none() {
+    let mut cluster = Cluster::of(&["a"], &[]);
+    let mut pinned = batch_job();
+    pinned["operators"][0]["host"] = "a".into();
+    let first = run_job(&cluster, &pinned, &["--wait"]);
+
+    cluster.switch_to(&released()).restart_coordinator();
+    cluster.switch_to(&current());
+    assert_eq!(run_job(&cluster, &batch_job(), &["--wait"])["id"], 2);
+    cluster.assert_refused("job run wordcount --input text", 1, "\"job-rules\"");
+
+    cluster.restart_coordinator();
+    assert_eq!(cluster.json(&["job", "status", "1"]), first);
+}
+
+#[test]
+#[ignore = "needs the released binary"]
 fn a_copy_resumes_within_a_file_from_a_released_staging_folder() {
     const SIZES: [usize; 2] = [2_000_000, 30_000_000];
     const SENT_BEFORE: u64 = 12_000_000;

@@ -1,7 +1,7 @@
 //! All that the coordinator knows of one job.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
 };
 
@@ -32,6 +32,8 @@ pub struct JobRecord {
     pub(super) queue: BTreeMap<usize, VecDeque<usize>>,
     /// How many workers a batch has started on each host.
     pub(super) started_on: BTreeMap<String, usize>,
+    /// For each of a batch's operators that has any, those that it shares no host with.
+    pub(super) shunned: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// How the first worker to fail did so.
@@ -64,8 +66,10 @@ impl JobRecord {
             assignment,
             queue: BTreeMap::new(),
             started_on: BTreeMap::new(),
+            shunned: BTreeMap::new(),
         };
         if job.spec.is_batch() && !job.has_ended() {
+            job.list_shunned();
             job.fill_queue();
         }
         job

@@ -100,6 +100,10 @@ impl JobSpec {
         Err(Refusal::Invalid(problem))
     }
 
+    pub fn suits_first_release(&self) -> bool {
+        self.job.suits_first_release() && self.chooser != Chooser::Soonest
+    }
+
     pub fn is_batch(&self) -> bool {
         self.job.streams.is_empty()
     }

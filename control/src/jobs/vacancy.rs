@@ -70,6 +70,21 @@ impl<'a> Home<'a> {
     }
 }
 
+impl JobRecord {
+    pub(super) fn list_shunned(&mut self) {
+        for operator in &self.spec.job.operators {
+            for other in &operator.apart_from {
+                for (one, other) in [(&operator.name, other), (other, &operator.name)] {
+                    self.shunned
+                        .entry(one.clone())
+                        .or_default()
+                        .insert(other.clone());
+                }
+            }
+        }
+    }
+}
+
 impl Jobs {
     /// Those of `vacancies` on which one of the operator's tasks may start.
     pub(super) fn open_to<'a>(
@@ -79,19 +94,15 @@ impl Jobs {
         vacancies: &'a [Vacancy<'a>],
         cluster: &Cluster,
     ) -> Vec<&'a Vacancy<'a>> {
-        let mut shunned: BTreeSet<&str> = operator.apart_from.iter().map(String::as_str).collect();
-        let others = job.spec.job.operators.iter();
-        let shunning = others.filter(|other| other.apart_from.contains(&operator.name));
-        shunned.extend(shunning.map(|other| other.name.as_str()));
-
+        let shunned = job.shunned.get(&operator.name);
         let mut taken = BTreeSet::new();
-        if operator.apart.is_some() || !shunned.is_empty() {
+        if operator.apart.is_some() || shunned.is_some() {
             for (host, running) in self.running_operators(job) {
                 match operator.apart {
                     Some(apart) if running == operator.name => {
                         taken.insert(Home::new(host, cluster.rack_of(host), apart));
                     }
-                    _ if shunned.contains(running) => {
+                    _ if shunned.is_some_and(|shunned| shunned.contains(running)) => {
                         taken.insert(Home::Host(host));
                     }
                     _ => {}

@@ -67,6 +67,8 @@ pub(super) enum Table {
     JobProgress = 16,
     /// A `Worker` by job and its own number.
     Workers = 17,
+    /// Takes the place of `Jobs` where the first release could not read the job.
+    LaterJobs = 18,
 }
 
 /// A row's place in its table. The parts that the table does not use are empty or zero.

@@ -98,9 +98,12 @@ impl Access {
             },
             Table::Settings | Table::LaterSettings => Self::by::<()>(),
             Table::Hosts | Table::Racks | Table::Tenants | Table::Keys => Self::by::<&str>(),
-            Table::Terms | Table::Coflows | Table::Results | Table::Jobs | Table::JobProgress => {
-                Self::by::<u64>()
-            }
+            Table::Terms
+            | Table::Coflows
+            | Table::Results
+            | Table::Jobs
+            | Table::LaterJobs
+            | Table::JobProgress => Self::by::<u64>(),
             Table::Flows | Table::Outcomes | Table::Copies | Table::Relays => {
                 Self::by::<(u64, u32)>()
             }
@@ -263,9 +266,12 @@ mod tests {
             Table::Hosts | Table::Racks | Table::Tenants | Table::Keys => {
                 (Key::named(&id.to_string()), Some(Edit::Remove))
             }
-            Table::Terms | Table::Coflows | Table::Results | Table::Jobs | Table::JobProgress => {
-                (Key::of(id), Some(Edit::RemoveAll))
-            }
+            Table::Terms
+            | Table::Coflows
+            | Table::Results
+            | Table::Jobs
+            | Table::LaterJobs
+            | Table::JobProgress => (Key::of(id), Some(Edit::RemoveAll)),
             Table::Flows | Table::Outcomes | Table::Copies | Table::Relays | Table::Workers => {
                 let index = [0, 1, u32::MAX].into_iter().choose(rng).unwrap();
                 let removal = [Edit::Remove, Edit::RemoveAll].into_iter().choose(rng);

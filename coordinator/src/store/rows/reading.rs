@@ -67,7 +67,9 @@ fn coflows(rows: &dyn Rows) -> Fallible<Stored> {
 fn jobs(rows: &dyn Rows) -> Fallible<StoredJobs> {
     let mut progress = by_id(rows, Table::JobProgress)?;
     let mut jobs = Vec::new();
-    for (id, spec) in by_id(rows, Table::Jobs)? {
+    let mut specs = by_id(rows, Table::Jobs)?;
+    specs.extend(by_id(rows, Table::LaterJobs)?);
+    for (id, spec) in specs {
         let workers = parsed(rows, Table::Workers, Some(Key::all_of(id)))?.into_iter();
         jobs.push(StoredJob {
             id,

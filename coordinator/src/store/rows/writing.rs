@@ -15,7 +15,12 @@ const TABLES_OF_COFLOWS: [Table; 7] = [
     Table::Copies,
     Table::Relays,
 ];
-const TABLES_OF_JOBS: [Table; 3] = [Table::Jobs, Table::JobProgress, Table::Workers];
+const TABLES_OF_JOBS: [Table; 4] = [
+    Table::Jobs,
+    Table::LaterJobs,
+    Table::JobProgress,
+    Table::Workers,
+];
 
 pub(in crate::store) fn changes(
     entries: Vec<Entry>,
@@ -87,7 +92,11 @@ impl Changes {
         match change {
             JobChange::Admitted(job, spec) => {
                 self.put(Table::Counters, Key::named(LAST_JOB), &job)?;
-                self.put(Table::Jobs, Key::of(job), &spec)?;
+                let table = match spec.suits_first_release() {
+                    true => Table::Jobs,
+                    false => Table::LaterJobs,
+                };
+                self.put(table, Key::of(job), &spec)?;
             }
             JobChange::Progress(job, progress) => {
                 self.put(Table::JobProgress, Key::of(job), &progress)?;
