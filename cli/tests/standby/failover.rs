@@ -205,7 +205,9 @@ fn a_leader_whose_fence_has_moved_writes_nothing_more() {
     // Its lease and its key are as they were, so only a write can show it that it is deposed.
     let fence = br#"{"term": 40, "leader": "another", "writes": 0}"#;
     standbys.etcd.put("/convoy/election/fence", fence);
-    let coflow = standbys.cluster.json(&["submit", "--flow", "a,b,1"]);
-    assert_eq!(coflow["id"], 1);
+    standbys.cluster.json(&["submit", "--flow", "a,b,1"]);
+    // Its number may be 2, if a daemon has heard of the one that was never written.
+    let status = standbys.cluster.json(&["status"]);
+    assert_eq!(status["coflows"].as_array().unwrap().len(), 1, "{status}");
     assert_eq!(standbys.term(), 41);
 }

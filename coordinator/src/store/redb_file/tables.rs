@@ -23,8 +23,8 @@ const IN_EVERY_FILE: [Table; 6] = [
     Table::Flows,
     Table::Outcomes,
 ];
-/// The first release expects these wherever there is a table of jobs.
-const BESIDE_JOBS: [Table; 2] = [Table::JobProgress, Table::Workers];
+/// The first release expects all of these or none, and with none it numbers jobs from 1 again.
+const BESIDE_JOBS: [Table; 3] = [Table::Jobs, Table::JobProgress, Table::Workers];
 
 /// A type of key that tables have.
 trait KeyType: redb::Key + 'static {
@@ -147,7 +147,7 @@ pub(super) fn apply(database: &Database, mut changes: Vec<Change>) -> Fallible<(
     for changes in changes.chunk_by(|one, next| one.table == next.table) {
         let table = changes[0].table;
         (Access::to(table).write)(&transaction, table, changes)?;
-        if table == Table::Jobs {
+        if matches!(table, Table::Jobs | Table::LaterJobs) {
             create(&transaction, &BESIDE_JOBS)?;
         }
     }
