@@ -12,9 +12,9 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 
 pub(crate) use self::validate::{MAX_PAIRS, StreamEnds};
 pub use self::{
-    apart::Apart,
+    apart::{Apart, Home},
     grouping::Grouping,
-    validate::{MAX_APART_FROM, MAX_STREAMS},
+    validate::MAX_STREAMS,
     word_count::Role,
 };
 use crate::{Node, units};

@@ -70,6 +70,6 @@ pub use strategy::Strategy;
 #[doc(hidden)]
 pub use {
     batch::{RunQueue, place_batch_beside},
-    job::{MAX_APART_FROM, MAX_STREAMS, Role},
+    job::{Home, MAX_STREAMS, Role},
     resources::{MAX_RESOURCES, check as check_resources},
 };

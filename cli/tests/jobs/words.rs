@@ -79,29 +79,23 @@ fn count_through(bytes: usize, link: &str, output_host: &str, disturb: Signal) -
     (job, passes)
 }
 
+#[track_caller]
+fn assert_reads_once_across_a_move(bytes: usize, link: &str) {
+    let (job, passes) = count_through(bytes, link, "a:", Signal::TERM);
+    let events = job["events"].to_string();
+    assert!(events.contains("host c is shutting down"), "{job}");
+    assert_eq!(passes, 1.0, "{job}");
+}
+
 #[test]
 fn a_move_in_the_middle_changes_no_total_and_reads_nothing_twice() {
-    let (job, passes) = count_through(6_000_000, "8Mbit", "a:", Signal::TERM);
-    assert!(
-        job["events"]
-            .to_string()
-            .contains("host c is shutting down"),
-        "{job}"
-    );
-    assert_eq!(passes, 1.0, "{job}");
+    assert_reads_once_across_a_move(6_000_000, "8Mbit");
 }
 
 #[test]
 #[ignore = "takes a minute"]
 fn so_it_is_on_a_hundred_megabytes() {
-    let (job, passes) = count_through(100_000_000, "100Mbit", "a:", Signal::TERM);
-    assert!(
-        job["events"]
-            .to_string()
-            .contains("host c is shutting down"),
-        "{job}"
-    );
-    assert_eq!(passes, 1.0, "{job}");
+    assert_reads_once_across_a_move(100_000_000, "100Mbit");
 }
 
 #[test]

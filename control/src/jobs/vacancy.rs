@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use convoy_placement::{Apart, Node, Operator};
+use convoy_placement::{Apart, Home, Node, Operator};
 
 use super::{JobRecord, Jobs, offers::Offer};
 use crate::Cluster;
@@ -47,26 +47,6 @@ pub(super) fn room_in(vacancies: &[&Vacancy], operator: &Operator) -> usize {
             homes.len()
         }
         None => nodes.map(|node| room_on(node, operator)).sum(),
-    }
-}
-
-/// What two tasks that are kept apart must not share.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Home<'a> {
-    Host(&'a str),
-    Rack(&'a str),
-}
-
-impl<'a> Home<'a> {
-    fn new(host: &'a str, rack: Option<&'a str>, apart: Apart) -> Self {
-        match rack {
-            Some(rack) if apart == Apart::Racks => Self::Rack(rack),
-            _ => Self::Host(host),
-        }
-    }
-
-    fn of(node: &'a Node, apart: Apart) -> Self {
-        Self::new(&node.name, node.rack.as_deref(), apart)
     }
 }
 

@@ -72,7 +72,7 @@ impl System {
 
     pub(super) fn processors(&self) -> Option<Processors> {
         let text = self.read("proc/stat")?;
-        let stats = KernelStats::from_read(text.as_bytes(), procfs::current_system_info()).ok()?;
+        let stats = kernel_stats(&text)?;
         let allowed = self.allowed_cpus().unwrap_or(vec![(0, u32::MAX)]);
         let mut total = Processors::default();
         for (cpu, time) in online_cpus(&text).zip(&stats.cpu_time) {
@@ -159,8 +159,7 @@ impl System {
 
     /// The host's threads that are running or waiting to, if it has no more than so many CPUs.
     pub(super) fn runnable_threads(&self, processors: usize) -> Option<usize> {
-        let text = self.read("proc/stat")?;
-        let stats = KernelStats::from_read(text.as_bytes(), procfs::current_system_info()).ok()?;
+        let stats = kernel_stats(&self.read("proc/stat")?)?;
         let running = stats.procs_running? as usize;
         (stats.cpu_time.len() <= processors).then_some(running)
     }
@@ -203,6 +202,10 @@ impl System {
 pub(super) fn read(path: &Path) -> Option<String> {
     let bytes = fs::read(path).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn kernel_stats(text: &str) -> Option<KernelStats> {
+    KernelStats::from_read(text.as_bytes(), procfs::current_system_info()).ok()
 }
 
 /// The numbers of the CPUs in /proc/stat, which procfs drops. Those that are offline leave gaps.

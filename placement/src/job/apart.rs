@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, check::parse_choice};
+use crate::{Error, Node, check::parse_choice};
 
 const NAMES: [(&str, Apart); 6] = [
     ("hosts", Apart::Hosts),
@@ -14,9 +14,7 @@ const NAMES: [(&str, Apart); 6] = [
 ];
 
 /// What no two of an operator's tasks share.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase", try_from = "String")]
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
@@ -25,6 +23,27 @@ pub enum Apart {
     Hosts,
     /// Each is in a rack of its own. A host that is in no rack counts as one.
     Racks,
+}
+
+/// What two tasks that are kept apart must not share.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[doc(hidden)]
+pub enum Home<'a> {
+    Host(&'a str),
+    Rack(&'a str),
+}
+
+impl<'a> Home<'a> {
+    pub fn new(host: &'a str, rack: Option<&'a str>, apart: Apart) -> Self {
+        match rack {
+            Some(rack) if apart == Apart::Racks => Self::Rack(rack),
+            _ => Self::Host(host),
+        }
+    }
+
+    pub fn of(node: &'a Node, apart: Apart) -> Self {
+        Self::new(&node.name, node.rack.as_deref(), apart)
+    }
 }
 
 impl TryFrom<String> for Apart {

@@ -12,7 +12,7 @@ use crate::{
 /// The most streams in a job.
 pub const MAX_STREAMS: usize = 200_000;
 /// The most operators that one is kept apart from.
-pub const MAX_APART_FROM: usize = 100;
+const MAX_APART_FROM: usize = 100;
 const MAX_TUPLE_BYTES: usize = 1_000_000;
 /// The most task pairs that are held one by one. Those of `shuffle` and `all` streams are not.
 pub(crate) const MAX_PAIRS: usize = 2_000_000;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::has_rules;
 use crate::{
-    Apart, Error, Node, Operator,
+    Error, Home, Node, Operator,
     error::rounded,
     resources::{TOLERANCE, describe},
 };
@@ -90,11 +90,7 @@ fn check_operator(operator: &Operator, pin: Pin, nodes: &[&Node]) -> Result<(), 
     let Some(apart) = operator.apart else {
         return Ok(());
     };
-    let homes = able.map(|node| match (apart, &node.rack) {
-        (Apart::Racks, Some(rack)) => (Apart::Racks, rack),
-        _ => (Apart::Hosts, &node.name),
-    });
-    let homes: BTreeSet<(Apart, &String)> = homes.collect();
+    let homes: BTreeSet<Home> = able.map(|node| Home::of(node, apart)).collect();
     if homes.len() < operator.tasks {
         return Err(Error::NoRoom(format!(
             "the {} tasks of {name:?} need as many {apart}, but only {}{place} can take one",
