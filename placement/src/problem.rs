@@ -58,10 +58,23 @@ pub struct Problem {
     /// One for each node.
     pub(crate) bins: Vec<Bin>,
     pub(crate) racks: Racks,
-    /// The job's operators, if it has rules.
+    /// The job's operators, if it has rules, each with the load of its lightest task.
     ruled_operators: Vec<Operator>,
     pub(crate) task_names: Vec<String>,
     pub(crate) tasks_per_worker: usize,
+}
+
+/// Measured loads differ from task to task, and only the least proves that a job cannot fit.
+fn with_least_loads(job: &Job, graph: &Graph) -> Vec<Operator> {
+    let mut least = vec![Load::MAX; job.operators.len()];
+    for task in &graph.tasks {
+        least[task.operator] = least[task.operator].min(task.load);
+    }
+    let mut operators = job.operators.clone();
+    for (operator, least) in operators.iter_mut().zip(least) {
+        operator.load = to_cores(least);
+    }
+    operators
 }
 
 impl Problem {
@@ -93,14 +106,14 @@ impl Problem {
             ..Bin::node(node, job.tasks_per_worker)
         });
         Ok(Self {
-            graph,
             nodes: nodes.to_vec(),
             bins: bins.collect(),
             racks,
             ruled_operators: match has_rules {
-                true => job.operators.clone(),
+                true => with_least_loads(job, &graph),
                 false => Vec::new(),
             },
+            graph,
             task_names,
             tasks_per_worker: job.tasks_per_worker,
         })

@@ -139,14 +139,9 @@ fn shunned(job: &Job) -> Vec<Vec<usize>> {
     let names = job.operators.iter().map(|operator| &operator.name);
     let indices: FxHashMap<&String, usize> = names.zip(0..).collect();
     let mut shunned = vec![Vec::new(); job.operators.len()];
-    for (one, operator) in job.operators.iter().enumerate() {
-        for &other in operator
-            .apart_from
-            .iter()
-            .filter_map(|name| indices.get(name))
-        {
+    for (one, other) in job.kept_apart() {
+        if let (Some(&one), Some(&other)) = (indices.get(one), indices.get(other)) {
             shunned[one].push(other);
-            shunned[other].push(one);
         }
     }
     shunned

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use convoy_placement::{
-    Apart, Assignment, Error, Grouping, Job, Node, Operator, Problem, Strategy, Stream,
+    Apart, Assignment, Error, Grouping, Job, Measurements, Node, Operator, Problem, Strategy, Stream,
 };
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
@@ -215,6 +215,20 @@ fn a_job_that_cannot_fit_is_refused_with_the_reason() {
             matches!(&placed, Err(Error::NoRoom(said)) if said.contains(reason)),
             "{keys}: {placed:?}"
         );
+    }
+}
+
+#[test]
+fn a_pinned_job_is_judged_by_its_measured_loads() {
+    let mut job = Job::new(vec![Operator::new("work", 2, 3.0)], Vec::new());
+    job.operators[0].host = Some("a".into());
+    let nodes = [Node::new("a", 2.0), Node::new("b", 8.0)];
+    for (loads, fits) in [([0.5, 1.5], true), ([1.5, 1.5], false), ([0.5, 2.5], false)] {
+        let mut measured = Measurements::default();
+        measured.loads.insert("work:0".into(), loads[0]);
+        measured.loads.insert("work:1".into(), loads[1]);
+        let problem = Problem::measured(&job, &nodes, &measured).unwrap();
+        assert_eq!(problem.place(Strategy::Balanced).is_ok(), fits, "{loads:?}");
     }
 }
 

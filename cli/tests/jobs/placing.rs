@@ -141,3 +141,17 @@ fn soonest_holds_tasks_back_from_a_busy_host_but_not_for_long() {
     });
     cluster.json(&["job", "stop", &id]);
 }
+
+#[test]
+fn the_streams_of_a_job_belong_to_its_tenant() {
+    let cluster = Cluster::of(&["a", "b"], &["--slots", "1"]);
+    cluster.json(&["tenant", "set", "red"]);
+    let mut job = pipeline(1, 0.01);
+    job["tasks_per_worker"] = json!(1);
+    let id = start(&cluster, &job, &["--tenant", "red"]);
+    let running = await_job(&cluster, &id, "it has a coflow", |job| {
+        job["coflow"].is_u64()
+    });
+    let coflow = cluster.json(&["show", &running["coflow"].to_string()]);
+    assert_eq!(coflow["tenant"], "red", "{coflow}");
+}

@@ -165,3 +165,23 @@ fn an_empty_text_has_no_words_and_a_faulty_input_is_named() {
         cluster.assert_refused(&format!("job run --wait {words}"), code, cause);
     }
 }
+
+#[test]
+fn the_input_is_never_written_over_however_it_is_spelt() {
+    let cluster = Cluster::of(&["a"], &[]);
+    let root = cluster.root("a");
+    fs::create_dir(root.join("folder")).unwrap();
+    fs::write(root.join("text.partial"), "one two").unwrap();
+    std::os::unix::fs::symlink("text.partial", root.join("link")).unwrap();
+    for (input, output) in [
+        ("text.partial", "./text.partial"),
+        ("text.partial", "folder/../text.partial"),
+        ("text.partial", "text"),
+        ("link", "text.partial"),
+        ("link", "text"),
+    ] {
+        let words = format!("job run --wait wordcount --input {input} --output {output}");
+        cluster.assert_refused(&words, 1, "would replace the input");
+        assert_eq!(fs::read(root.join("text.partial")).unwrap(), b"one two");
+    }
+}

@@ -64,9 +64,8 @@ impl Cluster {
 
         let total = flow.sent + progress.more;
         if total > flow.sent {
-            self.hosts.count_scheduled(flow.route, progress.more);
             self.traffic
-                .count(id.coflow(), flow.route, progress.more, &self.hosts, now);
+                .count(id.coflow(), flow.route, progress.more, &mut self.hosts, now);
             coflow.last_confirmed = now;
         }
         coflow.observe(id, total, self.scheduler.settings(), now);

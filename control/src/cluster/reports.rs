@@ -181,9 +181,8 @@ impl Cluster {
         let has_more_shortfall = flow.feed().is_none() && progress.shortfall > flow.shortfall;
         if is_running && flow.uses_ports() {
             let sent = progress.sent - flow.sent;
-            self.hosts.count_scheduled(flow.route, sent);
             self.traffic
-                .count(id.coflow(), flow.route, sent, &self.hosts, now);
+                .count(id.coflow(), flow.route, sent, &mut self.hosts, now);
         }
         if has_more_shortfall {
             coflow.edit(id, |flow| flow.shortfall = progress.shortfall);
@@ -221,9 +220,8 @@ impl Cluster {
         }
         if flow.uses_ports() {
             let sent = length - flow.sent;
-            self.hosts.count_scheduled(flow.route, sent);
             self.traffic
-                .count(id.coflow(), flow.route, sent, &self.hosts, now);
+                .count(id.coflow(), flow.route, sent, &mut self.hosts, now);
         }
         coflow.edit(id, |flow| {
             flow.size = Some(length);

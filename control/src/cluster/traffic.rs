@@ -94,14 +94,16 @@ impl LinkTraffic {
         self.by_job.remove(&job);
     }
 
+    /// Notes bytes that a flow has sent, here and where unscheduled traffic is worked out.
     pub(super) fn count(
         &mut self,
         coflow: CoflowId,
         route: Route,
         sent: Bytes,
-        hosts: &Registry,
+        hosts: &mut Registry,
         now: Timestamp,
     ) {
+        hosts.count_scheduled(route, sent);
         let sender = &hosts[route.source];
         // A session's first report tells of all that was sent before it, however long ago.
         let is_recent = sender

@@ -52,15 +52,9 @@ pub(super) fn room_in(vacancies: &[&Vacancy], operator: &Operator) -> usize {
 
 impl JobRecord {
     pub(super) fn list_shunned(&mut self) {
-        for operator in &self.spec.job.operators {
-            for other in &operator.apart_from {
-                for (one, other) in [(&operator.name, other), (other, &operator.name)] {
-                    self.shunned
-                        .entry(one.clone())
-                        .or_default()
-                        .insert(other.clone());
-                }
-            }
+        for (one, other) in self.spec.job.kept_apart() {
+            let others = self.shunned.entry(one.clone()).or_default();
+            others.insert(other.clone());
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Node, check::parse_choice};
+use crate::{Error, Job, Node, check::parse_choice};
 
 const NAMES: [(&str, Apart); 6] = [
     ("hosts", Apart::Hosts),
@@ -43,6 +43,18 @@ impl<'a> Home<'a> {
 
     pub fn of(node: &'a Node, apart: Apart) -> Self {
         Self::new(&node.name, node.rack.as_deref(), apart)
+    }
+}
+
+impl Job {
+    /// The pairs of operators that share no host, each in both orders.
+    #[doc(hidden)]
+    pub fn kept_apart(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.operators.iter().flat_map(|operator| {
+            let name = &operator.name;
+            let others = operator.apart_from.iter();
+            others.flat_map(move |other| [(name, other), (other, name)])
+        })
     }
 }
 

@@ -1,6 +1,5 @@
 //! A job that counts the words of a file.
 
-use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use crate::{Error, Grouping, Job};
@@ -10,9 +9,8 @@ const MAX_PATH_BYTES: usize = 4096;
 
 /// The operators of a word count, in the order that words pass through them.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, VariantArray,
+    Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, VariantArray,
 )]
-#[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 #[doc(hidden)]
 pub enum Role {

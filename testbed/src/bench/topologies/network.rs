@@ -70,6 +70,7 @@ async fn compare(setup: &Setup, job: &Job, obstacle: Obstacle) -> Result<Vec<Row
                 Obstacle::Racks => start_in_racks(cluster.client(), job, sight).await?,
             };
             samples.push(trial::measure(setup, cluster.client(), job, id).await?);
+            trial::stop(cluster.client(), id).await?;
         }
     }
     let place = match obstacle {

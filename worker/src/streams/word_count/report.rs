@@ -5,6 +5,7 @@
 
 use std::{
     io::{self, BufRead, BufReader, BufWriter, Write},
+    os::unix::fs::MetadataExt,
     path::Path,
 };
 
@@ -41,6 +42,14 @@ impl Report {
             ends: Ends::from(word_count.counters),
             saved: None,
         };
+        let input = Path::new(&word_count.input);
+        for written in [Path::new(&word_count.output), report.output.partial_path()] {
+            if is_same_file(root, input, written) {
+                return Err(io::Error::other(format!(
+                    "writing {written:?} would replace the input; choose another output"
+                )));
+            }
+        }
         if let Some(checkpoint) = &word_count.resume {
             report.resume(root, checkpoint)?;
         }
@@ -125,6 +134,15 @@ impl Report {
             io::Error::other(format!("cannot write {path:?}: {error}"))
         })
     }
+}
+
+/// One file has many spellings, and links lead to it too.
+fn is_same_file(root: &Root, one: &Path, other: &Path) -> bool {
+    let identity = |path| {
+        let metadata = root.open_file(path).ok()?.metadata().ok()?;
+        Some((metadata.dev(), metadata.ino()))
+    };
+    identity(one).is_some_and(|one| Some(one) == identity(other))
 }
 
 fn parse_total(line: &[u8]) -> Option<(&[u8], u64)> {
