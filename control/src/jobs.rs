@@ -215,7 +215,7 @@ impl Jobs {
                 .push(Effect::Warning(id, format!("job failed: {reason}")));
         }
         if self.streams.remove(&id).is_some() {
-            context.cluster.traffic.forget(id);
+            context.cluster.traffic.forget(id, context.now);
         }
         self.table.end(id, phase, reason, context);
         self.may_dispatch = true;

@@ -4,7 +4,8 @@
 use std::collections::BTreeMap;
 
 use convoy_placement::{
-    Apart, Assignment, Error, Grouping, Job, Measurements, Node, Operator, Problem, Strategy, Stream,
+    Apart, Assignment, Error, Grouping, Job, Measurements, Node, Operator, Problem, Strategy,
+    Stream,
 };
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 

@@ -129,6 +129,25 @@ fn a_job_moves_off_links_that_others_fill_and_not_for_its_own_traffic() {
 }
 
 #[test]
+fn a_job_that_has_stopped_leaves_its_links_free_at_once() {
+    let cluster = Cluster::of(&["a", "b"], &["--link", "8Mbit"]);
+    let mut job = pipeline(1, 0.01);
+    job["operators"][0]["host"] = json!("a");
+    job["operators"][1]["host"] = json!("b");
+    let path = file(&cluster, &job);
+    let busiest_link = || {
+        cluster.json(&["place", &path])["busiest_link"]
+            .as_f64()
+            .unwrap()
+    };
+    let idle = busiest_link();
+    let id = start(&cluster, &job, &["--flat-out"]);
+    eventually("its link is busy", || busiest_link() > 3.0 * idle);
+    cluster.json(&["job", "stop", &id]);
+    assert_eq!(busiest_link(), idle);
+}
+
+#[test]
 fn soonest_holds_tasks_back_from_a_busy_host_but_not_for_long() {
     let cluster = Cluster::of(&["a"], &["--cores", "1", "--allow-exec"]);
     let operators = json!([{ "name": "nap", "tasks": 5, "load": 0.01 }]);

@@ -24,6 +24,12 @@ pub(crate) struct Carried {
 }
 
 impl Carried {
+    fn subtract(&mut self, mut part: Self) {
+        for (rate, part) in self.rates().into_iter().zip(part.rates()) {
+            rate.0 = (rate.0 - part.0).max(0.0);
+        }
+    }
+
     fn rates(&mut self) -> [&mut Rate; 4] {
         let Self { all, across_racks } = self;
         [
@@ -89,9 +95,13 @@ impl LinkTraffic {
         self.job_of.insert(coflow, job);
     }
 
-    pub(crate) fn forget(&mut self, job: JobId) {
+    /// A job that has ended leaves its links at once, for the one that is placed next.
+    pub(crate) fn forget(&mut self, job: JobId, now: Timestamp) {
         self.job_of.retain(|_, owner| *owner != job);
-        self.by_job.remove(&job);
+        for (host, mut own) in self.by_job.remove(&job).unwrap_or_default().0 {
+            let all = self.all.0.entry(host).or_default().advance(now);
+            all.subtract(*own.advance(now));
+        }
     }
 
     /// Notes bytes that a flow has sent, here and where unscheduled traffic is worked out.
@@ -127,10 +137,7 @@ impl Cluster {
     pub(crate) fn carried(&self, host: HostId, except: Option<JobId>, now: Timestamp) -> Carried {
         let mut carried = self.traffic.all.read(host, now);
         if let Some(own) = except.and_then(|job| self.traffic.by_job.get(&job)) {
-            let mut own = own.read(host, now);
-            for (rate, own) in carried.rates().into_iter().zip(own.rates()) {
-                rate.0 = (rate.0 - own.0).max(0.0);
-            }
+            carried.subtract(own.read(host, now));
         }
         let unscheduled = self.hosts[host].unscheduled();
         carried.all.uplink.0 += unscheduled.uplink.0;

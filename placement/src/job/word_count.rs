@@ -8,9 +8,7 @@ use crate::{Error, Grouping, Job};
 const MAX_PATH_BYTES: usize = 4096;
 
 /// The operators of a word count, in the order that words pass through them.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, VariantArray,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "lowercase")]
 #[doc(hidden)]
 pub enum Role {
