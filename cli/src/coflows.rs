@@ -6,10 +6,12 @@ mod rack;
 mod show;
 mod status;
 mod submit;
+mod target;
 mod tenant;
 mod terms;
 
-pub(crate) use outcome::{Follow, Labels, conclude, judge};
+pub(crate) use outcome::{Follow, Labels, conclude, judge, order_cell};
+pub(crate) use target::Target;
 pub(crate) use terms::{TermArgs, Timing};
 
 use crate::{connect::Connect, process};
@@ -19,7 +21,7 @@ pub(crate) enum Command {
     Status(status::Args),
     Submit(submit::Args),
     /// Wait for a coflow to end, through restarts of the coordinator too
-    #[command(after_help = "Example:\n  convoy wait 7")]
+    #[command(after_help = "Example:\n  convoy wait 7\n  convoy wait backup")]
     Wait(Target),
     Show(show::Args),
     /// Stop a coflow
@@ -31,30 +33,22 @@ pub(crate) enum Command {
     Tenant(tenant::Args),
 }
 
-#[derive(clap::Args)]
-pub(crate) struct Target {
-    /// The coflow's number
-    id: u64,
-    /// Print one JSON document
-    #[arg(long)]
-    json: bool,
-}
-
 impl Command {
     pub(crate) fn run(self, connect: &Connect) -> anyhow::Result<()> {
         process::block_on(async {
             match self {
                 Self::Status(args) => args.run(connect).await,
                 Self::Submit(args) => args.run(connect).await,
-                Self::Wait(Target { id, json }) => {
+                Self::Wait(target) => {
                     let client = connect.patient_client().await?;
-                    conclude(&outcome::wait(&client, id).await?, json)
+                    let id = target.id(&client).await?;
+                    conclude(&outcome::wait(&client, id).await?, target.json)
                 }
                 Self::Show(args) => args.run(connect).await,
-                Self::Cancel(Target { id, json }) => {
+                Self::Cancel(target) => {
                     let client = connect.client().await?;
-                    let coflow = client.cancel(id).await?;
-                    outcome::print(&coflow, json)
+                    let coflow = client.cancel(target.id(&client).await?).await?;
+                    outcome::print(&coflow, target.json)
                 }
                 Self::Policy(args) => args.run(connect).await,
                 Self::Set(args) => args.run(connect).await,

@@ -13,7 +13,7 @@ use std::{
 use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches, parser::ValueSource};
 use toml::{Spanned, Value};
 
-use crate::{Cli, exit::bad_input};
+use crate::{Cli, exit::bad_input, help};
 
 /// Far more than any settings need, and little enough to read whatever file is named by mistake.
 const LARGEST_FILE: u64 = 1 << 20;
@@ -27,7 +27,7 @@ struct Entry {
 
 /// The command line, with what its config file adds. Flags and the environment win.
 pub(crate) fn parse() -> anyhow::Result<Cli> {
-    let mut command = Cli::command();
+    let mut command = help::command();
     let mut arguments: Vec<OsString> = env::args_os().collect();
     let matches = command
         .try_get_matches_from_mut(&arguments)

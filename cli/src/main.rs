@@ -5,6 +5,7 @@ mod config_file;
 mod connect;
 mod exit;
 mod experiments;
+mod help;
 mod jobs;
 mod operate;
 mod output;

@@ -9,6 +9,10 @@ mod browser;
 mod doctor;
 #[path = "operate/http.rs"]
 mod http;
+#[path = "operate/names.rs"]
+mod names;
+#[path = "operate/order.rs"]
+mod order;
 mod support;
 
 use support::{Cluster, complaint, convoy};

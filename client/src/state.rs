@@ -92,8 +92,11 @@ pub struct Coflow {
     pub flows: u32,
     pub finished_flows: u32,
     pub failed_flows: u32,
-    /// Counted from 1, the most urgent.
+    /// Counted from 1, the most urgent. Only `ostb` and `aalo` go by it.
     pub queue: u32,
+    /// Its place in the order of the policy in force, from 1, among its tenant's coflows on the same
+    /// links. It has none while it has nothing to send, or if the policy has no order.
+    pub order: Option<u32>,
     /// How often a shared coflow has started afresh after being idle.
     pub restarts: u32,
     /// It is one burst of what programs sent on their own sockets.
@@ -139,6 +142,7 @@ impl Coflow {
             finished_flows: coflow.finished_flows,
             failed_flows: coflow.failed_flows,
             queue: coflow.queue,
+            order: coflow.order,
             restarts: coflow.restarts,
             direct: coflow.direct,
             copy: coflow.copy.map(CopyTotals::read),

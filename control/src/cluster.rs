@@ -17,6 +17,7 @@ mod history;
 mod lost_state;
 mod membership;
 mod notebook;
+mod order;
 mod outbox;
 mod pace;
 mod queries;
@@ -51,7 +52,7 @@ use self::{
 };
 pub use self::{
     config::Config,
-    explain::{Bottleneck, Explanation, Port, QueueEntry, QueueLength, SharedPort},
+    explain::{Bottleneck, Explanation, OrderEntry, Port, QueueEntry, QueueLength, SharedPort},
     lost_state::Expectation,
     membership::RefusedDaemon,
     racks::RackView,

@@ -25,8 +25,8 @@ use crate::{
 pub use crate::{
     clock::Origin,
     cluster::{
-        Expectation, Extras, QueueLength, RackView, RefusedDaemon, ShareChange, SharedPort,
-        TenantView,
+        Expectation, Extras, OrderEntry, QueueLength, RackView, RefusedDaemon, ShareChange,
+        SharedPort, TenantView,
     },
     hosts::{Call, HostLoad, HostSnapshot, MAX_SAMPLES, PortRates, ShapingView, Uplink},
 };

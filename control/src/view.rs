@@ -77,6 +77,9 @@ pub struct CoflowView {
     /// An estimate, for a running coflow whose sizes are known.
     #[serde(skip)]
     pub ends_in: Option<Duration>,
+    /// Its place in the policy's order, from 1, while it has one.
+    #[serde(skip)]
+    pub order: Option<u32>,
 }
 
 impl CoflowView {

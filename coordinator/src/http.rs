@@ -1,5 +1,6 @@
 //! The HTTP server: metrics, health and the live page. Nothing here changes anything.
 
+mod history;
 mod leadership;
 mod page;
 
@@ -16,6 +17,7 @@ use convoy_transport::web;
 use prometheus_client::registry::Registry;
 use tokio::task::spawn_blocking;
 
+pub(crate) use self::history::History;
 use self::page::Page;
 use crate::{
     metrics,
@@ -25,9 +27,9 @@ use crate::{
 const STYLE: &str = include_str!("http/live.css");
 const SCRIPT: &str = include_str!("http/live.js");
 
-pub(crate) fn routes(seat: Seat) -> Router {
+pub(crate) fn routes(seat: Seat, history: History) -> Router {
     Router::new()
-        .route("/", get(page))
+        .route("/", get(|State(seat)| page(seat, history)))
         .route(
             "/live.css",
             get(async || ([(CONTENT_TYPE, "text/css")], STYLE)),
@@ -63,7 +65,7 @@ fn not_leading(seat: &Seat) -> Response {
     (StatusCode::SERVICE_UNAVAILABLE, why + "\n").into_response()
 }
 
-async fn page(State(seat): State<Seat>) -> Result<Response, StatusCode> {
+async fn page(seat: Seat, history: History) -> Result<Response, StatusCode> {
     let Role::Leading(leader) = seat.role() else {
         return Ok(not_leading(&seat));
     };
@@ -78,7 +80,10 @@ async fn page(State(seat): State<Seat>) -> Result<Response, StatusCode> {
     });
     let (page, hosts, loads) = read.await.map_err(failed)?;
     // Ranking thousands of hosts would hold up other calls.
-    let rendered = spawn_blocking(move || page.with_hosts(&hosts).with_ranks(loads).render());
+    let rendered = spawn_blocking(move || {
+        let page = page.with_hosts(&hosts).with_ranks(loads);
+        page.with_history(&history).render()
+    });
     let text = rendered.await.map_err(failed)?.map_err(failed)?;
     Ok(Html(text).into_response())
 }

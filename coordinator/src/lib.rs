@@ -148,7 +148,10 @@ impl Coordinator {
     /// accepts. On etcd it stands by again.
     pub async fn run(self, stop: CancellationToken) -> Result<(), Error> {
         let seat = Seat::new(matches!(self.mode, Mode::OnEtcd(_)));
-        let web = Web::serve(self.web, http::routes(seat.clone()));
+        let has_page = self.web.is_some();
+        let history = http::History::default();
+        let web = Web::serve(self.web, http::routes(seat.clone(), history.clone()));
+        let recording = history.record(seat.clone());
         let api = api::serve(self.listener, seat.clone(), self.request_rate);
         let coordinate = async {
             match self.mode {
@@ -161,6 +164,7 @@ impl Coordinator {
             outcome = coordinate => outcome,
             outcome = api => Ok(outcome?),
             outcome = web => Ok(outcome?),
+            never = recording, if has_page => match never {},
         }
     }
 }

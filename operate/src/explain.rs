@@ -14,6 +14,8 @@ pub struct Explanation {
     /// The part of `observed_ms` in which none of its flows could have used more of a port.
     pub unhindered_ms: f64,
     pub queues: Vec<QueueEntry>,
+    /// The latest changes of its place in the order. An older coordinator gives none.
+    pub orders: Vec<OrderEntry>,
     /// The longest first.
     pub bottlenecks: Vec<Bottleneck>,
     /// The longest first.
@@ -39,6 +41,18 @@ pub struct QueueEntry {
     pub queue: u32,
     pub sent_bytes: u64,
     /// It is there for the number of ports that it occupies.
+    pub wide: bool,
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct OrderEntry {
+    pub at_ms: f64,
+    pub sent_bytes: u64,
+    /// As in [`Coflow`].
+    pub order: Option<u32>,
+    /// Only under a policy that has queues.
+    pub queue: Option<u32>,
     pub wide: bool,
 }
 
@@ -80,6 +94,7 @@ pub async fn explain(client: &Client, id: u64) -> Result<Explanation, Error> {
         observed_ms: answer.observed_ms,
         unhindered_ms: answer.unhindered_ms,
         queues: answer.queues.into_iter().map(queue_entry).collect(),
+        orders: answer.orders.into_iter().map(order_entry).collect(),
         bottlenecks: answer.bottlenecks.into_iter().map(bottleneck).collect(),
         unscheduled: answer.unscheduled.into_iter().map(unscheduled).collect(),
     })
@@ -103,6 +118,16 @@ fn queue_entry(entry: explanation::QueueEntry) -> QueueEntry {
         at_ms: entry.at_ms,
         queue: entry.queue,
         sent_bytes: entry.sent_bytes,
+        wide: entry.wide,
+    }
+}
+
+fn order_entry(entry: explanation::OrderEntry) -> OrderEntry {
+    OrderEntry {
+        at_ms: entry.at_ms,
+        sent_bytes: entry.sent_bytes,
+        order: entry.order,
+        queue: entry.queue,
         wide: entry.wide,
     }
 }

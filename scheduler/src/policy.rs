@@ -96,6 +96,21 @@ impl Policy {
         self.rule().review
     }
 
+    /// Whether it serves some coflows before others. If not, they all share each link.
+    #[doc(hidden)]
+    pub fn has_order(self) -> bool {
+        !matches!(
+            self,
+            Self::Tcp | Self::Fair | Self::NcDrf | Self::PsP | Self::Drf
+        )
+    }
+
+    /// Whether it moves coflows down through queues.
+    #[doc(hidden)]
+    pub fn has_queues(self) -> bool {
+        self.review() == Review::AtThresholds
+    }
+
     pub(crate) fn rule(self) -> Rule {
         match self {
             Self::Ostb => ostb::RULE,

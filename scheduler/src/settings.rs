@@ -75,6 +75,30 @@ impl Settings {
         self.thresholds().find(|&threshold| threshold > sent)
     }
 
+    /// These settings, with the default for each that the policy does not read.
+    #[doc(hidden)]
+    pub fn in_effect(&self) -> Self {
+        if self.policy == Policy::Ostb {
+            return self.clone();
+        }
+        let mut settings = Self {
+            policy: self.policy,
+            ..Self::default()
+        };
+        if self.policy.has_queues() {
+            settings.queues = self.queues;
+            settings.first_threshold = self.first_threshold;
+            settings.threshold_factor = self.threshold_factor;
+        }
+        settings
+    }
+
+    /// Whether the coflows in this queue share alike, in place of taking turns.
+    #[doc(hidden)]
+    pub fn is_fair_queue(&self, queue: u8) -> bool {
+        self.policy == Policy::Ostb && queue >= self.last_queue()
+    }
+
     pub(crate) fn queue_for(&self, sent: Bytes) -> u8 {
         self.thresholds()
             .take_while(|&threshold| threshold <= sent)

@@ -97,9 +97,9 @@ pub(super) async fn wait(client: &Client, id: u64) -> anyhow::Result<Coflow> {
         bar.set_length(coflow.bytes);
         bar.set_position(coflow.sent_bytes);
         bar.set_message(format!(
-            "at {}, queue {} {}",
+            "at {}{} {}",
             Rate::mbit(coflow.rate_mbit),
-            coflow.queue,
+            order_clause(coflow),
             outlook(coflow)
         ));
     };
@@ -163,7 +163,6 @@ fn describe(coflow: &Coflow) -> String {
         id,
         flows,
         finished_flows,
-        queue,
         ..
     } = coflow;
     let bytes = Bytes(coflow.bytes);
@@ -181,8 +180,9 @@ fn describe(coflow: &Coflow) -> String {
                 .eta_ms
                 .map(|_| format!("; {}", outlook(coflow)))
                 .unwrap_or_default();
+            let order = order_clause(coflow);
             format!(
-                "coflow {id} is running in queue {queue}: {sent} of {bytes} sent, \
+                "coflow {id} is running{order}: {sent} of {bytes} sent, \
                  {finished_flows} of {flows} flow{plural} done{ending}"
             )
         }
@@ -197,6 +197,16 @@ fn describe(coflow: &Coflow) -> String {
             coflow.reason.as_deref().unwrap_or_default()
         ),
     }
+}
+
+/// Empty for a coflow that has no place in an order.
+fn order_clause(coflow: &Coflow) -> String {
+    let clause = |order| format!(", number {order} in the order");
+    coflow.order.map(clause).unwrap_or_default()
+}
+
+pub(crate) fn order_cell(order: Option<u32>) -> String {
+    order.map_or("-".to_owned(), |order| order.to_string())
 }
 
 /// What a running coflow waits for, or how long it has to go. Empty if neither is known.

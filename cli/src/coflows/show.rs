@@ -26,8 +26,9 @@ struct Detailed {
 
 impl Args {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let Target { id, json } = self.target;
+        let json = self.target.json;
         let client = connect.client().await?;
+        let id = self.target.id(&client).await?;
         let coflow = client.get(id).await?;
         if !self.flows {
             return outcome::print(&coflow, json);

@@ -6,7 +6,7 @@ use convoy_client::{Cluster, Coflow, Leadership, Tenant};
 use convoy_control::terms::DEFAULT_TENANT;
 use convoy_scheduler::{Bytes, Rate};
 
-use super::{outcome::outlook, rack, tenant};
+use super::{order_cell, outcome::outlook, rack, tenant};
 use crate::{connect::Connect, output};
 
 /// How many of the newest coflows fit on a screen below the hosts.
@@ -127,7 +127,7 @@ fn coflow_table(coflows: &[Coflow], has_tenants: bool) -> String {
         "coflow",
         "name",
         "status",
-        "queue",
+        "order",
         "flows done",
         "sent",
         "size",
@@ -139,7 +139,7 @@ fn coflow_table(coflows: &[Coflow], has_tenants: bool) -> String {
             coflow.id.to_string(),
             coflow.name.clone(),
             coflow.status.to_string(),
-            coflow.queue.to_string(),
+            order_cell(coflow.order),
             format!("{}/{}", coflow.finished_flows, coflow.flows),
             Bytes(coflow.sent_bytes).to_string(),
             Bytes(coflow.bytes).to_string(),

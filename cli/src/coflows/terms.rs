@@ -98,11 +98,9 @@ impl Set {
         let mut change = CoflowChange::default();
         change.priority = self.priority;
         change.limit_mbit = self.limit.map(Ceiling::mbit);
-        let coflow = connect
-            .client()
-            .await?
-            .change(self.target.id, change)
-            .await?;
+        let client = connect.client().await?;
+        let id = self.target.id(&client).await?;
+        let coflow = client.change(id, change).await?;
         outcome::print(&coflow, self.target.json)
     }
 }

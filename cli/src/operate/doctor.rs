@@ -10,9 +10,10 @@ use crate::{connect::Connect, output};
 /// Room for a transfer that is long enough to measure.
 const SHORTEST_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Check versions, file limits, every pair of hosts, each link's and uplink's rate, and the sync round trip
+/// Check that the cluster is set up right
 ///
-/// Each link is filled for a few seconds, unless its host is carrying coflows. Exits 1 if there is
+/// It checks versions, file limits, every pair of hosts, each link's and uplink's rate, and the sync
+/// round trip. Each link is filled for a few seconds, unless its host is carrying coflows. Exits 1 if there is
 /// a problem; warnings do not count.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  convoy doctor --host w1,w2,w3")]

@@ -1,10 +1,14 @@
 //! `convoy explain`.
 
 use convoy_client::Coflow;
-use convoy_operate::explain::{Bottleneck, Explanation, QueueEntry, explain};
+use convoy_operate::explain::{Bottleneck, Explanation, OrderEntry, explain};
 use convoy_scheduler::Bytes;
 
-use crate::{connect::Connect, output};
+use crate::{
+    coflows::{Target, order_cell},
+    connect::Connect,
+    output,
+};
 
 /// A share that would be printed as 0%.
 const NEGLIGIBLE: f64 = 0.005;
@@ -13,22 +17,21 @@ const NOTABLE_SHORTFALL: f64 = 0.02;
 /// Unscheduled traffic that was there for this share of the time is the likelier cause of them.
 const MOSTLY: f64 = 0.5;
 
-/// Show why a coflow takes as long as it does: its queues over time, its bottleneck ports and who
-/// held them
+/// Show why a coflow is slow: its place in the order, its bottlenecks and who held them
+///
+/// It may be running, or one of the last 1,000 to end.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  convoy explain 12")]
+#[command(after_help = "Example:\n  convoy explain 12\n  convoy explain backup")]
 pub(crate) struct Args {
-    /// A running coflow, or one of the last 1,000 to end
-    id: u64,
-    /// Print one JSON document
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    target: Target,
 }
 
 impl Args {
     pub(super) async fn run(self, connect: &Connect) -> anyhow::Result<()> {
-        let explanation = explain(&connect.client().await?, self.id).await?;
-        if self.json {
+        let client = connect.client().await?;
+        let explanation = explain(&client, self.target.id(&client).await?).await?;
+        if self.target.json {
             output::json(&explanation)
         } else {
             print(&explanation)
@@ -45,7 +48,9 @@ fn print(explanation: &Explanation) -> anyhow::Result<()> {
              or ended before the last 1,000 coflows or a restart.",
         );
     }
-    output::line(format_args!("{}\n", queue_table(&explanation.queues)))?;
+    if explanation.orders.iter().any(|entry| entry.order.is_some()) {
+        output::line(format_args!("{}\n", order_table(&explanation.orders)))?;
+    }
     output::line(format_args!("{}\n", bottleneck_table(explanation)))?;
     for shared in &explanation.unscheduled {
         output::line(format_args!(
@@ -96,19 +101,19 @@ fn headline(coflow: &Coflow) -> String {
     line
 }
 
-fn queue_table(queues: &[QueueEntry]) -> String {
-    let mut table = output::table(["from", "queue", "having sent", ""]);
-    for entry in queues {
-        let why = if entry.wide {
-            "too wide for the ranked queues"
-        } else {
-            ""
+fn order_table(orders: &[OrderEntry]) -> String {
+    let mut table = output::table(["from", "order", "having sent", ""]);
+    for entry in orders {
+        let why = match entry.queue {
+            Some(queue) if entry.wide => format!("in queue {queue}, as too wide for the others"),
+            Some(queue) => format!("in queue {queue}"),
+            None => String::new(),
         };
         table.add_row([
             format!("{:.1} ms", entry.at_ms),
-            entry.queue.to_string(),
+            order_cell(entry.order),
             Bytes(entry.sent_bytes).to_string(),
-            why.into(),
+            why,
         ]);
     }
     table.trim_fmt()
@@ -126,7 +131,7 @@ fn bottleneck_table(explanation: &Explanation) -> String {
     }
     let unhindered_ms = explanation.unhindered_ms;
     if unhindered_ms > 0.0 {
-        table.add_row(["no port".into(), format!("{unhindered_ms:.1} ms")]);
+        table.add_row(["no link".into(), format!("{unhindered_ms:.1} ms")]);
     }
     table.trim_fmt()
 }

@@ -6,10 +6,11 @@ use std::{
 };
 
 use convoy_client::{Client, Cluster, Coflow, Host, HostState, Rack, Uplink};
+use convoy_control::terms::DEFAULT_TENANT;
 use convoy_scheduler::{Bytes, Rate};
 use terminal_size::{Height, terminal_size};
 
-use crate::{connect::Connect, output};
+use crate::{coflows::order_cell, connect::Connect, output};
 
 /// The width of a full bar.
 const BAR: usize = 10;
@@ -26,7 +27,7 @@ const WRAP_ON: &str = "\x1b[?7h";
 const CLEAR_REST_OF_LINE: &str = "\x1b[K";
 const CLEAR_REST_OF_SCREEN: &str = "\x1b[J";
 
-/// Watch the busiest ports and the running coflows, until interrupted
+/// Watch the busiest links and the running coflows, until interrupted
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  convoy top --every 500ms")]
 pub(crate) struct Args {
@@ -82,7 +83,7 @@ async fn frame(client: &Client, rows: usize) -> anyhow::Result<String> {
     let mut hosts = cluster.hosts;
     hosts.sort_by(|a, b| busyness(b).total_cmp(&busyness(a)));
     hosts.truncate(rows - coflows.len().min(rows / 2));
-    coflows.sort_by_key(|coflow| (coflow.queue, coflow.id));
+    coflows.sort_by_key(|coflow| (coflow.order.unwrap_or(u32::MAX), coflow.id));
     coflows.truncate(rows - hosts.len());
     let parts = [summary, port_table(&racks, &hosts), coflow_table(&coflows)];
     Ok(parts.join("\n\n"))
@@ -179,22 +180,39 @@ fn unscheduled(host: &Host) -> Option<String> {
 }
 
 fn coflow_table(coflows: &[Coflow]) -> String {
-    let mut table = output::table(["coflow", "queue", "flows", "granted", "sent", "name"]);
+    let has_tenants = coflows.iter().any(|coflow| coflow.tenant != DEFAULT_TENANT);
+    let if_tenants = |text| if has_tenants { text } else { "" };
+    let tenant_title = if_tenants("tenant");
+    let titles = [
+        "coflow",
+        "order",
+        "flows",
+        "granted",
+        "sent",
+        "name",
+        tenant_title,
+    ];
+    let mut table = output::table(titles);
     for coflow in coflows {
         table.add_row([
             coflow.id.to_string(),
-            coflow.queue.to_string(),
+            order_cell(coflow.order),
             format!("{}/{}", coflow.finished_flows, coflow.flows),
             Rate::mbit(coflow.rate_mbit).to_string(),
-            format!(
-                "{} {}",
-                bar(coflow.sent_bytes as f64 / coflow.bytes as f64),
-                Bytes(coflow.sent_bytes)
-            ),
+            format!("{} {}", progress(coflow), Bytes(coflow.sent_bytes)),
             coflow.name.clone(),
+            if_tenants(&coflow.tenant).to_owned(),
         ]);
     }
     table.trim_fmt()
+}
+
+/// The size of a stream is only what it has sent so far, which would make a full bar.
+fn progress(coflow: &Coflow) -> String {
+    if coflow.open || coflow.direct || coflow.sent_bytes >= coflow.bytes {
+        return format!(" {:BAR$} ", "so far");
+    }
+    bar(coflow.sent_bytes as f64 / coflow.bytes as f64)
 }
 
 fn bar(share: f64) -> String {

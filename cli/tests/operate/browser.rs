@@ -109,6 +109,11 @@ fn the_page_follows_the_cluster_without_reloading() {
     browser.await_text("#running", MARKUP);
     browser.await_text("#ports", "9.2Mbit");
     browser.await_text("#ranks", "south");
+    browser.await_text("#history", "Running coflows at most 1");
+    cluster.json(&["rack", "set", "east", "--uplink", "1Gbit"]);
+    cluster.json(&["tenant", "set", "red"]);
+    browser.await_text("#racks:not([hidden])", "east");
+    browser.await_text("#tenants:not([hidden])", "red");
     // It has a stream so that it runs until stopped: a batch could end between two refreshes.
     let operators = ["idle", "sink"].map(|name| json!({ "name": name, "tasks": 1, "load": 0.01 }));
     let stream = json!({ "from": "idle", "to": "sink", "grouping": "shuffle", "rate": 0.01 });

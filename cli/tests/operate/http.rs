@@ -9,7 +9,7 @@ use convoy_proto::security::{Identity, Security};
 
 use crate::{
     MARKUP, free_address,
-    support::{Cluster, complaint, convoy, eventually},
+    support::{Cluster, alerted_metrics, complaint, convoy, eventually},
 };
 
 fn request(address: &str, line: &str, host: &str) -> String {
@@ -110,6 +110,30 @@ fn promtool_accepts_the_metrics() {
             .write_all(get(&address, "/metrics").as_bytes())
             .unwrap();
         assert!(promtool.wait().unwrap().success());
+    }
+}
+
+#[tokio::test]
+async fn the_page_draws_recent_traffic_and_no_bar_for_an_open_coflow() {
+    let (cluster, [address, ..]) = used_cluster();
+    let client = cluster.client().await;
+    let flow = convoy_client::Flow::generated("a", "b", 1000);
+    let submission = convoy_client::Submission::new([flow]);
+    let _open = client.open(submission).await.unwrap();
+    eventually("both charts have risen", || {
+        let page = get(&address, "/");
+        assert!(!page.contains(r#"aria-label="sent""#), "{page}");
+        // A chart that is not flat has a point at its top.
+        page.contains("kB so far") && page.matches(",0.0 ").count() >= 2
+    });
+}
+
+#[test]
+fn the_alert_rules_name_metrics_that_servers_have() {
+    let (_cluster, addresses) = used_cluster();
+    let metrics = addresses.map(|address| get(&address, "/metrics")).concat();
+    for name in alerted_metrics("convoy") {
+        assert!(metrics.contains(&format!("\n{name}")), "{name}");
     }
 }
 

@@ -190,6 +190,10 @@ fn status_doctor_and_the_metrics_say_who_leads() {
         assert!(standbys.get(nth, "/readyz").contains("200 OK"));
     }
     assert!(standbys.get(standby, "/").contains(&leads));
+    let metrics = standbys.get(leader, "/metrics");
+    for name in crate::support::alerted_metrics("convoy-standby") {
+        assert!(metrics.contains(&format!("\n{name} ")), "{name}");
+    }
 
     standbys.flags = vec!["--policy=fifo".into()];
     standbys.restart(standby);

@@ -88,6 +88,17 @@ pub fn own_loopback() -> String {
     )
 }
 
+/// The metrics that one group of the alert rules reads.
+pub fn alerted_metrics(group: &str) -> Vec<&'static str> {
+    let rules = include_str!("../../../deploy/prometheus/alerts.yaml");
+    let (_, from_group) = rules.split_once(&format!("- name: {group}\n")).unwrap();
+    let own = from_group.split("- name: ").next().unwrap();
+    let words = own.split(|one: char| !one.is_ascii_alphanumeric() && one != '_');
+    let names: Vec<&str> = words.filter(|word| word.starts_with("convoy_")).collect();
+    assert!(!names.is_empty());
+    names
+}
+
 pub fn noise(length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
     getrandom::fill(&mut bytes).unwrap();

@@ -60,6 +60,8 @@ pub(super) struct Coflow {
     pub(super) result: Option<CoflowView>,
     /// Its place in the order, among the coflows that share a port with it.
     pub(super) rank: usize,
+    /// That place as it is shown, as of the last sample.
+    pub(super) order: Option<u32>,
     /// The bytes sent at which it leaves its queue.
     next_threshold: Option<Bytes>,
     pub(super) ends_in: Option<Duration>,
@@ -96,6 +98,7 @@ impl Coflow {
             job: None,
             announceable: 0,
             rank: 0,
+            order: None,
             next_threshold: None,
             ends_in: None,
             sent: Bytes(0),
@@ -371,6 +374,7 @@ impl Coflow {
             admitted: self.promise.is_some(),
             awaited: self.awaited.iter().copied().collect(),
             ends_in: self.ends_in,
+            order: self.order,
         }
     }
 }

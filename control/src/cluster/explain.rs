@@ -1,4 +1,4 @@
-//! Why a coflow takes as long as it does: its queues over time, its bottleneck ports, and who held
+//! Why a coflow takes as long as it does: its place in the order over time, its bottleneck ports, and who held
 //! them.
 
 mod profile;
@@ -48,6 +48,19 @@ pub struct QueueEntry {
     pub queue: u8,
     pub sent: Bytes,
     /// It is there for the number of ports that it occupies, whatever it has sent.
+    pub wide: bool,
+}
+
+/// A coflow taking another place in the order.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[doc(hidden)]
+pub struct OrderEntry {
+    /// Since the coflow's submission.
+    pub at: Duration,
+    pub sent: Bytes,
+    pub order: Option<u32>,
+    /// Only under a policy that has queues.
+    pub queue: Option<u8>,
     pub wide: bool,
 }
 
@@ -123,10 +136,13 @@ impl Profiles {
 
 impl Cluster {
     pub(super) fn sample_if_due(&mut self, now: Timestamp) {
-        let profiles = &mut self.profiles;
-        if !profiles.has_changed || now < profiles.next_sample || self.running.is_empty() {
+        let is_due = self.profiles.has_changed && now >= self.profiles.next_sample;
+        if !is_due || self.running.is_empty() {
             return;
         }
+        self.number_order();
+        let has_queues = self.settings().policy.has_queues();
+        let profiles = &mut self.profiles;
         let coflows: Vec<&Coflow> = self
             .running
             .values()
@@ -147,6 +163,13 @@ impl Cluster {
                 profile.count_until(now);
             } else {
                 profile.add(queue, sample, now);
+                profile.add_order(OrderEntry {
+                    at: queue.at,
+                    sent: queue.sent,
+                    order: coflow.order,
+                    queue: has_queues.then_some(queue.queue),
+                    wide: has_queues && queue.wide,
+                });
             }
             items += 1 + coflow.live.len();
         }
@@ -169,6 +192,13 @@ impl Cluster {
     pub fn shared_ports(&self, id: CoflowId, now: Timestamp) -> Vec<SharedPort> {
         let profile = self.profiles.by_coflow.get(&id).cloned();
         profile.map_or_else(Vec::new, |profile| profile.into_shared_ports(now))
+    }
+
+    /// The places that the samples show a coflow to have had, the earliest first.
+    #[doc(hidden)]
+    pub fn orders(&self, id: CoflowId) -> Vec<OrderEntry> {
+        let profile = self.profiles.by_coflow.get(&id);
+        profile.map_or_else(Vec::new, |profile| profile.orders.clone())
     }
 
     /// What is in each queue, the most urgent first.

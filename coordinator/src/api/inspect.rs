@@ -1,7 +1,8 @@
 //! The `Inspect` service.
 
 use convoy_control::{
-    Bottleneck, Cluster, CoflowId, Explanation, PROTOCOL, QueueEntry, coordinator::SharedPort,
+    Bottleneck, Cluster, CoflowId, Explanation, PROTOCOL, QueueEntry,
+    coordinator::{OrderEntry, SharedPort},
     features,
 };
 use convoy_proto::{
@@ -38,6 +39,7 @@ impl Inspect for Api {
             let shared = cluster.shared_ports(id, now).into_iter();
             Ok(v1::Explanation {
                 unscheduled: shared.map(unscheduled).collect(),
+                orders: cluster.orders(id).into_iter().map(order_entry).collect(),
                 ..explanation(explained, cluster)
             })
         });
@@ -80,7 +82,7 @@ fn explanation(explanation: Explanation, cluster: &Cluster) -> v1::Explanation {
         unhindered_ms: millis(explanation.unhindered),
         queues: explanation.queues.into_iter().map(queue_entry).collect(),
         bottlenecks: bottlenecks.map(|port| bottleneck(port, cluster)).collect(),
-        unscheduled: Vec::new(),
+        ..Default::default()
     }
 }
 
@@ -90,6 +92,16 @@ fn unscheduled(shared: SharedPort) -> explanation::Unscheduled {
         uplink: shared.port.uplink,
         time_ms: millis(shared.time),
         share: shared.share,
+    }
+}
+
+fn order_entry(entry: OrderEntry) -> explanation::OrderEntry {
+    explanation::OrderEntry {
+        at_ms: millis(entry.at),
+        sent_bytes: entry.sent.0,
+        order: entry.order,
+        queue: entry.queue.map(|queue| u32::from(queue) + 1),
+        wide: entry.wide,
     }
 }
 

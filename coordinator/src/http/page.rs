@@ -4,9 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use askama::Template;
 use convoy_control::{
-    CoflowId, HostState, HostView, Summary,
-    coordinator::{CoordinatorState, HostLoad, HostSnapshot, QueueLength, RackView},
+    CoflowId, CoflowView, HostState, HostView, Summary,
+    coordinator::{CoordinatorState, HostLoad, HostSnapshot, QueueLength, RackView, TenantView},
     jobs::{JobId, JobRecord},
+    terms::DEFAULT_TENANT,
 };
 use convoy_placement::{Formula, Rank};
 use convoy_proto::{
@@ -14,6 +15,8 @@ use convoy_proto::{
     v1::{JobState, JobStatus},
 };
 use convoy_scheduler::{Policy, Rate, Timestamp};
+
+use super::history::{Chart, HEIGHT, History, SAMPLES};
 
 /// The most rows in a table.
 const ROWS: usize = 50;
@@ -35,9 +38,15 @@ pub(super) struct Page {
     rack_count: usize,
     /// The busiest, if there are too many to show.
     racks: Vec<RackView>,
+    tenant_count: usize,
+    /// Likewise.
+    tenants: Vec<TenantView>,
+    traffic_chart: Chart,
+    running_chart: Chart,
     queues: Vec<QueueLength>,
     running_count: usize,
-    running: Vec<Summary>,
+    /// The newest, in the policy's order.
+    running: Vec<CoflowView>,
     results: Vec<Summary>,
     /// The best first.
     ranks: Vec<(Arc<HostLoad>, Rank)>,
@@ -81,12 +90,15 @@ impl Placement {
 }
 
 impl Page {
-    /// All but the hosts and their ranks.
+    /// All but the hosts, their ranks and the charts.
     pub(super) fn read(state: &CoordinatorState, now: Timestamp) -> Self {
         let cluster = &state.cluster;
         let racks = cluster.racks();
         let queues = cluster.queues();
         let newest = CoflowId(u64::MAX);
+        let tenants = cluster.tenants();
+        let mut running = cluster.list(newest, ROWS, true, None);
+        running.sort_by_key(|coflow| (coflow.order.unwrap_or(u32::MAX), coflow.summary.id));
         let jobs = state.jobs(JobId::MAX).filter(|job| !job.has_ended());
         Self {
             policy: cluster.settings().policy,
@@ -98,9 +110,13 @@ impl Page {
             hosts: Vec::new(),
             rack_count: racks.len(),
             racks: most_notable(racks, busyness),
+            tenant_count: tenants.len(),
+            tenants: most_notable(tenants, |tenant| tenant.granted.0),
+            traffic_chart: Chart::default(),
+            running_chart: Chart::default(),
             running_count: queues.iter().map(|queue| queue.coflows).sum(),
             queues,
-            running: cluster.running(newest).take(ROWS).collect(),
+            running,
             results: cluster.results(newest).take(RESULTS).cloned().collect(),
             ranks: Vec::new(),
             placements: jobs
@@ -121,6 +137,16 @@ impl Page {
         self
     }
 
+    pub(super) fn with_history(mut self, history: &History) -> Self {
+        self.traffic_chart = history.traffic();
+        self.running_chart = history.running();
+        self
+    }
+
+    fn has_tenants(&self) -> bool {
+        self.tenant_count > 1 || self.tenants.iter().any(|tenant| tenant.share.cap.is_some())
+    }
+
     pub(super) fn with_ranks(mut self, loads: Vec<Arc<HostLoad>>) -> Self {
         for load in loads {
             let rank = load.rank(Formula::default());
@@ -131,6 +157,17 @@ impl Page {
         self.ranks.truncate(ROWS);
         self
     }
+}
+
+fn tenant_of(coflow: &CoflowView) -> &str {
+    let terms = coflow.terms.as_ref();
+    terms.map_or(DEFAULT_TENANT, |terms| terms.owner.tenant())
+}
+
+/// The size of a stream is only what it has sent so far, which would make a full bar.
+fn has_known_end(coflow: &CoflowView) -> bool {
+    let summary = &coflow.summary;
+    !summary.open && !coflow.direct && summary.sent < summary.bytes
 }
 
 /// As many as fit, in the order in which they came.

@@ -4,12 +4,14 @@ use std::{cmp::Reverse, time::Duration};
 
 use convoy_scheduler::Timestamp;
 
-use super::{Bottleneck, Explanation, Port, QueueEntry, SharedPort, sample::Sample};
+use super::{Bottleneck, Explanation, OrderEntry, Port, QueueEntry, SharedPort, sample::Sample};
 use crate::CoflowId;
 
 /// The latest changes of queue that are kept. Only a shared coflow, which starts afresh, can have
 /// more.
 const QUEUE_ENTRIES: usize = 64;
+/// The latest changes of order that are kept, which fit on a screen.
+const ORDER_ENTRIES: usize = 16;
 /// The most bottlenecks, and holders of each, that are kept. A new one replaces the least.
 pub(super) const KEPT: usize = 8;
 
@@ -19,6 +21,7 @@ pub(super) struct Profile {
     sums: Explanation,
     /// Likewise.
     shared: Vec<SharedPort>,
+    pub(super) orders: Vec<OrderEntry>,
     /// The last sample, which stands for all the time until the next.
     latest: Option<(Timestamp, Sample)>,
 }
@@ -35,6 +38,17 @@ impl Profile {
             }
             queues.push(entry);
         }
+    }
+
+    pub(super) fn add_order(&mut self, entry: OrderEntry) {
+        let is_same = |last: &OrderEntry| last.order == entry.order && last.queue == entry.queue;
+        if self.orders.last().is_some_and(is_same) {
+            return;
+        }
+        if self.orders.len() == ORDER_ENTRIES {
+            self.orders.remove(0);
+        }
+        self.orders.push(entry);
     }
 
     /// Counts the time since the last sample.
