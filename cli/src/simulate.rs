@@ -1,6 +1,5 @@
 //! The commands that work on traces and results, with no cluster.
 
-mod experiment;
 mod racks;
 mod report;
 mod settings;

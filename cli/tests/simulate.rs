@@ -88,6 +88,68 @@ fn sweep_runs_every_combination() {
 }
 
 #[test]
+fn each_row_of_a_sweep_is_what_sim_gives_with_its_settings() {
+    let folder = Folder::with_trace();
+    folder.stdout("trace generate --hosts 6 --coflows 12 --load 0.9 --out g.txt");
+    let mean = |flags: &str| {
+        let results = folder.json(&format!("sim g.txt {flags}"));
+        results["policies"][0]["mean_ms"].clone()
+    };
+    for (fixed, flag, values) in [
+        ("--policy aalo", "first-threshold", "1000,9000000000"),
+        ("--policy aalo", "queues", "1,10"),
+        ("--first-threshold 1kB", "threshold-factor", "1.1,10"),
+        ("--beta 0", "fair-queue", "fair,nc-drf"),
+        ("--oversubscription 4", "racks", "1,3"),
+        ("--racks 2", "oversubscription", "1,8"),
+        ("--policy sebf", "sized", "0,1"),
+        ("--policy sebf --sized 0.5", "seed", "1,2"),
+        ("--policy fifo", "stretch", "1,5"),
+        ("--policy fifo", "link", "1Gbit,3Gbit"),
+        ("--policy fifo", "deadlines", "1-1.1,50-60"),
+    ] {
+        let sweep = folder.json(&format!("sweep g.txt {fixed} --{flag} {values}"));
+        let points = sweep["points"].as_array().unwrap().iter();
+        let swept = Vec::from_iter(points.map(|point| point["mean_ms"].clone()));
+        let each = values.split(',');
+        let expected = Vec::from_iter(each.map(|one| mean(&format!("{fixed} --{flag} {one}"))));
+        assert_eq!(swept, expected, "{flag}");
+        assert_ne!(swept[0], swept[1], "{flag}");
+    }
+}
+
+#[test]
+fn a_sweep_simulates_equal_combinations_once_and_keeps_every_row() {
+    let folder = Folder::with_trace();
+    let sweep = folder.json(
+        "sweep t.txt --policy ostb,aalo,fifo --alpha 0.1,0.5 --first-threshold 1MB,1GB \
+         --cap default=1Gbit,100Mbit,1Gbit --out sweep",
+    );
+    assert_eq!(sweep["simulations"], 2 * (4 + 2 + 1));
+    assert_eq!(sweep["points"][35]["first_threshold"], 1_000_000_000);
+    let csv = folder.file("sweep/sweep.csv");
+    let rows = Vec::from_iter(csv.lines());
+    assert_eq!(rows.len(), 1 + 36);
+    assert!(rows[0].starts_with("alpha,beta,sync_ms,load,policy,mean_ms,"));
+    assert!(rows[0].ends_with(",late,cap_mbit:default,first_threshold"));
+    assert!(rows[13].ends_with(",100,1000000"), "{csv}");
+    assert_eq!(folder.file("sweep/sweep.html").matches("<svg").count(), 6);
+}
+
+#[test]
+fn fit_says_how_it_scaled_and_which_threshold_matches() {
+    let folder = Folder::with_trace();
+    let fit = "trace fit t.txt --hosts 4 --load 0.51 --duration 1s --link";
+    for (link, factor, threshold) in [("1Gbit", "5", "50MB"), ("3Mbit", "0.015", "150kB")] {
+        let output = folder.convoy(&format!("{fit} {link}"));
+        let said = String::from_utf8(output.stderr).unwrap();
+        let expected = format!("by {factor}. For ostb and aalo, --first-threshold {threshold} ");
+        assert!(said.contains(&expected), "{said}");
+        assert!(output.stdout.starts_with(b"4 2\n"));
+    }
+}
+
+#[test]
 fn a_generated_trace_can_be_converted_fitted_and_described() {
     let folder = Folder::with_trace();
     folder.stdout("trace generate --hosts 8 --coflows 40 --seed 3 --out g.txt");

@@ -25,6 +25,8 @@ pub use report::Report;
 pub use results::{Outcome, Results, Run, Source, Status};
 pub use simulation::Simulation;
 pub use summary::{BinSummary, Deadlines, Normalized, Spread, Summary};
+#[doc(hidden)]
+pub use sweep::Setting;
 pub use sweep::{Sweep, SweepPoint, SweepResults};
 #[doc(hidden)]
 pub use trace::Terms;

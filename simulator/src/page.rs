@@ -50,6 +50,7 @@ impl Section {
 #[template(path = "page.html")]
 pub(crate) struct Page {
     pub title: &'static str,
+    pub warnings: Vec<String>,
     pub sections: Vec<Section>,
     pub figures: Vec<Figure>,
 }

@@ -37,6 +37,7 @@ pub(crate) struct Chart<'a> {
 
 pub(crate) struct Line {
     pub label: String,
+    pub stroke: Stroke,
     pub points: Vec<Point>,
 }
 
@@ -73,14 +74,10 @@ impl Chart<'_> {
     pub(crate) fn draw(self) -> Option<Figure> {
         let mut svg = String::new();
         self.draw_into(&mut svg)?;
-        let legend = self
-            .lines
-            .into_iter()
-            .enumerate()
-            .map(|(nth, line)| LegendItem {
-                label: line.label,
-                stroke: Stroke::nth(nth),
-            });
+        let legend = self.lines.into_iter().map(|line| LegendItem {
+            label: line.label,
+            stroke: line.stroke,
+        });
         Some(Figure {
             title: self.title,
             svg,
@@ -115,16 +112,16 @@ impl Chart<'_> {
             .label_style(("sans-serif", 16))
             .draw()
             .ok()?;
-        for (nth, line) in self.lines.iter().enumerate() {
-            self.draw_line(&mut canvas, line, Stroke::nth(nth))?;
+        for line in &self.lines {
+            self.draw_line(&mut canvas, line)?;
         }
         area.present().ok()
     }
 
-    fn draw_line(&self, canvas: &mut Canvas, line: &Line, stroke: Stroke) -> Option<()> {
-        let style = stroke.style();
+    fn draw_line(&self, canvas: &mut Canvas, line: &Line) -> Option<()> {
+        let style = line.stroke.style();
         let points = || line.points.iter().copied();
-        if stroke.is_dashed {
+        if line.stroke.is_dashed {
             let dashes = DashedLineSeries::new(points(), DASH, DASH_GAP, style);
             canvas.draw_series(dashes).ok()?;
         } else {
@@ -173,7 +170,7 @@ impl Axis<'_> {
 
 impl Stroke {
     /// Once the colours have run out, they come again in dashes.
-    fn nth(nth: usize) -> Self {
+    pub(crate) fn nth(nth: usize) -> Self {
         Self {
             rgb: COLOURS[nth % COLOURS.len()],
             is_dashed: nth >= COLOURS.len(),

@@ -3,12 +3,14 @@
 mod figures;
 
 use convoy_scheduler::{Policy, Settings};
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use self::figures::Series;
 use crate::{
     Bin, Error, Results, Run, Source, Summary,
     page::{Page, Section, show_ratio, show_time},
+    plot::Stroke,
 };
 
 /// Rates per port that differ by less than this share count as the same.
@@ -17,6 +19,8 @@ const LINK_TOLERANCE: f64 = 1e-3;
 /// A comparison of runs, live or simulated. It serializes as the JSON report.
 #[derive(Debug, Serialize)]
 pub struct Report {
+    /// Why some of the figures would mislead.
+    warnings: Vec<String>,
     runs: Vec<NamedRun>,
     live_and_simulated: Vec<Comparison>,
 }
@@ -64,39 +68,64 @@ impl Report {
             }
         }
         Self {
+            warnings: policy_runs(&runs).filter_map(PolicyRun::warning).collect(),
             runs,
             live_and_simulated,
         }
     }
 
     pub fn text(&self) -> String {
-        let sections: Vec<String> = self
-            .sections()
-            .iter()
-            .map(|section| format!("{}\n{}", section.title, section.text()))
-            .collect();
-        sections.join("\n\n")
+        let mut parts = Vec::new();
+        for warning in &self.warnings {
+            parts.push(format!("warning: {warning}"));
+        }
+        for section in self.sections() {
+            parts.push(format!("{}\n{}", section.title, section.text()));
+        }
+        parts.join("\n\n")
     }
 
     /// One page that loads nothing else.
     pub fn html(&self) -> Result<String, Error> {
-        let mut series = Vec::new();
-        for NamedRun { name, results, .. } in &self.runs {
-            for (policy, rows) in results.by_policy() {
-                let label = if self.runs.len() > 1 {
-                    format!("{policy} ({name})")
-                } else {
-                    policy.to_string()
-                };
-                series.push(Series { label, rows });
-            }
-        }
         let page = Page {
             title: "Convoy report",
+            warnings: self.warnings.clone(),
             sections: self.sections(),
-            figures: figures::draw(&series),
+            figures: figures::draw(&self.series()),
         };
         page.html()
+    }
+
+    /// Beside live lines, simulated ones are dashed, and have the colour of their policy's live one.
+    fn series(&self) -> Vec<Series<'_>> {
+        let has = |source| self.runs.iter().any(|one| one.run.source == source);
+        let is_mixed = has(Source::Live) && has(Source::Simulated);
+        let mut seen = Vec::new();
+        let mut colours = IndexSet::new();
+        let mut series = Vec::new();
+        for NamedRun { name, results, .. } in &self.runs {
+            let source = results.run.source;
+            for (policy, rows) in results.by_policy() {
+                let kind = (policy, is_mixed.then_some(source));
+                let earlier = seen.iter().filter(|&&other| other == kind).count();
+                seen.push(kind);
+                let mut stroke = Stroke::nth(colours.insert_full((policy, earlier)).0);
+                let mut label = policy.to_string();
+                if is_mixed {
+                    stroke.is_dashed = source == Source::Simulated;
+                    label += &format!(", {source}");
+                }
+                if self.runs.len() > 1 {
+                    label += &format!(" ({name})");
+                }
+                series.push(Series {
+                    label,
+                    stroke,
+                    rows,
+                });
+            }
+        }
+        series
     }
 
     /// The tables that have any rows.
@@ -183,6 +212,19 @@ struct PolicyRun<'a> {
     name: &'a str,
     run: &'a Run,
     summary: &'a Summary,
+}
+
+impl PolicyRun<'_> {
+    fn warning(self) -> Option<String> {
+        let is_unlimited = self.summary.policy == Policy::Tcp && self.run.is_on_loopback();
+        is_unlimited.then(|| {
+            format!(
+                "in {:?}, tcp ran on loopback with no limit but the CPU, so its times do not compare \
+                 with those of paced policies; replay it with --net netns",
+                self.name
+            )
+        })
+    }
 }
 
 fn policy_runs(runs: &[NamedRun]) -> impl Iterator<Item = PolicyRun<'_>> {

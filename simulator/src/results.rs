@@ -88,13 +88,19 @@ impl Run {
         }
     }
 
+    /// Whether no link lay between its hosts, be they its own or a running cluster's.
+    pub(crate) fn is_on_loopback(&self) -> bool {
+        let details = ["net", "addresses"].map(|name| self.details.get(name));
+        details.iter().flatten().any(|value| *value == "loopback")
+    }
+
     /// Its settings, as pairs of a name and a value.
     pub(crate) fn conditions(&self) -> Vec<(&str, String)> {
         let source = format!("{} by convoy {}", self.source, self.version);
         let mut conditions = vec![
             ("source", source),
             ("trace", self.describe_trace()),
-            ("rate per port", self.link.to_string()),
+            ("rate per link", self.link.to_string()),
             ("scheduler", self.describe_scheduler()),
         ];
         for (name, value) in &self.details {

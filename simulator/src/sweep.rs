@@ -1,18 +1,23 @@
 //! Simulates a trace at every combination of some settings.
 
+mod grid;
 mod output;
+mod setting;
 
-use std::{slice, time::Duration};
+use std::time::Duration;
 
 use convoy_scheduler::{Alpha, Policy};
 use serde::Serialize;
+use serde_json::{Map, Value};
 
-use crate::{
-    Error, Run, Simulation, Source, Summary, Trace, error::check_positive, simulation::in_parallel,
-    units::to_ms,
+pub use self::setting::Setting;
+use self::{
+    grid::{Grid, distinct},
+    setting::{reach_load, simulation_with, trace_with},
 };
-
-const MAX_POINTS: usize = 10_000;
+use crate::{
+    Error, Run, Simulation, Source, Summary, Trace, simulation::in_parallel, units::to_ms,
+};
 
 /// The values to try. An empty list leaves that setting as it is.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -34,6 +39,9 @@ pub struct SweepPoint {
     pub sync_ms: f64,
     /// `None` if all coflows arrive at once.
     pub load: Option<f64>,
+    /// Any other settings that are given several values, by name.
+    #[serde(flatten)]
+    further: Map<String, Value>,
     #[serde(flatten)]
     pub summary: Summary,
 }
@@ -42,128 +50,132 @@ pub struct SweepPoint {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct SweepResults {
-    /// The settings that the points depart from.
+    /// The settings of the first point, but for its load.
     pub run: Run,
+    /// How many were run. Points that differ only in what their policy does not read share one.
+    pub simulations: usize,
     pub points: Vec<SweepPoint>,
-}
-
-/// A load, and the factor on arrival times that gives it.
-struct Stretch {
-    load: Option<f64>,
-    factor: f64,
+    /// If not, the load only follows from the link and the stretch.
+    #[serde(skip)]
+    sets_load: bool,
 }
 
 impl Sweep {
     /// Simulates all points, side by side on all cores.
     pub fn run(&self, trace: &Trace, base: &Simulation) -> Result<SweepResults, Error> {
-        self.check_size()?;
-        let simulations = self.simulations(base)?;
-        let stretches = self.stretches(trace.load(base.link))?;
-        let points_by_load = in_parallel(&stretches, |stretch| {
-            let mut trace = trace.clone();
-            trace.stretch(stretch.factor)?;
-            let baseline = base.baseline(&trace)?;
-            in_parallel(&simulations, |simulation| {
-                SweepPoint::simulate(&trace, simulation, stretch.load, &baseline)
-            })
-        })?;
-        Ok(SweepResults {
-            run: Run::new(Source::Simulated, trace, base),
-            points: points_by_load.concat(),
-        })
+        self.run_with(trace, base, Vec::new())
     }
 
-    fn check_size(&self) -> Result<(), Error> {
-        let lengths = [
-            self.policies.len(),
-            self.alphas.len(),
-            self.betas.len(),
-            self.syncs.len(),
-            self.loads.len(),
-        ];
-        let choices = lengths.into_iter().map(|length| length.max(1));
-        if choices.fold(1, usize::saturating_mul) > MAX_POINTS {
-            return Err(Error::input(
-                "the sweep is past the limit of 10,000 combinations",
-            ));
+    /// Likewise, with a list of values for each of some further settings.
+    #[doc(hidden)]
+    pub fn run_with(
+        &self,
+        trace: &Trace,
+        base: &Simulation,
+        further: Vec<Vec<Setting>>,
+    ) -> Result<SweepResults, Error> {
+        let grid = Grid::new(self.lists_around(further))?;
+        let scenarios = grid.combinations(|setting| !setting.is_schedulers());
+        let tunings = grid.combinations(Setting::is_schedulers);
+        // A bad value is refused before any time is spent.
+        let mut first_run = None;
+        for scenario in &scenarios {
+            let simulation = simulation_with(base, scenario);
+            for tuning in &tunings {
+                let tuned = simulation_with(&simulation, tuning);
+                tuned.check(&[tuned.settings.policy])?;
+            }
+            let mut trace = trace_with(trace, simulation.link, scenario)?;
+            let first = simulation_with(&simulation, &tunings[0]);
+            first_run.get_or_insert_with(|| Run::new(Source::Simulated, &trace, &first));
+            reach_load(&mut trace, simulation.link, scenario)?;
         }
-        Ok(())
-    }
 
-    /// Every combination of the values, apart from the loads.
-    fn simulations(&self, base: &Simulation) -> Result<Vec<Simulation>, Error> {
-        let mut simulations = Vec::new();
-        for &policy in values_or(&self.policies, &base.settings.policy) {
-            for &sync in values_or(&self.syncs, &base.sync) {
-                for &beta in values_or(&self.betas, &base.settings.beta) {
-                    for &alpha in values_or(&self.alphas, &base.settings.alpha) {
-                        let mut simulation = base.clone();
-                        simulation.sync = sync;
-                        simulation.settings.policy = policy;
-                        simulation.settings.alpha = alpha;
-                        simulation.settings.beta = beta;
-                        simulation.check(&[policy])?;
-                        simulations.push(simulation);
-                    }
-                }
+        let (distinct, places) = distinct(&scenarios);
+        let outcomes = in_parallel(&distinct, |scenario| {
+            Outcome::simulate(trace, base, scenario, &tunings)
+        })?;
+        let mut points = Vec::new();
+        for (scenario, place) in scenarios.iter().zip(places) {
+            let outcome = &outcomes[place];
+            for (tuning, summary) in tunings.iter().zip(&outcome.summaries) {
+                let simulation = simulation_with(base, tuning);
+                let settings = scenario.iter().chain(tuning);
+                points.push(SweepPoint {
+                    alpha: simulation.settings.alpha,
+                    beta: simulation.settings.beta,
+                    sync_ms: to_ms(simulation.sync),
+                    load: outcome.load,
+                    further: settings.filter_map(|one| grid.column(one)).collect(),
+                    summary: summary.clone(),
+                });
             }
         }
-        Ok(simulations)
-    }
-
-    /// How to reach each load, from the trace's own.
-    fn stretches(&self, own_load: Option<f64>) -> Result<Vec<Stretch>, Error> {
-        if self.loads.is_empty() {
-            return Ok(vec![Stretch {
-                load: own_load,
-                factor: 1.0,
-            }]);
-        }
-        let mut stretches = Vec::new();
-        for &load in &self.loads {
-            check_positive("a load", load)?;
-            let Some(own_load) = own_load.filter(|&own_load| own_load > 0.0) else {
-                return Err(Error::input(
-                    "the load cannot be set: the trace has no bytes, or all its coflows arrive at \
-                     once",
-                ));
-            };
-            stretches.push(Stretch {
-                load: Some(load),
-                factor: own_load / load,
-            });
-        }
-        Ok(stretches)
-    }
-}
-
-fn values_or<'a, T>(values: &'a [T], otherwise: &'a T) -> &'a [T] {
-    if values.is_empty() {
-        slice::from_ref(otherwise)
-    } else {
-        values
-    }
-}
-
-impl SweepPoint {
-    /// `baseline` has each coflow's time under `drf`.
-    fn simulate(
-        trace: &Trace,
-        simulation: &Simulation,
-        load: Option<f64>,
-        baseline: &[f64],
-    ) -> Result<Self, Error> {
-        let policy = simulation.settings.policy;
-        let mut rows = simulation.outcomes(trace, policy)?;
-        for (row, &drf_cct_ms) in rows.iter_mut().zip(baseline) {
-            row.drf_cct_ms = Some(drf_cct_ms);
-        }
-        Ok(Self {
-            alpha: simulation.settings.alpha,
-            beta: simulation.settings.beta,
-            sync_ms: to_ms(simulation.sync),
-            load,
-            summary: Summary::new(policy, &Vec::from_iter(&rows)),
+        Ok(SweepResults {
+            run: first_run.unwrap_or_else(|| Run::new(Source::Simulated, trace, base)),
+            simulations: outcomes.iter().map(|outcome| outcome.simulations).sum(),
+            points,
+            sets_load: !self.loads.is_empty(),
         })
     }
+
+    /// The values of the last list change from one point to the next.
+    fn lists_around(&self, further: Vec<Vec<Setting>>) -> Vec<Vec<Setting>> {
+        fn list<T: Copy>(values: &[T], setting: fn(T) -> Setting) -> Vec<Setting> {
+            values.iter().copied().map(setting).collect()
+        }
+        let mut lists = vec![
+            list(&self.loads, Setting::Load),
+            list(&self.policies, Setting::Policy),
+        ];
+        lists.extend(further);
+        lists.push(list(&self.syncs, Setting::Sync));
+        lists.push(list(&self.betas, Setting::Beta));
+        lists.push(list(&self.alphas, Setting::Alpha));
+        lists
+    }
+}
+
+/// What came of one trace under every tuning of the scheduler.
+struct Outcome {
+    load: Option<f64>,
+    summaries: Vec<Summary>,
+    simulations: usize,
+}
+
+impl Outcome {
+    fn simulate(
+        trace: &Trace,
+        base: &Simulation,
+        scenario: &[&Setting],
+        tunings: &[Vec<&Setting>],
+    ) -> Result<Self, Error> {
+        let base = simulation_with(base, scenario);
+        let mut trace = trace_with(trace, base.link, scenario)?;
+        let load = reach_load(&mut trace, base.link, scenario)?;
+        let baseline = base.baseline(&trace)?;
+        let in_effect = |tuning: &Vec<&Setting>| {
+            let mut simulation = simulation_with(&base, tuning);
+            simulation.settings = simulation.settings.in_effect();
+            simulation
+        };
+        let simulations = Vec::from_iter(tunings.iter().map(in_effect));
+        let (distinct, places) = distinct(&simulations);
+        let summaries = in_parallel(&distinct, |one| summarise(&trace, one, &baseline))?;
+        Ok(Self {
+            load,
+            simulations: summaries.len(),
+            summaries: Vec::from_iter(places.iter().map(|&place| summaries[place].clone())),
+        })
+    }
+}
+
+/// `baseline` has each coflow's time under `drf`.
+fn summarise(trace: &Trace, simulation: &Simulation, baseline: &[f64]) -> Result<Summary, Error> {
+    let policy = simulation.settings.policy;
+    let mut rows = simulation.outcomes(trace, policy)?;
+    for (row, &drf_cct_ms) in rows.iter_mut().zip(baseline) {
+        row.drf_cct_ms = Some(drf_cct_ms);
+    }
+    Ok(Summary::new(policy, &Vec::from_iter(&rows)))
 }

@@ -101,3 +101,38 @@ fn a_report_sets_live_beside_simulated_and_keeps_names_as_text() {
         html.contains("alert(1)") && !html.contains("<script") && html.contains(&trace().hash())
     );
 }
+
+#[test]
+fn a_report_warns_only_of_tcp_on_loopback() {
+    for (detail, value, has_tcp, warns) in [
+        ("net", "loopback", true, true),
+        ("addresses", "loopback", true, true),
+        ("net", "netns", true, false),
+        ("net", "loopback", false, false),
+    ] {
+        let mut results = live();
+        results.run.details.insert(detail.into(), value.into());
+        results
+            .rows
+            .retain(|row| has_tcp || row.policy != Policy::Tcp);
+        let report = Report::new([(NAME.to_owned(), results)]);
+        let json = serde_json::to_string(&report).unwrap();
+        for form in [report.text(), report.html().unwrap(), json] {
+            assert_eq!(form.contains("tcp ran on loopback"), warns, "{form}");
+        }
+    }
+}
+
+#[test]
+fn a_simulated_line_is_dashed_and_has_the_colour_of_the_live_one() {
+    let simulated = Simulation::default().run(&trace(), &[Policy::Fair, Policy::Ostb]);
+    let report = Report::new([("a".into(), live()), ("b".into(), simulated.unwrap())]);
+    let html = report.html().unwrap();
+    for legend in [
+        r#"solid #0072b2"></i>ostb, live (a)"#,
+        r#"dashed #0072b2"></i>ostb, simulated (b)"#,
+        r#"dashed #009e73"></i>fair, simulated (b)"#,
+    ] {
+        assert!(html.contains(legend), "{legend}");
+    }
+}

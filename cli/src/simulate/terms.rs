@@ -34,7 +34,7 @@ pub(crate) struct TermArgs {
     seed: u64,
 }
 
-fn for_tenant<T: FromStr<Err: Display>>(text: &str) -> Result<(String, T), String> {
+pub(super) fn for_tenant<T: FromStr<Err: Display>>(text: &str) -> Result<(String, T), String> {
     let (tenant, value) = text
         .rsplit_once('=')
         .ok_or("write the tenant, `=` and the value")?;
@@ -45,7 +45,7 @@ fn for_tenant<T: FromStr<Err: Display>>(text: &str) -> Result<(String, T), Strin
     Ok((tenant.trim().to_owned(), value))
 }
 
-fn factors(text: &str) -> Result<RangeInclusive<f64>, &'static str> {
+pub(super) fn factors(text: &str) -> Result<RangeInclusive<f64>, &'static str> {
     let (least, most) = text.split_once('-').unwrap_or((text, text));
     match (least.trim().parse(), most.trim().parse()) {
         (Ok(least), Ok(most)) => Ok(least..=most),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     Outcome,
-    plot::{Axis, Chart, Figure, Line, Point, show_number},
+    plot::{Axis, Chart, Figure, Line, Point, Stroke, show_number},
     sample::Sample,
 };
 
@@ -17,6 +17,7 @@ const MIN_TIMELINE_MS: f64 = 1e-3;
 /// One policy of one run, which is a line in every figure.
 pub(super) struct Series<'a> {
     pub label: String,
+    pub stroke: Stroke,
     pub rows: Vec<&'a Outcome>,
 }
 
@@ -51,6 +52,7 @@ pub(super) fn draw(series: &[Series]) -> Vec<Figure> {
 fn lines(series: &[Series], points: impl Fn(&[&Outcome]) -> Vec<Point>) -> Vec<Line> {
     let line = |series: &Series| Line {
         label: series.label.clone(),
+        stroke: series.stroke,
         points: points(&series.rows),
     };
     series.iter().map(line).collect()

@@ -3,13 +3,13 @@
 use std::{fs, path::Path};
 
 use indexmap::{IndexMap, IndexSet};
-use strum::VariantArray;
+use serde_json::Value;
 
 use super::{SweepPoint, SweepResults};
 use crate::{
     Error, Summary,
     page::{Page, Section},
-    plot::{Axis, Chart, Figure, Line, Point, show_number},
+    plot::{Axis, Chart, Figure, Line, Point, Stroke, show_number},
 };
 
 /// With more lines than this, a figure shows only the first value of each other parameter.
@@ -27,22 +27,32 @@ const RESULT_COLUMNS: [&str; 8] = [
 ];
 
 /// A setting that can be swept.
-#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr, VariantArray)]
-#[strum(serialize_all = "snake_case")]
-enum Parameter {
+#[derive(Clone, Copy, PartialEq)]
+enum Parameter<'a> {
     Alpha,
     Beta,
     SyncMs,
     Load,
+    Further(&'a str),
 }
 
-impl Parameter {
-    fn all() -> impl Iterator<Item = Self> {
-        Self::VARIANTS.iter().copied()
-    }
+/// Those that have a column whether they vary or not.
+const FIXED: [Parameter; 4] = [
+    Parameter::Alpha,
+    Parameter::Beta,
+    Parameter::SyncMs,
+    Parameter::Load,
+];
 
-    fn name(self) -> &'static str {
-        self.into()
+impl<'a> Parameter<'a> {
+    fn name(self) -> &'a str {
+        match self {
+            Self::Alpha => "alpha",
+            Self::Beta => "beta",
+            Self::SyncMs => "sync_ms",
+            Self::Load => "load",
+            Self::Further(name) => name,
+        }
     }
 
     /// Its value at a point, as it is shown.
@@ -53,16 +63,17 @@ impl Parameter {
             Self::Beta => point.beta.to_string(),
             Self::SyncMs => point.sync_ms.to_string(),
             Self::Load => point.load.map(four_decimals).unwrap_or_default(),
+            Self::Further(name) => match point.further.get(name) {
+                Some(Value::String(text)) => text.clone(),
+                Some(number) => number.to_string().trim_end_matches(".0").to_owned(),
+                None => String::new(),
+            },
         }
     }
 }
 
-impl SweepPoint {
-    /// The value of every parameter.
-    fn values(&self) -> Vec<String> {
-        let values = Parameter::all().map(|parameter| parameter.value(self));
-        values.collect()
-    }
+fn values<'a>(point: &SweepPoint, of: impl IntoIterator<Item = Parameter<'a>>) -> Vec<String> {
+    Vec::from_iter(of.into_iter().map(|parameter| parameter.value(point)))
 }
 
 /// What a figure plots against a parameter.
@@ -88,7 +99,13 @@ const MEASURES: [Measure; 2] = [
 
 impl SweepResults {
     pub fn text(&self) -> String {
-        self.table().text()
+        let table = self.table().text();
+        let rows = self.points.len();
+        if self.simulations == rows {
+            return table;
+        }
+        let count = self.simulations;
+        format!("{table}\n{rows} rows from {count} simulations, since some cannot differ")
     }
 
     /// Writes `sweep.csv`, and `sweep.html` with the plots, into a folder that is made if need be.
@@ -101,11 +118,24 @@ impl SweepResults {
         fs::write(&path, self.page().html()?).map_err(|cause| Error::writing(&path, cause))
     }
 
+    fn further(&self) -> impl Iterator<Item = Parameter<'_>> {
+        let names = self
+            .points
+            .iter()
+            .take(1)
+            .flat_map(|one| one.further.keys());
+        names.map(|name| Parameter::Further(name))
+    }
+
+    fn parameters(&self) -> impl Iterator<Item = Parameter<'_>> {
+        FIXED.into_iter().chain(self.further())
+    }
+
     fn table(&self) -> Section {
-        let labels = Parameter::all().map(Parameter::name).chain(["policy"]);
+        let labels = self.parameters().map(Parameter::name).chain(["policy"]);
         let mut table = Section::new("Completion times", labels).with_numbers(Summary::COLUMNS);
         for point in &self.points {
-            let mut row = point.values();
+            let mut row = values(point, self.parameters());
             row.extend(point.summary.cells());
             table.rows.push(row);
         }
@@ -114,7 +144,9 @@ impl SweepResults {
 
     fn write_csv(&self, path: &Path) -> csv::Result<()> {
         let mut file = csv::Writer::from_path(path)?;
-        file.write_record(Parameter::all().map(Parameter::name).chain(RESULT_COLUMNS))?;
+        // Further settings come last, so that no other column moves.
+        let titles = FIXED.map(Parameter::name).into_iter().chain(RESULT_COLUMNS);
+        file.write_record(titles.chain(self.further().map(Parameter::name)))?;
         for point in &self.points {
             let summary = &point.summary;
             let numbers = [
@@ -126,7 +158,8 @@ impl SweepResults {
                 summary.normalized.map(|normalized| normalized.max),
                 summary.normalized.map(|normalized| normalized.late),
             ];
-            file.serialize((point.values(), summary.policy, numbers))?;
+            let further = values(point, self.further());
+            file.serialize((values(point, FIXED), summary.policy, numbers, further))?;
         }
         Ok(file.flush()?)
     }
@@ -144,6 +177,7 @@ impl SweepResults {
         }
         Page {
             title: "Convoy sweep",
+            warnings: Vec::new(),
             sections: vec![self.table(), conditions],
             figures,
         }
@@ -155,16 +189,19 @@ impl SweepResults {
         values.collect()
     }
 
-    /// The parameters that take more than one value.
-    fn swept(&self) -> impl Iterator<Item = Parameter> {
-        Parameter::all().filter(|&parameter| self.choices(parameter).len() > 1)
+    /// The parameters that take more than one value of their own.
+    fn swept(&self) -> impl Iterator<Item = Parameter<'_>> {
+        self.parameters()
+            .filter(|&parameter| parameter != Parameter::Load || self.sets_load)
+            .filter(|&parameter| self.choices(parameter).len() > 1)
     }
 
     fn figure(&self, measure: &Measure, parameter: Parameter) -> Option<Figure> {
         let choices = Vec::from_iter(self.choices(parameter));
         let chart = Chart {
             title: format!("{} against {}", measure.title, parameter.name()),
-            x_label: parameter.name(),
+            // What follows a colon is a tenant's name.
+            x_label: parameter.name().split(':').next().unwrap_or_default(),
             y_label: measure.unit,
             x_axis: Axis::Choices(&choices),
             lines: self.lines(measure, parameter),
@@ -198,9 +235,11 @@ impl SweepResults {
                 line.push((choice as f64, value));
             }
         }
-        by_label
-            .into_iter()
-            .map(|(label, points)| Line { label, points })
-            .collect()
+        let line = |(nth, (label, points))| Line {
+            label,
+            stroke: Stroke::nth(nth),
+            points,
+        };
+        by_label.into_iter().enumerate().map(line).collect()
     }
 }

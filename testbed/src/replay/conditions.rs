@@ -1,6 +1,6 @@
 //! What is known of a cluster before the first trial, as the results will record it.
 
-use std::time::Duration;
+use std::{net::SocketAddr, time::Duration};
 
 use convoy_client::{Client, Cluster, HostState};
 use convoy_scheduler::{Policy, Rate, Settings};
@@ -40,11 +40,7 @@ impl Conditions {
             }
             Net::Loopback => {
                 conditions.add_detail("net", "loopback");
-                if replay.policies.contains(&Policy::Tcp) {
-                    conditions.add_note(
-                        "on loopback only the CPU limits tcp; compare with it on --net netns",
-                    );
-                }
+                conditions.note_tcp_on_loopback(replay);
             }
         }
         Ok(conditions)
@@ -71,6 +67,10 @@ impl Conditions {
         let names: Vec<&str> = up().map(|host| host.name.as_str()).collect();
         let hosts = hosts::assign(trace.hosts(), &names)?;
         let used = up().filter(|host| hosts.contains(&host.name));
+        let is_on_loopback = used.clone().all(|host| {
+            let address = host.address.parse::<SocketAddr>();
+            address.is_ok_and(|address| address.ip().is_loopback())
+        });
         let links_mbit = used.map(|host| host.usable_mbit);
         let slowest = links_mbit.clone().fold(f64::MAX, f64::min);
         let fastest = links_mbit.fold(0.0, f64::max);
@@ -87,6 +87,10 @@ impl Conditions {
         let mut conditions = Self { hosts, run };
         conditions.add_detail("net", "cluster");
         conditions.add_detail("hosts", conditions.hosts.join(","));
+        if is_on_loopback {
+            conditions.add_detail("addresses", "loopback");
+            conditions.note_tcp_on_loopback(replay);
+        }
         if slowest < fastest {
             conditions.add_note("the hosts' links differ; drf is simulated with the slowest");
         }
@@ -97,6 +101,12 @@ impl Conditions {
             conditions.add_note("other coflows were running on the cluster");
         }
         Ok(conditions)
+    }
+
+    fn note_tcp_on_loopback(&mut self, replay: &Replay) {
+        if replay.policies.contains(&Policy::Tcp) {
+            self.add_note("on loopback only the CPU limits tcp; compare with it on --net netns");
+        }
     }
 
     fn add_detail(&mut self, name: &str, value: impl Into<String>) {

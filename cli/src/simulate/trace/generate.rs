@@ -21,7 +21,7 @@ pub(super) struct Args {
     /// Share of the links' capacity that the coflows ask for
     #[arg(long, default_value_t = Workload::default().load)]
     load: f64,
-    /// Capacity of every port
+    /// The rate of every host's link
     #[arg(long, default_value = "1Gbit", value_name = "RATE")]
     link: Rate,
     /// How unequal a coflow's senders are, from 0 to 3: the sigma of a log-normal

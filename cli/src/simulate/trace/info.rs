@@ -12,13 +12,13 @@ use crate::{exit, output, simulate::read_trace};
 #[command(after_help = "Example:\n  convoy trace info trace.txt --link 250Mbit --stretch 4")]
 pub(super) struct Args {
     trace: PathBuf,
-    /// Capacity of every port
+    /// The rate of every host's link
     #[arg(long, default_value = "1Gbit", value_name = "RATE")]
     link: Rate,
     /// Multiply arrival times by this
     #[arg(long, default_value_t = 1.0, value_name = "X")]
     stretch: f64,
-    /// Count the coflows that occupy more than this share of all ports
+    /// Count the coflows that occupy more than this share of all uplinks and downlinks
     #[arg(long, default_value_t = Settings::default().beta, value_name = "SHARE")]
     beta: f64,
     /// Print one JSON document
@@ -57,7 +57,7 @@ fn print_facts(info: &Info, link: Rate, beta: f64) -> anyhow::Result<()> {
         ..
     } = info;
     let load = match info.load.zip(info.busiest_port_load) {
-        Some((load, busiest)) => format!("{load:.2} at {link}; {busiest:.2} on the busiest port"),
+        Some((load, busiest)) => format!("{load:.2} at {link}; {busiest:.2} on the busiest link"),
         None => "none: all coflows arrive at once".to_owned(),
     };
     output::line(format_args!(
@@ -66,7 +66,7 @@ fn print_facts(info: &Info, link: Rate, beta: f64) -> anyhow::Result<()> {
          size       {hosts} hosts, {coflows} coflows, {flows} flows, {bytes}\n\
          arrivals   over {span_s:.1} s\n\
          load       {load}\n\
-         occupancy  {over_half} coflows use over half of the ports, {over_beta} over {beta}\n\
+         occupancy  {over_half} coflows use over half of the links, {over_beta} over {beta}\n\
          replay     at least {replay_s:.1} s for each policy with {link} handed out\n"
     ))
 }
