@@ -7,14 +7,20 @@ import convoy
 HOSTS = ("a", "w1", "w2", "w3")
 
 
+def entries(cluster, host):
+    """A daemon clears its staging folder a moment after a copy has completed."""
+    return [path for path in cluster.root(host).iterdir() if not path.name.startswith(".convoy-staging")]
+
+
 def files_of(cluster):
-    paths = (path for host in HOSTS for path in cluster.root(host).rglob("*") if path.is_file())
+    tops = [top for host in HOSTS for top in entries(cluster, host)]
+    paths = [path for top in tops for path in (top, *top.rglob("*")) if path.is_file()]
     return {str(path.relative_to(cluster.folder)): path.read_text() for path in paths}
 
 
 def fill(cluster):
     for host in HOSTS:
-        for path in cluster.root(host).iterdir():
+        for path in entries(cluster, host):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
         (cluster.root(host) / "logs").mkdir()
         (cluster.root(host) / "logs" / f"{host} é.log").write_text(host)
