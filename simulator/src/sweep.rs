@@ -86,8 +86,10 @@ impl Sweep {
                 tuned.check(&[tuned.settings.policy])?;
             }
             let mut trace = trace_with(trace, simulation.link, scenario)?;
-            let first = simulation_with(&simulation, &tunings[0]);
-            first_run.get_or_insert_with(|| Run::new(Source::Simulated, &trace, &first));
+            first_run.get_or_insert_with(|| {
+                let first = simulation_with(&simulation, &tunings[0]);
+                Run::new(Source::Simulated, &trace, &first)
+            });
             reach_load(&mut trace, simulation.link, scenario)?;
         }
 

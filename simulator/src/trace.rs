@@ -144,7 +144,8 @@ impl Trace {
     }
 
     /// The bytes as a float, whose sum cannot saturate.
-    fn volume(&self) -> f64 {
+    #[doc(hidden)]
+    pub fn volume(&self) -> f64 {
         self.coflows
             .iter()
             .map(|coflow| coflow.bytes().0 as f64)

@@ -121,6 +121,7 @@ impl Cluster {
         result.summary.open = false;
         result.awaited.clear();
         result.ends_in = None;
+        result.order = None;
         match &outcome {
             Ok(()) => {
                 result.summary.status = Status::Completed;

@@ -149,9 +149,7 @@ impl From<CoflowView> for v1::Coflow {
             admitted: view.admitted,
             waiting_for: each(view.awaited, |id| id.0),
             eta_ms: view.ends_in.map(millis),
-            order: view
-                .order
-                .filter(|_| view.summary.status == control::Status::Running),
+            order: view.order,
             ..view.summary.into()
         }
     }

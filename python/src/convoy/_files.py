@@ -6,11 +6,11 @@ from typing import Any
 
 from ._frames import MAX_BODY
 from ._loop import Loop
-from ._streams import AsyncReader, AsyncWriter
+from ._streams import AsyncEnd, AsyncReader, AsyncWriter
 
 
 class _End(io.RawIOBase):
-    def __init__(self, loop: Loop, end: AsyncReader | AsyncWriter, client: object) -> None:
+    def __init__(self, loop: Loop, end: AsyncEnd, client: object) -> None:
         self._loop = loop
         self._end = end
         # A client disconnects when nothing refers to it.

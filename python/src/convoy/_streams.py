@@ -1,6 +1,7 @@
 """The two ends of a stream, for asyncio."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Protocol, Self
@@ -27,7 +28,26 @@ def _in_background(frames: Frames, *expected: Kind) -> asyncio.Task[Frame]:
     return task
 
 
-class AsyncWriter:
+class AsyncEnd(ABC):
+    """An `async with` closes it, or aborts it if that raises."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    def abort(self) -> None: ...
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            await self.close()
+        else:
+            self.abort()
+
+
+class AsyncWriter(AsyncEnd):
     """The writing end of a stream.
 
     Only `close`, or the end of an `async with` that raised nothing, ends it well. Anything else
@@ -80,15 +100,6 @@ class AsyncWriter:
         if self._lease:
             self._lease.drop()
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is None:
-            await self.close()
-        else:
-            self.abort()
-
     async def _send(self, kind: Kind, body: bytes = b"") -> None:
         # A send that does not block would never let the verdict be read.
         await asyncio.sleep(0)
@@ -99,7 +110,7 @@ class AsyncWriter:
         await self._frames.send(kind, offset, body)
 
 
-class AsyncReader:
+class AsyncReader(AsyncEnd):
     """The reading end of a stream. It gives end of file only after the whole stream."""
 
     def __init__(self, frames: Frames) -> None:
@@ -142,15 +153,6 @@ class AsyncReader:
         self.closed = True
         self._next.cancel()
         self._frames.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is None:
-            await self.close()
-        else:
-            self.abort()
 
     async def _fill(self) -> None:
         while not self._unread and not self._has_ended:

@@ -62,11 +62,7 @@ impl Args {
 
 /// With thresholds that are not scaled too, all coflows may stay in one queue.
 fn describe_scale(trace: &Trace, fitted: &Trace) -> String {
-    let volume = |trace: &Trace| -> f64 {
-        let sizes = trace.coflows().iter().map(|coflow| coflow.bytes().0 as f64);
-        sizes.sum()
-    };
-    let factor = volume(fitted) / volume(trace);
+    let factor = fitted.volume() / trace.volume();
     let usual = Settings::default().first_threshold;
     let matching = three_digits(usual.0 as f64 * factor).max(1.0);
     let threshold = match matching {
