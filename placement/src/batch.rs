@@ -54,6 +54,7 @@ pub enum Chooser {
     /// Any free core, as Spark's fair scheduler does.
     Random,
     /// The host where a task can expect to finish first, beside the threads that run there now.
+    /// While no other job's task runs, it is `scaled`.
     Soonest,
 }
 
@@ -64,6 +65,16 @@ impl Chooser {
     /// Its name on the command line.
     pub fn name(self) -> &'static str {
         self.into()
+    }
+
+    /// The chooser whose scores count. A job that has the hosts to itself gains little from a lull,
+    /// and is held up by the burst that ends one.
+    fn scoring_on(self, hosts: &[BatchHost]) -> Self {
+        let is_alone = hosts.iter().all(|host| host.running == 0.0);
+        match self {
+            Self::Soonest if is_alone => Self::Scaled,
+            _ => self,
+        }
     }
 }
 
@@ -130,11 +141,12 @@ pub fn place_batch_beside(
     let nodes: Vec<Node> = hosts.iter().map(|host| host.node.clone()).collect();
     let problem = Problem::new(job, &nodes)?;
     problem.check_room()?;
+    let scoring = chooser.scoring_on(hosts);
     let run_queues = run_queues.iter().copied().chain(iter::repeat(None));
     let mut candidates = hosts
         .iter()
         .zip(run_queues)
-        .map(|(host, run_queue)| Candidate::new(host, run_queue, chooser))
+        .map(|(host, run_queue)| Candidate::new(host, run_queue, scoring))
         .collect::<Result<Vec<_>, _>>()?;
 
     let tasks = &problem.graph.tasks;
@@ -154,7 +166,7 @@ pub fn place_batch_beside(
             if !layout.fits(task, host) {
                 continue;
             }
-            let score = match chooser {
+            let score = match scoring {
                 Chooser::Scaled | Chooser::Paper => candidate.score(wanted[task], entropy_weight),
                 Chooser::LeastUtilised => Score::plain(-candidate.utilization()),
                 Chooser::Soonest => candidate.speed(wanted[task]),

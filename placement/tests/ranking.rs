@@ -224,3 +224,37 @@ fn soonest_uses_a_lull_once_the_steady_host_is_busy_and_never_a_burst() {
         );
     }
 }
+
+#[test]
+fn soonest_keeps_a_job_that_is_alone_off_an_erratic_host() {
+    use convoy_placement::{RunQueue, place_batch_beside};
+    let host = |name: &str, running, samples: &[f64]| BatchHost {
+        node: Node::new(name, 1.0),
+        running,
+        window: Window {
+            cores: 1.0,
+            ghz: None,
+            samples: samples.to_vec(),
+        },
+    };
+    let job = Job::new(vec![Operator::new("pi", 2, 0.1)], Vec::new());
+    let lull = Some(RunQueue {
+        now: 0.0,
+        mean: 0.5,
+    });
+    for run_queue in [None, lull] {
+        for (running, uses_erratic) in [(0.0, false), (1.0, true)] {
+            let hosts = [
+                host("erratic", 0.0, &[0.0, 100.0, 0.0, 100.0, 0.0]),
+                host("steady", running, &[0.0; 5]),
+            ];
+            let seats =
+                place_batch_beside(&job, &hosts, &[run_queue], Chooser::Soonest, 0).unwrap();
+            assert_eq!(
+                seats.values().any(|seat| seat.node == "erratic"),
+                uses_erratic,
+                "beside {running} tasks, with {run_queue:?}"
+            );
+        }
+    }
+}
