@@ -1,6 +1,7 @@
 //! The built-in jobs, run flat out under each strategy on four large hosts and four small ones.
 
 pub(super) mod network;
+mod profile;
 mod trial;
 
 use std::time::Duration;
@@ -52,6 +53,8 @@ impl Limit {
 struct Series {
     strategy: Strategy,
     samples: Vec<Sample>,
+    /// For each sample, the percentage of the CPU time that was spent outside the tasks.
+    overheads: Vec<f64>,
 }
 
 pub(super) async fn run(setup: &Setup, limit: Limit) -> Result<Vec<Row>, Error> {
@@ -79,6 +82,7 @@ async fn measure_strategies(setup: &Setup, job: &Job, limit: Limit) -> Result<Ve
     let empty = |&strategy| Series {
         strategy,
         samples: Vec::new(),
+        overheads: Vec::new(),
     };
     let mut all: Vec<Series> = limit.strategies().iter().map(empty).collect();
     let link = match limit {
@@ -95,17 +99,20 @@ async fn measure_strategies(setup: &Setup, job: &Job, limit: Limit) -> Result<Ve
         let client = cluster.client();
         for turn in 0..count {
             let series = &mut all[(turn + repeat) % count];
+            let before = profile::daemons_seconds(&cluster, HOSTS.len())?;
             let id = trial::start(client, job, series.strategy).await?;
-            series
-                .samples
-                .push(trial::measure(setup, client, job, id).await?);
+            let sample = trial::measure(setup, client, job, id).await?;
+            let daemons_seconds = profile::daemons_seconds(&cluster, HOSTS.len())? - before;
+            let overhead = profile::percent_outside_tasks(&sample.state, daemons_seconds)?;
+            series.samples.push(sample);
+            series.overheads.push(overhead);
             trial::stop(client, id).await?;
         }
     }
     Ok(all)
 }
 
-/// Each strategy's tuples against those of `online`, and then each one's traffic.
+/// Each strategy's tuples against those of `online`, and then what each one's tuples cost.
 fn compare(job: &Job, all: &[Series], limit: Limit) -> Vec<Row> {
     let tuples = |series: &Series| {
         let what = format!("{}, {}", job.name, series.strategy);
@@ -119,6 +126,10 @@ fn compare(job: &Job, all: &[Series], limit: Limit) -> Vec<Row> {
             one.bytes_per_tuple
         })
     };
+    let overhead = |series: &Series| {
+        let what = format!("{}, {} CPU outside tasks", job.name, series.strategy);
+        Row::new(what, "%", series.overheads.iter().copied())
+    };
     let mut rows = Vec::new();
     if let Some(online) = all.iter().find(|one| one.strategy == Strategy::Online) {
         let baseline = tuples(online);
@@ -131,6 +142,9 @@ fn compare(job: &Job, all: &[Series], limit: Limit) -> Vec<Row> {
         }
     }
     rows.extend(all.iter().map(traffic));
+    if limit == Limit::Cpu {
+        rows.extend(all.iter().map(overhead));
+    }
     rows
 }
 
