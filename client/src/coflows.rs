@@ -172,6 +172,20 @@ impl Client {
         self.pages(v1::ListRequest::default(), most).await
     }
 
+    /// The newest coflow of that name, running or ended.
+    #[doc(hidden)]
+    pub async fn newest_named(&self, name: &str) -> Result<Option<Coflow>, Error> {
+        let mut request = v1::ListRequest::default();
+        loop {
+            let page = rpc!(self, list, request)?;
+            let found = page.coflows.into_iter().find(|coflow| coflow.name == name);
+            if found.is_some() || page.next_before == 0 {
+                return Ok(found.map(Coflow::read));
+            }
+            request.before = page.next_before;
+        }
+    }
+
     async fn pages(&self, mut request: v1::ListRequest, most: usize) -> Result<Vec<Coflow>, Error> {
         let mut coflows = Vec::new();
         while coflows.len() < most {

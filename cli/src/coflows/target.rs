@@ -50,8 +50,7 @@ impl Target {
             [only] => return Ok(only.id),
             several => return Err(bad_input(describe_several(name, several))),
         }
-        let mut newest_first = client.list(usize::MAX).await?.into_iter();
-        match newest_first.find(|coflow| coflow.name == *name) {
+        match client.newest_named(name).await? {
             Some(coflow) => Ok(coflow.id),
             None => Err(bad_input(format_args!(
                 "no coflow is named {name:?}; `convoy status` lists them"

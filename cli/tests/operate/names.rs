@@ -1,5 +1,8 @@
 //! Commands that take a coflow's name.
 
+use convoy_client::{Flow, Submission};
+use futures_util::future::try_join_all;
+
 use crate::support::Cluster;
 
 #[test]
@@ -19,6 +22,17 @@ fn a_name_means_the_running_coflow_or_else_the_newest() {
     assert_eq!(cluster.json(&["show", "1"])["name"], "backup");
     cluster.assert_refused("show Backup", 2, r#"no coflow is named "Backup""#);
     cluster.assert_refused("show 99999999999999999999", 2, "too large");
+}
+
+#[tokio::test]
+async fn a_name_is_found_behind_a_page_of_newer_coflows() {
+    let cluster = Cluster::of(&["a", "b"], &[]);
+    let old = cluster.json(&["submit", "--name", "old", "--flow", "a,b,1"]);
+    let client = cluster.client().await;
+    let submit = |_| client.submit(Submission::new([Flow::generated("a", "b", 1)]));
+    try_join_all((0..1100).map(submit)).await.unwrap();
+    assert_eq!(cluster.json(&["show", "old"])["id"], old["id"]);
+    cluster.assert_refused("show older", 2, "no coflow is named");
 }
 
 #[test]

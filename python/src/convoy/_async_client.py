@@ -46,6 +46,7 @@ class AsyncClient:
         addresses = coordinator if isinstance(coordinator, str) else ",".join(coordinator)
         security = Security(tls or os.getenv("CONVOY_TLS") or None)
         self._route = Route(addresses, security, patience)
+        self._visible_tenants: list[str] = []
         self._tenant = tenant
 
     async def submit(self, flows: Iterable[Flow], **terms: Unpack[Terms]) -> AsyncCoflow:
@@ -193,10 +194,14 @@ class AsyncClient:
         """Unless it names a tenant, an administrator takes nothing that came with a tenant's certificate."""
         if not self._route.security.has_tls:
             return True
-        # Only a tenant's certificate is kept from seeing the default tenant.
-        visible = [tenant.name for tenant in (await self._cluster()).tenants]
-        is_tenant = bool(visible) and "default" not in visible
+        is_tenant = await self._has_tenants_certificate()
         return coflow.confined == is_tenant or (coflow.confined and self._tenant is not None)
+
+    async def _has_tenants_certificate(self) -> bool:
+        """Only such a certificate is kept from seeing the default tenant."""
+        if not self._visible_tenants:
+            self._visible_tenants = [tenant.name for tenant in await self.tenants()]
+        return bool(self._visible_tenants) and "default" not in self._visible_tenants
 
     async def _take(self, listed: coflows_pb2.Coflow, name: str) -> AsyncReader | None:
         """Nothing unless the coflow is a stream of that name, which has had no reader."""
