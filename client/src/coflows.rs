@@ -1,9 +1,10 @@
 //! Submitting coflows and following them.
 
-use std::time::Duration;
+use std::{future::ready, pin::pin, time::Duration};
 
 use convoy_control::{features, keys::GENERATED_PREFIX, limits};
 use convoy_proto::v1::{self, inspect_client::InspectClient};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
 use crate::{Accepted, Client, Coflow, Error, FlowState, Status, Submission, error::is_transient};
 
@@ -164,40 +165,42 @@ impl Client {
             running_only: true,
             ..Default::default()
         };
-        self.pages(running, usize::MAX).await
+        self.listed(running).try_collect().await
     }
 
     /// The newest `most` coflows, running or ended.
     pub async fn list(&self, most: usize) -> Result<Vec<Coflow>, Error> {
-        self.pages(v1::ListRequest::default(), most).await
+        let newest = v1::ListRequest {
+            page_size: most.try_into().unwrap_or(u32::MAX),
+            ..Default::default()
+        };
+        self.listed(newest).take(most).try_collect().await
     }
 
     /// The newest coflow of that name, running or ended.
     #[doc(hidden)]
     pub async fn newest_named(&self, name: &str) -> Result<Option<Coflow>, Error> {
-        let mut request = v1::ListRequest::default();
-        loop {
-            let page = rpc!(self, list, request)?;
-            let found = page.coflows.into_iter().find(|coflow| coflow.name == name);
-            if found.is_some() || page.next_before == 0 {
-                return Ok(found.map(Coflow::read));
-            }
-            request.before = page.next_before;
-        }
+        let newest_first = self.listed(v1::ListRequest::default());
+        let named = newest_first.try_filter(|coflow| ready(coflow.name == name));
+        pin!(named).try_next().await
     }
 
-    async fn pages(&self, mut request: v1::ListRequest, most: usize) -> Result<Vec<Coflow>, Error> {
-        let mut coflows = Vec::new();
-        while coflows.len() < most {
-            request.page_size = (most - coflows.len()).try_into().unwrap_or(u32::MAX);
+    /// Asks for each page only when the one before it has been read.
+    fn listed(&self, first: v1::ListRequest) -> impl Stream<Item = Result<Coflow, Error>> + '_ {
+        let pages = stream::try_unfold(Some(first), move |next| async move {
+            let Some(request) = next else {
+                return Ok::<_, Error>(None);
+            };
             let page = rpc!(self, list, request)?;
-            coflows.extend(page.coflows.into_iter().map(Coflow::read));
-            if page.next_before == 0 {
-                break;
-            }
-            request.before = page.next_before;
-        }
-        Ok(coflows)
+            let next = (page.next_before != 0).then_some(v1::ListRequest {
+                before: page.next_before,
+                ..request
+            });
+            Ok(Some((page.coflows, next)))
+        });
+        pages
+            .map_ok(|page| stream::iter(page).map(Coflow::read).map(Ok))
+            .try_flatten()
     }
 
     /// All of a coflow's flows, in order.

@@ -194,25 +194,31 @@ fn random_picks_each_free_core_alike() {
     }
 }
 
-#[test]
-fn soonest_uses_a_lull_once_the_steady_host_is_busy_and_never_a_burst() {
-    use convoy_placement::{RunQueue, place_batch_beside};
-    let host = |name: &str, running| BatchHost {
+fn one_core(name: &str, running: f64, samples: &[f64]) -> BatchHost {
+    BatchHost {
         node: Node::new(name, 1.0),
         running,
         window: Window {
             cores: 1.0,
             ghz: None,
-            samples: vec![0.0; 5],
+            samples: samples.to_vec(),
         },
-    };
+    }
+}
+
+#[test]
+fn soonest_uses_a_lull_once_the_steady_host_is_busy_and_never_a_burst() {
+    use convoy_placement::{RunQueue, place_batch_beside};
     let job = Job::new(vec![Operator::new("pi", 1, 0.1)], Vec::new());
     for (running, threads, expected) in [
         (1.0, 0.0, "steady"),
         (2.0, 0.0, "erratic"),
         (2.0, 4.0, "steady"),
     ] {
-        let hosts = [host("erratic", 0.0), host("steady", running)];
+        let hosts = [
+            one_core("erratic", 0.0, &[0.0; 5]),
+            one_core("steady", running, &[0.0; 5]),
+        ];
         let queue = RunQueue {
             now: threads,
             mean: 2.0,
@@ -228,15 +234,6 @@ fn soonest_uses_a_lull_once_the_steady_host_is_busy_and_never_a_burst() {
 #[test]
 fn soonest_keeps_a_job_that_is_alone_off_an_erratic_host() {
     use convoy_placement::{RunQueue, place_batch_beside};
-    let host = |name: &str, running, samples: &[f64]| BatchHost {
-        node: Node::new(name, 1.0),
-        running,
-        window: Window {
-            cores: 1.0,
-            ghz: None,
-            samples: samples.to_vec(),
-        },
-    };
     let job = Job::new(vec![Operator::new("pi", 2, 0.1)], Vec::new());
     let lull = Some(RunQueue {
         now: 0.0,
@@ -245,8 +242,8 @@ fn soonest_keeps_a_job_that_is_alone_off_an_erratic_host() {
     for run_queue in [None, lull] {
         for (running, uses_erratic) in [(0.0, false), (1.0, true)] {
             let hosts = [
-                host("erratic", 0.0, &[0.0, 100.0, 0.0, 100.0, 0.0]),
-                host("steady", running, &[0.0; 5]),
+                one_core("erratic", 0.0, &[0.0, 100.0, 0.0, 100.0, 0.0]),
+                one_core("steady", running, &[0.0; 5]),
             ];
             let seats =
                 place_batch_beside(&job, &hosts, &[run_queue], Chooser::Soonest, 0).unwrap();

@@ -5,7 +5,10 @@ use std::time::{Duration, Instant};
 use convoy_scheduler::Rate;
 use tokio::time::sleep;
 
-use super::{Error, Row, Setup, Target, usage::Usage};
+use super::{
+    Error, Row, Setup, Target,
+    usage::{Usage, daemons_cpu_seconds},
+};
 use crate::{LocalCluster, Net, Plan};
 
 /// The kernel shows CPU time in coarse steps, so it is averaged over several daemons.
@@ -17,22 +20,18 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     let mut percents = Vec::new();
     let mut memory = Vec::new();
     for _ in 0..setup.repeats {
-        let before = Usage::of_daemons(&cluster, DAEMONS)?;
+        let before = daemons_cpu_seconds(&cluster, DAEMONS)?;
         let began = Instant::now();
         sleep(Duration::from_millis(setup.size(10_000, 300))).await;
-        let after = Usage::of_daemons(&cluster, DAEMONS)?;
-        let cpu_seconds = mean_cpu_seconds(&after) - mean_cpu_seconds(&before);
+        let after = daemons_cpu_seconds(&cluster, DAEMONS)?;
+        let cpu_seconds = (after - before) / DAEMONS as f64;
         percents.push(100.0 * cpu_seconds / began.elapsed().as_secs_f64());
-        let resident = after.iter().map(|daemon| daemon.resident_mb);
+        let daemons = Usage::of_daemons(&cluster, DAEMONS)?;
+        let resident = daemons.iter().map(|daemon| daemon.resident_mb);
         memory.push(resident.fold(0.0, f64::max));
     }
     Ok(vec![
         Row::new("CPU", "% of a core", percents).target(Target::AtMost(0.5)),
         Row::new("resident memory", "MB", memory).target(Target::AtMost(20.0)),
     ])
-}
-
-fn mean_cpu_seconds(daemons: &[Usage]) -> f64 {
-    let total: f64 = daemons.iter().map(|daemon| daemon.cpu_seconds).sum();
-    total / daemons.len() as f64
 }

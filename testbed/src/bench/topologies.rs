@@ -10,7 +10,7 @@ use convoy_placement::{Job, Strategy};
 use convoy_scheduler::Rate;
 
 use self::trial::Sample;
-use super::{Error, Row, Setup, Target};
+use super::{Error, Row, Setup, Target, usage::daemons_cpu_seconds};
 use crate::{CpuQuota, LocalCluster, Net, Node, Plan};
 
 /// How many tasks fit on each host. A job has 20.
@@ -52,9 +52,13 @@ impl Limit {
 /// One job's samples under one strategy.
 struct Series {
     strategy: Strategy,
-    samples: Vec<Sample>,
-    /// For each sample, the percentage of the CPU time that was spent outside the tasks.
-    overheads: Vec<f64>,
+    turns: Vec<Turn>,
+}
+
+struct Turn {
+    sample: Sample,
+    /// Of the CPU time that the job took.
+    percent_outside_tasks: f64,
 }
 
 pub(super) async fn run(setup: &Setup, limit: Limit) -> Result<Vec<Row>, Error> {
@@ -81,8 +85,7 @@ fn light_job(name: &str) -> Option<Job> {
 async fn measure_strategies(setup: &Setup, job: &Job, limit: Limit) -> Result<Vec<Series>, Error> {
     let empty = |&strategy| Series {
         strategy,
-        samples: Vec::new(),
-        overheads: Vec::new(),
+        turns: Vec::new(),
     };
     let mut all: Vec<Series> = limit.strategies().iter().map(empty).collect();
     let link = match limit {
@@ -99,13 +102,17 @@ async fn measure_strategies(setup: &Setup, job: &Job, limit: Limit) -> Result<Ve
         let client = cluster.client();
         for turn in 0..count {
             let series = &mut all[(turn + repeat) % count];
-            let before = profile::daemons_seconds(&cluster, HOSTS.len())?;
+            let before = daemons_cpu_seconds(&cluster, HOSTS.len())?;
             let id = trial::start(client, job, series.strategy).await?;
             let sample = trial::measure(setup, client, job, id).await?;
-            let daemons_seconds = profile::daemons_seconds(&cluster, HOSTS.len())? - before;
-            let overhead = profile::percent_outside_tasks(&sample.state, daemons_seconds)?;
-            series.samples.push(sample);
-            series.overheads.push(overhead);
+            let daemons_seconds = daemons_cpu_seconds(&cluster, HOSTS.len())? - before;
+            series.turns.push(Turn {
+                percent_outside_tasks: profile::percent_outside_tasks(
+                    &sample.state,
+                    daemons_seconds,
+                )?,
+                sample,
+            });
             trial::stop(client, id).await?;
         }
     }
@@ -116,19 +123,19 @@ async fn measure_strategies(setup: &Setup, job: &Job, limit: Limit) -> Result<Ve
 fn compare(job: &Job, all: &[Series], limit: Limit) -> Vec<Row> {
     let tuples = |series: &Series| {
         let what = format!("{}, {}", job.name, series.strategy);
-        Row::of(what, "tuples/s", &series.samples, |one| {
-            one.tuples_per_second
+        Row::of(what, "tuples/s", &series.turns, |turn| {
+            turn.sample.tuples_per_second
         })
     };
     let traffic = |series: &Series| {
         let what = format!("{}, {} between hosts", job.name, series.strategy);
-        Row::of(what, "bytes/tuple", &series.samples, |one| {
-            one.bytes_per_tuple
+        Row::of(what, "bytes/tuple", &series.turns, |turn| {
+            turn.sample.bytes_per_tuple
         })
     };
     let overhead = |series: &Series| {
         let what = format!("{}, {} CPU outside tasks", job.name, series.strategy);
-        Row::new(what, "%", series.overheads.iter().copied())
+        Row::of(what, "%", &series.turns, |turn| turn.percent_outside_tasks)
     };
     let mut rows = Vec::new();
     if let Some(online) = all.iter().find(|one| one.strategy == Strategy::Online) {

@@ -36,6 +36,12 @@ impl Usage {
     }
 }
 
+/// That of the first `hosts` daemons together.
+pub(super) fn daemons_cpu_seconds(cluster: &LocalCluster, hosts: usize) -> io::Result<f64> {
+    let daemons = Usage::of_daemons(cluster, hosts)?;
+    Ok(daemons.iter().map(|daemon| daemon.cpu_seconds).sum())
+}
+
 /// Works for a child that has ended, too, until it is waited for.
 pub(super) fn cpu_seconds(pid: u32) -> io::Result<f64> {
     let stat = process(pid)?.stat().map_err(io::Error::other)?;

@@ -4,15 +4,7 @@ use std::io;
 
 use convoy_client::JobState;
 
-use crate::{
-    LocalCluster,
-    bench::usage::{Usage, cpu_seconds},
-};
-
-pub(super) fn daemons_seconds(cluster: &LocalCluster, hosts: usize) -> io::Result<f64> {
-    let daemons = Usage::of_daemons(cluster, hosts)?;
-    Ok(daemons.iter().map(|daemon| daemon.cpu_seconds).sum())
-}
+use crate::bench::usage::cpu_seconds;
 
 /// The share that was not spent in the tasks' own threads, of what a running job's workers have
 /// used and of the `daemons_seconds` since it started.
