@@ -46,7 +46,7 @@ class AsyncClient:
         addresses = coordinator if isinstance(coordinator, str) else ",".join(coordinator)
         security = Security(tls or os.getenv("CONVOY_TLS") or None)
         self._route = Route(addresses, security, patience)
-        self._visible_tenants: list[str] = []
+        self._is_tenant: bool | None = None
         self._tenant = tenant
 
     async def submit(self, flows: Iterable[Flow], **terms: Unpack[Terms]) -> AsyncCoflow:
@@ -199,9 +199,13 @@ class AsyncClient:
 
     async def _has_tenants_certificate(self) -> bool:
         """Only such a certificate is kept from seeing the default tenant."""
-        if not self._visible_tenants:
-            self._visible_tenants = [tenant.name for tenant in await self.tenants()]
-        return bool(self._visible_tenants) and "default" not in self._visible_tenants
+        if self._is_tenant is None:
+            visible = [tenant.name for tenant in await self.tenants()]
+            if not visible:
+                # The role cannot be told yet, so it is asked for again next time.
+                return False
+            self._is_tenant = "default" not in visible
+        return self._is_tenant
 
     async def _take(self, listed: coflows_pb2.Coflow, name: str) -> AsyncReader | None:
         """Nothing unless the coflow is a stream of that name, which has had no reader."""
