@@ -137,6 +137,8 @@ impl Joinable {
 enum AfterWrite {
     /// Tell daemons of a coflow's flows, up to this count, and list the coflow to clients.
     Announce(CoflowId, u32),
+    /// Let a measured copy send. A later coordinator that did not know of its promise might refuse it.
+    Admit(CoflowId),
     /// Make a coflow's result final.
     Finalize(CoflowId),
 }
@@ -221,6 +223,7 @@ impl Cluster {
                     self.last_written = self.last_written.max(id);
                     self.announce(id, count, now);
                 }
+                AfterWrite::Admit(id) => self.admission_written(id, now),
                 AfterWrite::Finalize(id) => results.extend(self.finalize(id, now)),
             }
         }

@@ -28,6 +28,8 @@ pub(super) struct Coflow {
     pub(super) awaited: BTreeSet<CoflowId>,
     /// Present once its deadline has been admitted.
     pub(super) promise: Option<Promise>,
+    /// It has been measured and admitted, but that is not yet on disk.
+    pub(super) is_promise_unwritten: bool,
     /// It is so late that nothing is set aside for it any more.
     pub(super) is_overdue: bool,
     /// The name under which its sizes are remembered, if they are.
@@ -94,6 +96,7 @@ impl Coflow {
             terms: stored.terms,
             awaited: stored.awaited.into_iter().collect(),
             promise: stored.admitted.map(promise),
+            is_promise_unwritten: false,
             is_overdue: false,
             job: None,
             announceable: 0,
@@ -371,7 +374,7 @@ impl Coflow {
             direct: self.is_direct,
             copy: Some(self.copy_totals).filter(|totals| *totals != Totals::default()),
             terms: (!self.terms.is_plain()).then(|| Box::new(self.terms.clone())),
-            admitted: self.promise.is_some(),
+            admitted: self.promise.is_some() && !self.is_promise_unwritten,
             awaited: self.awaited.iter().copied().collect(),
             ends_in: self.ends_in,
             order: self.order,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use convoy_scheduler::{Booking, Policy, Promise, Route, Timestamp};
 
-use super::{Cluster, agenda::Change, coflow::Coflow, flow::Flow};
+use super::{AfterWrite, Cluster, agenda::Change, coflow::Coflow, flow::Flow};
 use crate::{
     CoflowId, CoflowSpec, Failure, FailureCode, Payload, Refusal, limits,
     terms::{NOT_PROMISED, Terms},
@@ -22,7 +22,8 @@ const LATENCY: Duration = Duration::from_millis(60);
 const SYNCS: u32 = 4;
 /// A copy's plan ends earlier by this much more, for its files to be synced to disk.
 const DISK_LATENCY: Duration = Duration::from_millis(200);
-/// A coflow that is this late goes on as if it had no deadline.
+/// A coflow that is this late loses its reservation, which it may be unable to use, and goes on at high
+/// priority.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// A coflow that asks for a deadline.
@@ -108,7 +109,7 @@ impl Cluster {
     pub(super) fn check_deadlines(&mut self, now: Timestamp) {
         for id in Vec::from_iter(self.deadlines.iter().copied()) {
             let coflow = self.running.get(&id).filter(|coflow| !coflow.has_ended());
-            match coflow.map(|coflow| (coflow.is_being_measured(), coflow.due())) {
+            match coflow.map(|coflow| (coflow.promise.is_none(), coflow.due())) {
                 Some((true, _)) => self.admit_measured(id, now),
                 Some((false, due)) if now < due + GRACE => {}
                 _ => {
@@ -147,8 +148,9 @@ impl Cluster {
         match (decision, self.running.get_mut(&id)) {
             (Ok(promise), Some(coflow)) => {
                 coflow.promise = Some(promise);
+                coflow.is_promise_unwritten = true;
                 coflow.store_terms(&mut self.log);
-                self.agenda.hurry(Change::Coflow(id), now);
+                self.once_written(AfterWrite::Admit(id));
             }
             (Err(reason), _) => self.end(
                 id,
@@ -156,6 +158,13 @@ impl Cluster {
                 now,
             ),
             (Ok(_), None) => {}
+        }
+    }
+
+    pub(super) fn admission_written(&mut self, id: CoflowId, now: Timestamp) {
+        if let Some(coflow) = self.running.get_mut(&id) {
+            coflow.is_promise_unwritten = false;
+            self.agenda.hurry(Change::Coflow(id), now);
         }
     }
 
@@ -257,8 +266,9 @@ impl Coflow {
         Timestamp(self.header.submitted) + self.terms.deadline.unwrap_or_default()
     }
 
+    /// That lasts until its promise is on disk.
     pub(super) fn is_being_measured(&self) -> bool {
-        self.terms.deadline.is_some() && self.promise.is_none()
+        self.terms.deadline.is_some() && (self.promise.is_none() || self.is_promise_unwritten)
     }
 
     /// Says whether every size is known. A relay has had nothing yet, so its flow takes the size of

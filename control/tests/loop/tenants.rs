@@ -239,6 +239,27 @@ fn a_deadline_is_met_whatever_comes_later() {
 }
 
 #[test]
+fn a_coflow_that_is_too_late_for_its_promise_goes_on_at_high_priority() {
+    for policy in pacing_policies() {
+        let mut world = world(policy, &[100.0; 3]);
+        let late = world
+            .submit_on(within(1500, ""), &[(0, 2, 11_500_000)])
+            .unwrap();
+        let urgent = Terms {
+            priority: Priority::High,
+            ..Terms::default()
+        };
+        world.submit_on(urgent, &[(0, 1, ENDLESS)]).unwrap();
+        world.run(ms(100));
+        world.env.network.cut(world.env.site_of(2), ms(3000));
+        world.run(ms(3000));
+        assert_eq!(world.summary(late).status, Status::Running, "{policy}");
+        world.run(ms(4000));
+        assert_eq!(world.summary(late).status, Status::Completed, "{policy}");
+    }
+}
+
+#[test]
 fn a_long_queue_of_the_earliest_deadlines_on_offer_is_met() {
     for seed in 0..3 {
         let mut world = world(Policy::Informed, &[200.0; 4]);

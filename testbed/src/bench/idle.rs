@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::{
     Error, Row, Setup, Target,
-    usage::{Usage, daemons_cpu_seconds},
+    usage::{Usage, total_cpu_seconds},
 };
 use crate::{LocalCluster, Net, Plan};
 
@@ -20,14 +20,13 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>, Error> {
     let mut percents = Vec::new();
     let mut memory = Vec::new();
     for _ in 0..setup.repeats {
-        let before = daemons_cpu_seconds(&cluster, DAEMONS)?;
+        let before = Usage::of_daemons(&cluster, DAEMONS)?;
         let began = Instant::now();
         sleep(Duration::from_millis(setup.size(10_000, 300))).await;
-        let after = daemons_cpu_seconds(&cluster, DAEMONS)?;
-        let cpu_seconds = (after - before) / DAEMONS as f64;
+        let after = Usage::of_daemons(&cluster, DAEMONS)?;
+        let cpu_seconds = (total_cpu_seconds(&after) - total_cpu_seconds(&before)) / DAEMONS as f64;
         percents.push(100.0 * cpu_seconds / began.elapsed().as_secs_f64());
-        let daemons = Usage::of_daemons(&cluster, DAEMONS)?;
-        let resident = daemons.iter().map(|daemon| daemon.resident_mb);
+        let resident = after.iter().map(|daemon| daemon.resident_mb);
         memory.push(resident.fold(0.0, f64::max));
     }
     Ok(vec![

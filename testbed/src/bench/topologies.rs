@@ -10,7 +10,10 @@ use convoy_placement::{Job, Strategy};
 use convoy_scheduler::Rate;
 
 use self::trial::Sample;
-use super::{Error, Row, Setup, Target, usage::daemons_cpu_seconds};
+use super::{
+    Error, Row, Setup, Target,
+    usage::{Usage, total_cpu_seconds},
+};
 use crate::{CpuQuota, LocalCluster, Net, Node, Plan};
 
 /// How many tasks fit on each host. A job has 20.
@@ -102,10 +105,11 @@ async fn measure_strategies(setup: &Setup, job: &Job, limit: Limit) -> Result<Ve
         let client = cluster.client();
         for turn in 0..count {
             let series = &mut all[(turn + repeat) % count];
-            let before = daemons_cpu_seconds(&cluster, HOSTS.len())?;
+            let before = Usage::of_daemons(&cluster, HOSTS.len())?;
             let id = trial::start(client, job, series.strategy).await?;
             let sample = trial::measure(setup, client, job, id).await?;
-            let daemons_seconds = daemons_cpu_seconds(&cluster, HOSTS.len())? - before;
+            let after = Usage::of_daemons(&cluster, HOSTS.len())?;
+            let daemons_seconds = total_cpu_seconds(&after) - total_cpu_seconds(&before);
             series.turns.push(Turn {
                 percent_outside_tasks: profile::percent_outside_tasks(
                     &sample.state,

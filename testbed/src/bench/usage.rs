@@ -36,10 +36,8 @@ impl Usage {
     }
 }
 
-/// That of the first `hosts` daemons together.
-pub(super) fn daemons_cpu_seconds(cluster: &LocalCluster, hosts: usize) -> io::Result<f64> {
-    let daemons = Usage::of_daemons(cluster, hosts)?;
-    Ok(daemons.iter().map(|daemon| daemon.cpu_seconds).sum())
+pub(super) fn total_cpu_seconds(processes: &[Usage]) -> f64 {
+    processes.iter().map(|usage| usage.cpu_seconds).sum()
 }
 
 /// Works for a child that has ended, too, until it is waited for.

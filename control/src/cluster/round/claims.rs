@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use convoy_scheduler::{Basis, Bytes, Policy, Precedent, Precedents, Standing, Timestamp};
+use convoy_scheduler::{
+    Basis, Bytes, Policy, Precedent, Precedents, Priority, Standing, Timestamp,
+};
 
 use super::demand::{Claim, Claims};
 use crate::cluster::{coflow::Coflow, deadlines::seconds, flow::Flow, tenants::Tenants};
@@ -57,9 +59,15 @@ impl Circumstances<'_> {
 
     fn standing(&self, coflow: &Coflow) -> Standing {
         let promise = coflow.promise.as_ref().filter(|_| !coflow.is_overdue);
+        // Its promise had put it before its tenant's other work, which must not starve it now.
+        let priority = if coflow.is_overdue {
+            Priority::High
+        } else {
+            coflow.terms.priority
+        };
         Standing {
             tenant: self.tenants.number_of(&coflow.terms.owner),
-            priority: coflow.terms.priority,
+            priority,
             limit: coflow.terms.limit,
             reservation: promise.map(|promise| promise.reservation(seconds(self.now))),
         }

@@ -1,5 +1,7 @@
 //! Clients' terms, and the clients that wait for other coflows or ask for deadlines.
 
+use std::time::Duration;
+
 use convoy_control::{
     Cluster, CoflowSpec, FailureCode, FlowSpec, Payload, Refusal,
     coordinator::Extras,
@@ -8,14 +10,16 @@ use convoy_control::{
 use convoy_scheduler::{Policy, Priority, Rate};
 
 use super::{Client, Setback};
-use crate::{
-    faults::Harm,
-    sim::{Sim, ms},
-};
+use crate::{faults::Harm, sim::Sim};
 
 /// Each with its weight and its cap.
 pub(crate) const TENANTS: [(&str, f64, Option<Rate>); 2] =
     [("a", 3.0, None), ("b", 1.0, Some(Rate::mbit(70.0)))];
+
+const IMPOSSIBLE: Duration = Duration::from_millis(1);
+/// It may be refused, and a fault may make it late.
+const TIGHT: Duration = Duration::from_millis(600);
+const AMPLE: Duration = Duration::from_secs(1000);
 
 /// Half are plain.
 pub(super) fn pick(sim: &Sim) -> Terms {
@@ -74,9 +78,9 @@ impl Client {
 
     pub(super) async fn submit_with_deadline(&self) -> Result<(), Setback> {
         let spec = self.spec(self.pick_flows());
-        let is_possible = self.sim().chance(0.7);
+        let deadline = self.sim().choose(&[IMPOSSIBLE, TIGHT, AMPLE]);
         let mut extras = self.extras();
-        extras.terms.deadline = Some(if is_possible { ms(1_000_000) } else { ms(1) });
+        extras.terms.deadline = Some(deadline);
         let outcome = match self.submit_with(&spec, &extras).await {
             Ok(known) => self.wait(&known).await,
             Err(refusal) => Err(refusal.into()),
@@ -86,14 +90,17 @@ impl Client {
             Err(Setback::Failed(failure)) => failure.code == FailureCode::DeadlineRefused,
             _ => false,
         };
-        if is_refused && (!is_possible || self.env().settings.policy == Policy::Tcp) {
-            self.check_nothing_was_copied(&spec);
+        if is_refused && (deadline != AMPLE || self.env().settings.policy == Policy::Tcp) {
+            // A store that goes back may forget that it admitted a copy.
+            if !self.suffered(Harm::StateLost) {
+                self.check_nothing_was_copied(&spec);
+            }
             return Ok(());
         }
         self.check_arrival(&spec.flows, &outcome?);
         let crosses = |flow: &FlowSpec| flow.source != flow.destination;
         assert!(
-            is_possible || !spec.flows.iter().any(crosses),
+            deadline != IMPOSSIBLE || !spec.flows.iter().any(crosses),
             "the impossible was promised"
         );
         Ok(())

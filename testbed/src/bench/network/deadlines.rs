@@ -8,7 +8,7 @@ use convoy_scheduler::{Policy, Rate};
 use futures_util::future::try_join_all;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::{
     Scheme, need_network,
@@ -26,6 +26,8 @@ const BYTES: Range<u64> = 100_000..3_000_000;
 const DEADLINES_MS: Range<u64> = 150..1500;
 /// Between submissions. They ask for more than their tenant's share, so that many are refused.
 const GAP: Duration = Duration::from_millis(100);
+/// A coflow that is this late fails the benchmark.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// What came of one coflow.
 struct Verdict {
@@ -142,7 +144,12 @@ async fn ask(
             answer => break answer?.id,
         }
     };
-    let cct_ms = client.wait(id).await?.cct_ms;
+    let Ok(ended) = timeout(deadline + PATIENCE, client.wait(id)).await else {
+        return Err(Error::Failed(format!(
+            "coflow {id} was still running {PATIENCE:?} after its deadline"
+        )));
+    };
+    let cct_ms = ended?.cct_ms;
     Ok(Verdict {
         was_refused,
         slack_ms: ms(deadline) - cct_ms.unwrap_or(f64::MAX),
