@@ -25,8 +25,6 @@ pub(crate) struct Elections {
     /// How many there have been. Unlike the term, this never goes back with the store.
     count: Cell<u64>,
     term: Cell<Term>,
-    /// The last election before the store's term went back.
-    last_forgotten: Cell<u64>,
     pub(crate) deposed: RefCell<Vec<Rc<Coordinator>>>,
 }
 
@@ -61,16 +59,18 @@ impl Elections {
         mandate.term.get()
     }
 
-    /// As in a new etcd, into which a backup is restored.
+    /// As in a new etcd, into which a backup is restored. Every coordinator must be stopped for that.
     pub(crate) fn forget_terms(&self) {
         self.term.take();
-        self.last_forgotten.set(self.count.get());
+        for old in self.deposed.take() {
+            old.crash();
+        }
     }
 
     /// Fails if a daemon has gone from one election's leader to an earlier one's.
     pub(crate) fn check_order(&self, left: u64, joined: u64) {
         assert!(
-            joined >= left || joined <= self.last_forgotten.get(),
+            joined >= left,
             "a daemon went from the leader of election {left} back to that of {joined}"
         );
     }
