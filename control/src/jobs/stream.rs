@@ -317,6 +317,10 @@ fn reason_to_wind_down(job: &JobRecord, restarts: &mut u32, context: &Context) -
             failure.reason
         ))));
     }
+    if job.all_workers_exited() && job.spec.job.input.is_some() {
+        // They were stopped, as by an order that a restored store has forgotten.
+        return place_again("its workers exited before they had counted the text".into());
+    }
     if job.all_workers_exited() {
         return Some(Sequel::End(Phase::Completed, String::new()));
     }

@@ -1,9 +1,14 @@
 //! Coincidences of faults that seeds hit too rarely, set up step by step.
 
+use std::sync::Arc;
+
 use convoy_control::{
     Cluster, CoflowId, CoflowSpec, Config, FailureCode, FlowSpec, Payload, Status, Token,
-    daemon::Role, data::STALL,
+    daemon::Role,
+    data::STALL,
+    jobs::{JobSpec, Phase},
 };
+use convoy_placement::Job;
 use convoy_scheduler::{Policy, Rate, Settings};
 use futures_util::FutureExt;
 
@@ -40,6 +45,53 @@ fn a_flow_whose_receiver_alone_heard_of_a_lost_cancellation_is_sent_again() {
     world.env.start_coordinator();
     world.run(ms(3000));
     assert_eq!(world.summary(id).status, Status::Completed);
+}
+
+#[test]
+fn a_word_count_whose_stop_the_store_has_lost_goes_on_to_count_it_all() {
+    let mut world = world(Policy::Ostb, &[100.0]);
+    let mut job = Job::built_in("wordcount").unwrap();
+    for operator in &mut job.operators {
+        operator.tasks = 1;
+        operator.load = 0.1;
+    }
+    job.count_words_of("text");
+    let coordinator = world.coordinator();
+    let (request, answer) = coordinator.admission();
+    coordinator.update(|state, now| state.run_job(request, Arc::new(JobSpec::new(job)), now));
+    world.run(ms(250));
+    let id = answer.now_or_never().unwrap().unwrap().unwrap();
+
+    let written = world.env.disk.borrow().transactions.len();
+    coordinator
+        .update(|state, now| state.stop_job(id, now))
+        .unwrap();
+    let has_ended = || {
+        coordinator
+            .state
+            .borrow()
+            .job(id, None)
+            .unwrap()
+            .has_ended()
+    };
+    // The daemon keeps its workers until their exits are on disk.
+    world.env.disk_latency.set(200);
+    while !has_ended() {
+        world.step();
+    }
+    world.env.crash_coordinator();
+    world.env.disk.borrow_mut().transactions.truncate(written);
+    world.env.results.take();
+
+    world.env.start_coordinator();
+    world.run(ms(10_000));
+    let coordinator = world.coordinator();
+    let state = coordinator.state.borrow();
+    let job = state.job(id, None).unwrap();
+    assert_eq!(job.progress.phase, Phase::Completed);
+    assert!(job.output().is_some(), "{:?}", job.progress);
+    let events = format!("{:?}", job.progress.events);
+    assert!(events.contains("before they had counted"), "{events}");
 }
 
 #[test]
