@@ -2,7 +2,7 @@
 //! told: a success must be true, and a failure must have an excuse.
 
 mod coflows;
-mod jobs;
+pub(crate) mod jobs;
 mod streams;
 mod terms;
 

@@ -8,11 +8,11 @@ use convoy_control::{
     data::STALL,
     jobs::{JobSpec, Phase},
 };
-use convoy_placement::Job;
 use convoy_scheduler::{Policy, Rate, Settings};
 use futures_util::FutureExt;
 
 use crate::{
+    clients::jobs::word_count,
     network::Site,
     sharing::{submit_stream, world},
     sim::ms,
@@ -50,12 +50,7 @@ fn a_flow_whose_receiver_alone_heard_of_a_lost_cancellation_is_sent_again() {
 #[test]
 fn a_word_count_whose_stop_the_store_has_lost_goes_on_to_count_it_all() {
     let mut world = world(Policy::Ostb, &[100.0]);
-    let mut job = Job::built_in("wordcount").unwrap();
-    for operator in &mut job.operators {
-        operator.tasks = 1;
-        operator.load = 0.1;
-    }
-    job.count_words_of("text");
+    let job = word_count(0.1);
     let coordinator = world.coordinator();
     let (request, answer) = coordinator.admission();
     coordinator.update(|state, now| state.run_job(request, Arc::new(JobSpec::new(job)), now));

@@ -19,6 +19,17 @@ use crate::{
 /// A job's number, and when it was submitted.
 type Known = (JobId, Duration);
 
+/// Each operator has one task, which declares `load`.
+pub(crate) fn word_count(load: f64) -> Job {
+    let mut job = Job::built_in("wordcount").unwrap();
+    for operator in &mut job.operators {
+        operator.tasks = 1;
+        operator.load = load;
+    }
+    job.count_words_of("text");
+    job
+}
+
 impl Client {
     /// Nothing if the job was refused because other jobs have the room.
     async fn run(&self, mut job: Job) -> Result<Option<Known>, Refusal> {
@@ -108,13 +119,7 @@ impl Client {
     }
 
     pub(super) async fn run_word_count(&self) -> Result<(), Setback> {
-        let mut job = Job::built_in("wordcount").unwrap();
-        for operator in &mut job.operators {
-            operator.tasks = 1;
-            operator.load = 0.5;
-        }
-        job.count_words_of("text");
-        let Some(known) = self.run(job).await? else {
+        let Some(known) = self.run(word_count(0.5)).await? else {
             return Ok(());
         };
         let Some(result) = self.wait_for_job(known).await? else {
